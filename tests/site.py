@@ -33,10 +33,13 @@ ADA, MEMBER, STRANGER = 1, 2, 3
 
 
 def _own_ports():
-    """Below those that the kernel gives to outgoing connections, and apart for each worker."""
-    worker = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw"))
-    first, offset = 12000 + worker % 20 * 1000, os.getpid()
-    return (first + (offset + step) % 1000 for step in itertools.count())
+    """A range below the ports that the kernel gives out. Holding its first keeps other runs off."""
+    with socket.socket() as claim:
+        for first in range(12000, 32000, 500):
+            with suppress(OSError):
+                claim.bind(("127.0.0.1", first))
+                break
+        yield from itertools.cycle(range(first + 1, first + 500))
 
 
 _PORTS = _own_ports()
