@@ -22,6 +22,7 @@ log = logging.getLogger(__name__)
 
 _OPEN_FILES = 65536
 _CLOSING_SECONDS = 30
+_PULSE_SECONDS = 5
 
 
 async def run_until_signalled(gateway: Gateway, *, listens: bool, supervised: bool) -> None:
@@ -64,7 +65,7 @@ async def _keep_pulse(gateway: Gateway, stop: asyncio.Event, supervised: bool) -
         if watchdog and not failing:
             systemd.notify("WATCHDOG=1")
         with suppress(TimeoutError):
-            async with asyncio.timeout(min(2, (watchdog or math.inf) / 4)):
+            async with asyncio.timeout(min(_PULSE_SECONDS, (watchdog or math.inf) / 4)):
                 await stop.wait()
     return []
 

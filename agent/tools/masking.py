@@ -136,6 +136,9 @@ class MaskSecrets(Hook):
         return self._message(result)
 
     def _message(self, message: Message) -> Message:
+        is_plain = not (message.tool_calls or message.details)
+        if is_plain and self._mask(message.content) == message.content:
+            return message  # Most of a history is so, and each call walks all of it.
         arguments = [call.arguments for call in message.tool_calls]
         parts = [message.content, message.details, arguments]
         if (masked := self._value(parts)) == parts:

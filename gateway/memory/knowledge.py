@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-LOOK_SECONDS = 2.0
+LOOK_SECONDS = 5.0
 PATIENCE = 8
 """How long, in all, turns wait for a tenant's first indexing."""
 

@@ -4,6 +4,7 @@ import asyncio
 import logging
 import math
 import time
+from contextlib import suppress
 
 from gateway.core import Gateway
 from gateway.store.change import Timer
@@ -11,30 +12,36 @@ from gateway.store.clients import StoreError
 
 log = logging.getLogger(__name__)
 
-LONGEST_NAP = 0.8
-"""Only a time that is set less than this far ahead can be noticed late."""
+LONGEST_NAP = 5.0
+"""A signal tells of any time that is set nearer than half a lease. This bounds a missed one."""
+_SHORTEST_NAP = 0.005
+_AWAY_NAP = 0.8
 _MOST_AT_ONCE = 2000
 
 
 async def keep_time(gateway: Gateway) -> None:
-    away = False
-    while True:
-        try:
-            timers, next_due = await _take(gateway)
-        except StoreError as error:
-            if not away:
-                log.error("Redis is away; platforms will be told to try again: %s", error)
-            away, timers, next_due = True, [], None
-        else:
-            if away:
-                log.info("Redis is back")
-            away = False
-        firings = [gateway.background.spawn(_fire(gateway, timer)) for timer in timers]
-        if len(firings) >= _MOST_AT_ONCE:
-            # Taken faster than they are fired, a backlog's timers would lapse and be taken again.
-            await asyncio.wait(firings, timeout=gateway.store.leases.seconds / 2)
-        nap = LONGEST_NAP if next_due is None else next_due - time.time()
-        await asyncio.sleep(min(max(nap, 0.005), LONGEST_NAP))
+    store, sooner, away = gateway.store, asyncio.Event(), False
+    with store.signals.watching("due", "sooner", sooner.set):
+        while True:
+            sooner.clear()
+            try:
+                timers, next_due = await _take(gateway)
+            except StoreError as error:
+                if not away:
+                    log.error("Redis is away; platforms will be told to try again: %s", error)
+                away, timers, next_due = True, [], time.time() + _AWAY_NAP
+            else:
+                if away:
+                    log.info("Redis is back")
+                away = False
+            firings = [gateway.background.spawn(_fire(gateway, timer)) for timer in timers]
+            if len(firings) >= _MOST_AT_ONCE:
+                # Taken faster than they are fired, a backlog's timers would lapse and come again.
+                await asyncio.wait(firings, timeout=store.leases.seconds / 2)
+            nap = min((next_due or math.inf) - time.time(), store.leases.seconds / 2, LONGEST_NAP)
+            with suppress(TimeoutError):
+                async with asyncio.timeout(max(nap, _SHORTEST_NAP)):
+                    await sooner.wait()
 
 
 async def _take(gateway: Gateway) -> tuple[list[Timer], float | None]:

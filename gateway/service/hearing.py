@@ -23,6 +23,8 @@ log = logging.getLogger(__name__)
 REBUILDS = 2
 """So many in a row are tried before the process asks for a restart."""
 
+_LONGEST_NAP = 10
+
 
 class Hearing(Service):
     def __init__(self, gateway: Gateway) -> None:
@@ -37,7 +39,8 @@ class Hearing(Service):
 
     async def run(self) -> None:
         while True:
-            await asyncio.sleep(1)
+            timeouts = (bot.settings.timeout for bot in self.gateway.bots)
+            await asyncio.sleep(min([_LONGEST_NAP, *timeouts]))
             self._rebuild_stalled()
             await self._check_pool()
 

@@ -22,7 +22,7 @@ log = logging.getLogger(__name__)
 
 NEED_A_RESTART = ("listen", "admin_listen", "data_dir", "redis_url", "slots", "lease", "drain")
 
-_LOOK_SECONDS = 1.0
+_LOOK_SECONDS = 2.5
 _FILES_A_LOOK = 1000
 _TENANTS_NAMED = 5
 
@@ -48,7 +48,7 @@ class Reloader(Service):
             pause = _LOOK_SECONDS * max(1, len(self._stamps) / _FILES_A_LOOK)
             is_settling = self._seen != self._stamps
             with suppress(TimeoutError):
-                async with asyncio.timeout(pause / 2 if is_settling else pause):
+                async with asyncio.timeout(pause / 5 if is_settling else pause):
                     await self.asked.wait()
             try:
                 if self.asked.is_set() or await self._has_settled_anew():

@@ -8,6 +8,7 @@ import socket
 import subprocess
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 from urllib.parse import quote
@@ -20,6 +21,7 @@ from gateway.records import reference
 log = logging.getLogger(__name__)
 
 _LONGEST_SOCKET_PATH = 100
+_RESTART_SECONDS = 0.5
 _OPTIONS = {
     "port": "0",
     "unixsocketperm": "600",
@@ -74,14 +76,16 @@ class PrivateRedis:
             self._ask(b"CONFIG SET latency-tracking no")
 
     async def supervise(self) -> None:
+        # A thread of its own, as the wait would hold one of the loop's few for good.
+        waiter = ThreadPoolExecutor(1, "redis")
         while self._process:
-            await asyncio.sleep(1)
-            if (status := self._process.poll()) is not None:
-                log.error("the private Redis exited with status %s; starting it again", status)
-                try:
-                    self._spawn()
-                except (OSError, Problem) as error:
-                    log.error("the private Redis cannot be started yet: %s", error)
+            status = await asyncio.wrap_future(waiter.submit(self._process.wait))
+            log.error("the private Redis exited with status %s; starting it again", status)
+            await asyncio.sleep(_RESTART_SECONDS)
+            try:
+                self._spawn()
+            except (OSError, Problem) as error:
+                log.error("the private Redis cannot be started yet: %s", error)
 
     def stop(self) -> None:
         if self._process:

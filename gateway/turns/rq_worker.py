@@ -33,7 +33,7 @@ class ConcurrentWorker(BaseWorker):
     """`work` runs in a thread of its own. Only `finish` and `interrupt` are for other threads.
 
     RQ's records are brought up to date when the queue is quiet, or every few seconds if it never
-    is. A job that ends before then is never listed as started.
+    is. A job is listed as started only if it is still running then, after its first second.
     """
 
     def __init__(self, url: str, slots: int, hand_on: Callable[[str, str], object]) -> None:
@@ -50,6 +50,7 @@ class ConcurrentWorker(BaseWorker):
         self._hand_on = hand_on
         self._slots = threading.Semaphore(slots)
         self._running: dict[str, tuple[Job, Execution | None]] = {}
+        self._taken_at: dict[str, float] = {}
         self._finished: deque[str] = deque()
         self._books_at = self._beat_at = 0.0
         self._client_id: int | None = None
@@ -90,7 +91,7 @@ class ConcurrentWorker(BaseWorker):
         return None
 
     def execute_job(self, job: Job, queue: Queue) -> None:
-        self._running[job.id] = (job, None)
+        self._running[job.id], self._taken_at[job.id] = (job, None), time.monotonic()
         try:
             (session,) = job.args
         except (DeserializationError, ValueError):
@@ -159,6 +160,7 @@ class ConcurrentWorker(BaseWorker):
     def _record_finished(self, pipeline: Any) -> None:
         while self._finished:
             job, execution = self._running.pop(self._finished.popleft())
+            del self._taken_at[job.id]
             if execution:
                 execution.delete(job, pipeline)
             else:
@@ -168,10 +170,10 @@ class ConcurrentWorker(BaseWorker):
 
     def _record_running(self, pipeline: Any, beat: bool) -> None:
         for job, execution in self._running.values():
-            if execution is None:
+            if execution is None and self._books_at - self._taken_at[job.id] > 1:
                 started = Execution.create(job, RECORD_SECONDS, pipeline, worker_name=self.name)
                 self._running[job.id] = (job, started)
                 job.prepare_for_execution(self.name, pipeline)
                 pipeline.lrem(self.queues[0].intermediate_queue_key, 1, job.id)
-            elif beat:
+            elif execution and beat:
                 execution.heartbeat(job.started_job_registry, RECORD_SECONDS, pipeline)

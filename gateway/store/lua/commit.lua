@@ -82,7 +82,9 @@ function steps.release_held(route)
   call('ZREM', DUE, 'held ' .. route)
 end
 
-local refusals = {}
+local function first_due() return tonumber(call('ZRANGE', DUE, 0, 0, 'WITHSCORES')[2]) or math.huge end
+
+local refusals, was_first = {}, first_due()
 for index, change in ipairs(input.changes) do
   refusals[index] = ''
   for _, guard in ipairs(change.guards) do
@@ -94,5 +96,9 @@ for index, change in ipairs(input.changes) do
   if refusals[index] == '' then
     for _, step in ipairs(change.steps) do steps[step[1]](unpack(step, 2)) end
   end
+end
+-- Schedulers nap until the first due time that they know of, and for half a lease at most.
+if first_due() < math.min(was_first, now + input.lease_ms / 2) then
+  call('PUBLISH', key('signal', 'all'), 'due sooner')
 end
 return {parcels, refusals}
