@@ -8,6 +8,17 @@ from pathlib import Path
 
 import redis
 
+_MOVE_CLOCK = """
+for _, lease in ipairs(redis.call('KEYS', 'pg:lease:*')) do
+  redis.call('PEXPIRE', lease, redis.call('PTTL', lease) - ARGV[1])
+end
+for _, set in ipairs({'pg:waits', unpack(redis.call('KEYS', 'pg:holds:*'))}) do
+  for _, name in ipairs(redis.call('ZRANGE', set, 0, -1)) do
+    redis.call('ZINCRBY', set, -ARGV[1], name)
+  end
+end
+"""
+
 
 class RedisServer:
     def __init__(self, *options):
@@ -41,6 +52,10 @@ class RedisServer:
             except redis.RedisError:
                 assert time.monotonic() < deadline, "Redis did not start"
                 time.sleep(0.01)
+
+    def move_clock(self, seconds):
+        """Do to our leases, waits and holds what a jump of Redis's clock would."""
+        self.client.eval(_MOVE_CLOCK, 0, round(seconds * 1000))
 
     def kill(self):
         self.process.kill()

@@ -243,7 +243,7 @@ def _is_redis(process):
 
 
 class Clock:
-    """Moves this process's wall clock, which timers go by. Leases and flags go by Redis's."""
+    """Moves this process's wall clock, which timers go by. Waits and flags go by Redis's."""
 
     def __init__(self, time_machine):
         self._machine = time_machine

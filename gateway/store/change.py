@@ -6,7 +6,7 @@ from typing import Any, Literal, Self
 
 from channels.local import CONNECTED
 from gateway.records import Entry, Letter
-from gateway.store.keys import DUE, key, milliseconds, session_id
+from gateway.store.keys import DUE, WAITS, key, milliseconds, session_id
 
 State = Literal[
     "accepted", "refused", "answered", "cancelled", "failed", "delivered", "held", "dead"
@@ -29,7 +29,7 @@ class Timer:
 
     kind: str
     id: str
-    taken_until: int
+    taken_until: str
 
 
 class Change:
@@ -53,7 +53,7 @@ class Change:
     def firing(self, timer: Timer) -> Self:
         """Clear the timer. Of all the processes that took it, only the latest can commit."""
         due = ("ZSCORE", DUE, f"{timer.kind} {timer.id}")
-        self.require("timer", due, equals=str(timer.taken_until))
+        self.require("timer", due, equals=timer.taken_until)
         return self.clear_timer(timer.kind, timer.id)
 
     def set_timer(self, kind: str, name: str, at: float, *, keep_existing: bool = False) -> Self:
@@ -61,7 +61,7 @@ class Change:
         return self.command("ZADD", DUE, *options, milliseconds(at), f"{kind} {name}")
 
     def clear_timer(self, kind: str, name: str) -> Self:
-        return self.command("ZREM", DUE, f"{kind} {name}")
+        return self.command("ZREM", DUE, f"{kind} {name}").command("ZREM", WAITS, f"{kind} {name}")
 
     def first_arrival(self, entry: Entry, state: State = "accepted", detail: str = "") -> Self:
         """Start the entry's trace. The change is refused as "duplicate" if there is one already."""

@@ -67,6 +67,10 @@ class Script:
         self._script = client.register_script(_source(names))
         self._lease_ms = milliseconds(lease_seconds)
 
+    def new_token(self) -> str:
+        """The `nonce` for a call that may grant a lease."""
+        return f"{self._lease_ms}-{new_id()}"
+
     async def __call__(self, nonce: str = "", **arguments: Any) -> Any:
         given = {"now": milliseconds(time.time()), "lease_ms": self._lease_ms}
         return await self._script(args=[to_json(given | arguments | {"nonce": nonce or new_id()})])

@@ -111,5 +111,5 @@ async def _without_letters(store: Store, route: str, chosen: Chosen) -> Change:
         if name == outbox and doomed[0] == rows[0] and channel not in CONNECTED:
             # Whoever is sending the first letter must not take out the next in its place.
             change.command("DEL", key("lease", f"outbox {route}"), key("progress", route))
-            change.set_timer("outbox", route, 0)
+            store.outboxes.pause(change, route, 0)
     return change

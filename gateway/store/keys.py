@@ -4,8 +4,9 @@ A session's id is "<tenant>/<session>", and a route is "<tenant>/<address>".
 
     format               the version of everything below
     settings             what the scripts need to know of the config
-    due                  every due time, by "<kind> <id>"
-    lease:<kind> <id>    the holder's token
+    due                  every timer, by "<kind> <id>", on the hosts' clocks
+    waits                when to look again at a session, an outbox or a taken timer, on Redis's
+    lease:<kind> <id>    the holder's token, which begins with the lease's length
     message:<reference>  where a message is; also its dedupe mark
     recent:<tenant>      the latest references
     counts:<tenant>      how many messages have reached each state
@@ -27,6 +28,7 @@ A session's id is "<tenant>/<session>", and a route is "<tenant>/<address>".
 FORMAT = "pg:format"
 SETTINGS = "pg:settings"
 DUE = "pg:due"
+WAITS = "pg:waits"
 QUEUE = "pulsegate"
 
 

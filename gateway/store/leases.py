@@ -6,11 +6,10 @@ import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
-from agent.messages import new_id
 from agent.outcome import Abort
 from gateway.store.change import Change, Lease
 from gateway.store.clients import Script, StoreError, connect
-from gateway.store.keys import key, milliseconds
+from gateway.store.keys import key
 
 log = logging.getLogger(__name__)
 
@@ -24,15 +23,13 @@ class Leases:
         self.seconds = seconds
         # A connection of its own, so that a busy pool cannot cost us a lease.
         self._client = connect(url, connections=1)
+        self._acquire = Script(self._client, seconds, "lease", "acquire")
         self._renew = Script(self._client, seconds, "renew")
         self._held: dict[Lease, tuple[asyncio.Timeout, float]] = {}
 
     async def acquire(self, name: str) -> Lease | None:
-        token = new_id()
-        won = await self._client.set(
-            key("lease", name), token, nx=True, px=milliseconds(self.seconds)
-        )
-        return Lease(name, token) if won else None
+        token = self._acquire.new_token()
+        return Lease(name, token) if await self._acquire(token, name=name) else None
 
     @staticmethod
     def release(change: Change, lease: Lease) -> Change:

@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 from typing import Any
 
-from agent.messages import new_id
 from agent.sessions.ledger import Window
 from gateway.records import Entry
 from gateway.store.change import Change, Lease
@@ -33,7 +32,7 @@ class Mailboxes:
 
     async def claim(self, session: str) -> Claim | None:
         """None if the wake-up is stale."""
-        token = new_id()
+        token = self._claim.new_token()
         if not (claimed := await self._claim(token, session=session)):
             return None
         entries, flat, rows = claimed

@@ -10,7 +10,7 @@ from agent.messages import Record
 from channels.messages import Part
 from gateway.records import Letter
 from gateway.store.change import Change, Lease
-from gateway.store.keys import DUE, key, milliseconds
+from gateway.store.keys import WAITS, key, milliseconds
 
 DEAD_LETTERS_KEPT = 1000
 
@@ -47,7 +47,7 @@ class Parcel:
     def retry_in(self, seconds: float) -> Change:
         change = self.change().command("HINCRBY", self._progress, "tries", 1)
         change.command("DEL", key("lease", self.lease.name))
-        return change.set_timer("outbox", self.letter.route, time.time() + seconds)
+        return Outboxes.pause(change, self.letter.route, seconds)
 
     def hand_back(self, parts: list[Part], sent: int) -> Change:
         change = self.receipt(parts, sent)
@@ -79,12 +79,11 @@ class Outboxes:
         return await self._letters(key("outbox", route))
 
     async def is_busy(self, route: str) -> bool:
-        return await self._client.zscore(DUE, f"outbox {route}") is not None
+        return await self._client.zscore(WAITS, f"outbox {route}") is not None
 
     @staticmethod
     def pause(change: Change, route: str, seconds: float) -> Change:
-        until = milliseconds(time.time() + seconds)
-        return change.command("ZADD", DUE, "GT", until, f"outbox {route}")
+        return change.step("rest", route, milliseconds(seconds))
 
     @staticmethod
     def collected(change: Change, route: str) -> Change:

@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 from agent.home import home
-from agent.messages import new_id
 from gateway.background import Background
 from gateway.problem import Problem
 from gateway.store import keys
@@ -50,7 +49,7 @@ class Store:
         self.courier: Callable[[Parcel], None] | None = None
         """Set while this process delivers. It is handed each letter that a write makes sendable."""
         self._commit = self.script("wake", "dispatch", "commit")
-        self._tick = self.script("wake", "dispatch", "tick")
+        self._tick = self.script("wake", "dispatch", "lease", "tick")
         self._background = Background()
 
     async def open(self) -> None:
@@ -119,7 +118,7 @@ class Store:
         return [Timer(*timer) for timer in timers], next_due and float(next_due) / 1000
 
     async def _dispatching(self, script: Script, **arguments: Any) -> list[Any]:
-        token, courier = new_id(), self.courier
+        token, courier = script.new_token(), self.courier
         parcels, *rest = await script(token, delivers=courier is not None, **arguments)
         for row in parcels:
             assert courier

@@ -32,6 +32,7 @@ async def test_a_retry_does_not_wait_for_a_clock_that_was_set_back(site, telegra
     await telegram.say(telegram.user(ADA), "Hello")
     await until(lambda: redis.client.keys("pg:progress:*"))
 
+    redis.move_clock(-HOUR)
     clock.advance(-HOUR)
 
     await until(lambda: telegram.replies(telegram.user(ADA)) == ["echo: Hello"], 40)
@@ -46,16 +47,16 @@ async def test_a_dead_workers_turn_does_not_wait_for_a_clock_that_was_set_back(
     await telegram.say(telegram.user(ADA), "Hello")
     await until(lambda: model.requests)
 
-    # Redis's clock goes back too, which adds the hour to the lease.
     [lease] = redis.client.keys("pg:lease:session *")
-    redis.client.set(lease, "a dead worker's", ex=HOUR)
+    redis.client.set(lease, "a dead worker's", keepttl=True)
+    redis.move_clock(-HOUR)
     clock.advance(-HOUR)
     model.release()
 
     await until(lambda: telegram.replies(telegram.user(ADA)) == ["echo: Hello"], 40)
 
 
-async def test_turns_that_died_together_twice_do_not_share_their_last_try(redis, clock):
+async def test_turns_that_died_together_twice_do_not_share_their_last_try(redis):
     store, sessions = Store(redis.url), [f"person:{number}" for number in range(50)]
     change = Change()
     for session in sessions:
@@ -65,11 +66,11 @@ async def test_turns_that_died_together_twice_do_not_share_their_last_try(redis,
     for _ in range(2):
         assert all([await store.mailboxes.claim(f"acme/{session}") for session in sessions])
         redis.client.delete("rq:queue:pulsegate", *redis.client.keys("pg:lease:*"))
-        clock.advance(11)
+        redis.move_clock(11)
         await store.tick()
     woken = []
     for seconds in (4, 7):
-        clock.advance(seconds)
+        redis.move_clock(seconds)
         await store.tick()
         woken.append(redis.client.llen("rq:queue:pulsegate"))
     await store.close()
@@ -147,7 +148,7 @@ async def test_a_process_that_stood_still_with_a_letter_does_not_send_it_late(
 
     store.courier = stand_still
     await write_to_ada(gateway, "One", "Two")
-    redis.client.delete(*redis.client.keys("pg:lease:outbox *"))
+    redis.move_clock(11)
     clock.advance(11)
     await site.drain()
 

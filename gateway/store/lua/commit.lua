@@ -22,7 +22,7 @@ function steps.post(session, entry, settle_ms)
   if call('HEXISTS', key('session', session), 'state') == 1 then return end
   if settle_ms == 0 then return line_up(session) end
   call('HSET', key('session', session), 'state', 'settling')
-  call('ZADD', DUE, now + settle_ms, 'session ' .. session)
+  look_in(settle_ms, 'session ' .. session)
 end
 
 -- 'stopped' counts the cancelled entries at the head of the mailbox.
@@ -76,15 +76,20 @@ function steps.next_letter(route)
   dispatch(route)
 end
 
+-- It takes no courier's lease, and shortens no rest.
+function steps.rest(route, ms)
+  local lease = key('lease', 'outbox ' .. route)
+  local left = call('PTTL', lease)
+  if left < 0 or (is_resting(lease) and left < ms) then rest(route, ms) end
+end
+
 function steps.release_held(route)
   for _, letter in ipairs(call('LRANGE', key('held', route), 0, -1)) do send(route, letter) end
   call('DEL', key('held', route))
   call('ZREM', DUE, 'held ' .. route)
 end
 
-local function first_due() return tonumber(call('ZRANGE', DUE, 0, 0, 'WITHSCORES')[2]) or math.huge end
-
-local refusals, was_first = {}, first_due()
+local refusals, was_first = {}, first_in(DUE)
 for index, change in ipairs(input.changes) do
   refusals[index] = ''
   for _, guard in ipairs(change.guards) do
@@ -98,7 +103,9 @@ for index, change in ipairs(input.changes) do
   end
 end
 -- Schedulers nap until the first due time that they know of, and for half a lease at most.
-if first_due() < math.min(was_first, now + input.lease_ms / 2) then
+local nap = input.lease_ms / 2
+local has_sooner_wait = shortest_wait < nap and first_in(WAITS) >= redis_now() + shortest_wait
+if has_sooner_wait or first_in(DUE) < math.min(was_first, now + nap) then
   call('PUBLISH', key('signal', 'all'), 'due sooner')
 end
 return {parcels, refusals}

@@ -1,5 +1,14 @@
--- An outbox is in the due set while it is being sent or is backing off.
+-- An outbox is among the waits while it is being sent or is resting before another try.
 local parcels = {}
+
+-- A rest is a lease that nobody holds: its value is its length, with no token.
+local function is_resting(lease) return tonumber(call('GET', lease)) end
+
+local function rest(route, ms)
+  local name = 'outbox ' .. route
+  if ms > 0 then call('SET', key('lease', name), ms, 'PX', ms) end
+  look_in(ms, name)
+end
 
 -- Leases the first letter to the caller, so that a reply leaves with no further round trip.
 local function dispatch(route)
@@ -14,12 +23,12 @@ local function dispatch(route)
     table.insert(parcels, {route, letter, parts or '', sent, tries, now})
   else
     call('DEL', key('lease', 'outbox ' .. route))
-    call('ZADD', DUE, now, 'outbox ' .. route)
+    rest(route, 0)
   end
 end
 
 local function send(route, letter)
   call('RPUSH', key('outbox', route), letter)
   call('SADD', key('outboxes', tenant_of(route)), route)
-  if not call('ZSCORE', DUE, 'outbox ' .. route) then dispatch(route) end
+  if not call('ZSCORE', WAITS, 'outbox ' .. route) then dispatch(route) end
 end

@@ -2,21 +2,38 @@
 local call = redis.call
 local input = cjson.decode(ARGV[1])
 local now = input.now
-local DUE = 'pg:due'
+local DUE, WAITS = 'pg:due', 'pg:waits'
+local LONGEST_WAIT = math.max(input.lease_ms, 10000)
 
 local function key(kind, name) return 'pg:' .. kind .. ':' .. name end
 local function tenant_of(id) return string.match(id, '^[^/]+') end
 local function number_in(hash, field) return tonumber(call('HGET', hash, field)) or 0 end
 
--- The due time makes the sweeper look at the lease again, should its holder die.
+local function first_in(set) return tonumber(call('ZRANGE', set, 0, 0, 'WITHSCORES')[2]) or math.huge end
+
+local clock
+local function redis_now()
+  clock = clock or call('TIME')
+  return clock[1] * 1000 + math.floor(clock[2] / 1000)
+end
+
+-- Has the sweeper look at something. Waits go by Redis's clock, so that no host's can move them.
+local shortest_wait = math.huge
+local function look_in(ms, name)
+  ms = math.min(ms, LONGEST_WAIT)
+  shortest_wait = math.min(shortest_wait, ms)
+  call('ZADD', WAITS, redis_now() + ms, name)
+end
+
+-- The wait makes the sweeper look at the lease again, should its holder die.
 local function grant_lease(name)
   call('SET', key('lease', name), input.nonce, 'PX', input.lease_ms)
-  call('ZADD', DUE, now + input.lease_ms, name)
+  look_in(input.lease_ms, name)
 end
 
 local function end_lease(name)
   call('DEL', key('lease', name))
-  call('ZREM', DUE, name)
+  call('ZREM', WAITS, name)
 end
 
 -- Not every entry has a trace, and a trace may have expired.

@@ -4,10 +4,6 @@ local DAY = 86400
 -- A budget is ample for a call if all that is then reserved is within this share of what is left.
 local AMPLE = 0.25
 
--- Holds go by Redis's clock, as leases do.
-local clock = call('TIME')
-local redis_now = clock[1] * 1000 + math.floor(clock[2] / 1000)
-
 -- Lua would write a large number with an exponent.
 local function whole(number) return string.format('%.0f', number) end
 
@@ -53,7 +49,7 @@ end
 
 -- Nobody will say what a dead process's call used, and a crash loop must not spend unseen.
 local function charge_lapsed(tenant)
-  for _, id in ipairs(call('ZRANGEBYSCORE', key('holds', tenant), '-inf', redis_now)) do
+  for _, id in ipairs(call('ZRANGEBYSCORE', key('holds', tenant), '-inf', redis_now())) do
     local worst = release(tenant, id)
     if worst then
       count(worst, 1)
@@ -75,7 +71,7 @@ local function settle(tenant, id)
 end
 
 local function keep(tenant, id, condition)
-  call('ZADD', key('holds', tenant), condition, redis_now + input.hold_ms, id)
+  call('ZADD', key('holds', tenant), condition, redis_now() + input.hold_ms, id)
   call('EXPIRE', key('holds', tenant), 33 * DAY)
   call('EXPIRE', key('reserved', tenant), 33 * DAY)
 end

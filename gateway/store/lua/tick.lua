@@ -1,36 +1,39 @@
--- Takes what is due. A timer is only put off, so that it fires again if its taker dies.
+-- Ends the waits that are over, and takes the timers that are due.
 local sweeps = {session = sweep_session, outbox = dispatch}
 local timers = {}
-local LONGEST_WAIT = 3600 * 1000
+-- A timer is only put off when taken. Times that are set are whole, so this half marks it.
+local TAKEN = '.5'
 
--- Leases and retries mean "in a moment", so they follow a clock that is set back. Timers do not.
-local function follow_clock_back(was)
-  local waits = call('ZRANGEBYSCORE', DUE, now + input.lease_ms, was + LONGEST_WAIT, 'WITHSCORES')
-  for index = 1, #waits, 2 do
-    local name = waits[index]
-    if sweeps[string.match(name, '^%S+')] then
-      call('ZADD', DUE, waits[index + 1] - (was - now), name)
-      -- Redis's own clock may have gone back too, which lengthens a dead holder's lease.
-      local lease = key('lease', name)
-      if call('PTTL', lease) > input.lease_ms then call('PEXPIRE', lease, input.lease_ms) end
-    end
+local function parts_of(name) return string.match(name, '^(%S+) (.*)$') end
+
+local function between(set, from, to)
+  return ipairs(call('ZRANGEBYSCORE', set, from, to, 'LIMIT', 0, input.limit))
+end
+
+local function look_at(name)
+  local kind, id = parts_of(name)
+  if not sweeps[kind] then
+    call('ZREM', WAITS, name)
+    local is_still_taken = string.sub(call('ZSCORE', DUE, name) or '', -#TAKEN) == TAKEN
+    return is_still_taken and call('ZADD', DUE, 'LT', now, name)
   end
+  local lease = key('lease', name)
+  local left = time_left(lease)
+  if left <= 0 then return sweeps[kind](id) end
+  if is_resting(lease) then rest(id, left) else look_in(left, name) end
 end
 
-local clock = number_in('pg:settings', 'clock')
-if math.abs(now - clock) > input.lease_ms then
-  call('HSET', 'pg:settings', 'clock', now)
-  if now < clock then follow_clock_back(clock) end
+for _, name in between(WAITS, '-inf', redis_now()) do look_at(name) end
+-- No wait is ever set so far ahead, so Redis's clock has gone back since.
+for _, name in between(WAITS, redis_now() + LONGEST_WAIT + 1, '+inf') do look_at(name) end
+
+for _, name in between(DUE, '-inf', now) do
+  local kind, id = parts_of(name)
+  local taken_until = (now + input.lease_ms) .. TAKEN
+  call('ZADD', DUE, taken_until, name)
+  look_in(input.lease_ms, name)
+  table.insert(timers, {kind, id, taken_until})
 end
 
-for _, name in ipairs(call('ZRANGEBYSCORE', DUE, '-inf', now, 'LIMIT', 0, input.limit)) do
-  local kind, id = string.match(name, '^(%S+) (.*)$')
-  if sweeps[kind] then
-    local left = call('PTTL', key('lease', name))
-    if left > 0 then call('ZADD', DUE, now + left, name) else sweeps[kind](id) end
-  else
-    call('ZADD', DUE, now + input.lease_ms, name)
-    table.insert(timers, {kind, id, now + input.lease_ms})
-  end
-end
-return {parcels, timers, call('ZRANGE', DUE, 0, 0, 'WITHSCORES')[2] or false}
+local next_due = math.min(first_in(DUE), first_in(WAITS) - redis_now() + now)
+return {parcels, timers, next_due < math.huge and math.ceil(next_due)}

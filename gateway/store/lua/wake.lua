@@ -14,7 +14,7 @@ local function enqueue(session)
   call('RPUSH', 'rq:queue:' .. QUEUE, job)
   call('SADD', key('active', tenant_of(session)), session)
   call('HSET', key('session', session), 'state', 'queued', 'job', job)
-  call('ZADD', DUE, now + input.lease_ms, 'session ' .. session)
+  look_in(input.lease_ms, 'session ' .. session)
 end
 
 local function fill_slots(tenant)
@@ -37,16 +37,16 @@ end
 local function sweep_session(session)
   local hash = key('session', session)
   local state, job, attempts = unpack(call('HMGET', hash, 'state', 'job', 'attempts'))
-  call('ZREM', DUE, 'session ' .. session)
+  call('ZREM', WAITS, 'session ' .. session)
   if state == 'settling' then
     line_up(session)
   elseif state == 'running' and attempts == '2' then
     -- Turns that died beside a deadly message would all share its last try too. Spread them out.
     local chance = tonumber(string.sub(redis.sha1hex(input.nonce .. session), 1, 8), 16)
     call('HSET', hash, 'state', 'queued')
-    call('ZADD', DUE, now + chance % input.lease_ms, 'session ' .. session)
+    look_in(chance % input.lease_ms, 'session ' .. session)
   elseif state == 'queued' and call('LPOS', 'rq:queue:' .. QUEUE, job) then
-    call('ZADD', DUE, now + input.lease_ms, 'session ' .. session)
+    look_in(input.lease_ms, 'session ' .. session)
   elseif state == 'queued' or state == 'running' then
     enqueue(session)
   end

@@ -5,7 +5,7 @@ from tests.site import ADA, MEMBER
 from tests.waiting import until
 
 
-async def test_replies_wait_out_an_outage_and_keep_their_order(site, telegram, model, clock):
+async def test_replies_wait_out_an_outage_and_keep_their_order(site, telegram, model, redis):
     await site.start()
     ada = telegram.user(ADA)
     telegram.fail(502)
@@ -14,13 +14,13 @@ async def test_replies_wait_out_an_outage_and_keep_their_order(site, telegram, m
         await until(lambda count=count: len(model.requests) == count)
 
     telegram.recover()
-    clock.advance(60)
+    redis.move_clock(60)
     await site.drain()
 
     assert telegram.replies(ada) == ["echo: One", "echo: Two", "echo: Three"]
 
 
-async def test_the_platforms_stated_wait_is_obeyed(site, telegram, clock):
+async def test_the_platforms_stated_wait_is_obeyed(site, telegram, clock, redis):
     await site.start()
     telegram.fail(429, times=1, retry_after=300)
     await telegram.say(telegram.user(ADA), "Hello")
@@ -30,6 +30,7 @@ async def test_the_platforms_stated_wait_is_obeyed(site, telegram, clock):
 
     async def waited():
         clock.advance(10)
+        redis.move_clock(10)
         await site.gateway.store.tick()
         return telegram.replies(telegram.user(ADA))
 
@@ -84,7 +85,7 @@ async def test_a_refusal_is_a_dead_letter_that_blocks_nothing_and_can_be_resent(
     assert await site.gateway.store.outboxes.dead("acme") == []
 
 
-async def test_a_letter_is_given_up_after_a_day_and_not_before(site, telegram, clock):
+async def test_a_letter_is_given_up_after_a_day_and_not_before(site, telegram, clock, redis):
     gateway = await site.start()
     telegram.fail(502)
     await telegram.say(telegram.user(ADA), "Hello")
@@ -93,6 +94,7 @@ async def test_a_letter_is_given_up_after_a_day_and_not_before(site, telegram, c
     async def dead():
         tried = telegram.attempts
         clock.advance(3 * 3600)
+        redis.move_clock(3 * 3600)
         await gateway.store.tick()
         await until(lambda: telegram.attempts > tried or gateway.store.outboxes.dead("acme"))
         return await gateway.store.outboxes.dead("acme")
@@ -119,7 +121,7 @@ async def test_a_restart_sends_nothing_that_is_more_than_a_week_old(site, telegr
     assert telegram.sent == []
 
 
-async def test_a_revoked_token_loses_no_reply(site, telegram, model, clock):
+async def test_a_revoked_token_loses_no_reply(site, telegram, model, redis):
     gateway = await site.start()
     model.hold()
     await telegram.say(telegram.user(ADA), "Hello")
@@ -129,6 +131,6 @@ async def test_a_revoked_token_loses_no_reply(site, telegram, model, clock):
     await until(lambda: gateway.bots.get("acme", "telegram").refused)
 
     telegram.revoked = False
-    clock.advance(60)
+    redis.move_clock(60)
 
     await until(lambda: telegram.replies(telegram.user(ADA)) == ["echo: Hello"])
