@@ -12,6 +12,7 @@ from agent.sandbox import Sandbox
 from gateway.background import Background
 from gateway.core import Gateway
 from gateway.daemon import working
+from gateway.imports import defer_seldom_used
 from gateway.overview import answer_status
 from gateway.problem import Problem
 from gateway.service import systemd
@@ -28,6 +29,7 @@ _PULSE_SECONDS = 5
 async def run_until_signalled(gateway: Gateway, *, listens: bool, supervised: bool) -> None:
     """With `supervised`, also end, and in failure, once only a restart can help."""
     start_logs(gateway)
+    defer_seldom_used()
     _allow_many_connections()
     stop, reloader, hearing = asyncio.Event(), Reloader(gateway), Hearing(gateway)
     gateway.vitals["hearing"] = hearing.is_well
