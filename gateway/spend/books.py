@@ -5,7 +5,6 @@ import logging
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import chain
 
 from agent.messages import new_id
 from gateway.background import Background
@@ -41,19 +40,21 @@ class Books:
         self._waiting: list[Charge] = []
         self._batch: list[Charge] = []
         """Kept as it is until Redis confirms it: a write that failed may have been applied."""
+        self._overruns = 0
         self._writing = asyncio.Lock()
         self._tasks = Background()
         self._is_scheduled = False
 
     def enter(self, charge: Charge) -> None:
         self._waiting.append(charge)
+        self._overruns += charge.overran
         if not self._is_scheduled:
             self._is_scheduled = True
             self._tasks.spawn(self._write_soon())
 
     @property
     def has_overrun(self) -> bool:
-        return any(charge.overran for charge in chain(self._batch, self._waiting))
+        return self._overruns > 0
 
     async def flush(self) -> None:
         """Write all that has been entered so far."""
@@ -83,6 +84,7 @@ class Books:
         calls = [charge.call for charge in self._batch]
         tabs = [cap.tab for cap in caps]
         standing = await self._sheets.write(self._id, self._written + 1, calls, tabs)
+        self._overruns -= sum(charge.overran for charge in self._batch)
         self._batch, self._written = [], self._written + 1
         if caps:
             self._tasks.spawn(self._show(caps, standing))
