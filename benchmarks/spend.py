@@ -18,6 +18,7 @@ from gateway.store.usage import Call, Counts, Labels
 from tests.redis_server import RedisServer
 
 REQUEST = Request(messages=[Message(role="user", content="When is lunch? " * 20)] * 20)
+CROWDS = (100, 1000, 10_000)
 ADA = Actor(person="ada", role="member")
 
 
@@ -34,16 +35,18 @@ async def calls(gateway):
         await metered("t0")
         await models.spending.books.flush()
 
-    async def crowd(size):
-        await asyncio.gather(*(metered("tight") for _ in range(size)))
+    async def crowd(tenant, size):
+        await asyncio.gather(*(metered(tenant) for _ in range(size)))
 
     report("call, not metered", **await measure(bare, 1000))
     report("call, no cap", **await measure(partial(metered, "t0"), 1000))
     await models.spending.books.flush()
     report("call, no cap, with a write of its own", **await measure(written_alone, 1000))
     report("call, capped", **await measure(partial(metered, "capped"), 1000))
-    for size in (100, 1000):
-        report("calls that queue for a cap", calls=size, **await measure(partial(crowd, size), 1))
+    for size in CROWDS:
+        for name, tenant in (("fit", "capped"), ("queue for", f"tight{size}")):
+            figures = await measure(partial(crowd, tenant, size), 1)
+            report(f"calls at once that {name} a cap", calls=size, **figures)
 
 
 async def reads(gateway):
@@ -71,7 +74,8 @@ async def reads(gateway):
 async def main(url):
     tenants = {f"t{number}": {} for number in range(1000)}
     tenants["capped"] = {"budget": {"daily_usd": 5, "daily_tokens": 10**9}}
-    tenants["tight"] = {"budget": {"daily_tokens": 2_500_000}}
+    # The same share of each crowd has to queue: about three in five.
+    tenants |= {f"tight{size}": {"budget": {"daily_tokens": 2500 * size}} for size in CROWDS}
     models = {"default": {"model": "demo"}}
     config = build({"gateway": {"redis_url": url}, "models": models, "tenants": tenants})
     async with open_store(config.gateway) as store, open_gateway(config, store) as gateway:

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Sequence
 from contextlib import suppress
+from typing import TypeGuard
 from weakref import WeakValueDictionary
 
 from gateway.background import Background
@@ -26,16 +27,17 @@ class Reservations:
     async def make(
         self, worst: Call, caps: Sequence[Cap], *, only_if_ample: bool
     ) -> Obstacle | None:
-        """None once the call's hold is made. With `only_if_ample`, it does not wait for room."""
+        """None once the call's hold is made. With `only_if_ample`, it does not wait for room.
+
+        `caps` go from the widest to the narrowest.
+        """
         assert worst.hold
-        if self._books.has_overrun:
-            await self._books.flush()
         try:
-            obstacle = self._queue_to_join(caps) or await self._sheets.reserve(
+            obstacle = self._queue_to_join(caps) or await self._try(
                 worst, caps, only_if_ample=only_if_ample
             )
-            while obstacle and not (obstacle.is_spent or only_if_ample):
-                obstacle = await self._wait_behind(obstacle, worst, caps)
+            while _is_crowded(obstacle) and not only_if_ample:
+                obstacle = await self._wait_behind(obstacle.cap, worst, caps)
         except (asyncio.CancelledError, StoreError):
             # Redis may have made the hold, which would be charged in full if it were left to lapse.
             self._withdrawing.spawn(self._sheets.withdraw(worst.hold))
@@ -55,24 +57,39 @@ class Reservations:
         await self._withdrawing.close(patience=1)
 
     def _queue_to_join(self, caps: Sequence[Cap]) -> Obstacle | None:
-        queued = (cap for cap in caps if (queue := self._queues.get(cap)) and queue.locked())
-        return next((Obstacle(cap, is_spent=False) for cap in queued), None)
+        for cap in reversed(caps):
+            if (queue := self._queues.get(cap)) and queue.locked():
+                return Obstacle(cap, is_spent=False)
+        return None
 
-    async def _wait_behind(
-        self, obstacle: Obstacle, worst: Call, caps: Sequence[Cap]
-    ) -> Obstacle | None:
-        """Try until the hold is made, or something else is in the way."""
-        settled = asyncio.Event()
-        async with self._queues.setdefault(obstacle.cap, asyncio.Lock()):
-            with self._signals.watching("settled", worst.labels.tenant, settled.set):
+    async def _wait_behind(self, cap: Cap, worst: Call, caps: Sequence[Cap]) -> Obstacle | None:
+        """Try until the hold is made, a cap is spent, or a narrower one is in the way.
+
+        A wider one holds up this whole queue, so its first keeps its place while waiting for that.
+        Were it to leave, all the others would ask in turn, and follow it.
+        """
+        settled, tab = asyncio.Event(), cap.tab
+        async with self._queues.setdefault(cap, asyncio.Lock()):
+            with self._signals.watching("settled", f"{tab.tenant}/{tab.scope}", settled.set):
                 while True:
                     settled.clear()
-                    await self._books.flush()
-                    if (found := await self._sheets.reserve(worst, caps)) != obstacle:
+                    found = await self._try(worst, caps)
+                    while _is_crowded(found) and caps.index(found.cap) < caps.index(cap):
+                        found = await self._wait_behind(found.cap, worst, caps)
+                    if not _is_crowded(found) or found.cap != cap:
                         return found
+                    # Only now, so that one write makes room for many.
+                    await self._books.flush()
                     with suppress(TimeoutError):
                         async with asyncio.timeout(_LOOK_AGAIN_SECONDS):
                             await settled.wait()
+
+    async def _try(
+        self, worst: Call, caps: Sequence[Cap], *, only_if_ample: bool = False
+    ) -> Obstacle | None:
+        if self._books.has_overrun:
+            await self._books.flush()
+        return await self._sheets.reserve(worst, caps, only_if_ample=only_if_ample)
 
     async def _renew_forever(self) -> None:
         while True:
@@ -80,3 +97,7 @@ class Reservations:
             if self._open:
                 with suppress(StoreError):
                     await self._sheets.renew(self._open)
+
+
+def _is_crowded(obstacle: Obstacle | None) -> TypeGuard[Obstacle]:
+    return obstacle is not None and not obstacle.is_spent

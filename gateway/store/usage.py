@@ -9,7 +9,7 @@ A sheet is a hash of `Counts`.
     holds:<tenant>                 reservations, by when they expire
     reserved:<tenant>              each reservation, and their sums by scope
     lapsed:<hold>                  what was charged for a reservation that expired
-    awaited:<tenant>               set while a call waits for a reservation to end
+    awaited:<tenant>/<scope>       set while a call waits for a reservation there to end
     usage-writer:<id>              the last batch that a process wrote
 """
 

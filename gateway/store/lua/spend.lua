@@ -41,6 +41,10 @@ local function release(tenant, id)
   local hold = cjson.decode(call('HGET', reserved, id) or '{}')
   for sum, amount in pairs(hold.amounts or {}) do
     if call('HINCRBY', reserved, sum, '-' .. amount) <= 0 then call('HDEL', reserved, sum) end
+    local scope = tenant .. '/' .. string.match(sum, ' (.*)')
+    if call('DEL', key('awaited', scope)) == 1 then
+      call('PUBLISH', key('signal', 'all'), 'settled ' .. scope)
+    end
   end
   call('HDEL', reserved, id)
   call('ZREM', key('holds', tenant), id)
@@ -65,15 +69,22 @@ local function settle(tenant, id)
     count(cjson.decode(charged), -1)
     call('DEL', key('lapsed', id))
   end
-  if call('DEL', key('awaited', tenant)) == 1 then
-    call('PUBLISH', key('signal', 'all'), 'settled ' .. tenant)
-  end
 end
 
 local function keep(tenant, id, condition)
   call('ZADD', key('holds', tenant), condition, redis_now() + input.hold_ms, id)
   call('EXPIRE', key('holds', tenant), 33 * DAY)
   call('EXPIRE', key('reserved', tenant), 33 * DAY)
+end
+
+local function await(tenant, scope)
+  call('SET', key('awaited', tenant .. '/' .. scope), 1, 'PX', input.hold_ms)
+  -- A hold can outlast its length only if Redis's clock was set back.
+  local holds = key('holds', tenant)
+  for _, id in ipairs(call('ZRANGEBYSCORE', holds, redis_now() + input.hold_ms + 1, '+inf')) do
+    local length = cjson.decode(call('HGET', key('reserved', tenant), id) or '{}').ms or 0
+    call('ZADD', holds, 'LT', redis_now() + length, id)
+  end
 end
 
 -- A call may begin while all the others together cannot reach the cap, so only it can pass the cap.
@@ -91,11 +102,11 @@ function actions.reserve()
     if input.most[unit] > 0 then amounts[sum] = whole(input.most[unit]) end
   end
   if crowded then
-    if not input.only_if_ample then call('SET', key('awaited', tenant), 1, 'PX', input.hold_ms) end
+    if not input.only_if_ample then await(tenant, input.caps[crowded][2]) end
     return {crowded, 0}
   end
   for sum, amount in pairs(amounts) do call('HINCRBY', reserved, sum, amount) end
-  call('HSET', reserved, id, cjson.encode({amounts = amounts, worst = input.worst}))
+  call('HSET', reserved, id, cjson.encode({amounts = amounts, worst = input.worst, ms = input.hold_ms}))
   keep(tenant, id, 'NX')
   return {}
 end
