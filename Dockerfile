@@ -1,7 +1,7 @@
 FROM debian:bookworm-slim AS base
 RUN apt-get update \
  && apt-get install -y --no-install-recommends \
-      bubblewrap ca-certificates curl python3 redis-server tini util-linux \
+      bubblewrap ca-certificates curl git python3 redis-server tini util-linux \
  && rm -rf /var/lib/apt/lists/*
 
 FROM base AS build

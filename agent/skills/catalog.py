@@ -57,14 +57,18 @@ class Skills:
         return weights
 
 
+def skills_root(base: Path, directory: Path | str | None = None) -> Path | None:
+    """`directory`, or else the first of the usual folders that exists under `base`."""
+    if directory is not None:
+        return base / Path(directory).expanduser()
+    return next((base / name for name in USUAL_FOLDERS if (base / name).is_dir()), None)
+
+
 def discover_skills(
     base: Path = Path(), *, directory: Path | str | None = None, allow: Collection[str] = ()
 ) -> Skills:
     """Read the skills in `directory`, or else in the first of the usual folders under `base`."""
-    if directory is not None:
-        root: Path | None = base / Path(directory).expanduser()
-    else:
-        root = next((base / name for name in USUAL_FOLDERS if (base / name).is_dir()), None)
+    root = skills_root(base, directory)
     try:
         entries = sorted(root.absolute().iterdir()) if root else []
     except OSError as error:

@@ -26,6 +26,7 @@ COMMANDS = {
     "tasks": ("tasks", "List, resume or cancel background tasks."),
     "usage": ("usage", "Show tokens and money spent."),
     "ingest": ("ingest", "Index a folder of documents."),
+    "skills": ("skills", "Install a skill from git, or list or remove skills."),
     "export": ("export", "Write out all that is stored about a person."),
     "erase": ("erase", "Erase all that is stored about a person."),
     "backup": ("backup", "Write one archive of Redis and the files."),

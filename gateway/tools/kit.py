@@ -10,6 +10,7 @@ from agent.hooks import Hook
 from agent.lints import BUILT_IN, Lints, chat_lints
 from agent.sandbox import Grant, Sandbox
 from agent.skills import SkillError, Skills, SuggestSkills, discover_skills, resolve_skill_tool
+from agent.skills.catalog import skills_root
 from agent.tools.base import Tool
 from agent.tools.bash import Shell
 from agent.tools.files import file_tools
@@ -36,7 +37,8 @@ class Kit:
         """Reads from disk, so call it in a thread."""
         self._tenant, self.skills = tenant, skills
         shell = shell_of(config, tenant)
-        self.shell = replace(shell, read_only={**shell.read_only, **skills.read_only})
+        read_only = {**shell.read_only, **skills.read_only}
+        self.shell = replace(shell, read_only=read_only)
         self._has_shell = shell.sandbox.problem() is None
         # A guest can open no file, so a skill that comes with some would only mislead.
         self._guests_skills = Skills({n: s for n, s in skills.by_name.items() if not s.files()})
@@ -79,7 +81,9 @@ class Kit:
 
     def _working_tools(self, shell: Shell) -> list[Tool]:
         bash, *files = _templates()
-        own_files = cache(partial(file_tools, shell.read_only, hide=shell.sandbox.hide))
+        own_files = cache(
+            partial(file_tools, shell.read_only, hide=shell.sandbox.hide)
+        )
         tools = [_made_when_called(template, own_files) for template in files]
         if self._has_shell:
             bash = replace(bash, description=shell.description)
@@ -102,12 +106,17 @@ def shell_of(config: Config, tenant: Tenant, *, on_host: bool = False) -> Shell:
     )
 
 
+def skills_folder(config: Config, tenant: Tenant) -> Path:
+    """Where the tenant's skills are, or where its first would go."""
+    return skills_root(_skills_base(config, tenant), tenant.skills.path) or (
+        config.tenant_dir(tenant.name) / "skills"
+    )
+
+
 def skills_of(config: Config, tenant: Tenant) -> Skills:
-    rules, home = tenant.skills, config.tenant_dir(tenant.name)
-    if rules.path is None and not (home / "skills").is_dir():
-        home = shared if ((shared := config.shared_dir(tenant.name)) / "skills").is_dir() else home
+    rules, base = tenant.skills, _skills_base(config, tenant)
     try:
-        skills = discover_skills(home, directory=rules.path, allow=rules.allow)
+        skills = discover_skills(base, directory=rules.path, allow=rules.allow)
     except SkillError as error:
         return Skills(problems=(f"{error}.",))
     workspaces = config.workspace(tenant.name, "").resolve()
@@ -115,6 +124,12 @@ def skills_of(config: Config, tenant: Tenant) -> Skills:
         if skill.folder.resolve().is_relative_to(workspaces):
             return Skills(problems=(f"Skills are off, as tools can write to {skill.folder}.",))
     return skills
+
+
+def _skills_base(config: Config, tenant: Tenant) -> Path:
+    home, shared = config.tenant_dir(tenant.name), config.shared_dir(tenant.name)
+    is_at_home = tenant.skills.path is not None or (home / "skills").is_dir()
+    return home if is_at_home or not (shared / "skills").is_dir() else shared
 
 
 def _grants_of(tenant: Tenant, actor: Actor) -> dict[str, Grant]:
