@@ -15,6 +15,7 @@ from agent.sandbox.layout import ReadOnly
 from agent.tools.base import Tool, ToolContext, ToolError, ToolResult, tool
 from agent.tools.output import MAX_BYTES, MAX_LINES, cap
 from agent.tools.splice import Change, splice
+from agent.tools.versions import MOUNT, Versions
 from agent.tools.workspace import Workspace
 
 BLOCK_BYTES = 64 * 1024
@@ -39,15 +40,24 @@ def file_tools(
     *,
     hide: Sequence[Path] = (),
     files: Callable[[Run], Files] | None = None,
+    versions: Callable[[Path], Path] | None = None,
 ) -> list[Tool]:
-    """Make `read`, `write` and `edit`. They work in each run's workspace, unless given `files`."""
+    """Make `read`, `write` and `edit`. They work in each run's workspace, unless given `files`.
+
+    `versions` takes a workspace, and names a folder outside it for the files that are replaced.
+    """
 
     def files_of(run: Run) -> Files:
         if files:
             return files(run)
         if run.workspace is None:
             raise ToolError("This run has no workspace, so it has no files. Go on without them.")
-        return Workspace(run.workspace, read_only or {}, hide)
+        if versions is None:
+            return Workspace(run.workspace, read_only or {}, hide)
+        folder = versions(run.workspace)
+        return Workspace(
+            run.workspace, {**(read_only or {}), MOUNT: folder}, hide, Versions(folder)
+        )
 
     def read(
         context: ToolContext,
@@ -61,22 +71,29 @@ def file_tools(
 
     def write(context: ToolContext, path: str, content: str) -> str:
         """Create a file or replace all of it. To add to a file or change a part, use edit."""
-        data = content.encode()
-        files_of(context.run).write(path, data)
-        return f"Wrote {len(data)} bytes to {path}."
+        data, place = content.encode(), files_of(context.run)
+        place.write(path, data)
+        return f"Wrote {len(data)} bytes to {path}.{_kept(place)}"
 
     async def edit(context: ToolContext, path: str, old_text: str, new_text: str) -> ToolResult:
         """Replace old_text, which must occur once in the file, with new_text."""
+        place = files_of(context.run)
 
         def apply() -> Change:
-            with files_of(context.run).rewrite(path) as (source, target):
+            with place.rewrite(path) as (source, target):
                 return splice(source, target, old_text, new_text)
 
         change = await asyncio.to_thread(apply)
         diff = await cap(f"--- {path}\n+++ {path}\n{change.hunk}", None)
-        return ToolResult(diff, details={"first_changed_line": change.first_line})
+        return ToolResult(diff + _kept(place), details={"first_changed_line": change.first_line})
 
     return [tool(read, side_effects=False), tool(write), tool(edit)]
+
+
+def _kept(files: Files) -> str:
+    if isinstance(files, Workspace) and files.versions and files.versions.latest:
+        return f"\n[The earlier version is {files.versions.latest}]"
+    return ""
 
 
 def _show(file: BinaryIO, path: str, offset: int, limit: int) -> ToolResult:

@@ -16,6 +16,7 @@ from typing import BinaryIO
 
 from agent.sandbox.layout import WORKSPACE, ReadOnly, mount_point
 from agent.tools.base import ToolError
+from agent.tools.versions import Versions
 
 MAX_STEPS = 200
 """Names in one path, links followed. It ends link loops and bounds the open descriptors."""
@@ -39,6 +40,8 @@ class Workspace:
     root: Path
     read_only: ReadOnly = field(default_factory=dict)
     hide: Sequence[Path] = ()
+    versions: Versions | None = None
+    """Keeps each file that is replaced."""
 
     def read(self, path: str, max_bytes: int) -> bytes:
         with self.open(path) as file:
@@ -48,29 +51,32 @@ class Workspace:
 
     def write(self, path: str, data: bytes) -> None:
         """Create or replace a file in one step, with any folders above it."""
-        with self._locate(path, writing=True, create=True) as (folder, name):
+        with self._locate(path, writing=True, create=True) as (folder, _, real):
             _lock(folder)
-            with _replacing(folder, name) as file:
+            with _replacing(folder, real, self.versions) as file:
                 file.write(data)
 
     @contextmanager
     def open(self, path: str) -> Iterator[BinaryIO]:
-        with self._locate(path) as (folder, name), self._open(folder, name, path) as file:
+        with self._locate(path) as (folder, name, _), self._open(folder, name, path) as file:
             yield file
 
     @contextmanager
     def rewrite(self, path: str) -> Iterator[tuple[BinaryIO, BinaryIO]]:
         """Yield a file and its successor, which takes its place if the block ends well."""
-        with self._locate(path, writing=True) as (folder, name):
+        with self._locate(path, writing=True) as (folder, name, real):
             _lock(folder)
-            with _replacing(folder, name) as new, self._open(folder, name, path) as old:
+            with (
+                _replacing(folder, real, self.versions) as new,
+                self._open(folder, name, path) as old,
+            ):
                 yield old, new
 
     @contextmanager
     def _locate(
         self, path: str, *, writing: bool = False, create: bool = False
-    ) -> Iterator[tuple[int, str]]:
-        """Yield the open folder that holds `path`, and the name in it."""
+    ) -> Iterator[tuple[int, str, str]]:
+        """Yield the open folder that holds `path`, the name in it, and the path with no links."""
         try:
             with ExitStack() as opened:
                 walk = _Walk(self, opened, writing, create)
@@ -79,7 +85,7 @@ class Workspace:
                     if name != "." or walk.trail:
                         raise FileNotFoundError
                     raise self._is_folder(path, None)
-                yield folder, name
+                yield folder, name, "/".join([*walk.trail, name])
         except FileNotFoundError:
             raise WorkspaceError(f"{path} does not exist. Read its folder for a list.") from None
         except OSError as error:
@@ -220,7 +226,8 @@ def _lock(folder: int) -> None:
 
 
 @contextmanager
-def _replacing(folder: int, name: str) -> Iterator[BinaryIO]:
+def _replacing(folder: int, path: str, versions: Versions | None) -> Iterator[BinaryIO]:
+    name = path.rpartition("/")[2]
     before = _state(folder, name)
     if before and stat.S_ISDIR(before[0]):
         raise OSError(errno.EISDIR, "it is a folder; name a file in it")
@@ -237,6 +244,8 @@ def _replacing(folder: int, name: str) -> Iterator[BinaryIO]:
         # A command takes no lock, so notice its work instead of overwriting it.
         if _state(folder, name) != before:
             raise OSError(errno.EBUSY, "it changed meanwhile; read it and try again")
+        if versions and before and stat.S_ISREG(before[0]):
+            versions.keep(folder, path)
         os.replace(draft, name, src_dir_fd=folder, dst_dir_fd=folder)
     finally:
         with suppress(FileNotFoundError):

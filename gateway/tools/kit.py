@@ -21,6 +21,7 @@ from gateway.config.tenant import Tenant
 from gateway.config.tools import lint_named
 from gateway.records import Actor
 from gateway.tools.subagents import sub_agent_tool
+from gateway.tools.versions import show_versions, versions_of
 
 
 @dataclass(frozen=True)
@@ -38,7 +39,7 @@ class Kit:
         self._tenant, self.skills = tenant, skills
         shell = shell_of(config, tenant)
         read_only = {**shell.read_only, **skills.read_only}
-        self.shell = replace(shell, read_only=read_only)
+        self.shell = replace(shell, read_only=read_only, on_spawn=show_versions)
         self._has_shell = shell.sandbox.problem() is None
         # A guest can open no file, so a skill that comes with some would only mislead.
         self._guests_skills = Skills({n: s for n, s in skills.by_name.items() if not s.files()})
@@ -82,7 +83,7 @@ class Kit:
     def _working_tools(self, shell: Shell) -> list[Tool]:
         bash, *files = _templates()
         own_files = cache(
-            partial(file_tools, shell.read_only, hide=shell.sandbox.hide)
+            partial(file_tools, shell.read_only, hide=shell.sandbox.hide, versions=versions_of)
         )
         tools = [_made_when_called(template, own_files) for template in files]
         if self._has_shell:
