@@ -25,6 +25,7 @@ from gateway.spend.erasing import usage_of
 from gateway.store import erasing
 from gateway.store.archive import session_dir
 from gateway.store.ledger import sessions_named
+from gateway.tools.versions import versions_of
 
 if TYPE_CHECKING:
     from gateway.core import Gateway
@@ -91,7 +92,9 @@ def _files(
     tenant = subject.tenant.name
     for number, name in enumerate(subject.names, 1):
         who, suffix = subject.identity(name), f"-{number}" if number > 1 else ""
-        yield from _walk(config.workspace(tenant, who.session), f"workspace{suffix}")
+        workspace = config.workspace(tenant, who.session)
+        yield from _walk(workspace, f"workspace{suffix}")
+        yield from _walk(versions_of(workspace), f"versions{suffix}")
         yield from _walk(own_folder(documents_root(config, tenant), who), f"documents{suffix}")
     attached = {
         media.asset: session_dir(config.tenant_dir(tenant), session.partition("~")[0]) / "assets"

@@ -20,6 +20,7 @@ from gateway.store.change import Change
 from gateway.store.ledger import HISTORY
 from gateway.tools.approvals import Approvals
 from gateway.tools.erasing import erase_session
+from gateway.tools.versions import versions_of
 from gateway.turns.turn import Turn
 
 _TRACE_SECONDS = 72 * 3600
@@ -81,7 +82,9 @@ async def erase_of_person(turn: Turn, person: str) -> None:
     await erase_person(gateway, tenant, person)
     await anonymise(gateway, tenant, person)
     for session in await gateway.feature(Heartbeats).erase(change, tenant, person):
-        await asyncio.to_thread(_remove, turn.config.workspace(tenant.name, session))
+        workspace = turn.config.workspace(tenant.name, session)
+        for folder in (workspace, versions_of(workspace)):
+            await asyncio.to_thread(_remove, folder)
     routes = await subject.routes(gateway)
     references = {trace.reference for trace in await subject.traces(gateway)}
 
