@@ -1,4 +1,5 @@
 from gateway.feature import Feature
 from gateway.service.leaving import Leaving
+from gateway.service.loops import Loops
 
-FEATURES: tuple[type[Feature], ...] = (Leaving,)
+FEATURES: tuple[type[Feature], ...] = (Leaving, Loops)

@@ -139,8 +139,12 @@ class Stage:
         tables = {
             "gateway": settings | ({"redis_url": server.url} if server else {}),
             "models": {"default": self.model.settings(timeout=_CALL_SECONDS)},
-            # Both make model calls of their own, which `Mind` would take for turns.
-            "tenant_defaults": {"memory": {"learn": False}, "constraints": "off"},
+            "tenant_defaults": {
+                # Both make model calls of their own, which `Mind` would take for turns.
+                "memory": {"learn": False},
+                "constraints": "off",
+                "stop_loops": False,  # Its people are bots, and never pause.
+            },
             "tenants": defaultdict(lambda: {"channels": {}, "people": {"ada": {"ids": []}}}),
         }
         self.fleet = Fleet(self.folder, tables, self.record, plan)
