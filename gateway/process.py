@@ -6,6 +6,7 @@ import logging
 import math
 import resource
 import signal
+from collections.abc import Callable
 from contextlib import suppress
 
 from agent.sandbox import Sandbox
@@ -17,21 +18,30 @@ from gateway.overview import answer_status
 from gateway.problem import Problem
 from gateway.service import systemd
 from gateway.service.hearing import Hearing
+from gateway.service.recycling import watch_size
 from gateway.service.reload import Reloader, start_logs
 
 log = logging.getLogger(__name__)
 
 _OPEN_FILES = 65536
 _CLOSING_SECONDS = 30
+_STARTING_SECONDS = 600
 _PULSE_SECONDS = 5
 
 
-async def run_until_signalled(gateway: Gateway, *, listens: bool, supervised: bool) -> None:
-    """With `supervised`, also end, and in failure, once only a restart can help."""
+async def run_until_signalled(
+    gateway: Gateway, *, listens: bool, supervised: bool
+) -> Callable[[], bool]:
+    """With `supervised`, also end, and in failure, once only a restart can help.
+
+    It ends too when it has grown too large. The result says whether to start afresh. Ask it last
+    of all, since a signal calls that off.
+    """
     start_logs(gateway)
     defer_seldom_used()
     _allow_many_connections()
-    stop, reloader, hearing = asyncio.Event(), Reloader(gateway), Hearing(gateway)
+    stop, outgrown = asyncio.Event(), asyncio.Event()
+    reloader, hearing = Reloader(gateway), Hearing(gateway)
     gateway.vitals["hearing"] = hearing.is_well
     loop = asyncio.get_running_loop()
     loop.add_signal_handler(signal.SIGTERM, stop.set)
@@ -45,22 +55,31 @@ async def run_until_signalled(gateway: Gateway, *, listens: bool, supervised: bo
         watchers.spawn(hearing.run())
         watchers.spawn(_warn_of_sandbox(gateway))
         watchers.spawn(answer_status(gateway))
+        watchers.spawn(watch_size(gateway, outgrown))
         systemd.notify("READY=1")
-        failing = await _keep_pulse(gateway, stop, supervised)
+        systemd.set_watchdog()
+        failing = await _keep_pulse(gateway, stop, supervised, outgrown)
+        recycles = outgrown.is_set() and not stop.is_set()
         longest = math.ceil(gateway.config.gateway.drain) + _CLOSING_SECONDS
-        systemd.notify("STOPPING=1", f"EXTEND_TIMEOUT_USEC={longest * 10**6}")
+        if recycles:
+            systemd.set_watchdog(more_seconds=longest + _STARTING_SECONDS)
+        else:
+            systemd.notify("STOPPING=1", f"EXTEND_TIMEOUT_USEC={longest * 10**6}")
         if failing:
             log.error("ending, so as to be restarted", extra={"failing": failing})
             signal.alarm(longest)  # What is stuck may never let the drain end.
         await watchers.close()
     if failing:
         raise Problem(f"Ended so as to be restarted. Failing: {', '.join(failing)}.")
+    return lambda: recycles and not stop.is_set()
 
 
-async def _keep_pulse(gateway: Gateway, stop: asyncio.Event, supervised: bool) -> list[str]:
-    """Feed the watchdog while all is well. Return what fails, or nothing after a signal."""
+async def _keep_pulse(
+    gateway: Gateway, stop: asyncio.Event, supervised: bool, outgrown: asyncio.Event
+) -> list[str]:
+    """Feed the watchdog while all is well. Return what fails, if that is why it ends."""
     watchdog = systemd.watchdog_seconds()
-    while not stop.is_set():
+    while not (stop.is_set() or outgrown.is_set()):
         failing = [name for name, is_well in gateway.vitals.items() if not is_well()]
         if failing and supervised:
             return failing

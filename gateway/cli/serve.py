@@ -1,3 +1,4 @@
+import os
 import signal
 from functools import partial
 from pathlib import Path
@@ -24,6 +25,7 @@ def run(path: Path | None, *, listens: bool, supervised: bool) -> None:
     # Until its handler is set, SIGHUP would kill us. A change in that time is noticed anyway.
     signal.signal(signal.SIGHUP, signal.SIG_IGN)
     from gateway.process import run_until_signalled
+    from gateway.service.recycling import start_afresh
 
     config = config_at(path, required=True)
     if not listens and config.gateway.redis_url is None:
@@ -31,4 +33,7 @@ def run(path: Path | None, *, listens: bool, supervised: bool) -> None:
             "A worker needs gateway.redis_url. Without it, `pulsegate serve` does all the work."
         )
     work = partial(run_until_signalled, listens=listens, supervised=supervised)
-    attached(config, work, alone=listens)
+    environment = dict(os.environ)  # As it was given: libraries add to it.
+    comes_back = attached(config, work, alone=listens)
+    if comes_back():
+        start_afresh(environment)

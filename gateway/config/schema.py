@@ -65,6 +65,8 @@ class GatewaySettings(Section):
     """How long a dead process's work waits before another takes it over."""
     drain: Duration = 25
     """How long running turns may take to finish after SIGTERM."""
+    memory_limit_mb: int = Field(default=2048, ge=1)
+    """A process that grows past it [drains and starts afresh](operations.md#recycling)."""
     log_level: Annotated[Literal["debug", "info", "warning", "error"], Lowered] = "info"
     """The least that is logged."""
     otlp_endpoint: Url | None = None

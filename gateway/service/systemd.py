@@ -29,6 +29,12 @@ def watchdog_seconds() -> float | None:
     return int(microseconds) / 1e6 if microseconds.isdecimal() else None
 
 
+def set_watchdog(more_seconds: float = 0) -> None:
+    """Make the watchdog wait as long as the unit says, or so much longer."""
+    if seconds := watchdog_seconds():
+        notify(f"WATCHDOG_USEC={round((seconds + more_seconds) * 1e6)}")
+
+
 @contextmanager
 def reloading() -> Iterator[None]:
     notify("RELOADING=1", f"MONOTONIC_USEC={time.monotonic_ns() // 1000}")
