@@ -15,6 +15,7 @@ from pathlib import Path, PurePosixPath
 from typing import BinaryIO
 
 from agent.sandbox.layout import WORKSPACE, ReadOnly, mount_point
+from agent.tools import quota
 from agent.tools.base import ToolError
 from agent.tools.versions import Versions
 
@@ -51,8 +52,10 @@ class Workspace:
 
     def write(self, path: str, data: bytes) -> None:
         """Create or replace a file in one step, with any folders above it."""
-        with self._locate(path, writing=True, create=True) as (folder, _, real):
+        with self._locate(path, writing=True, create=True) as (folder, name, real):
             _lock(folder)
+            before = _state(folder, name)
+            quota.require_room(self.root, len(data) - (before[2] if before else 0))
             with _replacing(folder, real, self.versions) as file:
                 file.write(data)
 
