@@ -48,8 +48,8 @@ class Receiving(Feature):
                     lines.append(f"[Voice note] {await self._transcribe(turn, attachment, data)}")
                     continue
                 name = _file_name(attachment, number)
-                if path := await _put_in_workspace(turn, f"inbox/{entry.id[:6]}-{name}", data):
-                    lines.append(f"[{name} is in your workspace as {path}]")
+                if turn.actor.role != "guest":  # A guest has no tools to open it with.
+                    lines.append(await _put_in_workspace(turn, entry, name, data))
                 media.append(
                     await self._keep(turn, Media(mime=attachment.mime, name=name, data=data))
                 )
@@ -114,13 +114,12 @@ def _file_name(attachment: Attachment, number: int) -> str:
     return name or f"{attachment.kind}-{number}{suffix}"
 
 
-async def _put_in_workspace(turn: Turn, path: str, data: bytes) -> str | None:
-    """A guest has no tools to open it with."""
-    if turn.actor.role == "guest":
-        return None
+async def _put_in_workspace(turn: Turn, entry: Entry, name: str, data: bytes) -> str:
+    """Return what the model is told of it."""
+    path = f"inbox/{entry.id[:6]}-{name}"
     try:
         await asyncio.to_thread(Workspace(turn.workspace).write, path, data)
     except WorkspaceError as error:
         log.warning("a file was not put in its workspace: %s", error)
-        return None
-    return path
+        return f"[{name} is not in your workspace. {error}]"
+    return f"[{name} is in your workspace as {path}]"
