@@ -129,6 +129,23 @@ async def test_a_lost_wake_up_is_made_again(site, telegram, model, redis):
         await site.stop()
 
 
+async def test_a_job_that_rq_runs_again_repeats_no_turn(site, telegram, model, redis):
+    """RQ can take a running or finished job for abandoned, and someone may then requeue it."""
+    await site.start()
+    queue, ada = queue_at(redis.url), telegram.user(ADA)
+    model.hold()
+    await telegram.say(ada, "Hello")
+    await until(lambda: model.requests)
+
+    for _ in ("running", "finished"):
+        again = queue.enqueue("gateway.turns.wake", "acme/person:ada", result_ttl=0)
+        await until(lambda again=again: not redis.client.exists(again.key))
+        model.release()
+        await site.drain()
+
+    assert (len(model.requests), telegram.replies(ada)) == (1, ["echo: Hello"])
+
+
 async def test_a_job_that_is_not_a_wake_up_is_dropped_unopened(site, redis, tmp_path):
     await site.start()
     pickling = Queue("pulsegate", connection=redis_py.Redis.from_url(redis.url))

@@ -6,6 +6,7 @@ from agent.tools.masking import MASK
 from gateway.store.change import Change
 from gateway.store.ledger import RedisLedger
 from tests.fakes.model import FakeModel, call
+from tests.gateway.memory.remembering import forget, holders
 from tests.site import ADA, MEMBER
 from tests.waiting import until
 
@@ -168,6 +169,18 @@ async def test_erasing_a_person_forgets_what_their_heartbeat_found(site, watch, 
     await gateway.store.commit(change)
 
     assert "test results" not in (await watch.view()).model_dump_json()
+
+
+async def test_forget_erases_the_files_of_ones_heartbeat_with_their_versions(site, watch, model):
+    watch.settings["context"] = "person"
+    model.will(*(call("write", path="seen", content=f"Biopsy {n}") for n in (1, 2)), "HEARTBEAT_OK")
+    await site.start()
+    await watch.wake()
+    assert any("versions" in path.parts for path in holders(site.data_dir / "tenants", "Biopsy"))
+
+    await forget(site, ADA)
+
+    assert not holders(site.data_dir / "tenants", "Biopsy")
 
 
 async def test_what_a_heartbeat_stores_stays_bounded(site, watch, model, redis):
