@@ -18,7 +18,7 @@ FLOOD = 10_000
 CONNECTIONS = 40
 """As many as Telegram opens to a webhook."""
 QUIET_A_SECOND = 5
-CALM_SECONDS, FLOOD_SECONDS = 6, 15
+CALM_SECONDS, LONGEST_FLOOD_SECONDS = 20, 300
 
 
 async def flood(pipe, mode, chats, model_seconds):
@@ -66,7 +66,7 @@ async def quiet_waits(stage, people, seconds, goes_on=lambda: True):
 
 async def fairness(mode, chats, model_seconds):
     async with staged(FakeTelegram("webhook"), members=200) as stage:
-        stage.model_seconds, people = model_seconds, itertools.count(2)
+        stage.model_seconds, people = model_seconds, itertools.cycle(range(2, 202))
 
         def count(*states):
             return sum(int(n or 0) for n in stage.redis.hmget("pg:counts:loud", states))
@@ -78,7 +78,7 @@ async def fairness(mode, chats, model_seconds):
             begin()
             began, cpu = time.perf_counter(), stage.cpu_ms()
             flooded = await quiet_waits(
-                stage, people, FLOOD_SECONDS, lambda: count("answered", "refused") < FLOOD
+                stage, people, LONGEST_FLOOD_SECONDS, lambda: count("answered", "refused") < FLOOD
             )
             report(
                 "fairness",
@@ -88,6 +88,7 @@ async def fairness(mode, chats, model_seconds):
                 flooded_p50_ms=percentile(flooded, 0.5),
                 flooded_p95_ms=percentile(flooded, 0.95),
                 ratio=percentile(flooded, 0.95) / percentile(calm, 0.95),
+                flood_seconds=time.perf_counter() - began,
                 flood_taken_in=count("accepted", "refused"),
                 flood_answered=count("answered"),
                 daemon_cpu_percent=(stage.cpu_ms() - cpu) / (time.perf_counter() - began) / 10,

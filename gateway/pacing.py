@@ -10,7 +10,7 @@ from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 
-AT_ONCE = 20
+AT_ONCE = 250
 A_SECOND = 10
 """The everyday rate: so many pieces of work together, and so many more each second."""
 
