@@ -98,17 +98,20 @@ def bm25(memories, questions, stemmer):
     return [[memories[place] for place in row] for row in places]
 
 
-async def recall(memories, questions, embedder):
-    """As before a turn: recency and use count too."""
+async def ours(memories, questions, embedder):
+    """The index's own order, as for history and documents; then recall's, with recency and use."""
     with tempfile.TemporaryDirectory() as folder:
         memory = open_memory(path=folder, embedder=embedder)
         if embedder:
             await embedder.warm_up()
         await memory.store.add(memories)
         assert await memory.store.index.embed_pending()
-        found = [await memory.recall(READER, question, K) for question in questions]
+        matches = [await memory.store.search(question, [SCOPE], K) for question in questions]
+        recalled = [await memory.recall(READER, question, K) for question in questions]
         await memory.close()
-    return found
+    suffix = ", embedder" if embedder else ""
+    searched = [[match.memory for match in found] for found in matches]
+    return {f"search{suffix}": searched, f"recall{suffix}": recalled}
 
 
 def share_found(found, evidence):
@@ -135,10 +138,10 @@ async def measure(conversations, texts_in, embedder):
         rankings = {
             "bm25": bm25(memories, list(questions), None),
             "bm25, stemmed": bm25(memories, list(questions), Stemmer.Stemmer("english")),
-            "recall": await recall(memories, questions, None),
+            **await ours(memories, questions, None),
         }
         if embedder:
-            rankings["recall, embedder"] = await recall(memories, questions, embedder)
+            rankings |= await ours(memories, questions, embedder)
         for method, found in rankings.items():
             shares[method] += map(share_found, found, evidence)
     return shares
@@ -149,7 +152,8 @@ async def main(path, embedder, tuning):
     for unit, texts_in in {"turns": turns_in, "facts": facts_in}.items():
         shares = await measure(every[:TUNING] if tuning else every[TUNING:], texts_in, embedder)
         for method, each in shares.items():
-            gains = list(map(operator.sub, each, shares["recall"]))
+            default = "search" if method.startswith("search") else "recall"
+            gains = list(map(operator.sub, each, shares[default]))
             report(
                 "retrieval",
                 memories=unit,

@@ -1,6 +1,5 @@
 """The index as its callers see it."""
 
-from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from sqlite3 import Connection
@@ -12,11 +11,9 @@ from agent.search import keywords
 from agent.search.database import Database
 from agent.search.entries import Entry, Hit, Key
 from agent.search.meaning import Meaning
+from agent.search.merging import ROUND, by_place, merge
 from agent.search.vectors import LocalVectors, VectorBackend
 
-MERGE_DEPTH = 50
-RANK_CONSTANT = 5
-"""Small, so that being nearest in meaning counts for much more than being tenth."""
 MAX_QUERY_CHARS = 8000
 
 
@@ -134,7 +131,7 @@ class SearchIndex:
         if by_meaning and self._meaning:
             occupied = await self._db.read(keywords.occupied, names)
             if occupied:
-                near = await self._meaning.nearest(query, names, max(limit, MERGE_DEPTH))
+                near = await self._meaning.nearest(query, names, limit + ROUND)
         return await self._db.read(_search, query, names, near, limit)
 
     async def latest(self, scope: str, limit: int) -> list[Entry]:
@@ -177,12 +174,10 @@ class SearchIndex:
 def _search(
     db: Connection, query: str, scopes: list[str], near: list[int], limit: int
 ) -> list[Hit]:
-    scores = keywords.search(db, query, scopes, max(limit, MERGE_DEPTH) if near else limit)
-    top = max(scores.values(), default=1)
-    merged = {row: score / top for row, score in scores.items()}
-    # By rank, because each embedder has its own scale of cosines.
-    for rank, row in enumerate(near, 1):
-        merged[row] = merged.get(row, 0) + (RANK_CONSTANT + 1) / (RANK_CONSTANT + rank)
-    best = Counter(merged).most_common(limit)
-    found = tables.load(db, (row for row, _ in best))
-    return [Hit(found[row], score / best[0][1]) for row, score in best if row in found]
+    scores = keywords.search(db, query, scopes, limit + ROUND if near else limit)
+    return _hits(db, by_place(merge(list(scores), near)[:limit]) if near else scores)
+
+
+def _hits(db: Connection, scores: dict[int, float]) -> list[Hit]:
+    found, best = tables.load(db, scores), max(scores.values(), default=1)
+    return [Hit(found[row], score / best) for row, score in scores.items() if row in found]

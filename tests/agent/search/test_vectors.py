@@ -4,6 +4,7 @@ import random
 import pytest
 
 from agent.search import Entry, LocalVectors, NewerFormat, PgVectors, SearchIndex
+from agent.search.merging import merge
 from tests.fakes.postgres import postgres
 from tests.fakes.topic_embedder import TOPICS, TopicEmbedder
 from tests.waiting import until
@@ -51,15 +52,27 @@ async def test_keywords_and_meaning_are_merged_within_the_scope(index):
     await add(index, "a puppy in a car", "my dog", "a vehicle")
     hits = await index.search("dog", ["ada"])
     assert [hit.entry.text for hit in hits] == ["my dog", "a puppy in a car"]
-    assert hits[1].score == pytest.approx((6 / 7) / 2)
+    assert hits[0].score == 1 > hits[1].score
 
 
-async def test_a_weak_keyword_match_gains_nothing_from_its_rank_but_is_still_found(index):
-    await add(index, "red kite red kite", "red and many more words than that", "a puppy")
-    assert await found(index, "red kite dog") == [
-        "red kite red kite",
-        "a puppy",
-        "red and many more words than that",
+async def test_only_ranks_count_so_second_in_both_beats_a_far_better_keyword_match(index):
+    both = "red puppy in a car, and many more words than that"
+    await add(index, "red kite red kite", both, "a puppy")
+    assert await found(index, "red kite dog") == [both, "red kite red kite", "a puppy"]
+
+
+def test_middling_ranks_in_both_lists_do_not_bury_the_first_of_either():
+    assert merge([1, 2, 3, 4, 5, 99], [11, 12, 13, 14, 2, 99]) == [
+        2,
+        1,
+        11,
+        12,
+        3,
+        13,
+        4,
+        14,
+        5,
+        99,
     ]
 
 
