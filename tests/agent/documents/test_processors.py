@@ -46,6 +46,32 @@ async def test_a_charset_suffix_is_used_and_hides_no_type():
     assert await text_of("", data, 'Text/CSV; charset="windows-1251"') == "имя\tгород\nИван\tТверь"
 
 
+@pytest.mark.parametrize(
+    ("text", "encoding"),
+    [
+        ("Возврат денег занимает четырнадцать дней. Сохраните чек.", "cp1251"),
+        ("Η επιστροφή χρημάτων διαρκεί δεκατέσσερις ημέρες από την αγορά.", "cp1253"),
+        ("يستغرق استرداد المبلغ أربعة عشر يوما من تاريخ الشراء", "cp1256"),
+        ("退款需要十四天的时间，请保留您的收据和订单号码。", "gbk"),
+        *(
+            (text, "cp1252")
+            for text in (
+                "Café",
+                "Zoë",
+                "Price: £12",
+                "€5",
+                "naïve",
+                "Müller;Köln",
+                "½ cup",
+                "25 °C",
+            )
+        ),
+    ],
+)
+async def test_a_code_page_that_is_not_declared_is_read(text, encoding):
+    assert await text_of("a.txt", text.encode(encoding)) == text
+
+
 async def test_json_is_indented_and_unescaped():
     assert await text_of("a.json", b'\xef\xbb\xbf{"a":"\\u00e9"}') == '{\n  "a": "é"\n}'
 
@@ -123,6 +149,7 @@ def zip_bomb():
         ("a.png", lambda: png()[:45], "damaged"),
         ("a.txt", png, "not text"),
         ("a.txt", lambda: "No BOM".encode("utf-16-le"), "Save it as UTF-8"),
+        ("a.txt", lambda: "返金は十四日かかります。".encode("cp932"), "Save it as UTF-8"),
         ("a.txt", lambda: b"", "empty"),
         ("a.txt", lambda: bytes(26 << 20), "over 25 MiB"),
         ("a.txt", lambda: b"x" * 5_000_001, "over 5,000,000 characters"),
