@@ -1,6 +1,8 @@
 """Erasing what was said, while the ledger's shape and its hash chain stay."""
 
 import asyncio
+import json
+import re
 from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import TYPE_CHECKING
 
@@ -13,6 +15,8 @@ from agent.sessions.session import Session
 
 if TYPE_CHECKING:
     from agent.documents.assets import Assets
+
+_ESCAPES = re.compile(r'(?:\\["\\/bfnrt]|\\u[0-9a-fA-F]{4})+')
 
 
 async def erase(
@@ -58,6 +62,15 @@ async def erase(
 async def standing(session: Session) -> list[Message]:
     """Every message that is not erased, once and in order. Summaries are left out."""
     return await asyncio.to_thread(_standing, await session.ledger.read(0))
+
+
+def texts_of(message: Message) -> list[str]:
+    """Its words. A call's arguments come unescaped, since JSON may hide a word in escapes."""
+    arguments = [call.arguments for call in message.tool_calls]
+    return [
+        message.content,
+        *(_ESCAPES.sub(lambda m: json.loads(f'"{m[0]}"'), a) for a in arguments),
+    ]
 
 
 def with_answers(messages: Iterable[Message], chosen: Callable[[Message], bool]) -> list[Message]:

@@ -11,7 +11,7 @@ from agent.messages import Message, Record
 from agent.run import Identity
 from agent.sessions import SlidingWindow, TokenBudget, erase
 from agent.sessions.compaction import MOST_MESSAGES
-from agent.sessions.erasure import refill, standing, with_answers
+from agent.sessions.erasure import refill, standing, texts_of, with_answers
 from agent.sessions.rows import SUMMARY
 from gateway.feature import EntryHandler, Feature
 from gateway.memory import leftovers
@@ -26,6 +26,7 @@ from gateway.records import NOBODY, Entry, room_of
 from gateway.store import chores, erasing
 from gateway.store.change import Change
 from gateway.store.ledger import sessions_named
+from gateway.tools.erasing import erase_tasks, tasks_started
 from gateway.turns.turn import Turn
 
 if TYPE_CHECKING:
@@ -126,8 +127,11 @@ class Erasure(Feature):
         ids = {message.id for message in doomed}
         if order.what != "expired":
             # Before the history, by which a second try finds them.
-            await leftovers.withdraw_calls(turn, ids)
             has_words = having(order.words) if order.words else None
+            if order.what != "everything" and is_chat(turn.session):
+                started = tasks_started(doomed)
+                await erase_tasks(self.gateway, turn.tenant.name, turn.session, started, has_words)
+            await leftovers.withdraw_calls(turn, ids)
             await leftovers.drop_answers(turn, messages, ids, has_words)
         assets = self.gateway.feature(Files).assets(turn.config, turn.tenant.name)
         by_id = order.what in ("speaker", "words")
@@ -185,15 +189,19 @@ class Erasure(Feature):
 
 def chosen_messages(messages: list[Message], order: Order) -> list[Message]:
     if order.what == "speaker":
-        return with_answers(messages, lambda message: speaker(message) == order.person)
+        return _with_work(messages, lambda message: speaker(message) == order.person)
     if order.what == "words":
         has = having(order.words)
-        return with_answers(messages, lambda message: any(map(has, _texts(message))))
+        return _with_work(messages, lambda message: any(map(has, texts_of(message))))
     return [each for each in messages if order.before is None or each.created_at < order.before]
 
 
-def _texts(message: Message) -> Iterable[str]:
-    return [message.content, *(call.arguments for call in message.tool_calls)]
+def _with_work(messages: list[Message], chosen: Callable[[Message], bool]) -> list[Message]:
+    """With the answers, and the later reports of the tasks that those started."""
+    found = with_answers(messages, chosen)
+    tasks, ids = tasks_started(found), {message.id for message in found}
+    notes = (each for each in messages if each.origin == "note" and each.id not in ids)
+    return found + [note for note in notes if any(task in note.content for task in tasks)]
 
 
 def _has_summary(messages: Iterable[Message]) -> bool:

@@ -9,7 +9,9 @@ from agent.messages import Message
 from gateway.memory.compaction import open_session
 from gateway.memory.learning import LONGEST_WAIT
 from gateway.store.ledger import RedisLedger
+from gateway.store.tasks import TaskRecords
 from tests.admin import TOKENS, give_tokens
+from tests.fakes.model import call, last_user_text
 from tests.fakes.platform import Upload
 from tests.gateway.console.test_api import Caller
 from tests.gateway.memory.remembering import (
@@ -195,6 +197,73 @@ async def test_forgetting_some_words_keeps_the_rest(site, model, redis):
     await site.ask(ADA, "/new")
     assert "Ada rows" in await use(site, ADA, "memory_recall", query="Ada")
     assert "I like tea." in await stored(site)
+
+
+async def test_words_are_found_in_a_calls_escaped_arguments(site, model, redis):
+    await site.start()
+    answers = iter([call("task_list", note=f"Name:\nJosé {SECRET}"), "Done."])
+    model.answer_with(lambda body: next(answers))
+    await site.ask(ADA, "Look it up")
+
+    await forget(site, ADA, "josé")
+
+    assert in_redis(redis.client, SECRET) == []
+
+
+@pytest.mark.parametrize(
+    ("request_", "job", "result"),
+    [
+        ("Go", f"Look up {SECRET}", "Found it"),
+        ("Go", "Look up the code", f"It is {SECRET}"),
+        (f"Ask about {SECRET}", "Look up the code", "Found it"),
+    ],
+)
+async def test_forgotten_words_take_their_task_and_leave_the_others(
+    site, model, redis, request_, job, result
+):
+    jobs, results = {request_: job, "Other": "Count sheep"}, {job: result}
+
+    def answer(body):
+        if body["messages"][-1]["role"] == "tool" or body["messages"][-2]["role"] == "tool":
+            return "Started."
+        said = last_user_text(body)
+        return call("task_start", prompt=jobs[said]) if said in jobs else results.get(said, "Nine")
+
+    model.answer_with(answer)
+    gateway = await site.start()
+    for text in jobs:
+        await site.ask(ADA, text)
+        await site.drain()
+
+    await forget(site, ADA, SECRET)
+
+    assert in_redis(redis.client, SECRET) == []
+    assert [task.input for task in await TaskRecords(gateway.store, "acme").list()] == [
+        "Count sheep"
+    ]
+    assert not any(f"({job})" in text for text in await stored(site))
+
+
+@pytest.mark.parametrize("in_room", [False, True])
+async def test_a_running_task_that_was_told_what_is_forgotten_ends_in_silence(
+    site, telegram, model, redis, in_room
+):
+    async def answer(body):
+        if last_user_text(body) == f"Ponder {SECRET}":
+            await asyncio.Event().wait()
+        return "Started." if "Started task" in prompt(body) else obedient(body)
+
+    model.answer_with(answer)
+    site.settings["drain"] = "1s"
+    await site.start()
+    where = {"room": telegram.room(1)} if in_room else None
+    await use(site, MEMBER, "task_start", where, prompt=f"Ponder {SECRET}")
+    await until(lambda: model.in_flight)
+
+    await forget(site, MEMBER, "" if in_room else SECRET)
+
+    assert in_redis(redis.client, SECRET) == []
+    assert "cancelled" not in str(telegram.sent)
 
 
 async def test_an_erasure_that_is_cut_short_is_finished(site, redis, tmp_path, monkeypatch):
