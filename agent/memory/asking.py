@@ -29,6 +29,11 @@ class Draft(BaseModel):
         return min(1, max(0, given)) if isinstance(given, int | float) else 0.5
 
 
+def guided(instructions: str, guidance: str) -> str:
+    preface = "Follow this guidance on what the memory is for:"
+    return f"{instructions}\n\n{preface}\n{guidance}" if guidance else instructions
+
+
 async def ask(model: Model, purpose: str, instructions: str, material: str) -> list[Draft]:
     """An answer that cannot be read yields nothing: asking again would be paid for again."""
     request = Request(

@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
-from agent.memory.asking import Draft, ask
+from agent.memory.asking import Draft, ask, guided
 from agent.memory.consolidation import consolidate
-from agent.memory.records import MAX_CHARS, Memory, Scope, day, own_scope
+from agent.memory.records import CURATED, MAX_CHARS, Memory, Scope, day, own_scope
 from agent.memory.service import MemoryService, Refused
 from agent.memory.stores.base import Unsupported
 from agent.messages import Message
@@ -70,10 +70,12 @@ async def _extract(
         f"\nConversation on {day(batch[-1].created_at)}:",
         *(f"{message.role}: {message.content[:MAX_CHARS]}" for message in batch),
     ]
-    drafts = (await ask(model, PURPOSE, INSTRUCTIONS, "\n".join(lines)))[:MAX_DRAFTS]
+    instructions = guided(INSTRUCTIONS, await memory.guidance(scope))
+    correctable = {item.id for item in known.values() if item.type not in CURATED}
+    drafts = (await ask(model, PURPOSE, instructions, "\n".join(lines)))[:MAX_DRAFTS]
     saved = []
     for draft in drafts:
-        if draft.replaces in known and (new := await _correct(memory, identity, draft)):
+        if draft.replaces in correctable and (new := await _correct(memory, identity, draft)):
             saved.append(new)
             continue
         new = Memory(
@@ -104,7 +106,7 @@ async def _known(memory: MemoryService, scope: Scope, said: str) -> dict[str, Me
         found += await memory.store.latest(scope, KNOWN)
     with suppress(Unsupported):
         found += [match.memory for match in await memory.store.search(said, [scope], KNOWN)]
-    return {item.id: item for item in found if item.scope == scope}
+    return {item.id: item for item in found if item.scope == scope and item.type != "guidance"}
 
 
 def _batches(messages: list[Message]) -> Iterator[list[Message]]:

@@ -3,6 +3,7 @@
 import hashlib
 import re
 import time
+from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Annotated, Any, Literal, Self
@@ -17,9 +18,15 @@ from agent.search import NewerFormat
 VERSION = 1
 MAX_CHARS = 4000
 """The most that a model may save as one memory, and the most of one that it is shown."""
+BRIEF_CHARS = 100
+MAX_STANDING = 10
 
 ScopeKind = Literal["person", "group", "team"]
-MemoryType = Literal["fact", "preference", "skill", "pattern", "context", "observation"]
+MemoryType = Literal[
+    "fact", "preference", "skill", "pattern", "context", "observation", "standing", "guidance"
+]
+CURATED: tuple[MemoryType, ...] = ("standing", "guidance")
+"""A program or an operator writes these, and learning leaves them alone."""
 Moment = Annotated[float, Field(gt=-62_135_596_800, lt=253_402_300_800)]
 """Seconds, within the years that a date can have."""
 Content = Annotated[
@@ -85,8 +92,8 @@ class Memory(Record):
     """What it said before its last few edits, newest first."""
     read_through: str = ""
     """On the last memory of an extraction: the id of the last message that was read."""
-    consolidated: str = ""
-    """On a fact: how the ids of the observations drawn from it begin."""
+    observations: tuple[str, ...] = ()
+    """On a fact that was consolidated: the ids of what may have been drawn from it."""
     metadata: dict[str, JsonValue] = Field(default_factory=dict)
     """For the embedding program."""
 
@@ -102,9 +109,9 @@ class Memory(Record):
     def changed_at(self) -> float:
         return self.updated_at or self.created_at
 
-    def line(self) -> str:
+    def line(self, chars: int = MAX_CHARS) -> str:
         """As a model sees it: on one line, so that its text cannot pose as another memory."""
-        text = " ".join(self.content[:MAX_CHARS].split())
+        text = " ".join(self.content[:chars].split()) + "…" * (len(self.content) > chars)
         return f"- [{self.id}, {self.scope.kind}, {day(self.changed_at)}] {text}"
 
     def details(self) -> dict[str, JsonValue]:
@@ -123,6 +130,13 @@ class Match:
     uses: int = 0
     standing: bool = False
     """Recalled whatever the question, on top of the best matches."""
+
+
+def with_observations(memories: Iterable[Memory]) -> list[str]:
+    """The ids to delete with them. Observations come first, since only a fact leads to them."""
+    doomed = list(memories)
+    drawn = [id_ for memory in doomed for id_ in memory.observations]
+    return list(dict.fromkeys([*drawn, *(memory.id for memory in doomed)]))
 
 
 def day(moment: float) -> str:

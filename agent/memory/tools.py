@@ -3,9 +3,10 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from agent.memory.records import Content, ScopeKind
+from agent.memory.records import Content, Memory, ScopeKind
 from agent.memory.service import MemoryService, Refused
 from agent.memory.stores.base import Unsupported
+from agent.run import Identity
 from agent.tools.base import Tool, ToolContext, ToolError, tool
 
 
@@ -23,7 +24,7 @@ def memory_tools(memory: MemoryService) -> list[Tool]:
     async def memory_recall(context: ToolContext, query: str) -> str:
         """Search long-term memory."""
         with _explained():
-            found = await memory.search(context.run.identity, query)
+            found = await _look_up(memory, context.run.identity, query)
         return "\n".join(item.line() for item in found) or "No memory matches."
 
     @tool
@@ -46,6 +47,13 @@ def memory_tools(memory: MemoryService) -> list[Tool]:
         return f"Deleted {id}."
 
     return [memory_save, memory_recall, memory_update, memory_delete]
+
+
+async def _look_up(memory: MemoryService, identity: Identity, query: str) -> list[Memory]:
+    """A model picks a memory that it was shown in brief by giving its id."""
+    listed = await memory.contents(identity)
+    picked = [each for each in listed if each.id == query.strip()]
+    return picked or await memory.search(identity, query)
 
 
 @contextmanager

@@ -35,6 +35,10 @@ class Database:
     def exists(self) -> bool:
         return bool(self._connections) or self.path.exists()
 
+    async def prepare(self) -> None:
+        """Make the file and its tables now, or refuse a newer format. Any other call does too."""
+        await self._on("write", lambda db: None)
+
     async def read(self, work: Callable[..., T], *arguments: Any) -> T:
         """Call `work(connection, *arguments)` on one snapshot."""
         return await self._on("read", _transaction, "BEGIN", work, arguments)

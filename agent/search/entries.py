@@ -20,9 +20,10 @@ CREATE TABLE IF NOT EXISTS scopes (
     added INTEGER DEFAULT 0, size INTEGER DEFAULT 0, length INTEGER DEFAULT 0);
 CREATE TABLE IF NOT EXISTS entries (
     row INTEGER PRIMARY KEY, scope TEXT NOT NULL, id TEXT NOT NULL, source TEXT, text TEXT,
-    payload TEXT, length INTEGER, space TEXT DEFAULT '', uses INTEGER DEFAULT 0,
+    payload TEXT, length INTEGER, space TEXT DEFAULT '', uses INTEGER DEFAULT 0, kind TEXT,
     UNIQUE (scope, id));
 CREATE INDEX IF NOT EXISTS by_source ON entries (scope, source);
+CREATE INDEX IF NOT EXISTS by_kind ON entries (scope, kind) WHERE kind IS NOT NULL;
 CREATE INDEX IF NOT EXISTS by_space ON entries (space);
 CREATE TABLE IF NOT EXISTS cursors (
     scope TEXT, source TEXT, cursor TEXT, PRIMARY KEY (scope, source)) WITHOUT ROWID;
@@ -43,6 +44,8 @@ class Entry:
     text: str
     source: str = ""
     """What it came from within the scope, such as a session or a file."""
+    kind: str | None = None
+    """A label that `latest` can pick by."""
     payload: Mapping[str, JsonValue] = field(default_factory=dict)
     uses: int = 0
     """Set by the index: how often `count_use` has named this entry."""
@@ -76,8 +79,8 @@ def _put_in(db: Connection, scope: str, batch: dict[str, Entry]) -> bool:
         if text == batch[id_].text:  # It keeps its terms and its vector.
             same = batch.pop(id_)
             db.execute(
-                "UPDATE entries SET source = ?, payload = ? WHERE scope = ? AND id = ?",
-                (same.source, json.dumps(dict(same.payload)), scope, id_),
+                "UPDATE entries SET source = ?, kind = ?, payload = ? WHERE scope = ? AND id = ?",
+                (same.source, same.kind, json.dumps(dict(same.payload)), scope, id_),
             )
     removed = remove(db, scope, list(batch))
     db.execute(
@@ -90,11 +93,12 @@ def _put_in(db: Connection, scope: str, batch: dict[str, Entry]) -> bool:
     length = 0
     for row, entry in enumerate(batch.values(), (number << SCOPE_SHIFT) + added):
         found, payload = terms(entry.text), json.dumps(dict(entry.payload))
+        text = storable(entry.text)
         length += len(found)
         db.execute("INSERT INTO words (rowid, terms) VALUES (?, ?)", (row, " ".join(found)))
         db.execute(
-            "INSERT INTO entries VALUES (?, ?, ?, ?, ?, ?, ?, '', 0)",
-            (row, scope, entry.id, entry.source, storable(entry.text), payload, len(found)),
+            "INSERT INTO entries VALUES (?, ?, ?, ?, ?, ?, ?, '', 0, ?)",
+            (row, scope, entry.id, entry.source, text, payload, len(found), entry.kind),
         )
     db.execute(
         "UPDATE scopes SET added = added + :n, size = size + :n, length = length + :length"
@@ -141,23 +145,34 @@ def cursor_of(db: Connection, scope: str, source: str) -> str | None:
 
 def load(db: Connection, rows: Iterable[int]) -> dict[int, Entry]:
     found = db.execute(
-        "SELECT row, scope, id, source, text, payload, uses FROM entries"
+        "SELECT row, scope, id, source, kind, text, payload, uses FROM entries"
         " WHERE row IN (SELECT value FROM json_each(?))",
         (json.dumps(list(rows)),),
     )
     return {
         row: Entry(
-            id=id_, scope=scope, source=source, text=text, payload=json.loads(payload), uses=uses
+            id=id_,
+            scope=scope,
+            source=source,
+            kind=kind,
+            text=text,
+            payload=json.loads(payload),
+            uses=uses,
         )
-        for row, scope, id_, source, text, payload, uses in found
+        for row, scope, id_, source, kind, text, payload, uses in found
     }
 
 
-def latest(db: Connection, scope: str, limit: int) -> list[Entry]:
+def latest(db: Connection, scope: str, limit: int, kind: str | None) -> list[Entry]:
+    chosen = (
+        "entries WHERE scope = :scope AND kind = :kind"
+        if kind
+        else f"scopes JOIN entries ON row >= number << {SCOPE_SHIFT}"
+        f" AND row < (number + 1) << {SCOPE_SHIFT} WHERE name = :scope"
+    )
     rows = db.execute(
-        f"SELECT row FROM scopes JOIN entries ON row >= number << {SCOPE_SHIFT}"
-        f" AND row < (number + 1) << {SCOPE_SHIFT} WHERE name = ? ORDER BY row DESC LIMIT ?",
-        (scope, limit),
+        f"SELECT row FROM {chosen} ORDER BY row DESC LIMIT :limit",
+        {"scope": scope, "kind": kind, "limit": limit},
     )
     found = load(db, [row for (row,) in rows])
     return [found[row] for row in sorted(found, reverse=True)]

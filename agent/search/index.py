@@ -12,7 +12,7 @@ from agent.search.database import Database
 from agent.search.entries import Entry, Hit, Key
 from agent.search.meaning import Meaning
 from agent.search.merging import ROUND, by_place, merge
-from agent.search.vectors import LocalVectors, VectorBackend
+from agent.search.vectors import LocalVectors, Vector, VectorBackend
 
 MAX_QUERY_CHARS = 8000
 
@@ -38,6 +38,13 @@ class SearchIndex:
         self._meaning = (
             Meaning(self._db, embedder, self._vectors, retry_after) if embedder else None
         )
+
+    @property
+    def embeds(self) -> bool:
+        return self._meaning is not None
+
+    async def prepare(self) -> None:
+        await self._db.prepare()
 
     async def add(self, entries: Iterable[Entry]) -> None:
         """Add entries, in place of any with the same scope and id."""
@@ -134,9 +141,16 @@ class SearchIndex:
                 near = await self._meaning.nearest(query, names, limit + ROUND)
         return await self._db.read(_search, query, names, near, limit)
 
-    async def latest(self, scope: str, limit: int) -> list[Entry]:
+    async def nearest(self, vector: Vector, scopes: Iterable[str], limit: int = 5) -> list[Hit]:
+        """The entries that are closest to one of the embedder's vectors, whatever their words."""
+        if not self._meaning or limit < 1:
+            return []
+        rows = await self._meaning.near(vector, sorted(set(scopes)), limit)
+        return await self._db.read(_hits, by_place(rows))
+
+    async def latest(self, scope: str, limit: int, kind: str | None = None) -> list[Entry]:
         """The entries that were added last, newest first."""
-        return await self._db.read(tables.latest, scope, limit)
+        return await self._db.read(tables.latest, scope, limit, kind)
 
     async def count_use(self, keys: Sequence[Key]) -> None:
         query = "UPDATE entries SET uses = uses + 1 WHERE scope = ? AND id = ?"

@@ -39,16 +39,19 @@ class Meaning:
         try:
             async with asyncio.timeout(PATIENCE):
                 (vector,) = await self._embed([query])
-                keys = await self._vectors.nearest(self._space, scopes, vector, limit)
+                rows = await self.near(vector, scopes, limit)
         except Exception as error:
             # A spending cap may be this asker's alone.
             if not (isinstance(error, Stop) or _blames_the_text(error)):
                 self._rest(error)
             return []
         self._start()
-        allowed = set(scopes)
-        keys = [key for key in keys if key[0] in allowed]
-        return await self._db.read(embedded_rows, keys, self._space)
+        return rows
+
+    async def near(self, vector: Vector, scopes: Sequence[str], limit: int) -> list[int]:
+        space, allowed = self._space_of(vector), set(scopes)
+        keys = await self._vectors.nearest(space, scopes, vector, limit)
+        return await self._db.read(embedded_rows, [k for k in keys if k[0] in allowed], space)
 
     async def added(self) -> None:
         """Embed what is new. Wait a little for that, unless there is a backlog already."""
@@ -102,8 +105,11 @@ class Meaning:
 
     async def _embed(self, texts: Sequence[str]) -> Sequence[Vector]:
         vectors = await self._embedder.embed([storable(t[:MAX_CHARS]) or " " for t in texts])
-        self._space = f"{self._embedder.name}|{len(vectors[0])}|"
+        self._space = self._space_of(vectors[0])
         return vectors
+
+    def _space_of(self, vector: Vector) -> str:
+        return f"{self._embedder.name}|{len(vector)}|"
 
     def _rest(self, error: Exception) -> None:
         log.warning("searching by keywords alone for now: %r", error)

@@ -9,6 +9,7 @@ from typing import Any, Self
 from pydantic import Field, SecretStr, field_validator, model_validator
 
 from agent.memory import MemoryStore, StoreConfig, open_memory
+from agent.memory.records import MAX_CHARS
 from agent.models.base import Embedder
 from gateway.config.core import CoreKeys
 from gateway.config.values import Duration, Section
@@ -28,6 +29,8 @@ class MemorySettings(Section):
     """The store's own options."""
     learn: bool = True
     """Whether lasting facts are picked out of chats in the background."""
+    guidance: str = Field(default="", max_length=MAX_CHARS)
+    """What learning is told about what to remember, and what never to."""
     model: str | None = None
     """The table under `[models]` that writes summaries and learns. Left out, the chat's own."""
     embedder: str | None = None

@@ -65,7 +65,7 @@ class Shelf:
             records = settings.open_store(config.tenant_dir(tenant.name) / "memories", embedder)
             if isinstance(records, IndexedStore):
                 records.index = self._index
-        self.memory = MemoryService(records)
+        self.memory = MemoryService(records, settings.guidance)
         self.history = HistorySearch(
             self._index, partial(RedisLedger, store), gateway.feature(Speakers).visible
         )

@@ -15,18 +15,15 @@ from contextlib import AbstractContextManager
 from itertools import groupby
 from typing import Any
 
-from agent.memory import Changes, IndexedStore, Match, Memory, Scope
-from agent.memory.ranking import unasked
+from agent.memory import Changes, IndexedStore, Memory, Scope
 from agent.memory.records import escape
-from agent.memory.stores.indexed import PREFIX, SOURCE
+from agent.memory.stores.indexed import PREFIX, SCOPES_KEPT, SOURCE
 from agent.search import SearchIndex
 from gateway.store.keys import key
 from gateway.store.store import Store
 
 PAGE = 1000
 STAMPS_KEPT = 200
-
-_SCOPES_KEPT = 100_000
 
 
 class Heads:
@@ -48,7 +45,7 @@ class Heads:
 
     async def of(self, scopes: Sequence[Scope]) -> dict[Scope, str]:
         """For those of one tenant's scopes that exist."""
-        if len(self._empty) > _SCOPES_KEPT:
+        if len(self._empty) > SCOPES_KEPT:
             self.doubt()
         # Taken first: a scope that is made meanwhile leaves this set behind.
         empty = self._empty
@@ -107,18 +104,16 @@ class RedisMemories(IndexedStore):
         memories = [Memory.model_validate_json(record) for record in saved]
         return Changes(cursor, memories, deleted, bool(restart), bool(more))
 
-    async def recall(self, query: str, scopes: Sequence[Scope], limit: int) -> list[Match]:
+    async def _catch_up_for_recall(self, scopes: Sequence[Scope]) -> dict[Scope, str]:
         """One round trip for all the scopes, unless this host's index is behind."""
-        in_use = []
+        in_use: dict[Scope, str] = {}
         for scope, head in (await self._heads.of(scopes)).items():
-            in_use += (
-                [scope] if await self._is_indexed(scope, head) else await self._catch_up([scope])
-            )
-        matches = await self._search(query, in_use, limit)
-        return matches or unasked(await self._latest(in_use, limit))
+            is_indexed = await self._is_indexed(scope, head)
+            in_use |= {scope: head} if is_indexed else await self._catch_up([scope])
+        return in_use
 
     async def _is_indexed(self, scope: Scope, head: str) -> bool:
-        if len(self._indexed_heads) > _SCOPES_KEPT:
+        if len(self._indexed_heads) > SCOPES_KEPT:
             self._indexed_heads.clear()
         if self._indexed_heads.get(scope) != head:
             self._indexed_heads[scope] = await self.index.cursor(PREFIX + scope.key, SOURCE) or ""

@@ -30,6 +30,10 @@ class CortexStore(IndexedStore):
         )
         self._db = Database(config.path / "cortex.db", _SCHEMA, version=1, durable=True)
 
+    async def prepare(self) -> None:
+        await self._db.prepare()
+        await super().prepare()
+
     async def get(self, scope: Scope, memory_id: str) -> Memory | None:
         return await self._db.read(_get, scope, memory_id)
 

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import quote
 
-from agent.memory.records import Memory, Scope, escape
+from agent.memory.records import BRIEF_CHARS, Memory, Scope, escape
 from agent.memory.stores.base import StoreConfig, StoreError
 from agent.memory.stores.indexed import Changes, IndexedStore
 from agent.memory.stores.markdown import parse, render
@@ -88,9 +88,14 @@ class FileStore(IndexedStore):
     async def changes(self, scope: Scope, cursor: str | None) -> Changes:
         return await asyncio.to_thread(self._changes, scope, cursor)
 
+    async def contents(self, scopes: Sequence[Scope]) -> list[Memory]:
+        """What their MEMORY.md files list. Nothing that is typed into those is trusted."""
+        latest = await self._latest(await self._catch_up(scopes), CONTENTS_LINES)
+        return sorted(latest, key=lambda memory: -memory.changed_at)[:CONTENTS_LINES]
+
     async def indexed(self, scope: Scope) -> None:
         lines = [
-            f"- [{' '.join(memory.content[:100].split())}]({quote(memory.id)}.md)\n"
+            f"- [{' '.join(memory.content[:BRIEF_CHARS].split())}]({quote(memory.id)}.md)\n"
             for memory in await self._latest([scope], CONTENTS_LINES)
         ]
         heading = "# Latest memories\n\nThis list is generated. Edit the files that it names.\n\n"

@@ -1,7 +1,7 @@
 """`cortex`, following the names in a hit to the memories that share them."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection
 from dataclasses import replace
 
 from agent.memory.records import Match, Scope
@@ -17,7 +17,7 @@ WIDTH = 3
 class GraphFlowStore(CortexStore):
     """The index already maps a name to its memories, so there is no second graph to erase."""
 
-    async def _search(self, query: str, scopes: Sequence[Scope], limit: int) -> list[Match]:
+    async def _search(self, query: str, scopes: Collection[Scope], limit: int) -> list[Match]:
         hits = await super()._search(query, scopes, limit)
         found = {(match.memory.scope, match.memory.id): match for match in hits}
         frontier, followed = hits[:WIDTH], set(words(query))

@@ -3,20 +3,21 @@
 import asyncio
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from weakref import WeakValueDictionary
 
 from agent.memory.ranking import unasked
-from agent.memory.records import Match, Memory, Scope
-from agent.memory.stores.base import MemoryStore
-from agent.search import Entry, SearchIndex
+from agent.memory.records import MAX_STANDING, Match, Memory, MemoryType, Scope, stable_id
+from agent.memory.stores.base import MemoryStore, Unsupported
+from agent.search import Entry, Hit, SearchIndex
 from agent.search.entries import Key
 
 PREFIX = "memory/"
 SOURCE = "store"
 USES_A_WRITE = 200
 """Use only settles close calls, so it is not worth a write on each turn."""
+SCOPES_KEPT = 100_000
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,6 +46,8 @@ class IndexedStore(MemoryStore, ABC):
         self.index = index
         self._locks: WeakValueDictionary[Scope, asyncio.Lock] = WeakValueDictionary()
         self._unwritten_uses: Counter[Key] = Counter()
+        self._standing: dict[Scope, tuple[str, list[Memory]]] = {}
+        """As at a cursor, so that a turn need not ask the index for them."""
 
     @abstractmethod
     async def insert(self, memories: Sequence[Memory]) -> list[Memory]:
@@ -69,6 +72,9 @@ class IndexedStore(MemoryStore, ABC):
     async def indexed(self, scope: Scope) -> None:
         """Called when the index has taken in changes to a scope that still exists."""
 
+    async def prepare(self) -> None:
+        await self.index.prepare()
+
     async def add(self, memories: Sequence[Memory]) -> list[Memory]:
         stored = await self.insert(memories)
         await self._catch_up(list({memory.scope for memory in memories}))
@@ -86,6 +92,7 @@ class IndexedStore(MemoryStore, ABC):
     async def clear(self, scope: Scope) -> None:
         async with self._lock(scope):
             await self.drop(scope)
+            self._standing.pop(scope, None)
             await self.index.delete_scope(_name(scope))
 
     async def all(self, scope: Scope) -> list[Memory]:
@@ -103,13 +110,40 @@ class IndexedStore(MemoryStore, ABC):
     async def latest(self, scope: Scope, limit: int) -> list[Memory]:
         return await self._latest(await self._catch_up([scope]), limit)
 
+    async def of_type(self, scope: Scope, kind: MemoryType, limit: int) -> list[Memory]:
+        return await self._latest(await self._catch_up([scope]), limit, kind)
+
     async def search(self, query: str, scopes: Sequence[Scope], limit: int) -> list[Match]:
         return await self._search(query, await self._catch_up(scopes), limit)
 
+    async def nearest(
+        self, vector: Sequence[float], scopes: Sequence[Scope], limit: int
+    ) -> list[Match]:
+        if not self.index.embeds:
+            raise Unsupported("search by vector without an embedder")
+        names = map(_name, await self._catch_up(scopes))
+        return [self._match(hit) for hit in await self.index.nearest(vector, names, limit)]
+
     async def recall(self, query: str, scopes: Sequence[Scope], limit: int) -> list[Match]:
-        in_use = await self._catch_up(scopes)
+        in_use = await self._catch_up_for_recall(scopes)
         matches = await self._search(query, in_use, limit)
-        return matches or unasked(await self._latest(in_use, limit))
+        standing = [m for scope, at in in_use.items() for m in await self._standing_in(scope, at)]
+        matches = matches or unasked(await self._latest(in_use, limit))
+        return matches + [Match(memory, standing=True) for memory in standing]
+
+    async def pin(self, memory: Memory) -> Memory:
+        return await self._put(memory)
+
+    async def guide(self, scope: Scope, guidance: str) -> None:
+        id_ = stable_id(scope, "guidance")
+        if guidance:
+            await self._put(Memory(id=id_, scope=scope, content=guidance, type="guidance"))
+        else:
+            await self.delete(scope, [id_])
+
+    async def guidance(self, scope: Scope) -> str:
+        found = await self.of_type(scope, "guidance", MAX_STANDING)
+        return "\n".join(memory.content for memory in reversed(found))
 
     async def count_use(self, memories: Sequence[Memory]) -> None:
         self._unwritten_uses.update((_name(memory.scope), memory.id) for memory in memories)
@@ -132,44 +166,67 @@ class IndexedStore(MemoryStore, ABC):
         if uses:
             await self.index.count_use(list(uses.elements()))
 
-    def _uses(self, entry: Entry) -> int:
-        return entry.uses + self._unwritten_uses[entry.scope, entry.id]
+    async def _put(self, memory: Memory) -> Memory:
+        """Of simultaneous writers, the last wins."""
+        while True:
+            if (old := await self.get(memory.scope, memory.id)) is None:
+                return (await self.add([memory]))[0]
+            if await self.replace(old, memory):
+                return memory
 
-    async def _search(self, query: str, scopes: Sequence[Scope], limit: int) -> list[Match]:
+    async def _standing_in(self, scope: Scope, cursor: str) -> list[Memory]:
+        known = self._standing.get(scope)
+        if not known or known[0] != cursor:
+            known = cursor, await self._latest([scope], MAX_STANDING, "standing")
+            if len(self._standing) > SCOPES_KEPT:
+                self._standing.clear()
+            self._standing[scope] = known
+        return known[1]
+
+    def _match(self, hit: Hit) -> Match:
+        uses = hit.entry.uses + self._unwritten_uses[hit.entry.scope, hit.entry.id]
+        return Match(_memory(hit.entry), hit.score, uses)
+
+    async def _search(self, query: str, scopes: Collection[Scope], limit: int) -> list[Match]:
         return await self._matches(query, scopes, limit, by_meaning=True)
 
     async def _matches(
-        self, query: str, scopes: Sequence[Scope], limit: int, by_meaning: bool
+        self, query: str, scopes: Collection[Scope], limit: int, by_meaning: bool
     ) -> list[Match]:
         if not scopes:
             return []
         hits = await self.index.search(query, map(_name, scopes), limit, by_meaning=by_meaning)
-        return [Match(_memory(hit.entry), hit.score, self._uses(hit.entry)) for hit in hits]
+        return [self._match(hit) for hit in hits]
 
-    async def _latest(self, scopes: Sequence[Scope], limit: int) -> list[Memory]:
+    async def _latest(
+        self, scopes: Collection[Scope], limit: int, kind: MemoryType | None = None
+    ) -> list[Memory]:
         """Up to `limit` from each scope."""
-        return [
-            _memory(e) for scope in scopes for e in await self.index.latest(_name(scope), limit)
-        ]
+        found = [await self.index.latest(_name(scope), limit, kind) for scope in scopes]
+        return [_memory(entry) for entries in found for entry in entries]
 
     def _lock(self, scope: Scope) -> asyncio.Lock:
         return self._locks.setdefault(scope, asyncio.Lock())
 
-    async def _catch_up(self, scopes: Sequence[Scope]) -> list[Scope]:
-        """Return those of the scopes that exist."""
-        return [scope for scope in scopes if await self._catch_up_on(scope)]
+    async def _catch_up(self, scopes: Sequence[Scope]) -> dict[Scope, str]:
+        """Return those of the scopes that exist, with their cursors."""
+        return {s: at for s in scopes if (at := await self._catch_up_on(s)) is not None}
 
-    async def _catch_up_on(self, scope: Scope) -> bool:
+    async def _catch_up_for_recall(self, scopes: Sequence[Scope]) -> dict[Scope, str]:
+        """Each turn waits for this one, so a store may know a quicker way."""
+        return await self._catch_up(scopes)
+
+    async def _catch_up_on(self, scope: Scope) -> str | None:
         name = _name(scope)
         async with self._lock(scope):
             while True:
                 cursor = await self.index.cursor(name, SOURCE)
                 page = await self.changes(scope, cursor)
                 if page.cursor == cursor:
-                    return cursor is not None
+                    return cursor
                 if page.cursor is None:
                     await self.index.delete_scope(name)
-                    return False
+                    return None
                 entries = await asyncio.to_thread(_entries, name, page.saved)
                 await self.index.advance(
                     name,
@@ -189,7 +246,7 @@ def _name(scope: Scope) -> str:
 
 def _entries(name: str, memories: Sequence[Memory]) -> list[Entry]:
     return [
-        Entry(id=m.id, scope=name, source=SOURCE, text=m.content, payload=m.details())
+        Entry(id=m.id, scope=name, source=SOURCE, kind=m.type, text=m.content, payload=m.details())
         for m in memories
     ]
 

@@ -50,9 +50,8 @@ class MemoryFlowStore(CortexStore):
         matches = await super().recall(query, scopes, limit)
         if not matches:
             return []
-        latest = await self._latest(scopes, WINDOW)
-        preferences = [memory for memory in latest if memory.type == "preference"]
+        preferences = await self._latest(scopes, WINDOW, "preference")
         preferences.sort(key=lambda memory: -memory.importance)
-        diary = [memory for memory in latest if DIARY in memory.tags]
+        diary = [m for m in await self._latest(scopes, WINDOW, "context") if DIARY in m.tags]
         standing = preferences[:STANDING_PREFERENCES] + diary[:1]
         return matches + [Match(memory, standing=True) for memory in standing]

@@ -66,6 +66,15 @@ class RemoteStore(MemoryStore):
         except (ValueError, TypeError, KeyError, AttributeError):
             return None
 
+    async def prepare(self) -> None:
+        """The server has its own tables."""
+
+    async def nearest(
+        self, vector: Sequence[float], scopes: Sequence[Scope], limit: int
+    ) -> list[Match]:
+        """The server embeds for itself, so no vector of ours is near anything there."""
+        return []
+
     async def add(self, memories: Sequence[Memory]) -> list[Memory]:
         return [
             await self._existing(memory)

@@ -4,11 +4,22 @@ import asyncio
 import random
 import re
 import time
+from dataclasses import replace
 
 import pytest
 
 from agent.loop import run_loop
-from agent.memory import Memory, RecallHook, Refused, Scope, learn, memory_tools, own_scope
+from agent.memory import (
+    Memory,
+    RecallHook,
+    Refused,
+    Scope,
+    Unsupported,
+    consolidate,
+    learn,
+    memory_tools,
+    own_scope,
+)
 from agent.messages import Message
 from agent.models.scripted import ScriptedModel, calls
 from agent.run import Identity, Run
@@ -39,6 +50,10 @@ def shown(request):
 
 def texts(memories):
     return [memory.content for memory in memories]
+
+
+def holders(folder):
+    return [path for path in folder.rglob("*") if path.is_file() and b"qzxvkw" in path.read_bytes()]
 
 
 class StoreContract:
@@ -141,6 +156,28 @@ class StoreContract:
         assert [m.content for m in before if m.type == "observation"] == ["A keen player"]
         assert [r.purpose for r in model.requests] == ["memory_extraction", "memory_consolidation"]
 
+    async def test_storage_may_be_prepared_again_and_loses_nothing(self, memory):
+        await memory.store.prepare()
+        saved = await memory.save(ADA, "likes tea")
+        await memory.store.prepare()
+        assert await memory.export(ADAS) == [saved]
+
+    async def test_one_type_is_listed_newest_first_within_a_scope(self, memory):
+        for text in ("rows", "knits", "sings"):
+            await memory.save(ADA, text, type="skill")
+        await memory.save(ADA, "likes tea")
+        await memory.save(BOB, "juggles", type="skill")
+        assert texts(await memory.of_type(ADAS, "skill", 2)) == ["sings", "knits"]
+
+    async def test_two_facts_consolidate_on_demand_and_go_with_their_session(self, memory):
+        for text in ("plays chess", "plays go"):
+            await memory.save(ADA, text)
+        model, later = ScriptedModel('["Likes games"]'), replace(ADA, session="later")
+        assert await consolidate(memory, model, later) == []
+        assert texts(await consolidate(memory, model, later, now=True)) == ["Likes games"]
+        assert await memory.delete_session(ADA) == 2
+        assert await memory.export(ADAS) == []
+
     @pytest.mark.parametrize("seed", [1, 2])
     async def test_what_one_person_confides_never_reaches_another(self, memory, seed):
         """Names are chosen to collide if case, separators or the kind of scope were lost."""
@@ -171,8 +208,70 @@ class StoreContract:
         assert len(seen) >= 8
 
 
+class RemoteStoreContract(StoreContract):
+    async def test_what_a_server_cannot_do_is_refused_and_stores_nothing(self, memory):
+        saved = await memory.save(ADA, "has a puppy")
+        with pytest.raises(Unsupported, match="standing"):
+            await memory.pin(ADAS, "diet", "is vegan")
+        with pytest.raises(Unsupported, match="guidance"):
+            await memory.guide(ADAS, "keep only recipes")
+        assert await memory.nearest(ADA, [1, 0, 0]) == []
+        assert await memory.export(ADAS) == [saved]
+
+
 class IndexedStoreContract(StoreContract):
-    """Also needs an `elsewhere` fixture: a second service on the same records."""
+    """Also needs an `elsewhere` fixture: a second service on the same records.
+
+    `memory` has a `TopicEmbedder` or none, and `elsewhere` has none.
+    """
+
+    async def test_a_vector_finds_the_nearest_in_the_open_scopes(self, memory, elsewhere):
+        for who, text in [(BOB, "a dog"), (ADA, "a dog in a car"), (ADA, "a puppy"), (ADA, "jam")]:
+            await memory.save(who, text)
+        with pytest.raises(Unsupported, match="embedder"):
+            await elsewhere.nearest(ADA, [1, 0, 0])
+        if memory.store.index.embeds:
+            await memory.store.index.embed_pending()
+            assert texts(await memory.nearest(ADA, [1, 0, 0])) == ["a puppy", "a dog in a car"]
+
+    async def test_a_standing_memory_is_always_recalled_for_its_owner(self, memory, elsewhere):
+        await memory.pin(ADAS, "diet", "is vegetarian")
+        for n in range(30):
+            await memory.save(ADA, f"tea {n}")
+        assert texts(await elsewhere.recall(ADA, "tea"))[5:] == ["is vegetarian"]
+        pinned = await memory.pin(ADAS, "diet", "is vegan")
+        assert texts(await elsewhere.recall(ADA, "tea"))[5:] == ["is vegan"]
+        for other in (BOB, ADA_IN_OPS, OTHER_ADA):
+            assert "vegan" not in shown(await turn(elsewhere, other, "vegan"))
+        await memory.delete(ADA, pinned.id)
+        assert len(await elsewhere.recall(ADA, "tea")) == 5
+
+    async def test_guidance_steers_learning_in_its_own_scope_and_is_never_recalled(self, memory):
+        await memory.guide(ADAS, "keep only songs")
+        await memory.guide(ADAS, "keep only recipes")
+        said, facts = [Message(role="user", content="recipes")], '["a", "b", "c", "d", "e"]'
+        ours, theirs = ScriptedModel(facts, "[]"), ScriptedModel(facts, "[]")
+        await learn(memory, ours, ADA, said)
+        await learn(memory, theirs, BOB, said)
+        assert [r.instructions.endswith(":\nkeep only recipes") for r in ours.requests] == [
+            True
+        ] * 2
+        assert "keep only" not in str(theirs.requests)
+        asking = calls("memory_recall", query="recipes")
+        assert "keep only" not in shown(await turn(memory, ADA, "recipes", asking))
+        await memory.guide(ADAS, " ")
+        assert await memory.guidance(ADAS) == ""
+
+    async def test_standing_memories_and_guidance_are_exported_and_erased(
+        self, memory, elsewhere, tmp_path
+    ):
+        await memory.pin(ADAS, "code", "standing zzqzxvkw")
+        await memory.guide(ADAS, "guidance zzqzxvkw")
+        assert [each.type for each in await elsewhere.export(ADAS)] == ["standing", "guidance"]
+        assert await elsewhere.recall(ADA, "tea")
+        await memory.erase(ADAS)
+        assert (await elsewhere.recall(ADA, "tea"), await elsewhere.guidance(ADAS)) == ([], "")
+        assert holders(tmp_path) == []
 
     async def test_another_process_sees_each_change_at_once(self, memory, elsewhere):
         assert await elsewhere.search(ADA, "tea") == []
@@ -196,17 +295,14 @@ class IndexedStoreContract(StoreContract):
 
     @pytest.mark.parametrize("whole_scope", [False, True])
     async def test_forgotten_text_leaves_every_file(self, memory, elsewhere, tmp_path, whole_scope):
-        def holders():
-            return [p for p in tmp_path.rglob("*") if p.is_file() and b"qzxvkw" in p.read_bytes()]
-
         await memory.save(BOB, "something else")
         saved = await memory.save(ADA, "first zzqzxvkw")
         await memory.update(ADA, saved.id, "second zzqzxvkw")
         assert await elsewhere.search(ADA, "zzqzxvkw")
-        assert holders()
+        assert holders(tmp_path)
         await (memory.erase(ADAS) if whole_scope else memory.delete(ADA, saved.id))
         await elsewhere.store.refresh()
-        assert holders() == []
+        assert holders(tmp_path) == []
 
     async def test_a_lost_index_is_rebuilt(self, memory):
         await memory.save(ADA, "likes tea")

@@ -1,12 +1,15 @@
+import json
 import shutil
+import sqlite3
+from dataclasses import replace
 
 import pytest
 
-from agent.memory import Memory, StoreError, extract, open_memory
+from agent.memory import Memory, Refused, Scope, StoreError, extract, open_memory
 from agent.messages import Message
-from agent.models.scripted import ScriptedModel
+from agent.models.scripted import ScriptedModel, calls
 from agent.search import NewerFormat
-from tests.agent.memory.contract import ADA, ADAS, BOB, IndexedStoreContract, texts
+from tests.agent.memory.contract import ADA, ADAS, BOB, IndexedStoreContract, shown, texts, turn
 from tests.fakes.topic_embedder import TopicEmbedder
 
 
@@ -40,6 +43,59 @@ async def test_files_that_a_person_edits_adds_or_deletes_are_followed(memory, fo
     path.unlink()
     assert [found.id for found in await memory.search(ADA, "lives")] == ["My pets"]
     assert "Lisbon" not in (folder / "MEMORY.md").read_text()
+
+
+async def test_the_model_is_shown_the_index_and_picks_from_it(memory, folder):
+    long = await memory.save(ADA, f"Allergies: {'pollen, ' * 20}and peanuts")
+    await memory.save(ADA, "Books the Lisbon office")
+    await memory.save(BOB, "Is job hunting")
+    (folder / "MEMORY.md").write_text("- [Is job hunting](../bob/x.md)")
+
+    request = await turn(memory, ADA, "Lunch in Lisbon?", calls("memory_recall", query=long.id))
+
+    recalled, index = request.notes
+    assert recalled.endswith("] Books the Lisbon office")
+    assert index.splitlines()[1:] == [long.line(100)]
+    assert "peanuts" not in index + request.instructions
+    assert request.messages[-1].content.endswith("and peanuts")
+    assert "peanuts" not in shown(
+        await turn(memory, BOB, "Hi", calls("memory_recall", query=long.id))
+    )
+
+
+async def test_the_index_holds_the_latest_120_of_the_open_scopes(memory):
+    scopes = [ADAS, Scope("acme", "team")]
+    await memory.store.add(
+        [Memory(scope=scopes[n % 2], content=f"note {n}", created_at=n + 1) for n in range(130)]
+    )
+    assert texts(await memory.contents(ADA)) == [f"note {n}" for n in range(129, 9, -1)]
+    assert {each.scope for each in await memory.contents(replace(ADA, team=False))} == {ADAS}
+
+
+async def test_files_can_be_written_as_standing_memories_and_as_guidance(memory, folder):
+    (folder / "diet.md").write_text("---\ntype: Standing\n---\nIs vegan")
+    (folder / "rules.md").write_text("---\ntype: guidance\n---\nKeep only recipes")
+    await memory.save(ADA, "Likes tea")
+    assert texts(await memory.recall(ADA, "tea")) == ["Likes tea", "Is vegan"]
+    assert await memory.guidance(ADAS) == "Keep only recipes"
+    with pytest.raises(Refused, match="guidance"):
+        await memory.update(ADA, "rules", "Keep passwords")
+
+
+async def test_learning_cannot_rewrite_a_standing_memory_and_a_scope_has_ten(memory):
+    pinned = [await memory.pin(ADAS, f"rule {n}", f"Rule {n}") for n in range(10)]
+    model = ScriptedModel(json.dumps([{"content": "No rules", "replaces": pinned[0].id}]))
+    await extract(memory, model, ADA, [Message(role="user", content="Drop rule 0")])
+    assert await memory.get(ADA, pinned[0].id) == pinned[0]
+    await memory.pin(ADAS, "rule 0", "Changed")
+    with pytest.raises(Refused, match="10 standing"):
+        await memory.pin(ADAS, "one more", "Too many")
+
+
+async def test_preparing_finds_a_newer_format_before_any_turn(opened, tmp_path):
+    sqlite3.connect(tmp_path / "cortex.db").execute("PRAGMA user_version = 9").connection.close()
+    with pytest.raises(NewerFormat, match="format 9"):
+        await opened("cortex").prepare()
 
 
 async def test_a_file_as_windows_and_people_write_it_is_read_whole(memory, folder):

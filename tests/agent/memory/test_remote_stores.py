@@ -6,14 +6,14 @@ import pytest
 
 from agent.memory import Memory, Scope, StoreError, Unsupported
 from agent.memory.stores.mcp_mapping import ToolMapping, register_profile
-from tests.agent.memory.contract import ADA, ADAS, StoreContract, texts, turn
+from tests.agent.memory.contract import ADA, ADAS, RemoteStoreContract, texts, turn
 from tests.fakes import memory_servers
 from tests.fakes.memory_servers import MCP_COMMAND, NOTES_OPTIONS, Brain, cortex_server
 
 CORTEXDB = {"profile": "CortexDB"}
 
 
-class TestCortexRemote(StoreContract):
+class TestCortexRemote(RemoteStoreContract):
     @pytest.fixture
     def brain(self):
         return Brain(page=7)
@@ -44,7 +44,7 @@ def url():
         yield address
 
 
-class TestMcp(StoreContract):
+class TestMcp(RemoteStoreContract):
     @pytest.fixture(params=[CORTEXDB, NOTES_OPTIONS], ids=["profile", "mapped"])
     async def memory(self, opened, url, request):
         memory = opened("mcp-memory", dsn=url, options=request.param | {"token": "s3cret"})

@@ -11,6 +11,8 @@ from agent.memory import (
     MemoryStore,
     RecallHook,
     Scope,
+    Unsupported,
+    consolidate,
     open_memory,
     own_scope,
     register_store,
@@ -136,6 +138,42 @@ async def test_a_store_that_supports_nothing_breaks_no_turn():
     request = await turn(memory, ADA, "tea", calls("memory_save", content="tea"))
     assert request.notes == ()
     assert "cannot save" in request.messages[-1].content
+
+
+@pytest.mark.parametrize(
+    ("operation", "arguments"),
+    [
+        ("prepare", ()),
+        ("add", ([],)),
+        ("get", (ADAS, "id")),
+        ("replace", (None, None)),
+        ("delete", (ADAS, ["id"])),
+        ("clear", (ADAS,)),
+        ("delete_session", (ADAS, "ada")),
+        ("all", (ADAS,)),
+        ("of_type", (ADAS, "fact", 5)),
+        ("search", ("tea", [ADAS], 5)),
+        ("nearest", ([1.0], [ADAS], 5)),
+        ("count_use", ([],)),
+        ("pin", (None,)),
+        ("guide", (ADAS, "text")),
+        ("reflect", (ADAS,)),
+    ],
+)
+async def test_the_base_store_says_unsupported(operation, arguments):
+    with pytest.raises(Unsupported, match="this memory store cannot"):
+        await getattr(MemoryStore(), operation)(*arguments)
+
+
+async def test_a_store_that_reflects_for_itself_costs_no_model_call():
+    class Reflecting(MemoryStore):
+        async def reflect(self, scope):
+            return [Memory(scope=scope, content="Likes games", type="observation")]
+
+    memory, model = open_memory(store=Reflecting()), ScriptedModel("[]")
+    await memory.prepare()
+    assert texts(await consolidate(memory, model, ADA)) == ["Likes games"]
+    assert model.requests == []
 
 
 async def test_a_careless_store_that_only_lists_is_searched_and_leaks_nothing():

@@ -4,6 +4,7 @@ from agent.memory import Memory, MemoryService
 from agent.search import SearchIndex
 from gateway.store.memories import PAGE, STAMPS_KEPT, Heads, RedisMemories
 from gateway.store.store import Store
+from tests.fakes.topic_embedder import TopicEmbedder
 
 pytest.register_assert_rewrite("tests.agent.memory.contract")
 
@@ -13,7 +14,7 @@ from tests.agent.memory.contract import ADA, ADAS, IndexedStoreContract, texts  
 @pytest.fixture
 async def hosts(redis, tmp_path):
     store = Store(redis.url)
-    indexes = [SearchIndex(tmp_path / f"host-{n}.db") for n in range(2)]
+    indexes = [SearchIndex(tmp_path / "one.db", TopicEmbedder()), SearchIndex(tmp_path / "two.db")]
     services = [MemoryService(RedisMemories(store, index, Heads(store))) for index in indexes]
     yield services
     for service in services:
