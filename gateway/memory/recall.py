@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from agent.documents.rag import own_folder
 from agent.hooks import Hook
-from agent.memory import Memory, MemoryService, MemoryStore, RecallHook, visible_scopes
+from agent.memory import MemoryService, MemoryStore, RecallHook, visible_scopes
 from agent.models.base import Request
 from agent.run import Identity, Run
 from agent.tools.base import Tool, ToolContext, ToolResult
@@ -71,9 +71,9 @@ class _Memory(MemoryService):
         super().__init__(MemoryStore())
         self._shelves, self._tenant = shelves, tenant
 
-    async def recall(self, identity: Identity, query: str, limit: int = 5) -> list[Memory]:
+    async def notes(self, identity: Identity, query: str, limit: int = 5) -> tuple[str, ...]:
         async with self._shelves.of(self._tenant) as shelf:
-            return await shelf.memory.recall(identity, query, limit)
+            return await shelf.memory.notes(identity, query, limit)
 
 
 class _Documents(Hook):

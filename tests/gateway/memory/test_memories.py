@@ -173,6 +173,33 @@ async def test_learning_is_batched_metered_and_outlasts_a_restart(site, model, c
     await until(metered)
 
 
+async def test_a_tenants_guidance_steers_learning_and_no_chat(site, model, clock):
+    site.tenant["memory"] = {"learn": True, "guidance": "Never keep health details."}
+    await site.start()
+    await site.ask(ADA, "I keep bees.")
+    clock.advance(LONGEST_WAIT)
+
+    (learning,) = await until(lambda: extractions(model))
+    assert "Never keep health" in prompt(learning)
+    assert "Never keep health" not in prompt(model.requests[0])
+
+
+async def test_the_file_stores_index_follows_the_cached_prefix_and_is_ones_own(site, model):
+    site.tenant["memory"] = {"store": "file"}
+    await site.start()
+    await use(site, MEMBER, "memory_save", content="Is job hunting")
+    for text in ("Keeps bees", "Likes tea"):
+        await use(site, ADA, "memory_save", content=text)
+    await site.ask(ADA, "/new")
+
+    await site.ask(ADA, "Some tea?")
+
+    *prefix, notes, _ = model.requests[-1]["messages"]
+    assert "Keeps bees" in notes["content"].partition("in brief")[2]
+    assert prefix == model.requests[0]["messages"][:1]
+    assert "job hunting" not in prompt(model.requests[-1])
+
+
 async def test_a_few_messages_wait_and_each_is_read_once(site, model, clock):
     site.tenant["memory"] = {"learn": True}
     model.answer_with(learns("Ada keeps bees"))
