@@ -56,15 +56,17 @@ def _messages(request: Request, model: str, avoid: Set[str]) -> list[Json]:
     if request.json_schema and "response_format" in avoid:
         schema = to_json(request.json_schema, fallback=dict).decode()
         notes.append(f"Answer with nothing but JSON that fits this schema: {schema}")
-    # A small model answers whatever comes last, so a person's new message goes after the notes.
-    latest = [sent.pop()] if notes and sent[-1]["role"] == "user" else []
+    # A small model answers whatever comes last, so a person's new messages go after the notes.
+    latest: list[Json] = []
+    while notes and sent and sent[-1]["role"] == "user":
+        latest.append(sent.pop())
     caches = "claude" in model and not model.startswith("openai/") and "cache_control" not in avoid
     if caches and sent:
         _mark_for_cache(sent[0])
         _mark_for_cache(sent[-1])
     if notes:
         text = _encodable("\n\n".join(notes)).replace("</context>", "</ context>")
-        sent += [{"role": "user", "content": f"<context>\n{text}\n</context>"}, *latest]
+        sent += [{"role": "user", "content": f"<context>\n{text}\n</context>"}, *reversed(latest)]
     elif sent[-1]["role"] == "assistant":
         sent.append({"role": "user", "content": "(Go on.)"})
     return _taking_turns(sent) if "repeated_roles" in avoid else sent

@@ -149,8 +149,12 @@ async def test_writing_to_anthropics_cache_costs_more(connected, stream):
 
 @pytest.mark.parametrize(
     ("more", "after"),
-    [([assistant("Hello."), user("Now?")], ["Now?"]), ([assistant("", "a"), result("a")], [])],
-    ids=["user", "tool"],
+    [
+        ([assistant("Hello."), user("Now?")], ["Now?"]),
+        ([assistant("Hello."), user("A letter"), user("Sum it up")], ["A letter", "Sum it up"]),
+        ([assistant("", "a"), result("a")], []),
+    ],
+    ids=["user", "two messages", "tool"],
 )
 async def test_anthropics_cache_ends_before_the_notes_and_a_new_message_comes_last(
     connected, more, after
@@ -164,6 +168,19 @@ async def test_anthropics_cache_ends_before_the_notes_and_a_new_message_comes_la
     assert "cache_control" in provider.requests[0]["system"][-1]
     assert "cache_control" in blocks[note - 1]
     assert blocks[note + 1 :] == [{"type": "text", "text": text} for text in after]
+
+
+async def test_an_answer_that_ends_anthropics_cache_keeps_its_reasoning(connected):
+    async with FakeAnthropic() as provider:
+        provider.will(Reply("Hello.", thinking="A greeting."))
+        model = connected(provider)
+        answer = await model.complete(ask(user("hi"), notes=("Noon.",)))
+
+        await model.complete(ask(user("hi"), answer, user("Now?"), notes=("Dusk.",)))
+
+    thinking, text = provider.requests[1]["messages"][1]["content"]
+    assert (thinking["signature"], provider.rejections) == (signature("A greeting."), [])
+    assert "cache_control" in text
 
 
 async def test_notes_and_repairs_leave_the_prompts_prefix_stable(fake, connected):
