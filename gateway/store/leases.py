@@ -50,6 +50,11 @@ class Leases:
         finally:
             self._held.pop(lease, None)
 
+    def is_surely_held(self, lease: Lease) -> bool:
+        """Without asking Redis: whether it was renewed so lately that it will hold a while yet."""
+        kept = self._held.get(lease)
+        return kept is not None and time.monotonic() - kept[1] < self.seconds / 2
+
     async def renew_forever(self) -> None:
         while True:
             await asyncio.sleep(self.seconds / 4)

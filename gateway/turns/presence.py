@@ -40,8 +40,6 @@ class Presence:
             run.listeners = [*run.listeners, self._hear]
 
     async def __aenter__(self) -> None:
-        if preview := self._turn.claim.settings.get("preview"):
-            self._turn.ending.preview = preview
         if self._bot and self._turn.entry.message:
             self._later(TYPING_AFTER, self._acknowledge)
 
@@ -54,9 +52,6 @@ class Presence:
                 async with asyncio.timeout(_IN_FLIGHT_SECONDS):
                     await self._in_flight.acquire()
         await self._tasks.close()
-        if self._turn.ending.preview:
-            self._turn.set("preview", None)
-            self._turn.ending.afterwards.append(self._drop_unreplaced)
 
     def _later(self, seconds: float, work: Callable[[], Coroutine[Any, Any, None]]) -> None:
         loop = asyncio.get_running_loop()
@@ -121,31 +116,38 @@ class Presence:
                     change = store.flags.set(Change(), f"slowed/{bot.id}", error.wait)
                     await store.commit(store.outboxes.pause(change, route, error.wait))
                 raise
-            if preview != turn.ending.preview:
+            if preview != parts[0].replaces:
                 await self._remember(preview)
 
     async def _remember(self, preview: str) -> None:
         """Should this worker die, the next can replace the preview only if its id is stored."""
         turn = self._turn
-        turn.ending.preview = preview
+        adopt_preview(turn, preview)
         change = Change().holding(turn.claim.lease)
         self._store.mailboxes.set(change, turn.tenant.name, turn.session, "preview", preview)
         try:
             if not await self._store.commit(change):
-                self._take_back()
+                _drop_preview(turn)
         except StoreError:
-            # Not on a cancel: the id may be stored, and the next worker's reply in that message.
-            self._take_back()
+            # The id may be stored all the same, and then the next worker's reply goes there.
+            if self._store.leases.is_surely_held(turn.claim.lease):
+                _drop_preview(turn)
             raise
 
-    def _take_back(self) -> None:
-        self._drop_unreplaced()
-        self._turn.ending.preview = ""
 
-    def _drop_unreplaced(self) -> None:
-        async def drop(bot: Bot, address: Address, preview: str) -> None:
-            with suppress(ChannelError):
-                await bot.channel.drop_preview(address, preview)
+def adopt_preview(turn: Turn, preview: str) -> None:
+    """Have the turn's reply replace it. If there is no reply, it is deleted."""
+    if preview:
+        turn.ending.preview = preview
+        turn.set("preview", None)
+        turn.ending.afterwards.append(lambda: _drop_preview(turn))
 
-        if self._bot and self._address and (preview := self._turn.ending.preview):
-            self._turn.gateway.background.spawn(drop(self._bot, self._address, preview))
+
+def _drop_preview(turn: Turn) -> None:
+    async def drop(bot: Bot, address: Address, preview: str) -> None:
+        with suppress(ChannelError):
+            await bot.channel.drop_preview(address, preview)
+
+    address, preview, turn.ending.preview = turn.entry.address, turn.ending.preview, ""
+    if address and preview and (bot := turn.gateway.bots.get(turn.tenant.name, address.channel)):
+        turn.gateway.background.spawn(drop(bot, address, preview))

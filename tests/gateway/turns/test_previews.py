@@ -1,10 +1,12 @@
 import asyncio
+from contextlib import suppress
 
 import pytest
 
+from gateway.store.clients import StoreError
 from gateway.turns import presence
 from tests.fakes.model import Reply
-from tests.site import ADA
+from tests.site import ADA, MEMBER
 from tests.waiting import until
 
 SLOW = " ".join(f"word{number}" for number in range(30))
@@ -69,22 +71,35 @@ async def test_a_stopped_turn_leaves_no_half_answer(eager, site, telegram, model
     await until(lambda: telegram.replies(room) == ["Stopped."])
 
 
+async def leave_a_preview(site, person, model, redis):
+    model.will_say("word " * 600, pause=0.1)
+    await site.platform.say(site.platform.user(person), "Go on")
+    await until(lambda: stored_previews(redis))
+
+
+def stored_previews(redis):
+    sessions = redis.client.keys("pg:session:*")
+    return [found for each in sessions if (found := redis.client.hget(each, "setting:preview"))]
+
+
+async def take_over(site, redis):
+    redis.move_clock(11)
+    await site.gateway.store.tick()
+
+
 async def test_an_apology_replaces_the_preview_that_a_dead_worker_left(
-    slack, bare_site, model, redis
+    eager, slack, bare_site, model, redis
 ):
     site, ada = bare_site, slack.user(ADA)
     site.add_channel(slack)
-    site.settings["lease"] = "1s"
     await site.start()
-    model.will_say("word " * 600, pause=0.1)
-    await slack.say(ada, "Go on")
-    session = "pg:session:acme/person:ada"
-    await until(lambda: redis.client.hget(session, "setting:preview"))
+    await leave_a_preview(site, ADA, model, redis)
 
-    redis.client.hset(session, "attempts", 3)
-    redis.client.delete("pg:lease:session acme/person:ada")
+    redis.client.hset("pg:session:acme/person:ada", "attempts", 3)
+    await take_over(site, redis)
 
-    await until(lambda: slack.replies(ada)[-1].startswith("Sorry"))
+    # Slack is sent the apology first, and then told to delete the preview.
+    await until(lambda: [reply[:5] for reply in slack.replies(ada)] == ["Sorry"])
     assert await site.ask(ADA, "Again") == "echo: Again"
     assert len(slack.replies(ada)) == 2
 
@@ -110,3 +125,64 @@ async def test_a_preview_whose_id_cannot_be_stored_is_taken_back(
         redis.client.config_set("maxmemory", 0)
 
     assert telegram.called("sendMessage")
+
+
+async def test_a_dead_workers_preview_is_not_kept_for_a_later_turn_to_write_into(
+    eager, slack, bare_site, model, redis
+):
+    site, member = bare_site, slack.user(MEMBER)
+    channel = site.add_channel(slack)
+    await site.start()
+    await leave_a_preview(site, MEMBER, model, redis)
+
+    channel["allow"] = []
+    await site.reload()
+    await take_over(site, redis)
+    await site.drain()
+
+    assert stored_previews(redis) == []
+    await until(lambda: slack.replies(member) == [])
+
+
+async def test_a_worker_that_was_cut_off_does_not_take_back_the_next_ones_reply(
+    eager, slack, bare_site, model, redis, monkeypatch, caplog
+):
+    site, ada = bare_site, slack.user(ADA)
+    site.add_channel(slack)
+    store = (await site.start()).store
+    commit = store.commit
+
+    async def stored_but_unanswered(change):
+        is_done = await commit(change)
+        if any("setting:preview" in step for step in change.steps):
+            monkeypatch.setattr(store, "commit", commit)
+            with suppress(asyncio.CancelledError):
+                await asyncio.Event().wait()
+            raise StoreError("Timeout reading from socket")
+        return is_done
+
+    monkeypatch.setattr(store, "commit", stored_but_unanswered)
+    await leave_a_preview(site, ADA, model, redis)
+    await take_over(site, redis)
+    await until(lambda: "turn left for another try" in caplog.text)
+    await site.drain()
+
+    assert slack.replies(ada) == ["echo: Go on"]
+
+
+async def test_a_preview_that_became_an_approval_request_is_not_written_over_by_the_next_turn(
+    eager, site, telegram, model
+):
+    site.tenant["tools"] = {"ask": ["write"]}
+    await site.start()
+    ada, room = telegram.user(ADA), telegram.room(1)
+    model.will(Reply(SLOW, [("write", {"path": "a.txt", "content": "Hi"})], pause=0.03))
+    await telegram.say(ada, "Go on", room=room)
+    await until(lambda: "a.txt" in "".join(telegram.replies(room)))
+    await site.drain()
+    before = telegram.replies(room)
+
+    await telegram.say(ada, "Again", room=room)
+    await until(lambda: "Again" in "".join(telegram.replies(room)))
+
+    assert telegram.replies(room)[:-1] == before
