@@ -19,6 +19,7 @@ from gateway.store.change import Change
 from gateway.store.clients import StoreError
 from gateway.store.ledger import RedisLedger
 from gateway.store.mailboxes import Claim
+from gateway.turns.presence import adopt_preview
 from gateway.turns.stopping import StopRequest
 from gateway.turns.turn import Turn
 
@@ -116,7 +117,7 @@ class Runner(Service):
     def _turn(self, claim: Claim, tenant: Tenant, actor: Actor) -> Turn:
         session = claim.entries[0].session
         ledger = RedisLedger(self.store, tenant.name, session, claim)
-        return Turn(
+        turn = Turn(
             gateway=self.gateway,
             config=self.gateway.config,
             tenant=tenant,
@@ -125,11 +126,13 @@ class Runner(Service):
             ledger=ledger,
             history=Session(ledger, tenant=tenant.name, name=session),
         )
+        adopt_preview(turn, claim.settings.get("preview", ""))
+        return turn
 
     async def _afresh(self, old: Turn) -> Turn:
         """Drop what it meant to write, but keep its preview for the reply to replace."""
         turn = self._turn(old.claim, old.tenant, old.actor)
-        turn.ending.preview = old.ending.preview or old.claim.settings.get("preview", "")
+        adopt_preview(turn, old.ending.preview)
         turn.set("preview", None)
         return turn
 
