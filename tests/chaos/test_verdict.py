@@ -15,8 +15,8 @@ SENDER, OTHER = 100, 200
 """Process ids."""
 
 
-def judge(folder, *shown, blows=()):
-    """Ada wrote m0 and then m1, and a0 and a1 answer them. One thing is shown every 10 s."""
+def judge(folder, *shown, blows=(), every=10):
+    """Ada wrote m0 and then m1, and a0 and a1 answer them. Things are shown at even steps."""
     platform, record = FakeTelegram(), Record(blows=list(blows))
     chats = [Chat("acme", platform, name, name) for name in ("ada", "bob")]
     for n in range(2):
@@ -25,7 +25,7 @@ def judge(folder, *shown, blows=()):
     for place, line in enumerate(shown, 1):
         chat, _, text = line.rpartition("> ")
         platform.sent.append(sent := Sent(str(place), chat or "ada", text))
-        sent.write = Send(10 * place, SENDER, confirmed=True)
+        sent.write = Send(every * place, SENDER, confirmed=True)
     return Verdict(SimpleNamespace(record=record, folder=folder, chats=chats, platforms=[platform]))
 
 
@@ -59,6 +59,10 @@ def test_what_people_see_is_judged(tmp_path, shown, broken):
 )
 def test_a_fault_excuses_only_the_send_that_it_hit(tmp_path, shown, blow, is_excused):
     assert (judge(tmp_path, *shown, blows=[blow]).broken == {}) == is_excused
+
+
+def test_an_answer_that_waited_out_a_jump_of_the_clock_is_judged(tmp_path):
+    assert judge(tmp_path, "a0p0", "a1p0", every=115).broken.keys() == {"put off"}
 
 
 async def test_what_is_left_on_disk_and_in_redis_is_judged(tmp_path):

@@ -12,11 +12,13 @@ from tests.chaos.record import PARAGRAPH, TOKEN
 KINDS = (
     *("lost", "misrouted", "out of order", "answered twice", "effect repeated", "effect lost"),
     *("unexplained duplicate", "unexplained apology", "stray", "crashed"),
-    *("left over", "miscounted"),
+    *("put off", "left over", "miscounted"),
 )
 RECEIPT_SECONDS = 1.5
 """How long after a send its process may still be without a receipt."""
 ATTEMPTS = 3
+LONGEST_WAIT = 180
+"""More than the faults add up to, and less than a jump of the clock would add."""
 
 _WORK = ("mailbox", "ready", "active", "outbox", "outboxes", "progress", "held", "dead")
 _LEFT_OVER = (*(f"pg:{kind}:" for kind in _WORK), "pg:lease:session ", "pg:lease:outbox ")
@@ -49,6 +51,8 @@ class Verdict:
         settled = self.answered.keys() | self.apologised
         owed = (m for m in self.record.messages if not (m in settled or m.abandoned))
         self.faults["lost"] += map(str, owed)
+        late = (m for m, at in self.answered.items() if at - m.confirmed > LONGEST_WAIT)
+        self.faults["put off"] += [str(m) for m in late if m not in self.apologised]
 
     @property
     def broken(self):
