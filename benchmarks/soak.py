@@ -13,7 +13,7 @@ import sys
 import time
 from collections import Counter
 from functools import partial
-from statistics import median
+from statistics import linear_regression, median
 
 from benchmarks.stage import PATIENCE, PLATFORMS, prose, staged
 from benchmarks.timing import report
@@ -68,7 +68,7 @@ async def load(stage, seconds, done):
         done[kind] += 1
 
 
-def sample(stage):
+def sample(stage, turns):
     names = list(stage.redis.scan_iter(count=1000))
     pipeline = stage.redis.pipeline(transaction=False)
     for name in names:
@@ -86,6 +86,7 @@ def sample(stage):
         life = "lasting" if ttl == -1 else "expiring"
         totals.update({f"{life}_keys": 1, f"{life}_bytes": size})
     figures = {
+        "turns": turns,
         "daemon_mb": stage.process.memory_info().rss / 1e6,
         "descriptors": stage.process.num_fds(),
         "threads": stage.process.num_threads(),
@@ -100,6 +101,16 @@ def is_flat(name, values, slack, summary):
     flat = last <= middle * (1 + slack[0]) + slack[1]
     report("soak_trend", of=name, middle_third=middle, last_third=last, flat=flat)
     return flat
+
+
+def report_growth(figures):
+    """A cache that fills grows less in the last third than in the middle one. A leak does not."""
+    third = len(figures) // 3
+    for name, part in {"middle": figures[third : 2 * third], "last": figures[2 * third :]}.items():
+        turns, megabytes = ([each[of] for each in part] for of in ("turns", "daemon_mb"))
+        if len(set(turns)) > 1:
+            slope = linear_regression(turns, megabytes).slope
+            report("soak_growth", third=name, mb_per_1000_turns=slope * 1000)
 
 
 def low(values):
@@ -140,9 +151,10 @@ async def main(minutes):
         done, samples = Counter(), []
         work = asyncio.create_task(load(stage, minutes * 60, done))
         while not (await asyncio.wait([work], timeout=minutes * 60 / SAMPLES))[0]:
-            samples.append(await asyncio.to_thread(sample, stage))
-            report("soak_sample", turns=done.total(), **samples[-1][0])
+            samples.append(await asyncio.to_thread(sample, stage, done.total()))
+            report("soak_sample", **samples[-1][0])
         await work
+        report_growth([figures for figures, *_ in samples])
         errors = [line for line in stage.daemon.output.splitlines() if '"error"' in line.lower()]
         found = [*faults(samples, children_at_rest=1), *errors[:5]]
         found += [kind for kind in done if kind.endswith("_failed")]
