@@ -22,7 +22,7 @@ CALM_SECONDS, LONGEST_FLOOD_SECONDS = 20, 300
 
 
 async def flood(pipe, mode, chats, model_seconds):
-    async with staged(FakeTelegram(mode, bot_id=9999), members=chats) as stage:
+    async with staged(FakeTelegram(mode, bot_id=99), members=chats) as stage:
         (telegram,), numbers = stage.platforms, iter(range(FLOOD))
         stage.model_seconds, telegram.webhook_url = model_seconds, None
 

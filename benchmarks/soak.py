@@ -144,7 +144,6 @@ async def main(minutes):
             "mcp": {"soak": tiny()},
             "tools": {"auto": ["mcp_soak_*"]},
             "heartbeat": {"every": "10s", "prompt": "Check the queue."},
-            "stop_loops": False,  # Its people are bots, and never pause.
         }
         await stage.start()
         await stage.ask(stage.platforms[0], 1, "Hello")

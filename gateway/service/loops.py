@@ -13,7 +13,7 @@ from gateway.feature import Feature
 from gateway.turns.turn import Turn
 
 LIMIT = 60
-PRIVATE_POINTS, ROOM_POINTS, REPEAT_POINTS = 1, 2, 6
+ROOM_POINTS, REPEAT_POINTS = 2, 6
 SOONEST_SECONDS = 0.5
 """A message that comes sooner was written before our reply was seen, so it does not answer it."""
 LATEST_SECONDS = 30
@@ -65,7 +65,8 @@ async def _score(turn: Turn, last: _Streak, text: str, now: float) -> int:
         return last.score + 1 if repeats else 0
     if repeats:
         return last.score + REPEAT_POINTS
-    return last.score + (PRIVATE_POINTS if turn.entry.private else ROOM_POINTS)
+    # In private, quick and varied answers are what a person gives in a quiz or a lesson.
+    return 0 if turn.entry.private else last.score + ROOM_POINTS
 
 
 def _mark(text: str) -> int:

@@ -53,10 +53,10 @@ async def test_a_loop_ends_though_every_reply_is_a_refusal(site, exchange):
     assert await exchange([AWAY] * 20) == 10
 
 
-async def test_two_assistants_in_private_are_stopped_and_new_starts_again_at_once(site, exchange):
+async def test_new_starts_again_at_once(site, exchange):
     await site.start()
 
-    assert await exchange(varied(70)) == 60
+    assert await exchange([AWAY] * 20) == 10
     await site.ask(MEMBER, "/new")
     assert await site.ask(MEMBER, "Hello") == "echo: Hello"
 
@@ -73,8 +73,8 @@ async def test_in_a_room_the_run_is_shorter_and_anyone_else_ends_it(site, exchan
 
 @pytest.mark.parametrize(
     ("texts", "after"),
-    [(["next"] * 20, 2), ([AWAY] * 20, 45), ([AWAY] * 8 + ["Hello?"] + varied(10), 2)],
-    ids=["a short word", "time to think", "a few repeats"],
+    [(["next"] * 20, 2), ([AWAY] * 20, 45), ([AWAY] * 8 + varied(70), 2)],
+    ids=["a short word", "time to think", "a few repeats, then a long quiz"],
 )
 async def test_a_person_is_not_taken_for_a_bot(site, exchange, texts, after):
     await site.start()
