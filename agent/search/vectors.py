@@ -36,6 +36,8 @@ CREATE TABLE IF NOT EXISTS vectors (
 CREATE INDEX IF NOT EXISTS by_scope ON vectors (scope, space, row, signs)
 """
 SHORTLIST = 1000
+SCOPES_KEPT = 2000
+"""The signs of so many stay in memory. Those searched longest ago are read again if needed."""
 
 
 class LocalVectors:
@@ -87,6 +89,7 @@ class LocalVectors:
         import numpy as np
 
         query = _units([vector])
+        scopes = list(dict.fromkeys(scopes))
         held = [part for scope in scopes if (part := self._catch_up(db, space, scope))]
         if not held:
             return []
@@ -112,7 +115,7 @@ class LocalVectors:
         """A scope's rows and signs, with what any process has added since the last search."""
         import numpy as np
 
-        held = self._signs.get((space, scope))
+        held = self._signs.pop((space, scope), None)
         if added := db.execute(
             "SELECT row, signs FROM vectors WHERE scope = ? AND space = ? AND row > ? ORDER BY row",
             (scope, space, int(held[0][-1]) if held else 0),
@@ -121,7 +124,11 @@ class LocalVectors:
             signs = np.frombuffer(b"".join(s for _, s in added), "u8").reshape(len(added), -1)
             if held:
                 rows, signs = np.concatenate([held[0], rows]), np.concatenate([held[1], signs])
-            held = self._signs[space, scope] = rows, signs
+            held = rows, signs
+        if held:
+            self._signs[space, scope] = held
+            if len(self._signs) > SCOPES_KEPT:
+                del self._signs[next(iter(self._signs))]
         return held
 
 

@@ -1,6 +1,8 @@
 import asyncio
 import random
+import tracemalloc
 
+import numpy as np
 import pytest
 
 from agent.search import Entry, LocalVectors, NewerFormat, PgVectors, SearchIndex
@@ -148,3 +150,18 @@ async def test_a_newer_table_is_refused(dsn):
     finally:
         await admin.execute("UPDATE pulsegate_vectors_format SET version = version - 1")
         await admin.close()
+
+
+async def test_memory_does_not_grow_with_every_scope_that_was_ever_searched(tmp_path, monkeypatch):
+    monkeypatch.setattr("agent.search.vectors.SCOPES_KEPT", 5)
+    vectors, vector, held = LocalVectors(tmp_path / "vectors.db"), [1.0] * 512, []
+    tracemalloc.start()
+    for scope in map(str, range(40)):
+        await vectors.put("space", {(scope, str(number)): vector for number in range(100)})
+        assert await vectors.nearest("space", [scope, "0"], vector, 1)
+        arrays = tracemalloc.DomainFilter(True, np.lib.tracemalloc_domain)
+        held.append(len(tracemalloc.take_snapshot().filter_traces([arrays]).traces))
+    tracemalloc.stop()
+    await vectors.close()
+
+    assert held[-1] <= held[10]
