@@ -95,22 +95,38 @@ async def fairness(mode, chats, model_seconds):
             )
 
 
-async def burst(tenants, chats=200):
-    """One tenant's chats. They are paced only where there is another tenant."""
-    async with staged(FakeTelegram(), members=chats) as stage:
+async def first_message():
+    """A flood that had the daemon to itself is not paced yet when another tenant writes."""
+    async with staged(FakeTelegram("webhook")) as stage:
+        with flooder(stage, "webhook", FLOOD, 0) as begin:
+            await stage.start()
+            begin()
+            await asyncio.sleep(10)
+            answered = int(stage.redis.hget("pg:counts:loud", "answered"))
+            wait = await stage.ask(stage.platforms[0], 1, prose(12))
+            report("first_message", flood_turns_a_second=answered / 10, ms=wait)
+
+
+async def burst(other, chats=200):
+    """One tenant's chats, where another tenant is "absent", "silent" or "active"."""
+    async with staged(FakeTelegram(), members=chats) as stage, FakeTelegram(bot_id=99) as theirs:
         (telegram,) = stage.platforms
-        stage.site.tables["tenants"] |= {f"idle{number}": {} for number in range(1, tenants)}
+        if other != "absent":
+            stage.add(theirs, "other")
         await stage.start()
         await stage.ask(telegram, 1, "Hello")
+        if other == "active":
+            await stage.ask(theirs, 1, "Hello")
         stage.model_seconds, began, cpu = 1, time.perf_counter(), stage.cpu_ms()
         await asyncio.gather(*(stage.ask(telegram, 2 + n, prose(12)) for n in range(chats)))
         seconds, cpu = time.perf_counter() - began, stage.cpu_ms() - cpu
-        report("burst", tenants=tenants, chats=chats, seconds=seconds, daemon_cpu_ms=cpu / chats)
+        report("burst", other=other, chats=chats, seconds=seconds, daemon_cpu_ms=cpu / chats)
 
 
 async def main():
-    for tenants in (1, 2):
-        await burst(tenants)
+    for other in ("absent", "silent", "active"):
+        await burst(other)
+    await first_message()
     for how in itertools.product(("webhook", "polling"), (FLOOD, 1), (1, 0)):
         await fairness(*how)
 

@@ -11,7 +11,7 @@ from gateway.delivery.windows import Windows
 from gateway.feature import Service
 from gateway.intake.addressing import with_addressing
 from gateway.intake.pairing import Pairing
-from gateway.pacing import Pacer
+from gateway.pacing import Line, Pacer
 from gateway.records import Actor, Entry, Letter, reference
 from gateway.store.change import Change
 from gateway.store.clients import StoreError
@@ -39,7 +39,7 @@ class Intake(Service):
     async def pace(self, tenant: str, kind: str, longest: float | None = None) -> None:
         """Wait, if the tenant floods and there is another to be fair to."""
         if len(self.gateway.config.tenants) > 1:
-            await self._pacer.wait(f"{kind} {tenant}", longest)
+            await self._pacer.wait(Line(tenant, kind), longest)
 
     async def accept(self, tenant_name: str, *events: Inbound) -> None:
         """Store a platform's events, in order. If that fails midway, their repeat is deduped."""

@@ -76,7 +76,7 @@ def _judge(facts: RedisFacts) -> Iterator[Finding]:
 
 
 def clock(seen: Seen) -> Finding:
-    """Leases go by two clocks, ours and Redis's. Signed webhooks go by ours and the platform's."""
+    """Timers go by our clock and waits by Redis's. Signed webhooks need ours and the platform's."""
     others = [("Redis's", seen.redis_ahead, _REDIS_SKEW)] if seen.redis_ahead is not None else []
     if seen.platforms_ahead:
         others.append(("the platforms'", statistics.median(seen.platforms_ahead), _PLATFORM_SKEW))

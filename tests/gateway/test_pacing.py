@@ -1,8 +1,10 @@
 import asyncio
 import time
 from contextlib import asynccontextmanager
+from itertools import pairwise
 
-from gateway.pacing import A_SECOND, AT_ONCE, Pacer
+from gateway import pacing
+from gateway.pacing import A_SECOND, AT_ONCE, Line, Pacer
 from tests.site import MEMBER
 from tests.waiting import until
 
@@ -23,10 +25,15 @@ async def busy_loop():
 
 def flood(pacer, tenant, begun, count=200, longest=None):
     async def work(number):
-        await pacer.wait(tenant, longest)
+        await pacer.wait(Line(tenant, "turns"), longest)
         begun.append((tenant, number))
 
     return asyncio.gather(*map(work, range(count)))
+
+
+async def shared(pacer):
+    await pacer.wait(Line("another", "turns"))
+    return pacer
 
 
 async def test_on_a_busy_loop_a_flood_waits_and_another_tenant_does_not():
@@ -43,6 +50,19 @@ async def test_on_a_busy_loop_a_flood_waits_and_another_tenant_does_not():
     assert [number for tenant, number in begun if tenant == "loud"] == list(range(200))
 
 
+async def test_a_flood_waits_for_no_tenant_that_has_long_been_silent(monkeypatch):
+    monkeypatch.setattr(pacing, "ABOUT_SECONDS", 0)
+    pacer, begun, counts = await shared(Pacer(lambda: True)), [], []
+
+    loud = flood(pacer, "loud", begun)
+    for _ in range(200):
+        await asyncio.sleep(0)
+        counts.append(len(begun))
+
+    assert loud.done()
+    assert max(after - before for before, after in pairwise(counts)) <= AT_ONCE
+
+
 async def test_two_floods_take_turns():
     pacer, begun = Pacer(lambda: False), []
 
@@ -53,16 +73,17 @@ async def test_two_floods_take_turns():
 
 async def test_while_redis_is_busy_a_flood_still_gets_the_everyday_rate():
     begun, began = [], time.monotonic()
+    pacer = await shared(Pacer(lambda: True))
 
-    await asyncio.wait_for(flood(Pacer(lambda: True), "loud", begun, AT_ONCE + 3), 20)
+    await asyncio.wait_for(flood(pacer, "loud", begun, AT_ONCE + 3), 20)
 
     assert time.monotonic() - began > 2 / A_SECOND
 
 
 async def test_work_with_a_deadline_begins_by_then_and_in_order():
-    begun = []
+    begun, pacer = [], await shared(Pacer(lambda: True))
 
-    await asyncio.wait_for(flood(Pacer(lambda: True), "loud", begun, 1000, longest=0.05), 20)
+    await asyncio.wait_for(flood(pacer, "loud", begun, 1000, longest=0.05), 20)
 
     assert begun == [("loud", number) for number in range(1000)]
 
