@@ -2,7 +2,7 @@
 
 A tenant's work begins at once while it comes at an everyday rate. The rest waits in line. While
 other tenants are about, it begins one piece at a time, whenever the process has a moment to spare.
-Otherwise a few pieces begin in each pass of the loop, which wastes no time and keeps passes short.
+Otherwise one piece begins in each pass of the loop, which wastes no time and keeps passes short.
 """
 
 import asyncio
@@ -19,7 +19,6 @@ A_SECOND = 10
 ABOUT_SECONDS = 60
 """For so long after a tenant's work, more is expected."""
 
-_A_PASS = 5
 _LOOK_SECONDS = 0.001
 _SPARE_CPU_SECONDS = 0.0003
 """The loop is idle if it used less than this since the last look."""
@@ -76,7 +75,7 @@ class Pacer:
         while self._lines:
             if time.monotonic() > self._shared_until:
                 for line in list(self._lines):
-                    self._begin(line, _A_PASS)
+                    self._begin(line)
                 await asyncio.sleep(0)
             elif await self._has_a_moment():
                 self._begin(next(iter(self._lines)))
@@ -95,12 +94,12 @@ class Pacer:
             and not self._is_redis_busy()
         )
 
-    def _begin(self, name: Line, pieces: int = 1) -> None:
+    def _begin(self, name: Line) -> None:
         """Lines take turns, as the one that is served goes to the end of the dict."""
         line = self._lines.pop(name)
-        while line and pieces:
-            if not (turn := line.popleft()).done():
-                turn.set_result(None)
-                pieces -= 1
+        while line and line[0].done():
+            line.popleft()
+        if line:
+            line.popleft().set_result(None)
         if line:
             self._lines[name] = line

@@ -27,6 +27,9 @@ RECORD_SECONDS = 30
 """How long RQ's records outlive a dead worker."""
 _BOOKS_SECONDS = 5
 _QUIET_SECONDS = 2
+_JOBS_A_TRIP = 50
+_RUSH_SECONDS = 0.02
+"""A job that comes so soon after another is likely to have more behind it."""
 
 
 class ConcurrentWorker(BaseWorker):
@@ -42,7 +45,6 @@ class ConcurrentWorker(BaseWorker):
             connection=connect_blocking(url),
             serializer=JSONSerializer,
             worker_ttl=RECORD_SECONDS,
-            maintenance_interval=60,
             prepare_for_work=False,
         )
         self.log = logging.getLogger("rq")
@@ -50,9 +52,11 @@ class ConcurrentWorker(BaseWorker):
         self._hand_on = hand_on
         self._slots = threading.Semaphore(slots)
         self._running: dict[str, tuple[Job, Execution | None]] = {}
+        self._backlog: deque[Job] = deque()
+        """Dequeued, each with its slot, and about to be handed on."""
         self._taken_at: dict[str, float] = {}
         self._finished: deque[str] = deque()
-        self._books_at = self._beat_at = 0.0
+        self._books_at = self._beat_at = self._dequeued_at = 0.0
         self._client_id: int | None = None
         self._nudged = threading.Event()
         self.parked = threading.Event()
@@ -80,15 +84,16 @@ class ConcurrentWorker(BaseWorker):
     def dequeue_job_and_maintain_ttl(
         self, timeout: int | None, max_idle_time: int | None = None
     ) -> tuple[Job, Queue] | None:
-        while not self._stop_requested:
-            if time.monotonic() - self._books_at > _BOOKS_SECONDS:
+        while not (self._backlog or self._stop_requested):
+            is_due = time.monotonic() - self._books_at > _BOOKS_SECONDS
+            if is_due or len(self._finished) >= _JOBS_A_TRIP:
                 self._keep_books()
             if not self.taking:
                 self.parked.set()
                 self._nudged.wait(1)
-            elif self._slots.acquire(timeout=1) and (taken := self._dequeue()):
-                return taken
-        return None
+            elif self._slots.acquire(timeout=1):
+                self._dequeue()
+        return (self._backlog.popleft(), self.queues[0]) if self._backlog else None
 
     def execute_job(self, job: Job, queue: Queue) -> None:
         self._running[job.id], self._taken_at[job.id] = (job, None), time.monotonic()
@@ -109,7 +114,8 @@ class ConcurrentWorker(BaseWorker):
         """It would cost a round trip for each job."""
 
     def run_maintenance_tasks(self) -> None:
-        """RQ would quit if Redis is away."""
+        """RQ would quit if Redis is away, and would look into each job that is not booked yet."""
+        self._keep_books()
         with suppress(StoreError):
             super().run_maintenance_tasks()  # type: ignore[no-untyped-call]
 
@@ -121,24 +127,38 @@ class ConcurrentWorker(BaseWorker):
     def _install_signal_handlers(self) -> None:
         """Signals belong to the daemon's own thread."""
 
-    def _dequeue(self) -> tuple[Job, Queue] | None:
-        """Called with a slot, which it gives back unless it gets a job."""
-        taken = None
+    def _dequeue(self) -> None:
+        """Called with a slot. Those that get no job are given back."""
+        slots = 1
         try:
             self._client_id = self._client_id or self.connection.client_id()
             patience = _QUIET_SECONDS if self._running else _BOOKS_SECONDS
             taken = Queue.dequeue_any(
                 self.queues, patience, connection=self.connection, serializer=self.serializer
             )
+            self._backlog.extend(taken[:1] if taken else ())
+            if time.monotonic() - self._dequeued_at < _RUSH_SECONDS:
+                while slots < _JOBS_A_TRIP and self._slots.acquire(blocking=False):
+                    slots += 1
+                self._backlog.extend(self._dequeue_many(slots - 1))
+            self._dequeued_at = time.monotonic()
         except DequeueTimeout:
             self._keep_books()
         except StoreError:
             self._client_id = None
             self._nudged.wait(0.5)
         finally:
-            if not taken:
-                self._slots.release()
-        return taken
+            if spare := slots - len(self._backlog):
+                self._slots.release(spare)
+
+    def _dequeue_many(self, most: int) -> list[Job]:
+        """As RQ would, but in one write: taken singly, each job would wait for Redis's disk."""
+        (queue,) = self.queues
+        with self.connection.pipeline(transaction=False) as pipeline:
+            for _ in range(min(most, queue.count)):
+                pipeline.lmove(queue.key, queue.intermediate_queue_key)
+            ids = [moved.decode() for moved in pipeline.execute() if moved]
+        return list(filter(None, Job.fetch_many(ids, self.connection, self.serializer)))
 
     def _keep_books(self) -> None:
         self._books_at = time.monotonic()

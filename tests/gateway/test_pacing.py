@@ -55,7 +55,7 @@ async def test_a_flood_waits_for_no_tenant_that_has_long_been_silent(monkeypatch
     pacer, begun, counts = await shared(Pacer(lambda: True)), [], []
 
     loud = flood(pacer, "loud", begun)
-    for _ in range(200):
+    for _ in range(400):
         await asyncio.sleep(0)
         counts.append(len(begun))
 
