@@ -8,6 +8,7 @@ from benchmarks.stage import prose, staged
 from benchmarks.timing import measure, report
 from gateway.cli import COMMANDS
 from tests.fakes.telegram import FakeTelegram
+from tests.gateway.cli.test_skills import SKILL, Repository
 from tests.site import CHECKOUT
 
 REPEATS = 3
@@ -21,7 +22,7 @@ FIXED = [
     "eval evals",
     "ingest documents",
     *("check", "doctor", "chat", "token", "sentences", "pair"),
-    *("dead-letters", "heartbeats", "schedules", "tasks"),
+    *("dead-letters", "heartbeats", "schedules", "tasks", "skills list"),
 ]
 GROWING = [
     *("status", "trace", "usage"),
@@ -61,6 +62,13 @@ async def main():
         await stage.start()
         for line in FIXED:
             await time_command(stage, line)
+        repository = Repository(site.folder / "repository")
+        for files in (10, 500):
+            commit = repository.commit(
+                {"SKILL.md": SKILL} | {f"{n}.md": prose(500) for n in range(files)}
+            )
+            line = f"skills install {repository.folder} --commit {commit} --replace"
+            await time_command(stage, line, files_installed=files)
         for turns, rounds, first in ((100, 1, 2), (1000, 9, 2 + REPEATS)):
             for _ in range(rounds):
                 await asyncio.gather(*(stage.ask(telegram, n, prose(12)) for n in range(1, 101)))
