@@ -67,15 +67,18 @@ def load_skill(folder: Path) -> Skill:
 
 
 def _split(folder: Path) -> tuple[str, str]:
+    from agent.documents.content import DocumentError
+    from agent.documents.text import decode
+
     path = folder / FILE
     try:
         if not path.is_file():
             raise SkillError(f"there is no file named {FILE}")
         if path.stat().st_size > MAX_FILE_BYTES:
             raise SkillError(f"{FILE} is over {MAX_FILE_BYTES >> 10} KiB; move some to other files")
-        text = path.read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError:
-        raise SkillError(f"{FILE} is not UTF-8; save it as UTF-8") from None
+        text = decode(path.read_bytes())
+    except DocumentError as error:
+        raise SkillError(f"{FILE} cannot be read: {error}") from None
     except OSError as error:
         raise SkillError(f"{FILE} cannot be read: {error.strerror}") from None
     parts = _FENCE.split(text.lstrip(), maxsplit=2)

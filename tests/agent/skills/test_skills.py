@@ -44,6 +44,14 @@ def test_a_file_as_people_save_it_reads_like_a_clean_one(save, tmp_path, text):
     assert skill.body() == "One.\n\n---\n\nTwo."
 
 
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
+def test_a_file_that_notepad_saved_keeps_its_accents(save, tmp_path, encoding):
+    text = "---\r\nname: menu\r\ndescription: The café’s menu\r\n---\r\nA crêpe is 4 €."
+    save("menu", text.encode(encoding))
+    skill = discover_skills(tmp_path).by_name["menu"]
+    assert (skill.description, skill.body()) == ("The café’s menu", "A crêpe is 4 €.")
+
+
 @pytest.mark.parametrize(
     ("text", "why"),
     [
@@ -52,7 +60,7 @@ def test_a_file_as_people_save_it_reads_like_a_clean_one(save, tmp_path, text):
         ("---\nname: x\ndescription:\n---\n", "has no description"),
         ("---\nname: x\nname: y\n---\n", "gives name twice"),
         (CLEAN.replace("pdf", "good"), "already has the name 'good'"),
-        (CLEAN.encode("utf-16"), "save it as UTF-8"),
+        (bytes(range(32)), "Save it as UTF-8"),
         (CLEAN + "x" * 300_000, "over 256 KiB"),
     ],
     ids=range(7),
