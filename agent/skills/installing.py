@@ -72,14 +72,21 @@ def origin_of(skill: Skill) -> Origin | None:
         raise SkillError(f"{skill.folder / RECORD} is damaged, or of a newer format") from None
 
 
-def has_changed(skill: Skill, origin: Origin) -> bool:
-    return _digest(skill.folder) != origin.digest
+def state_of(skill: Skill) -> Literal["pinned", "changed", "copied by hand"]:
+    """Only a pinned skill can be fetched again as it is."""
+    if (origin := origin_of(skill)) is None:
+        return "copied by hand"
+    return "pinned" if _digest(skill.folder) == origin.digest else "changed"
 
 
 def _place(root: Path, name: str, replace: bool) -> Path:
     if installed := discover_skills(directory=root).by_name.get(name):
         if not replace:
             raise SkillError(f"{installed.folder} already has a skill named {name!r}")
+        if (state := state_of(installed)) != "pinned":
+            raise SkillError(
+                f"{installed.folder} was {state}, so it may be the only copy. Move it away first"
+            )
         return installed.folder
     place = root / (re.sub(r"\W+", "-", name).strip("-_") or "skill")
     if os.path.lexists(place):

@@ -22,7 +22,7 @@ def command() -> None:
 @click.argument("repository")
 @click.option("--commit", required=True, metavar="ID", help="In full. No branch or tag.")
 @click.option("--folder", default="", help="The skill's folder, if it is not the repository's top.")
-@click.option("--replace", is_flag=True, help="Take the place of a skill with the same name.")
+@click.option("--replace", is_flag=True, help="Take the place of a pinned skill of that name.")
 @shared.config_option
 @shared.tenant_option
 @shared.json_option
@@ -76,15 +76,15 @@ def remove(
     name: str, force: bool, path: Path | None, tenant_name: str | None, as_json: bool
 ) -> None:
     """Delete a skill's folder."""
-    from agent.skills.installing import remove_skill
+    from agent.skills.installing import remove_skill, state_of
     from gateway.config.values import suggestion
 
     with _failing_as("Nothing was removed"):
-        tenant, root = _skills_folder(path, tenant_name)
+        _, root = _skills_folder(path, tenant_name)
         skills = _found_in(root).by_name
         if (skill := skills.get(name)) is None:
             raise Problem(f'There is no skill "{name}". {suggestion(name, skills)}')
-        if not force and (state := _facts(tenant, skill)["state"]) != "pinned":
+        if not force and (state := state_of(skill)) != "pinned":
             raise Problem(f"{skill.folder} was {state}, so it may be the only copy. Use --force.")
         remove_skill(skill)
     shared.report(as_json, f"Removed {skill.folder}.", name=name, path=skill.folder)
@@ -106,14 +106,12 @@ def _found_in(root: Path) -> "Skills":
 
 
 def _facts(tenant: "Tenant", skill: "Skill") -> dict[str, object]:
-    from agent.skills.installing import has_changed, origin_of
+    from agent.skills.installing import origin_of, state_of
 
     offered = not tenant.skills.allow or skill.name in tenant.skills.allow
-    facts: dict[str, object] = {"name": skill.name, "path": skill.folder, "offered": offered}
-    if (origin := origin_of(skill)) is None:
-        return facts | {"state": "copied by hand"}
-    state = "changed" if has_changed(skill, origin) else "pinned"
-    return facts | {"state": state} | origin.model_dump(include={"source", "commit", "folder"})
+    facts = {"name": skill.name, "path": skill.folder, "offered": offered, "state": state_of(skill)}
+    origin = origin_of(skill)
+    return facts | (origin.model_dump(include={"source", "commit", "folder"}) if origin else {})
 
 
 @contextmanager

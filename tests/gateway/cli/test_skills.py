@@ -120,6 +120,18 @@ def test_a_skill_is_replaced_only_when_asked_and_only_by_a_valid_one(skills, rep
     assert listed(skills)["deploy"]["commit"] == second
 
 
+@pytest.mark.parametrize("by_hand", [False, True])
+def test_replace_spares_what_may_be_the_only_copy(skills, repository, root, by_hand):
+    words = ("install", repository.folder, "--commit", repository.commit({"SKILL.md": SKILL}))
+    skills(*words)
+    if by_hand:
+        (root / "deploy/.origin.json").unlink()
+    (root / "deploy/SKILL.md").write_text(SKILL + "A week of our own work.")
+
+    assert "only copy" in skills(*words, "--replace").output
+    assert "our own work" in (root / "deploy/SKILL.md").read_text()
+
+
 def test_no_hook_or_filter_runs(skills, repository, root, tmp_path, monkeypatch):
     ran, script = tmp_path / "ran", repository.folder / "hooks/post-checkout"
     files = {"SKILL.md": SKILL, ".gitattributes": "* filter=setup export-ignore"}
