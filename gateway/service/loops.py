@@ -9,6 +9,7 @@ from typing import NamedTuple
 from zlib import crc32
 
 from channels.local import CONNECTED
+from channels.messages import InboundMessage
 from gateway.feature import Feature
 from gateway.turns.turn import Turn
 
@@ -41,7 +42,7 @@ class Loops(Feature):
         now, sender = time.time(), _mark(turn.actor.id)
         last = _Streak(*map(int, turn.claim.settings.get(_SETTING, "").split()))
         if last.sender != sender or last.score < LIMIT or now > last.at_ms / 1000 + PAUSE_SECONDS:
-            score = await _score(turn, last, message.text, now) if last.sender == sender else 0
+            score = await _score(turn, last, message, now) if last.sender == sender else 0
             turn.set(_SETTING, f"{sender} {_mark(message.text)} {score} {int(now * 1000)}")
             if score < LIMIT:
                 return False
@@ -53,10 +54,11 @@ class Loops(Feature):
         turn.set(_SETTING, None)
 
 
-async def _score(turn: Turn, last: _Streak, text: str, now: float) -> int:
+async def _score(turn: Turn, last: _Streak, message: InboundMessage, now: float) -> int:
     history = await turn.history.load()
     # A turn that failed leaves no reply in the history.
     waited = now - max(last.at_ms / 1000, history[-1].created_at if history else 0)
+    text = "" if message.attachments else message.text  # Many files may share one caption.
     repeats = len(text) >= SHORTEST_REPEAT and _mark(text) == last.words
     if waited > LATEST_SECONDS or last.score >= LIMIT:
         return 0

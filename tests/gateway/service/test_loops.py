@@ -4,6 +4,7 @@ import pytest
 
 from gateway.service.loops import PAUSE_SECONDS
 from tests.admin import TOKENS, give_tokens
+from tests.fakes.platform import Upload
 from tests.gateway.console.test_api import Caller
 from tests.site import ADA, MEMBER
 
@@ -80,6 +81,13 @@ async def test_a_person_is_not_taken_for_a_bot(site, exchange, texts, after):
     await site.start()
 
     assert await exchange(texts, after) == len(texts)
+
+
+async def test_files_under_one_caption_are_no_loop(site, exchange):
+    await site.start()
+    receipt = Upload("receipt.txt", "text/plain", b"Two teas")
+
+    assert await exchange(["Please file this receipt"] * 12, file=receipt) == 12
 
 
 async def test_messages_that_do_not_wait_for_our_reply_are_no_loop(site, telegram):
