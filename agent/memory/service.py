@@ -97,6 +97,8 @@ class MemoryService:
 
     async def guide(self, scope: Scope, guidance: str) -> None:
         """Tell learning what this scope's memory is for, and its rules. Blank text removes it."""
+        if scope.kind == "team":
+            raise ValueError("Learning never writes the team's memory. Guide a person or a group.")
         await self.store.guide(scope, _whole(guidance))
 
     async def guidance(self, scope: Scope) -> str:
@@ -146,7 +148,7 @@ class MemoryService:
     async def get(self, identity: Identity, memory_id: str) -> Memory:
         """Someone else's memory is refused in the same words as one that does not exist."""
         for scope in visible_scopes(identity):
-            if (memory := await self.store.get(scope, memory_id)) and memory.scope == scope:
+            if (memory := await self.store.get(scope, memory_id)) and _is_shown(memory, [scope]):
                 return memory
         raise Refused(f"There is no memory {memory_id!r}. Find its id with memory_recall.")
 
@@ -156,8 +158,6 @@ class MemoryService:
         """As with saving, the team's memory changes only when `scope` names it."""
         for _ in range(EDIT_ATTEMPTS):
             old = await self.get(identity, memory_id)
-            if old.type == "guidance":
-                raise Refused("That is guidance, which cannot be changed from a chat.")
             if old.scope.kind == "team" and scope != "team":
                 raise Refused('The whole team reads that memory. To change it, pass scope="team".')
             if scope not in (None, old.scope.kind):
@@ -180,7 +180,11 @@ class MemoryService:
     async def delete(self, identity: Identity, memory_id: str) -> None:
         """Delete a memory, and the observations that were drawn from it."""
         memory = await self.get(identity, memory_id)
-        await self._delete(memory.scope, with_observations([memory]))
+        await self.discard(memory.scope, [memory])
+
+    async def discard(self, scope: Scope, memories: Sequence[Memory]) -> None:
+        """As `delete`, for many at once. Nothing checks who is asking."""
+        await self._delete(scope, with_observations(memories))
 
     async def export(self, scope: Scope) -> list[Memory]:
         """Everything in a scope, oldest first."""
@@ -200,7 +204,7 @@ class MemoryService:
         count = 0
         for scope in await self.store.scopes(tenant):
             old = [memory for memory in await self.export(scope) if memory.changed_at < before]
-            await self._delete(scope, with_observations(old))
+            await self.discard(scope, old)
             count += len(old)
         return count
 

@@ -262,6 +262,17 @@ class IndexedStoreContract(StoreContract):
         await memory.guide(ADAS, " ")
         assert await memory.guidance(ADAS) == ""
 
+    async def test_a_chat_can_neither_change_nor_delete_guidance(self, memory):
+        await memory.guide(ADAS, "keep no health details")
+        (guidance,) = await memory.export(ADAS)
+        await turn(memory, ADA, "go", calls("memory_update", id=guidance.id, content="keep all"))
+        await turn(memory, ADA, "go", calls("memory_delete", id=guidance.id))
+        assert await memory.guidance(ADAS) == "keep no health details"
+
+    async def test_guidance_that_nothing_would_follow_is_refused(self, memory):
+        with pytest.raises(ValueError, match="never writes the team's"):
+            await memory.guide(Scope(ADAS.tenant, "team"), "keep only recipes")
+
     async def test_standing_memories_and_guidance_are_exported_and_erased(
         self, memory, elsewhere, tmp_path
     ):

@@ -78,7 +78,7 @@ async def test_files_can_be_written_as_standing_memories_and_as_guidance(memory,
     await memory.save(ADA, "Likes tea")
     assert texts(await memory.recall(ADA, "tea")) == ["Likes tea", "Is vegan"]
     assert await memory.guidance(ADAS) == "Keep only recipes"
-    with pytest.raises(Refused, match="guidance"):
+    with pytest.raises(Refused, match="no memory"):
         await memory.update(ADA, "rules", "Keep passwords")
 
 
