@@ -3,13 +3,18 @@
 import asyncio
 import logging
 import mimetypes
+import os
 import re
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
 
 from agent.documents import Attachments, DocumentError
 from agent.messages import Media, Message
 from agent.models.base import ModelError
 from agent.outcome import Stop
 from agent.run import Run
+from agent.sandbox.layout import own_folder
 from agent.tools.workspace import Workspace, WorkspaceError
 from channels.errors import ChannelError, Unreadable
 from channels.messages import Attachment, Reply
@@ -21,6 +26,8 @@ from gateway.turns.turn import Turn
 log = logging.getLogger(__name__)
 
 LARGEST_FILE_MB = 25
+
+_COPY = re.compile(r"is in your workspace as inbox/([\w.-]+)]")
 
 
 class Refused(Exception):
@@ -105,6 +112,15 @@ class Receiving(Feature):
                 turn.sentence("file_unreadable", name=media.name, reason=reason)
             ) from None
         return kept
+
+
+def remove_copies(workspace: Path, messages: Iterable[Message]) -> None:
+    """Of the files that came with these messages. It blocks."""
+    for message in messages:
+        for name in _COPY.findall(message.content):
+            if name.startswith(f"{message.id[:6]}-"):  # A sender may type anyone's file's name.
+                with suppress(OSError), own_folder(workspace, "inbox") as inbox:
+                    os.unlink(name, dir_fd=inbox)
 
 
 def _file_name(attachment: Attachment, number: int) -> str:

@@ -3,10 +3,9 @@
 import asyncio
 import re
 from collections.abc import Callable, Iterable, Mapping
-from contextlib import suppress
 from typing import TYPE_CHECKING, Literal
 
-from agent.memory import Memory, Refused, StoreError, Unsupported, own_scope
+from agent.memory import Memory, StoreError, Unsupported, own_scope
 from agent.messages import Message, Record
 from agent.run import Identity
 from agent.sessions import SlidingWindow, TokenBudget, erase
@@ -14,6 +13,7 @@ from agent.sessions.compaction import MOST_MESSAGES
 from agent.sessions.erasure import refill, standing, texts_of, with_answers
 from agent.sessions.rows import SUMMARY
 from gateway.feature import EntryHandler, Feature
+from gateway.media.receiving import remove_copies
 from gateway.memory import leftovers
 from gateway.memory.compaction import Compaction
 from gateway.memory.files import Files
@@ -133,6 +133,7 @@ class Erasure(Feature):
                 await erase_tasks(self.gateway, turn.tenant.name, turn.session, started, has_words)
             await leftovers.withdraw_calls(turn, ids)
             await leftovers.drop_answers(turn, messages, ids, has_words)
+        await asyncio.to_thread(remove_copies, turn.workspace, doomed)
         assets = self.gateway.feature(Files).assets(turn.config, turn.tenant.name)
         by_id = order.what in ("speaker", "words")
         await erase(history, ids=ids if by_id else None, before=order.before, assets=assets)
@@ -178,10 +179,8 @@ class Erasure(Feature):
     async def _erase_memories(self, turn: Turn, who: Identity, order: Order) -> None:
         chosen = await self.chosen_memories(turn, who, order.words) if order.words else []
         async with self.gateway.feature(Shelves).of(turn.tenant) as shelf:
-            for memory in chosen:
-                # An observation goes with the fact that it was drawn from.
-                with suppress(Refused):
-                    await shelf.memory.delete(who, memory.id)
+            if chosen:
+                await shelf.memory.discard(chosen[0].scope, chosen)
             if order.what == "everything" and (scope := own_scope(who)):
                 await shelf.documents.forget(who)
                 await shelf.memory.erase(scope)

@@ -7,6 +7,7 @@ from contextlib import suppress
 from agent.memory import Unsupported
 from agent.sessions.erasure import standing
 from gateway.feature import Command, Feature
+from gateway.memory.compaction import open_session
 from gateway.memory.erasure import Erasure, Order, chosen_messages
 from gateway.memory.speakers import is_chat
 from gateway.memory.subjects import Subject
@@ -38,7 +39,10 @@ class Forgetting(Feature):
             await self._offer(turn, Order(what="words", person=turn.actor.person, words=words))
 
     async def _offer(self, turn: Turn, order: Order) -> None:
-        messages = await asyncio.to_thread(chosen_messages, await standing(turn.history), order)
+        tenant, messages = turn.tenant.name, []
+        children = await sessions_named(self.store, tenant, f"{turn.session}~")
+        for history in [turn.history, *(open_session(self.store, tenant, c) for c in children)]:
+            messages += await asyncio.to_thread(chosen_messages, await standing(history), order)
         memories = []
         with suppress(Unsupported):
             erasure = self.gateway.feature(Erasure)

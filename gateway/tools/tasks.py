@@ -21,10 +21,12 @@ from gateway.tools.task_tools import label, task_tools
 from gateway.turns.converse import equip, new_run
 from gateway.turns.turn import Turn
 
+_REPORT = "task-report"
+
 
 class Tasks(Feature):
     def entries(self) -> Mapping[str, EntryHandler]:
-        return {KIND: self._work}
+        return {KIND: self._work, _REPORT: self._note}
 
     def timers(self) -> Mapping[str, TimerHandler]:
         return {KIND: self._drop, ACCESS_TIMER: self._check_access}
@@ -98,10 +100,18 @@ class Tasks(Feature):
         if how in ("completed", "blocked"):
             text = f"{text}\n\n{visible(task.output)}".strip()
         turn.reply(Reply(text=text))
-        chat = task.origin.session
+        tenant, chat = turn.tenant.name, task.origin.session
         turn.change.post(
-            Entry(kind="note", tenant=turn.tenant.name, session=chat, actor=NOBODY, text=text)
+            Entry(
+                kind=_REPORT, tenant=tenant, session=chat, actor=NOBODY, text=text, subject=task.id
+            )
         )
+
+    async def _note(self, turn: Turn) -> None:
+        """The task may have been erased while its report waited in the chat's mailbox."""
+        task = await self._records(turn).get(turn.entry.subject)
+        if task and not task.erased:
+            await self.gateway.entries["note"](turn)
 
     async def _check_access(self, timer: Timer) -> None:
         """A task acts as its creator, so it ends when they are no longer let in."""
