@@ -179,7 +179,9 @@ class ConcurrentWorker(BaseWorker):
 
     def _record_finished(self, pipeline: Any) -> None:
         while self._finished:
-            job, execution = self._running.pop(self._finished.popleft())
+            if (job_id := self._finished.popleft()) not in self._running:
+                continue  # A failover can hand a job out twice.
+            job, execution = self._running.pop(job_id)
             del self._taken_at[job.id]
             if execution:
                 execution.delete(job, pipeline)

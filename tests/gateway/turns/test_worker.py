@@ -1,12 +1,15 @@
 """The worker against the pinned RQ, and its leases."""
 
 import asyncio
+import math
 import sys
 
 import redis as redis_py
 from rq import Queue, Worker
+from rq.job import Job
 from rq.serializers import JSONSerializer
 
+from gateway.turns import rq_worker
 from tests.fakes.telegram import FakeTelegram
 from tests.site import ADA, MEMBER
 from tests.waiting import until
@@ -155,3 +158,56 @@ async def test_a_job_that_is_not_a_wake_up_is_dropped_unopened(site, redis, tmp_
     assert await site.ask(ADA, "Hello") == "echo: Hello"
     await until(lambda: not redis.client.exists(job.key))
     assert not (tmp_path / "ran").exists()
+
+
+async def test_jobs_that_a_failover_hands_out_twice_do_not_end_the_worker(
+    site, telegram, model, redis, caplog
+):
+    """A new primary that missed their dequeuing has them in its queue again."""
+    people = [telegram.user(number) for number in range(100, 105)]
+    site.tenant["channels"]["telegram"]["allow"] = people
+    await site.start()
+    queue = queue_at(redis.url)
+    model.hold()
+    for person in people:
+        await telegram.say(person, "Hello")
+    await until(lambda: model.in_flight == len(people))
+    jobs = redis.client.keys("rq:job:*")
+
+    redis.client.rpush(queue.key, *(name.removeprefix("rq:job:") for name in jobs))
+    await until(lambda: queue.count == 0)
+    model.release()
+    await until(lambda: len(telegram.sent) == len(people))
+    await until(lambda: not redis.client.exists(*jobs))
+
+    assert await site.ask(ADA, "Still there?") == "echo: Still there?"
+    assert "unhandled exception" not in caplog.text
+
+
+async def test_a_batch_of_jobs_that_redis_breaks_off_loses_no_turn_and_no_slot(
+    site, telegram, model, monkeypatch
+):
+    people = [telegram.user(number) for number in range(100, 110)]
+    site.settings |= {"lease": "1s", "slots": 11, "tenant_slots": 10}
+    site.tenant["channels"]["telegram"]["allow"] = people
+    fetch_many, broken = Job.fetch_many, []
+
+    def break_off(ids, *more):
+        if ids and not broken:
+            broken.extend(ids)
+            raise redis_py.ConnectionError
+        return fetch_many(ids, *more)
+
+    monkeypatch.setattr(Job, "fetch_many", break_off)
+    monkeypatch.setattr(rq_worker, "_RUSH_SECONDS", math.inf)
+    for person in people:
+        await telegram.say(person, "Hello")
+    model.hold()
+    await site.start()
+
+    await until(lambda: model.in_flight == len(people))
+    model.release()
+    await site.drain()
+
+    assert broken
+    assert [telegram.replies(person) for person in people] == [["echo: Hello"]] * len(people)
