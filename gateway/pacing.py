@@ -101,5 +101,5 @@ class Pacer:
             line.popleft()
         if line:
             line.popleft().set_result(None)
-        if line:
+            # Even if it is empty now, or new work could begin before this piece has woken.
             self._lines[name] = line

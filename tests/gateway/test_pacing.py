@@ -88,6 +88,26 @@ async def test_work_with_a_deadline_begins_by_then_and_in_order():
     assert begun == [("loud", number) for number in range(1000)]
 
 
+async def test_new_work_does_not_pass_the_last_in_line_as_that_begins(monkeypatch):
+    monkeypatch.setattr(pacing, "AT_ONCE", 0)
+    for passes in range(6):
+        pacer, begun = Pacer(lambda: False), []
+
+        async def work(name, pacer=pacer, begun=begun):
+            await pacer.wait(Line("loud", "events"))
+            begun.append(name)
+
+        with monkeypatch.context() as later:
+            first = asyncio.create_task(work("first"))
+            for _ in range(1 + passes):
+                await asyncio.sleep(0)
+            later.setattr(pacing, "AT_ONCE", AT_ONCE)
+            await work("second")
+            await first
+
+        assert begun == ["first", "second"]
+
+
 async def test_a_backlog_of_messages_in_one_chat_is_answered_in_order(site, telegram):
     member, texts = telegram.user(MEMBER), [f"n{number}" for number in range(120)]
     for text in texts:
