@@ -14,6 +14,8 @@ from gateway.store.keys import WAITS, key, milliseconds
 
 DEAD_LETTERS_KEPT = 1000
 
+_LONGEST_PAUSE = 24 * 3600
+"""No platform's limit lasts longer, and a mistaken wait must not silence a chat for good."""
 _PARTS = TypeAdapter(list[Part])
 
 
@@ -83,7 +85,7 @@ class Outboxes:
 
     @staticmethod
     def pause(change: Change, route: str, seconds: float) -> Change:
-        return change.step("rest", route, milliseconds(seconds))
+        return change.step("rest", route, milliseconds(min(seconds, _LONGEST_PAUSE)))
 
     @staticmethod
     def collected(change: Change, route: str) -> Change:

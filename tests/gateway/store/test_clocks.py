@@ -152,6 +152,16 @@ async def test_a_long_wait_does_not_begin_again_when_redis_is_set_back(store, re
     assert len(store.parcels) == 2
 
 
+@pytest.mark.parametrize("stated", [1_800_000_000, 1e300], ids=["a Unix time", "nonsense"])
+async def test_no_stated_wait_holds_an_outbox_for_more_than_a_day(store, redis, stated):
+    await a_retry(store, redis, seconds=stated)
+
+    redis.move_clock(24 * HOUR + 1)
+    await store.tick()
+
+    assert len(store.parcels) == 2
+
+
 async def test_a_process_with_a_short_lease_does_not_shorten_anothers(store, redis):
     patient = Store(redis.url, HOUR)
     await patient.commit(Change().post(ENTRY))
