@@ -136,7 +136,7 @@ def _retry_after(error: Exception) -> float | None:
     stated = headers.get("retry-after", "")
     if re.fullmatch(r"\d{1,9}(\.\d+)?", stated):
         return float(stated)
-    with suppress(ValueError):
+    with suppress(ValueError, OverflowError):
         return max(0, parsedate_to_datetime(stated).timestamp() - time.time())
     return None
 
