@@ -15,7 +15,7 @@ from gateway.store.keys import WAITS, key, milliseconds
 DEAD_LETTERS_KEPT = 1000
 
 _LONGEST_PAUSE = 24 * 3600
-"""No platform's limit lasts longer, and a mistaken wait must not silence a chat for good."""
+"""A mistaken wait, such as a Unix time, must not silence a chat for good."""
 _PARTS = TypeAdapter(list[Part])
 
 
