@@ -101,7 +101,7 @@ def retry_after(headers: Mapping[str, str]) -> float | None:
     with suppress(ValueError):
         return max(0, seconds) if math.isfinite(seconds := float(stated)) else None
     for parse in (datetime.fromisoformat, parsedate_to_datetime):
-        with suppress(ValueError):
+        with suppress(ValueError, OverflowError):
             moment = parse(stated)
             moment = moment.replace(tzinfo=moment.tzinfo or UTC)
             return max(0, (moment - datetime.now(UTC)).total_seconds())

@@ -10,7 +10,7 @@ from types import SimpleNamespace
 
 from aiohttp import web
 from aiohttp.test_utils import RawTestServer
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from agent.lints import extraction
@@ -21,7 +21,9 @@ from agent.models.openai_sdk import OpenAiSdk
 from agent.models.settings import ModelSettings
 from agent.sandbox import Grant, proxy
 from agent.sessions import rows
+from agent.sessions.ledger import LedgerError
 from agent.skills.fetching import fetch
+from channels.transport import retry_after
 from gateway.config.redis_url import parse_redis_url
 from gateway.console.api.request import ChatRequest
 from gateway.console.errors import ApiError
@@ -61,11 +63,12 @@ times |= st.builds(
 
 @quick
 @given(times)
-def test_any_retry_after_of_a_model_is_a_wait_or_none(stated):
+def test_any_retry_after_is_a_wait_or_none(stated):
     error = ConnectionError()
     error.response = SimpleNamespace(headers={"retry-after": stated})
 
     assert 0 <= (classify(error, "demo", None).retry_after or 0) < math.inf
+    assert 0 <= (retry_after({"Retry-After": stated}) or 0) < math.inf
 
 
 @quick
@@ -132,6 +135,14 @@ def test_a_row_of_a_ledger_keeps_any_words(words):
     [entry] = rows.read_entries([rows.message_row(message)])
 
     assert entry.message == message
+
+
+@quick
+@given(phrases("1 ", "2 ", "msg ", "-copy ", "seal ", "salt ", "[1,2,3]", '{"role":"user"}'))
+@example('1  salt {"role":"user"}')
+def test_any_row_of_a_ledger_is_read_or_called_damaged(row):
+    with suppress(LedgerError):
+        assert (rows.read_seal(row) is None) == bool(list(rows.read_entries([row])))
 
 
 async def test_a_models_events_arrive_whole_wherever_the_stream_is_cut():

@@ -102,7 +102,7 @@ def read_entries(rows: Sequence[str], start: int = 0) -> Iterator[Entry]:
             message = Message.model_validate_json(body)
         except ValidationError:
             raise LedgerError(f"Row {sequence} of the history is damaged.") from None
-        yield Entry(sequence, message, tag[0] == "-", tag.endswith("copy"))
+        yield Entry(sequence, message, tag.startswith("-"), tag.endswith("copy"))
 
 
 def _row(tag: str, proof: str, body: object) -> str:
