@@ -9,7 +9,7 @@ from contextlib import AsyncExitStack
 from functools import partial
 
 from benchmarks.stage import PATIENCE, PLATFORMS, prose, staged
-from benchmarks.timing import measure, percentile, report
+from benchmarks.timing import exit_by_targets, measure, percentile, report
 from tests.fakes.slack import FakeSlack
 from tests.fakes.telegram import FakeTelegram
 from tests.fakes.whatsapp import FakeWhatsApp
@@ -49,6 +49,7 @@ async def tenants(count):
         await asyncio.sleep(IDLE_SECONDS)
         report(
             "webhook_tenants",
+            {"all_ready_seconds": 10, "total_mb": 300},
             tenants=count,
             all_ready_seconds=seconds,
             daemon_cpu_seconds=cpu / 1000,
@@ -80,7 +81,13 @@ async def waiting(count):
         stage.model.release()
         await turns
         seconds = time.perf_counter() - began
-        report("waiting_on_a_model", conversations=count, **held, all_answered_seconds=seconds)
+        report(
+            "waiting_on_a_model",
+            {"total_mb": 400},
+            conversations=count,
+            **held,
+            all_answered_seconds=seconds,
+        )
 
 
 async def webhooks(in_flight=200, model_seconds=5, seconds=15):
@@ -154,3 +161,4 @@ if __name__ == "__main__":
     _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (min(most, 10_000), most))
     asyncio.run(main())
+    exit_by_targets()

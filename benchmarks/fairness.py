@@ -10,7 +10,7 @@ import time
 from contextlib import contextmanager
 
 from benchmarks.stage import prose, staged
-from benchmarks.timing import percentile, report
+from benchmarks.timing import exit_by_targets, percentile, report
 from tests.fakes.telegram import FakeTelegram
 from tests.waiting import until
 
@@ -82,6 +82,7 @@ async def fairness(mode, chats, model_seconds):
             )
             report(
                 "fairness",
+                {"ratio": 2},
                 flood=f"by {mode} in {chats} chats",
                 model_seconds=model_seconds,
                 calm_p95_ms=percentile(calm, 0.95),
@@ -133,3 +134,4 @@ async def main():
 
 if __name__ == "__main__":
     asyncio.run(main())
+    exit_by_targets()

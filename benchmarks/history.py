@@ -18,7 +18,7 @@ from agent.memory import Memory, Scope
 from agent.messages import Message
 from agent.run import Identity
 from benchmarks.memory import LARGE, SMALL, text
-from benchmarks.timing import measure, report
+from benchmarks.timing import exit_by_targets, measure, report
 from gateway.memory.compaction import open_session
 from gateway.memory.shelves import Shelves
 from gateway.store.ledger import RedisLedger
@@ -71,7 +71,7 @@ async def time_recall(site, redis):
                 "index", memories=size, **await measure(lambda: shelf.memory.recall(WHO, "a"), 1)
             )
             figures = await measure(lambda: shelf.memory.recall(WHO, text(8)), 100)
-            report("recall", store="redis", memories=size, **figures)
+            report("recall", {"p95_ms": 50}, store="redis", memories=size, **figures)
             await time_turns(site, redis, size)
 
             for _ in new[::500]:
@@ -80,7 +80,7 @@ async def time_recall(site, redis):
             await RedisLedger(gateway.store, "acme", session.name).archive()
             await shelf.history.catch_up("acme", session.name)
             figures = await measure(lambda: shelf.history.search(other, text(8)), 100)
-            report("search", messages=size, **figures)
+            report("search", {"p95_ms": 50}, messages=size, **figures)
     await site.stop()
 
 
@@ -134,3 +134,4 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--turns", type=int, default=5000)
     asyncio.run(main(parser.parse_args().turns))
+    exit_by_targets()

@@ -20,7 +20,7 @@ from agent.memory import Memory, RemoteStore, Scope, open_memory
 from agent.memory.stores.markdown import render
 from agent.run import Identity
 from agent.search import Entry, SearchIndex
-from benchmarks.timing import measure, report
+from benchmarks.timing import exit_by_targets, measure, report
 from tests.fakes.memory_servers import MCP_COMMAND, Brain, cortex_server
 
 SMALL, LARGE = 1000, 100_000
@@ -51,7 +51,8 @@ async def time_queries(name, ask, **labels):
     assert await ask(text(8))
     for words in (8, 300):
         figures = await measure(lambda words=words: ask(text(words)), 40)
-        report(name, **labels, query_words=words, **figures)
+        has_target = words == 8 and labels.get("store") == "cortex"
+        report(name, {"p95_ms": 50} if has_target else {}, **labels, query_words=words, **figures)
 
 
 async def time_search(folder, size, scopes, embedder=None):
@@ -127,3 +128,4 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--slow", action="store_true")
     asyncio.run(main(parser.parse_args().slow))
+    exit_by_targets()

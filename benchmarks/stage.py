@@ -130,7 +130,12 @@ class Stage:
     def megabytes(self):
         """The daemon's resident memory, and that of its Redis and its tools."""
         others = sum(child.memory_info().rss for child in self.daemon.children())
-        return {"daemon_mb": self.process.memory_info().rss / 1e6, "children_mb": others / 1e6}
+        own = self.process.memory_info().rss
+        return {
+            "daemon_mb": own / 1e6,
+            "children_mb": others / 1e6,
+            "total_mb": (own + others) / 1e6,
+        }
 
     async def _answer(self, body):
         """Make the call that a message spells out with `do`. End an answer with its tag."""

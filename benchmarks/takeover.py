@@ -6,7 +6,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from benchmarks.timing import report
+from benchmarks.timing import exit_by_targets, report
 from gateway.config.schema import GatewaySettings
 from tests.chaos.faults import kill_at
 from tests.chaos.stage import Plan, staged
@@ -38,11 +38,12 @@ async def listener_of_a_killed_process(stage, listener):
 async def main():
     with tempfile.TemporaryDirectory() as folder:
         async with staged(PLAN, Path(folder)) as stage:
-            report("takeover turn", seconds=await turn_of_a_killed_process(stage))
+            report("takeover turn", {"seconds": 30}, seconds=await turn_of_a_killed_process(stage))
             for listener in stage.listeners:
                 seconds = await listener_of_a_killed_process(stage, listener)
-                report(f"takeover {listener}", seconds=seconds)
+                report(f"takeover {listener}", {"seconds": 20}, seconds=seconds)
 
 
 if __name__ == "__main__":
     asyncio.run(main())
+    exit_by_targets()

@@ -3,7 +3,10 @@
 import inspect
 import json
 import math
+import sys
 import time
+
+_missed = []
 
 
 def percentile(values, share):
@@ -25,7 +28,14 @@ async def measure(work, repeats):
     }
 
 
-def report(name, **figures):
-    """Print one result as a line of JSON."""
+def report(name, at_most=None, **figures):
+    """Print one result as a line of JSON. `at_most` has the targets, by their figures' names."""
     rounded = {key: round(v, 2) if isinstance(v, float) else v for key, v in figures.items()}
     print(json.dumps({"benchmark": name} | rounded), flush=True)
+    for key, most in (at_most or {}).items():
+        if figures[key] > most:
+            _missed.append(f"{name}: {key} is {rounded[key]}, and the target is {most}")
+
+
+def exit_by_targets():
+    sys.exit("\n".join(_missed) or 0)
