@@ -60,7 +60,7 @@ class Skills:
 def skills_root(base: Path, directory: Path | str | None = None) -> Path | None:
     """`directory`, or else the first of the usual folders that exists under `base`."""
     if directory is not None:
-        return base / Path(directory).expanduser()
+        return (base / Path(directory).expanduser()).resolve()  # `base` may not exist yet.
     return next((base / name for name in USUAL_FOLDERS if (base / name).is_dir()), None)
 
 

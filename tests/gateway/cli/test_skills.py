@@ -216,6 +216,17 @@ def test_it_goes_beside_the_skills_that_the_tenant_has(skills, repository, root)
     assert listed(skills).keys() == {"deploy", "greet"}
 
 
+def test_tenants_that_have_no_folder_yet_can_share_one_of_skills(site, skills, repository):
+    site.tables["tenant_defaults"]["skills"] = {"path": "../common"}
+    site.tables["tenants"]["globex"] = {}
+    commit = repository.commit({"SKILL.md": SKILL})
+
+    done = skills("install", repository.folder, "--commit", commit, "--tenant", "acme")
+
+    assert "Installed deploy" in done.output
+    assert "deploy" in skills("list", "--tenant", "globex").stdout
+
+
 def test_remove_spares_what_may_be_the_only_copy(skills, repository, root):
     skills("install", repository.folder, "--commit", repository.commit({"SKILL.md": SKILL}))
     install(root, "greet")
