@@ -34,6 +34,8 @@ if TYPE_CHECKING:
 
 KIND = "erase"
 
+_WORD = re.compile(r"[0-9A-Za-z]+")
+
 
 class Order(Record):
     what: Literal["everything", "speaker", "words", "expired"]
@@ -200,7 +202,7 @@ def _with_work(messages: list[Message], chosen: Callable[[Message], bool]) -> li
     found = with_answers(messages, chosen)
     tasks, ids = tasks_started(found), {message.id for message in found}
     notes = (each for each in messages if each.origin == "note" and each.id not in ids)
-    return found + [note for note in notes if any(task in note.content for task in tasks)]
+    return found + [note for note in notes if not tasks.isdisjoint(_WORD.findall(note.content))]
 
 
 def _has_summary(messages: Iterable[Message]) -> bool:

@@ -123,3 +123,21 @@ async def test_an_undelivered_report_in_a_room_goes_with_who_asked(site, telegra
     await forget(site, MEMBER)
 
     assert in_redis(redis.client, SECRET) == []
+
+
+@pytest.mark.parametrize("words", ["", SECRET])
+async def test_the_file_store_keeps_no_copy_in_its_index_a_pin_or_guidance(site, model, words):
+    site.tenant["memory"] = {"store": "file"}
+    await site.start()
+    await use(site, ADA, "memory_save", content=f"Saved {SECRET}")
+    (folder,) = site.data_dir.glob("tenants/acme/memories/*/person/ada")
+    for kind in ("standing", "guidance"):
+        (folder / f"{kind}.md").write_text(f"---\ntype: {kind}\n---\nAs {kind}, {SECRET}")
+    await site.ask(ADA, "Hello")
+    assert f"As standing, {SECRET}" in prompt(model.requests[-1])
+
+    await forget(site, ADA, words)
+
+    await site.ask(ADA, "Hello")
+    assert SECRET not in prompt(model.requests[-1])
+    await until(lambda: not holders(site.folder, SECRET))
