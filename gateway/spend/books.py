@@ -5,10 +5,12 @@ import logging
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 
 from agent.messages import new_id
 from gateway.background import Background
 from gateway.spend.accounts import Account
+from gateway.store.change import Change
 from gateway.store.clients import StoreError
 from gateway.store.usage import Call, Cap, Counts, UsageSheets
 
@@ -62,8 +64,20 @@ class Books:
             if self._batch:
                 await self._write_batch()
             for _ in range(0, len(self._waiting), _BATCH):
-                self._batch, self._waiting = self._waiting[:_BATCH], self._waiting[_BATCH:]
+                self._begin_batch()
                 await self._write_batch()
+
+    def add_to(self, change: Change) -> Callable[[], None]:
+        """Spare Redis a write, if no cap waits on this one. Call the result once it is committed.
+
+        Until then the batch is still ours to write, and Redis counts it once.
+        """
+        due = self._waiting[:_BATCH]
+        if self._batch or self._writing.locked() or not due or any(each.caps for each in due):
+            return lambda: None
+        batch = self._begin_batch()
+        self._sheets.count(change, self._id, self._written + 1, [each.call for each in batch])
+        return partial(self._confirm, batch)
 
     async def close(self) -> None:
         await self._tasks.close(_LAST_WRITE_SECONDS)
@@ -71,23 +85,35 @@ class Books:
             log.error("Redis is away, so this usage may not be counted: %s", charge.call)
 
     async def _write_soon(self) -> None:
+        pause = GATHER_SECONDS
         try:
             while self._waiting or self._batch:
-                await asyncio.sleep(_RETRY_SECONDS if self._batch else GATHER_SECONDS)
+                await asyncio.sleep(pause)
+                pause = _RETRY_SECONDS
                 with suppress(StoreError):
                     await self.flush()
+                    pause = GATHER_SECONDS
         finally:
             self._is_scheduled = False
 
+    def _begin_batch(self) -> list[Charge]:
+        self._batch, self._waiting = self._waiting[:_BATCH], self._waiting[_BATCH:]
+        return self._batch
+
     async def _write_batch(self) -> None:
-        caps = {cap: charge.account for charge in self._batch for cap in charge.caps}
-        calls = [charge.call for charge in self._batch]
+        batch = self._batch
+        caps = {cap: charge.account for charge in batch for cap in charge.caps}
+        calls = [charge.call for charge in batch]
         tabs = [cap.tab for cap in caps]
         standing = await self._sheets.write(self._id, self._written + 1, calls, tabs)
-        self._overruns -= sum(charge.overran for charge in self._batch)
-        self._batch, self._written = [], self._written + 1
+        self._confirm(batch)
         if caps:
             self._tasks.spawn(self._show(caps, standing))
+
+    def _confirm(self, batch: list[Charge]) -> None:
+        if batch and batch is self._batch:
+            self._overruns -= sum(charge.overran for charge in batch)
+            self._batch, self._written = [], self._written + 1
 
     async def _show(self, caps: dict[Cap, Account], standing: list[Counts]) -> None:
         # The next call, or the next refusal, shows the same again.

@@ -48,7 +48,7 @@ class Store:
         self.reports = Reports(self.client)
         self.courier: Callable[[Parcel], None] | None = None
         """Set while this process delivers. It is handed each letter that a write makes sendable."""
-        self._commit = self.script("wake", "dispatch", "commit")
+        self._commit = self.script("wake", "dispatch", "count", "commit")
         self._tick = self.script("wake", "dispatch", "lease", "tick")
         self._background = Background()
 

@@ -22,6 +22,7 @@ from typing import Literal, NamedTuple
 
 from pydantic_core import from_json, to_json
 
+from gateway.store.change import Change
 from gateway.store.keys import key, milliseconds
 from gateway.store.store import Store
 
@@ -99,7 +100,7 @@ class Obstacle(NamedTuple):
 class UsageSheets:
     def __init__(self, store: Store) -> None:
         self._client = store.client
-        self._script = store.script("spend")
+        self._script = store.script("count", "spend")
         self.hold_seconds = 2 * store.leases.seconds
 
     async def reserve(
@@ -112,7 +113,7 @@ class UsageSheets:
             hold_ms=milliseconds(self.hold_seconds),
             caps=[(_spent_key(cap.tab), cap.tab.scope, cap.unit, cap.limit) for cap in caps],
             most={"usd": worst.counts.amount("usd"), "tokens": worst.counts.amount("tokens")},
-            worst=(worst.counts, list(_cells(worst))),
+            worst=_stated(worst),
             only_if_ample=only_if_ample,
         )
         return Obstacle(caps[found[0] - 1], bool(found[1])) if found else None
@@ -136,11 +137,16 @@ class UsageSheets:
             action="write",
             writer=writer,
             batch=batch,
-            calls=[(call.counts, list(_cells(call))) for call in calls],
+            calls=list(map(_stated, calls)),
             holds=[call.hold for call in calls if call.hold],
             asked=[(_spent_key(tab), tab.scope) for tab in asked],
         )
         return [_counts(stored) for stored in found]
+
+    @staticmethod
+    def count(change: Change, writer: str, batch: int, calls: Sequence[Call]) -> Change:
+        """As `write`, for calls that have no holds."""
+        return change.step("count", writer, batch, list(map(_stated, calls)))
 
     async def spent(self, tabs: Sequence[Tab]) -> list[Counts]:
         asked = [(_spent_key(tab), tab.scope) for tab in tabs]
@@ -196,6 +202,10 @@ class UsageSheets:
                     yield sheet, from_json(field), _counts(stored)
                 # A long report must not hold up the turns.
                 await asyncio.sleep(0)
+
+
+def _stated(call: Call) -> tuple[Counts, list[tuple[str, str, int]]]:
+    return call.counts, list(_cells(call))
 
 
 def _cells(call: Call) -> Iterator[tuple[str, str, int]]:

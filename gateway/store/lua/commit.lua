@@ -1,5 +1,5 @@
 -- Applies changes in order. Each is all or nothing: its guards are checked before its first write.
-local steps = {command = call, send = send}
+local steps = {command = call, send = send, count = count_once}
 
 local function holds(guard)
   local found = call(unpack(guard.command))

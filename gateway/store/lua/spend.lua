@@ -1,33 +1,7 @@
--- Counts usage, and reserves against caps. usage.py names the keys, and `Counts` the columns.
+-- Reserves against caps, and settles with what was used.
 local actions = {}
-local DAY = 86400
 -- A budget is ample for a call if all that is then reserved is within this share of what is left.
 local AMPLE = 0.25
-
--- Lua would write a large number with an exponent.
-local function whole(number) return string.format('%.0f', number) end
-
-local function counts_in(sheet, field)
-  local counts = {}
-  for word in string.gmatch(call('HGET', sheet, field) or '', '%S+') do
-    counts[#counts + 1] = tonumber(word)
-  end
-  return counts
-end
-
-local function add(sheet, field, more, sign)
-  local counts = counts_in(sheet, field)
-  for i, each in ipairs(more) do counts[i] = whole((counts[i] or 0) + sign * each) end
-  if tonumber(counts[1]) <= 0 then return call('HDEL', sheet, field) end
-  call('HSET', sheet, field, table.concat(counts, ' '))
-end
-
-local function count(made, sign)
-  for _, cell in ipairs(made[2]) do
-    add(cell[1], cell[2], made[1], sign)
-    call('EXPIRE', cell[1], cell[3])
-  end
-end
 
 local function spent(sheet, scope, unit)
   local counts = counts_in(sheet, scope)
@@ -126,11 +100,9 @@ function actions.read()
 end
 
 function actions.write()
-  local writer = key('usage-writer', input.writer)
-  if (tonumber(call('GET', writer)) or 0) >= input.batch then return actions.read() end
-  call('SET', writer, input.batch, 'EX', DAY)
-  for _, made in ipairs(input.calls) do count(made, 1) end
-  for _, hold in ipairs(input.holds) do settle(unpack(hold)) end
+  if count_once(input.writer, input.batch, input.calls) then
+    for _, hold in ipairs(input.holds) do settle(unpack(hold)) end
+  end
   return actions.read()
 end
 

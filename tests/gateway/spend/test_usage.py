@@ -11,8 +11,9 @@ from agent.profiles import Profile
 from agent.subagents import task_tool
 from gateway.feature import Feature
 from gateway.records import Actor
-from gateway.spend import reports
+from gateway.spend import books, reports
 from gateway.spend.erasing import anonymise, usage_of
+from gateway.store.change import Change
 from gateway.store.clients import Script, StoreError
 from tests.agent.models.asking import user
 from tests.fakes.model import Reply
@@ -228,6 +229,33 @@ async def test_a_write_that_fails_is_made_again_and_counted_once(site, monkeypat
     await call_as(gateway, "ada")
     await until(lambda: lost)
     await call_as(gateway, "ada")
+
+    assert [row.calls for row in await report(site)] == [2]
+
+
+async def test_a_turns_usage_is_stored_by_the_time_of_its_reply(site, redis, monkeypatch):
+    monkeypatch.setattr(books, "GATHER_SECONDS", 3600)
+    await site.start()
+
+    await site.ask(ADA, "Hello")
+
+    assert redis.client.keys("pg:usage:*")
+
+
+@pytest.mark.parametrize("commits", ["first", "late", "never"])
+async def test_usage_that_went_with_another_write_is_counted_once(site, commits):
+    gateway, change = await site.start(), Change()
+    await call_as(gateway, "ada")
+    confirm = gateway.models.spending.books.add_to(change)
+    assert change.steps
+
+    if commits == "first":
+        await gateway.store.commit(change)
+    await gateway.models.spending.books.flush()
+    await call_as(gateway, "ada")
+    if commits == "late":
+        await gateway.store.commit(change)
+        confirm()
 
     assert [row.calls for row in await report(site)] == [2]
 

@@ -1,0 +1,36 @@
+-- Adds calls to usage sheets. usage.py names the keys, and `Counts` the columns.
+local DAY = 86400
+
+-- Lua would write a large number with an exponent.
+local function whole(number) return string.format('%.0f', number) end
+
+local function counts_in(sheet, field)
+  local counts = {}
+  for word in string.gmatch(call('HGET', sheet, field) or '', '%S+') do
+    counts[#counts + 1] = tonumber(word)
+  end
+  return counts
+end
+
+local function add(sheet, field, more, sign)
+  local counts = counts_in(sheet, field)
+  for i, each in ipairs(more) do counts[i] = whole((counts[i] or 0) + sign * each) end
+  if tonumber(counts[1]) <= 0 then return call('HDEL', sheet, field) end
+  call('HSET', sheet, field, table.concat(counts, ' '))
+end
+
+local function count(made, sign)
+  for _, cell in ipairs(made[2]) do
+    add(cell[1], cell[2], made[1], sign)
+    call('EXPIRE', cell[1], cell[3])
+  end
+end
+
+-- Returns false, and counts nothing, if this writer's batch has been counted already.
+local function count_once(writer, batch, calls)
+  local last = key('usage-writer', writer)
+  if (tonumber(call('GET', last)) or 0) >= batch then return false end
+  call('SET', last, batch, 'EX', DAY)
+  for _, made in ipairs(calls) do count(made, 1) end
+  return true
+end
