@@ -111,7 +111,7 @@ class Books:
             self._tasks.spawn(self._show(caps, standing))
 
     def _confirm(self, batch: list[Charge]) -> None:
-        if batch and batch is self._batch:
+        if batch is self._batch:
             self._overruns -= sum(charge.overran for charge in batch)
             self._batch, self._written = [], self._written + 1
 
