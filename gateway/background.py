@@ -3,6 +3,7 @@
 import asyncio
 import logging
 from collections.abc import Coroutine
+from contextlib import suppress
 from typing import Any
 
 log = logging.getLogger(__name__)
@@ -36,6 +37,13 @@ class Background:
         self._tasks.discard(task)
         if not task.cancelled() and (error := task.exception()):
             log.error("a background task failed", exc_info=error)
+
+
+async def wait_at_most(seconds: float, event: asyncio.Event) -> None:
+    """Before Python 3.12, `asyncio.wait_for` costs a task and can drop a cancel."""
+    with suppress(TimeoutError):
+        async with asyncio.timeout(seconds):
+            await event.wait()
 
 
 def backoff(tries: int, longest: float) -> float:

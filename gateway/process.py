@@ -10,7 +10,7 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from agent.sandbox import Sandbox
-from gateway.background import Background
+from gateway.background import Background, wait_at_most
 from gateway.core import Gateway
 from gateway.daemon import working
 from gateway.imports import defer_seldom_used
@@ -85,9 +85,7 @@ async def _keep_pulse(
             return failing
         if watchdog and not failing:
             systemd.notify("WATCHDOG=1")
-        with suppress(TimeoutError):
-            async with asyncio.timeout(min(_PULSE_SECONDS, (watchdog or math.inf) / 4)):
-                await stop.wait()
+        await wait_at_most(min(_PULSE_SECONDS, (watchdog or math.inf) / 4), stop)
     return []
 
 

@@ -15,7 +15,7 @@ from channels.errors import BadCredentials, ChannelError, NotStored, RetryLater
 from channels.messages import File, Inbound
 from channels.protocol import Channel, Webhook
 from channels.settings import ChannelSettings
-from gateway.background import Background, backoff
+from gateway.background import Background, backoff, wait_at_most
 from gateway.delivery.links import Links
 from gateway.store.change import Change
 from gateway.store.clients import StoreError
@@ -68,9 +68,7 @@ class Bot:
     async def ready(self) -> Channel:
         """Raise `RetryLater` if the channel is not set up within moments."""
         if not self._set_up.is_set():
-            with suppress(TimeoutError):
-                async with asyncio.timeout(0 if self.fault else 5):
-                    await self._set_up.wait()
+            await wait_at_most(0 if self.fault else 5, self._set_up)
         if not self._set_up.is_set():
             raise RetryLater(self.fault or "the bot is still starting")
         return self.channel

@@ -4,11 +4,12 @@ import asyncio
 import logging
 import time
 from collections import defaultdict
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from functools import partial
 from typing import TYPE_CHECKING
 
 from agent.outcome import Outcome
+from gateway.background import wait_at_most
 from gateway.config.schema import Config
 from gateway.config.tenant import Tenant
 from gateway.feature import Feature
@@ -60,9 +61,7 @@ class Indexing(Feature):
     async def _work_forever(self) -> None:
         next_sweep = 0.0
         while True:
-            with suppress(TimeoutError):
-                async with asyncio.timeout(CATCH_UP_SECONDS):
-                    await self._news.wait()
+            await wait_at_most(CATCH_UP_SECONDS, self._news)
             self._news.clear()
             tenants = self.gateway.config.tenants
             if time.monotonic() >= next_sweep:

@@ -4,8 +4,8 @@ import asyncio
 import logging
 import math
 import time
-from contextlib import suppress
 
+from gateway.background import wait_at_most
 from gateway.core import Gateway
 from gateway.store.change import Timer
 from gateway.store.clients import StoreError
@@ -39,9 +39,7 @@ async def keep_time(gateway: Gateway) -> None:
                 # Taken faster than they are fired, a backlog's timers would lapse and come again.
                 await asyncio.wait(firings, timeout=store.leases.seconds / 2)
             nap = min((next_due or math.inf) - time.time(), store.leases.seconds / 2, LONGEST_NAP)
-            with suppress(TimeoutError):
-                async with asyncio.timeout(max(nap, _SHORTEST_NAP)):
-                    await sooner.wait()
+            await wait_at_most(max(nap, _SHORTEST_NAP), sooner)
 
 
 async def _take(gateway: Gateway) -> tuple[list[Timer], float | None]:

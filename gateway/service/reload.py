@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
+from gateway.background import wait_at_most
 from gateway.config.faults import BadConfig
 from gateway.config.load import load_from
 from gateway.config.schema import Stamp
@@ -47,9 +48,7 @@ class Reloader(Service):
         while True:
             pause = _LOOK_SECONDS * max(1, len(self._stamps) / _FILES_A_LOOK)
             is_settling = self._seen != self._stamps
-            with suppress(TimeoutError):
-                async with asyncio.timeout(pause / 5 if is_settling else pause):
-                    await self.asked.wait()
+            await wait_at_most(pause / 5 if is_settling else pause, self.asked)
             try:
                 if self.asked.is_set() or await self._has_settled_anew():
                     self.asked.clear()

@@ -6,7 +6,7 @@ from contextlib import suppress
 from typing import TypeGuard
 from weakref import WeakValueDictionary
 
-from gateway.background import Background
+from gateway.background import Background, wait_at_most
 from gateway.spend.books import Books
 from gateway.store.clients import StoreError
 from gateway.store.signals import Signals
@@ -80,9 +80,7 @@ class Reservations:
                         return found
                     # Only now, so that one write makes room for many.
                     await self._books.flush()
-                    with suppress(TimeoutError):
-                        async with asyncio.timeout(_LOOK_AGAIN_SECONDS):
-                            await settled.wait()
+                    await wait_at_most(_LOOK_AGAIN_SECONDS, settled)
 
     async def _try(
         self, worst: Call, caps: Sequence[Cap], *, only_if_ample: bool = False

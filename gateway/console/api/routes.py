@@ -8,6 +8,7 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from channels.local.answer import Answer
+from gateway.background import wait_at_most
 from gateway.config.tenant import Tenant
 from gateway.console.access import PRINCIPAL
 from gateway.console.api.repeats import Call, identify
@@ -128,9 +129,7 @@ async def _ended(connection: OneCall, reference: str, answer: Answer, wire: Whol
     try:
         while not ending.done():
             await wire.go_on()
-            with suppress(TimeoutError):
-                async with asyncio.timeout(_CHECK_SECONDS):
-                    await answer.news.wait()
+            await wait_at_most(_CHECK_SECONDS, answer.news)
             answer.news.clear()
         return ending.result()
     finally:

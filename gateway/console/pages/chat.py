@@ -10,6 +10,7 @@ from aiohttp import web
 
 from agent.messages import new_id
 from channels.messages import Address, File, InboundMessage, Sender
+from gateway.background import wait_at_most
 from gateway.console.pages.conversations import stretch
 from gateway.console.pages.login import is_still_in
 from gateway.console.pages.responses import Trouble, field, redirect
@@ -68,9 +69,7 @@ class Chats:
                 while not (ending.is_set() or tab.is_gone) and await is_still_in(visit.request):
                     depth = await visit.store.mailboxes.depth(visit.tenant.name, actor.session)
                     await tab.tell("state", busy=depth > 0)
-                    with suppress(TimeoutError):
-                        async with asyncio.timeout(_LOOK_SECONDS):
-                            await ending.wait()
+                    await wait_at_most(_LOOK_SECONDS, ending)
         except (StoreError, LeaseLost):
             pass  # The page connects again, unless it was told that another tab has the chat.
         finally:
