@@ -59,7 +59,9 @@ class InboundMessage(Value):
     """Only needed where `Capabilities.follow_ups` is set."""
     attachments: tuple[Attachment, ...] = ()
     quoted: str = ""
-    """The text that it replies to."""
+    """Words that it brings along and its sender did not write: what it replies to, or shares."""
+    forwarded: bool = False
+    """Its text and files are someone else's, so it is never a command."""
     edited: bool = False
     album: str = ""
     """Shared by messages that were sent as one and arrive apart."""

@@ -70,6 +70,7 @@ def read_update(update: Json, me: User, commands: Container[str]) -> Inbound | N
         addressed=private or named or answers_me,
         attachments=attachments or (() if answers_me else _attachments(answered)),
         quoted=message.get("quote", {}).get("text") or _words(answered, me, ())[0],
+        forwarded="forward_origin" in message,
         edited=edited,
         album=message.get("media_group_id", ""),
         sent_at=sent_at,

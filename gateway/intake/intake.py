@@ -102,7 +102,7 @@ class Intake(Service):
             batch="" if tenant.while_busy == "queue" else f"{address.key} {actor.person}",
         )
         found = _COMMAND.fullmatch("/stop" if message.consent == "stop" else message.text)
-        name = found[1].lower() if found else ""
+        name = found[1].lower() if found and not message.forwarded else ""
         if not found or not (command := self.gateway.commands.get(_ALIASES.get(name, name))):
             return entry
         return entry.model_copy(
