@@ -10,7 +10,7 @@ DAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sun
 
 _DAY_MINUTES = 24 * 60
 _GROUPS = {"weekdays": "mon-fri", "weekends": "sat-sun", "daily": "mon-sun"}
-_TIME = r"(\d\d?)(?:[:.h]([0-5]\d))? ?(am|pm)?"
+_TIME = r"(\d\d?)(?:[:.h]([0-5]\d))? ?(?:([ap])\.?m\.?)?"
 _DASH = r" ?(?:[-\u2010-\u2015]|\bto\b) ?"
 
 
@@ -61,9 +61,21 @@ class ActiveHours:
         return next(moment.timestamp() for moment in moments if moment.timestamp() > after)
 
 
+def hour_of_day(hour: int, half: str | None) -> int:
+    """`half` is the "a" or "p" of a 12-hour clock."""
+    if half == "a" and hour > 12:
+        raise ValueError(f"has {hour} am, which is no time. Leave the am out")
+    return hour % 12 + (12 if half == "p" else 0) if half else hour
+
+
+def weekday(word: str) -> int | None:
+    """Monday is 0. It takes "tue", "tues", "tuesday" and "tuesdays"."""
+    named = (n for n, name in enumerate(DAYS) if len(word) >= 3 and f"{name}s".startswith(word))
+    return next(named, None)
+
+
 def _minutes(hour: str, minute: str | None, half: str | None) -> int:
-    hours = int(hour) % 12 + (12 if half == "pm" else 0) if half else int(hour)
-    if (total := hours * 60 + int(minute or 0)) > _DAY_MINUTES:
+    if (total := hour_of_day(int(hour), half) * 60 + int(minute or 0)) > _DAY_MINUTES:
         raise ValueError('has a time after "24:00"')
     return total
 
@@ -78,7 +90,6 @@ def _days(text: str) -> frozenset[int]:
 
 
 def _day(word: str) -> int:
-    for number, name in enumerate(DAYS):
-        if len(word) >= 3 and name.startswith(word):
-            return number
+    if (number := weekday(word)) is not None:
+        return number
     raise ValueError('must be hours, days or both, such as "09:00-17:00" or "mon-fri 22:00-06:00"')

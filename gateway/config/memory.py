@@ -12,7 +12,7 @@ from agent.memory import MemoryStore, StoreConfig, open_memory
 from agent.memory.records import MAX_CHARS
 from agent.models.base import Embedder
 from gateway.config.core import CoreKeys
-from gateway.config.values import Duration, Section
+from gateway.config.values import Lifetime, Section
 
 REDIS = "redis"
 
@@ -98,9 +98,9 @@ class Knowledge(Section):
 
 
 class Retention(Section):
-    history: Duration | None = None
+    history: Lifetime | None = None
     """How long messages, their files and dead letters are kept. Left out, for good."""
-    memories: Duration | None = None
+    memories: Lifetime | None = None
     """How long a memory is kept after its last change. Left out, for good."""
 
     @model_validator(mode="before")

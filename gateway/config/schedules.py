@@ -5,7 +5,8 @@ from typing import Annotated, Self
 from pydantic import AfterValidator, Field, SecretStr, model_validator
 
 from gateway.config.core import OPERATOR, CoreKeys
-from gateway.config.timing import DAY, Cron, Moment
+from gateway.config.cron import Cron
+from gateway.config.timing import DAY, Moment, Upcoming
 from gateway.config.values import Duration, Many, Name, Section, Zone, suggestion
 
 GRACE_SECONDS = 3600
@@ -64,6 +65,8 @@ class Schedule(Section):
             raise ValueError("needs either say, for a reminder, or prompt, for the agent")
         if bool(self.cron) == bool(self.at or self.every):
             raise ValueError("needs either cron, or at, every or both of those")
+        if isinstance(self.at, Upcoming) and not self.every:
+            raise ValueError('needs a date in at, as in "2030-03-01 09:00", or every to repeat')
         return self
 
 

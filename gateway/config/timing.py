@@ -2,52 +2,90 @@
 
 import math
 import re
+from calendar import monthrange
 from collections.abc import Iterator
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, date, datetime, time, timedelta
 from itertools import islice, pairwise
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 from zoneinfo import ZoneInfo
 
-from cronsim import CronSim, CronSimError
-from pydantic import AfterValidator, PlainValidator
+from cronsim import CronSim
+from pydantic import PlainValidator
 
+from agent.heartbeat.hours import DAYS, hour_of_day, weekday
 from agent.messages import Record
+from gateway.config.values import MONTH
 
 DAY = 24 * 3600
 
 _LAST_YEAR = 2200
-_LONGEST_CRON = 200
+_MOMENT = re.compile(
+    r"(?:(?P<weekday>[a-z]{3,}),? )?"
+    r"(?:(?P<date>\d{4}[-/]?\d\d[-/]?\d\d)(?P<gap>[t_-]|,? ))?(?:at )?"
+    r"(?P<hour>\d\d?)(?::(?P<minute>\d\d)(?::(?P<second>\d\d)(?:[.,]\d+)?)?)?"
+    r" ?(?:(?P<half>[ap])\.?m\.?)? ?(?P<rest>.*)"
+)
+_NO_MOMENT = f'must be a date and a time, written as in "2030-03-01 09:00", and before {_LAST_YEAR}'
 
 
-def parse_moment(written: Any) -> datetime:
-    """TOML's own date-times pass too. A bare date does not: midnight is seldom what is meant."""
-    text = re.sub(r"\s+(?=\d:)", " 0", str(written).strip().upper(), count=1)
-    try:
-        moment = datetime.fromisoformat(text)
-    except ValueError:
-        moment = None
-    if moment is None or ":" not in text or not 2000 <= moment.year <= _LAST_YEAR:
-        raise ValueError(
-            f'must be a date and a time, written as in "2030-03-01 09:00", and before {_LAST_YEAR}'
+class Upcoming(NamedTuple):
+    """A time with no date: the next time that the clock shows it, on that weekday if any."""
+
+    clock: time
+    weekday: int | None
+
+    def after(self, moment: float, zone: ZoneInfo) -> float:
+        today = datetime.fromtimestamp(moment, zone).date()
+        days = (today + timedelta(days) for days in range(8))
+        starts = (
+            datetime.combine(d, self.clock) for d in days if self.weekday in (None, d.weekday())
         )
-    return moment
+        return next(due for start in starts if (due := instant(start, zone)) > moment)
 
 
-def parse_cron(written: str) -> str:
-    fields = written.split()
-    if len(fields) != 5 or len(written) > _LONGEST_CRON:
-        raise ValueError('must have five fields, minute to weekday, such as "0 9 * * mon-fri"')
+def parse_moment(written: Any) -> datetime | Upcoming:
+    """TOML's own date-times pass too. A bare date does not: midnight is seldom what is meant."""
+    found = _MOMENT.fullmatch(" ".join(str(written).lower().split()))
+    if not found or not (found["minute"] or found["half"]):
+        raise ValueError(_NO_MOMENT)
+    hour = hour_of_day(int(found["hour"]), found["half"])
+    day = weekday(found["weekday"]) if found["weekday"] else None
+    offset = _offset(found, hour)
     try:
-        next(CronSim(written, datetime.now(UTC)))
-    except CronSimError as error:
-        raise ValueError(f"has a {str(error).lower()}") from None
-    except StopIteration:
-        raise ValueError("matches no date") from None
-    return " ".join(fields)
+        clock = time.fromisoformat(
+            f"{hour:02}:{found['minute'] or '00'}:{found['second'] or '00'}{offset}"
+        )
+        on = date.fromisoformat(found["date"].replace("/", "-")) if found["date"] else None
+    except ValueError:
+        raise ValueError(_NO_MOMENT) from None
+    if (found["weekday"] and day is None) or not (
+        2000 <= on.year <= _LAST_YEAR if on else not offset
+    ):
+        raise ValueError(_NO_MOMENT)
+    if on and day not in (None, on.weekday()):
+        raise ValueError(f"names the wrong day: {on} is a {DAYS[on.weekday()].title()}")
+    return datetime.combine(on, clock) if on else Upcoming(clock, day)
 
 
-Moment = Annotated[datetime, PlainValidator(parse_moment)]
-Cron = Annotated[str, AfterValidator(parse_cron)]
+def _offset(moment: re.Match[str], hour: int) -> str:
+    """What follows the time, if it is an offset from UTC and cannot be the end of a range."""
+    rest = moment["rest"]
+    if rest in ("", "z", "utc", "gmt"):
+        return rest and "Z"
+    if found := re.fullmatch(r"([+-])(0\d|1[0-4])(?::?([0-5]\d))?", rest):
+        length = (int(found[2]) - hour) * 60 + int(found[3] or 0) - int(moment["minute"] or 0)
+        overnight = moment["gap"] != "t" and length <= -12 * 60
+        if found[1] == "+" or moment["second"] or not (length > 0 or overnight or moment["half"]):
+            return rest
+    if re.match(r"([\u2010-\u2015-]|to|until) ?\d", rest):
+        raise ValueError(
+            "looks like a range of times, but must be one moment: give only its start. "
+            'An offset from UTC needs seconds before it, as in "2030-03-01 09:00:00-10:00"'
+        )
+    raise ValueError(f"{_NO_MOMENT}. A zone goes in `timezone`")
+
+
+Moment = Annotated[datetime | Upcoming, PlainValidator(parse_moment)]
 
 
 def instant(moment: datetime, zone: ZoneInfo) -> float:
@@ -58,6 +96,16 @@ def instant(moment: datetime, zone: ZoneInfo) -> float:
     while local.astimezone(UTC).astimezone(zone) != local:
         local = local.replace(second=0) + timedelta(minutes=1)
     return local.timestamp()
+
+
+def later(moment: float, seconds: float, zone: ZoneInfo) -> float:
+    """Whole months keep the day and the time on the clock. A shorter month gives its last day."""
+    if seconds % MONTH:
+        return moment + seconds
+    local = datetime.fromtimestamp(moment, zone).replace(tzinfo=None)
+    year, month = divmod(local.year * 12 + local.month - 1 + int(seconds // MONTH), 12)
+    day = min(local.day, monthrange(year, month + 1)[1])
+    return instant(local.replace(year, month + 1, day), zone)
 
 
 class Timing(Record):
@@ -97,7 +145,9 @@ class Timing(Record):
             yield from map(self._nth, range(passed, passed + 3))
 
     def _nth(self, count: int) -> float:
-        """Whole days keep the time on the clock. Any other interval is elapsed time."""
+        """Whole days and months follow the calendar. Any other interval is elapsed time."""
+        if not self.every % MONTH:
+            return later(self.start, count * self.every, ZoneInfo(self.zone))
         if self.every % DAY:
             return self.start + count * self.every
         first = self.local(self.start).replace(tzinfo=None)

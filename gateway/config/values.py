@@ -4,15 +4,28 @@ import re
 from collections.abc import Iterable
 from difflib import get_close_matches
 from typing import Annotated, Any, NamedTuple, TypeVar
-from zoneinfo import ZoneInfo, available_timezones
+from zoneinfo import ZoneInfo
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, PlainValidator
 
+from gateway.config.zones import parse_zone
+
 T = TypeVar("T")
 
-_UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
+MONTH = 2_629_800
+"""A twelfth of 365.25 days. Nobody writes it by chance, so a schedule can count such months."""
+
+_UNITS = {
+    **dict.fromkeys(("s", "sec", "secs", "second", "seconds"), 1),
+    **dict.fromkeys(("m", "min", "mins", "minute", "minutes"), 60),
+    **dict.fromkeys(("h", "hr", "hrs", "hour", "hours"), 3600),
+    **dict.fromkeys(("d", "day", "days"), 86400),
+    **dict.fromkeys(("w", "wk", "wks", "week", "weeks"), 604800),
+    **dict.fromkeys(("mo", "mos", "month", "months"), MONTH),
+    **dict.fromkeys(("y", "yr", "yrs", "year", "years"), 12 * MONTH),
+}
 _LONGEST_DAYS = 36_500
-_SPAN = r"(\d{1,9}(?:\.\d+)?)\s*(s|secs?|seconds?|m|mins?|minutes?|h|hrs?|hours?|d|days?|w|weeks?)"
+_SPAN = rf"(\d{{1,9}}(?:\.\d+)?)\s*({'|'.join(_UNITS)})(?![a-z])"
 
 
 class Section(BaseModel):
@@ -44,11 +57,13 @@ def suggestion(written: str, known: Iterable[str]) -> str:
 
 
 def parse_duration(written: Any) -> float:
-    text = written.strip().lower() if isinstance(written, str) else ""
-    if not re.fullmatch(rf"(?:{_SPAN}\s*)+", text):
-        raise ValueError('must be a duration with a unit, such as "90s", "30m", "1h30m" or "2d"')
-    spans = re.findall(_SPAN + r"(?![a-z])", text)
-    seconds: float = sum(float(count) * _UNITS[unit[0]] for count, unit in spans)
+    text = written.strip() if isinstance(written, str) else ""
+    if not re.fullmatch(rf"{_SPAN}(?:(?:, | and |\s*){_SPAN})*", text.lower()):
+        raise ValueError('must be a duration with a unit, such as "90s", "1h30m", "2d" or "6mo"')
+    spans = re.findall(_SPAN, text.lower())
+    if re.search(r"M(?![A-Za-z])", text) or any(_UNITS[unit] >= MONTH for _, unit in spans):
+        _refuse_lone_m(text)
+    seconds: float = sum(float(count) * _UNITS[unit] for count, unit in spans)
     if seconds < 1:
         raise ValueError('must be "1s" or longer')
     if seconds > _LONGEST_DAYS * _UNITS["d"]:
@@ -56,17 +71,15 @@ def parse_duration(written: Any) -> float:
     return seconds
 
 
-def parse_zone(written: Any) -> ZoneInfo:
-    name = str(written).strip().replace(" ", "_")
-    try:
-        return ZoneInfo(name)
-    except (KeyError, ValueError, OSError):
-        zones = {zone.lower(): zone for zone in available_timezones()}
-    if name.lower() in zones:
-        return ZoneInfo(zones[name.lower()])
-    likely = get_close_matches(name.lower(), zones, n=1)
-    example = zones[likely[0]] if likely else "Europe/Lisbon"
-    raise ValueError(f'is not a time zone. Use an IANA name, such as "{example}"')
+def _refuse_lone_m(written: Any) -> Any:
+    """Beside hours or seconds, it is plainly minutes."""
+    spans = re.findall(_SPAN, str(written).lower())
+    counts = [count for count, unit in spans if unit == "m"]
+    if counts and not any(_UNITS[unit] in (1, 3600) for _, unit in spans):
+        raise ValueError(
+            f'is ambiguous. Write "{counts[0]}mo" for months, or "{counts[0]}min" for minutes'
+        )
+    return written
 
 
 def _parse_listen(written: Any) -> Listen:
@@ -95,6 +108,8 @@ def _listed(written: Any) -> Any:
 Lowered = BeforeValidator(lambda word: word.strip().lower() if isinstance(word, str) else word)
 Duration = Annotated[float, PlainValidator(parse_duration)]
 """In seconds."""
+Lifetime = Annotated[Duration, BeforeValidator(_refuse_lone_m)]
+"""How long data is kept, where "6m" is likelier to mean months, and a wrong guess erases it."""
 Zone = Annotated[ZoneInfo, PlainValidator(parse_zone)]
 ListenAddress = Annotated[Listen, PlainValidator(_parse_listen)]
 Name = Annotated[str, AfterValidator(_check_name)]

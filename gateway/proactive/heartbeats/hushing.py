@@ -16,7 +16,7 @@ from gateway.turns.turn import Turn
 SNOOZE = "4h"
 
 _LONGEST_SNOOZE = 366 * 86400
-_SNOOZE_WORDS = re.compile(r"(?:([0-9a-f]{8})\b)?\s*(?:for\s+)?(.*)", re.DOTALL)
+_SNOOZE_WORDS = re.compile(r"(?:([0-9a-f]{8})\b)?\s*(?:for\s+)?(.*)", re.DOTALL | re.IGNORECASE)
 
 
 class Hushing(Feature):
@@ -31,14 +31,14 @@ class Hushing(Feature):
         turn.say("ack_done" if problems else "ack_nothing", problems=problems)
 
     async def _snooze(self, turn: Turn, words: str) -> None:
-        found = _SNOOZE_WORDS.fullmatch(words.lower())
+        found = _SNOOZE_WORDS.fullmatch(words)
         assert found, "every part of it is optional"
         try:
             until = time.time() + min(parse_duration(found[2] or SNOOZE), _LONGEST_SNOOZE)
         except ValueError:
             turn.say("snooze_usage")
             return
-        problems = await self._hush(turn, found[1] or "", until)
+        problems = await self._hush(turn, (found[1] or "").lower(), until)
         local = datetime.fromtimestamp(until, turn.tenant.zone_of(turn.actor.person))
         sentence = "snooze_done" if problems else "ack_nothing"
         turn.say(sentence, problems=problems, until=f"{local:%Y-%m-%d %H:%M}")

@@ -5,7 +5,7 @@ import time
 from gateway.config.schedules import Schedule
 from gateway.config.schema import Config
 from gateway.config.tenant import Tenant
-from gateway.config.timing import Timing, instant
+from gateway.config.timing import Timing, Upcoming, instant, later
 from gateway.feature import Feature
 from gateway.intake.people import address_of
 from gateway.records import Target
@@ -40,12 +40,16 @@ def _changes(config: Config, stored: dict[str, Stored]) -> list[Change]:
 def _job(tenant: Tenant, name: str, schedule: Schedule, was: Job | None) -> Job:
     person = tenant.runs_as(schedule)
     zone, every = schedule.timezone or tenant.zone_of(person), schedule.every or 0
-    if schedule.at:
+    if isinstance(schedule.at, Upcoming):
+        # A start that still fits is kept, or each reload would begin the interval again.
+        fits = was and schedule.at.after(was.timing.start - 1, zone) == was.timing.start
+        start = was.timing.start if was and fits else schedule.at.after(time.time(), zone)
+    elif schedule.at:
         start = instant(schedule.at, zone)
     elif was and was.timing.every == every:
         start = was.timing.start if every else 0
     else:
-        start = time.time() + every if every else 0
+        start = later(time.time(), every, zone) if every else 0
     job = Job(
         tenant=tenant.name,
         id=name,

@@ -5,9 +5,11 @@ from collections.abc import Callable
 from typing import NamedTuple, TypeVar
 
 from agent.tools.base import ToolError
+from gateway.config.cron import parse_cron
 from gateway.config.schedules import GRACE_SECONDS, check_span
-from gateway.config.timing import Timing, instant, parse_cron, parse_moment
-from gateway.config.values import parse_duration, parse_zone
+from gateway.config.timing import Timing, Upcoming, instant, later, parse_moment
+from gateway.config.values import parse_duration
+from gateway.config.zones import parse_zone
 from gateway.proactive.schedules.wording import local_time, span
 from gateway.store.jobs import Job
 from gateway.turns.turn import Turn
@@ -39,9 +41,12 @@ def timing_for(turn: Turn, *, at: str, delay: str, every: str, cron: str, timezo
         return Timing(zone=zone.key, cron=_parsed("cron", parse_cron, cron))
     interval = _parsed("every", _parse_span, every) if every else 0
     if at:
-        start = instant(_parsed("at", parse_moment, at), zone)
+        when = _parsed("at", parse_moment, at)
+        start = when.after(time.time(), zone) if isinstance(when, Upcoming) else instant(when, zone)
     else:
-        start = time.time() + (_parsed("delay", _parse_span, delay) if delay else interval)
+        start = later(
+            time.time(), _parsed("delay", _parse_span, delay) if delay else interval, zone
+        )
     return Timing(zone=zone.key, start=start, every=interval)
 
 

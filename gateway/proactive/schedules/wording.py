@@ -5,6 +5,7 @@ from collections.abc import Callable
 from cronsim import CronSim
 
 from gateway.config.timing import DAY, Timing
+from gateway.config.values import MONTH
 from gateway.store.jobs import Job
 
 Say = Callable[..., str]
@@ -38,6 +39,8 @@ def local_time(timing: Timing, moment: float) -> str:
 
 
 def span(seconds: float) -> str:
+    if seconds and not seconds % MONTH:
+        return f"{seconds // MONTH:g}mo"
     left, parts = round(seconds), []
     for unit, size in _UNITS.items():
         count, left = divmod(left, size)

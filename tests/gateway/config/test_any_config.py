@@ -11,12 +11,14 @@ import tomli_w
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
+from gateway.config.cron import parse_cron
 from gateway.config.load import BadConfig, build, load_config
 from gateway.config.schema import GatewaySettings
 from gateway.config.sentences import built_in
 from gateway.config.tenant import Tenant
-from gateway.config.timing import Timing, instant, parse_cron, parse_moment
-from gateway.config.values import parse_duration, parse_zone
+from gateway.config.timing import Timing, instant, parse_moment
+from gateway.config.values import parse_duration
+from gateway.config.zones import parse_zone
 from tests.properties import NUMBERS, damaged, nested, phrases, places, quick, replaced
 
 SECRET = "s3cret-0123456789-abcdef"
@@ -208,7 +210,7 @@ def test_any_cron_that_is_taken_comes_round(odd, order):
     try:
         timing = Timing(zone="Europe/Lisbon", cron=parse_cron(" ".join(fields[n] for n in order)))
     except ValueError as error:
-        assert str(error).startswith(("must have", "has a", "matches no"))  # noqa: PT017
+        assert str(error).startswith(("must have", "has ", "matches no"))  # noqa: PT017
         return
     assert timing.after(2e9) > 2e9
     assert timing.shortest_gap() >= 60

@@ -63,8 +63,9 @@ async def test_declared_schedules_follow_reloads(site, telegram, clock):
     [
         ("schedules", {"every": "1h"}, "needs either say"),
         ("schedules", {"say": "Hi"}, "needs either cron"),
-        ("schedules", {"say": "Hi", "cron": "@daily"}, "cron: must have five fields"),
-        ("schedules", {"say": "Hi", "at": "09:00"}, "at: must be a date and a time"),
+        ("schedules", {"say": "Hi", "cron": "@reboot"}, "cron: must have five fields"),
+        ("schedules", {"say": "Hi", "at": "09:00"}, "needs a date in at"),
+        ("schedules", {"say": "Hi", "at": "2030-03-01"}, "at: must be a date and a time"),
         ("schedules", {"say": "Hi", "every": "1h", "person": "adda"}, 'Did you mean "ada"'),
         ("schedules", {"say": "Hi", "every": "1h", "room": "slack:C1"}, "one of the channels"),
         ("triggers", {}, "needs either secret"),
@@ -125,3 +126,16 @@ async def test_with_processes_killed_at_random_each_due_time_makes_one_entry_or_
     assert sorted(t.reference for t in traces) == sorted(j.last.reference for j in await jobs(site))
     texts = {text.rpartition("\n")[2] for text in site.platform.replies(site.platform.user(ADA))}
     assert texts == {f"Job {n}" for n in range(60)}
+
+
+async def test_a_time_with_no_date_keeps_its_interval_over_a_reload(site, clock):
+    clock.move_to(MONDAY)
+    site.tenant["schedules"] = {"bins": {"say": "Bins", "at": "Tuesday 7:30 PM", "every": "2w"}}
+    await site.start()
+    await pass_to(site, clock, 2 * 24 * 3600)
+
+    site.tenant["schedules"]["bins"]["say"] = "Bins out"
+    await site.reload()
+
+    (job,) = await jobs(site)
+    assert f"{job.timing.local(job.next_run):%m-%d %H:%M}" == "03-16 19:30"

@@ -279,3 +279,20 @@ async def test_a_persons_schedules_are_exported_and_erased(site, telegram, clock
 
     assert "See the doctor" not in telegram.replies(telegram.user(MEMBER))
     assert telegram.replies(telegram.user(ADA))[-1] == "Tea"
+
+
+@pytest.mark.parametrize(
+    ("when", "confirmed"),
+    [
+        ({"at": "7:30 PM"}, "Mon 2027-03-01 19:30"),
+        ({"delay": "3 months"}, "Tue 2027-06-01 08:00"),
+        ({"at": "Friday 9am", "every": "1y"}, "12mo. Next: Fri 2027-03-05 09:00"),
+        ({"cron": "0 9 * * sat-sun"}, "Sat 2027-03-06 09:00"),
+    ],
+)
+async def test_the_tool_reads_times_as_people_write_them(site, telegram, clock, when, confirmed):
+    await site.start()
+
+    await use(site, "schedule", text="Tea", **when)
+
+    assert confirmed in telegram.replies(telegram.user(ADA))[0]

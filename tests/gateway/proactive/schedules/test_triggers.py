@@ -1,10 +1,13 @@
 import hmac
 import json
+import re
 import time
+from pathlib import Path
 
 import pytest
 from aiohttp import ClientSession
 
+from gateway.proactive.schedules.payloads import filled
 from tests.fakes.model import Reply, last_user_text
 from tests.gateway.proactive.schedules.scheduling import prompt_of, tools_in, use
 from tests.redis_server import RedisServer
@@ -180,3 +183,28 @@ async def test_with_redis_away_the_sender_is_told_to_try_again(site):
 
         own.start()
         await site.stop()
+
+
+async def test_the_documented_notice_names_every_alert_of_a_group(site, telegram):
+    page = (Path(__file__).parents[4] / "docs/triggers.md").read_text()
+    await start(site, token=KEY, notice=re.search(r'^notice = "(.*)"', page, re.MULTILINE)[1])
+    alerts = [
+        {
+            "status": status,
+            "labels": {"alertname": name, "instance": host},
+            "annotations": {"summary": f"{name} is at 95%"},
+        }
+        for status, name, host in [("firing", "Disk", "db1"), ("resolved", "Load", "db2")]
+    ]
+
+    await post(site, json.dumps({"status": "firing", "commonLabels": {}, "alerts": alerts}))
+    await site.drain()
+
+    assert telegram.replies(telegram.user(ADA)) == [
+        "firing: Disk on db1. Disk is at 95%\nresolved: Load on db2. Load is at 95%"
+    ]
+
+
+def test_a_list_too_long_for_a_notice_is_counted():
+    lines = filled("Down:\n{*}", list(range(250)), str).splitlines()
+    assert (lines[:2], lines[-2:]) == (["Down:", "0"], ["199", "… [50 more]"])
