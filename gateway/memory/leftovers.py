@@ -1,13 +1,11 @@
 """What a session or a person leaves outside the ledger and the memories."""
 
 import asyncio
-import os
-import shutil
 import time
 from collections.abc import Callable, Iterable
-from pathlib import Path
 
 from agent.messages import Message
+from agent.trees import remove_tree
 from gateway.console.handover.desk import Desk
 from gateway.memory.subjects import Subject
 from gateway.proactive.heartbeats.overview import Heartbeats
@@ -73,7 +71,7 @@ async def erase_of_session(turn: Turn) -> None:
     folder = session_dir(turn.config.tenant_dir(turn.tenant.name), turn.session)
     kept_files = await asyncio.to_thread(lambda: [*folder.glob("*/")])
     for path in [turn.workspace, *(path for path in kept_files if path.name != HISTORY)]:
-        await asyncio.to_thread(_remove, path)
+        await asyncio.to_thread(remove_tree, path)
 
 
 async def erase_of_person(turn: Turn, person: str) -> None:
@@ -84,7 +82,7 @@ async def erase_of_person(turn: Turn, person: str) -> None:
     for session in await gateway.feature(Heartbeats).erase(change, tenant, person):
         workspace = turn.config.workspace(tenant.name, session)
         for folder in (workspace, versions_of(workspace)):
-            await asyncio.to_thread(_remove, folder)
+            await asyncio.to_thread(remove_tree, folder)
     routes = await subject.routes(gateway)
     references = {trace.reference for trace in await subject.traces(gateway)}
 
@@ -94,15 +92,3 @@ async def erase_of_person(turn: Turn, person: str) -> None:
     await erasing.drop_letters(gateway.store, tenant.name, routes, is_theirs)
     erasing.blank_traces(change, references)
     gateway.people.last_used.delete(change, tenant.name, person)
-
-
-def _remove(folder: Path) -> None:
-    """A command in the sandbox may have left folders that even their owner cannot enter."""
-    if not folder.exists():
-        return
-    folder.chmod(0o700)
-    for parent, names, _ in os.walk(folder):
-        for path in (Path(parent, name) for name in names):
-            if not path.is_symlink():
-                path.chmod(0o700)
-    shutil.rmtree(folder)
