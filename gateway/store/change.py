@@ -106,7 +106,7 @@ class Change:
     # The rest speaks Redis, so it is for this package only.
 
     def require(self, reason: str, command: tuple[Word, ...], **test: str | int) -> Self:
-        """Refuse the change unless the command's answer `equals` a text, or is `below` a number."""
+        """Refuse the change unless the answer `equals` (`or_equals`) a text or is `below` a cap."""
         self.guards.append({"reason": reason, "command": command} | test)
         return self
 

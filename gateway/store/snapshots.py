@@ -18,8 +18,9 @@ from pydantic import BaseModel, Field, model_validator
 from gateway.problem import Problem
 from gateway.store import keys
 from gateway.store.clients import Script, connect, connect_blocking
+from gateway.store.migrations import current_format
 from gateway.store.private import PrivateRedis
-from gateway.store.store import FORMAT_VERSION, Store
+from gateway.store.store import Store
 
 log = logging.getLogger(__name__)
 
@@ -91,7 +92,7 @@ def load(url: str, saved: Iterable[SavedKey]) -> None:
             _send(connection, [("MULTI",)])
             batch: list[tuple[Any, ...]] = []
             for each in saved:
-                if each.name == keys.FORMAT and int(each.words[0]) > FORMAT_VERSION:
+                if each.name == keys.FORMAT and int(each.words[0]) > current_format():
                     raise Problem("The backup is from a newer Pulsegate. Upgrade Pulsegate first.")
                 batch += each.commands()
                 if len(batch) > 500:

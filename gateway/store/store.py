@@ -8,18 +8,16 @@ from typing import Any
 
 from agent.home import home
 from gateway.background import Background
-from gateway.problem import Problem
 from gateway.store import keys
 from gateway.store.change import Change, Timer
 from gateway.store.clients import Script, StoreError, connect
 from gateway.store.leases import LeaseLost, Leases
 from gateway.store.mailboxes import Mailboxes
+from gateway.store.migrations import migrate
 from gateway.store.outboxes import Outboxes, Parcel
 from gateway.store.reports import Reports
 from gateway.store.signals import Signals
 from gateway.store.tables import Flags, R, Table
-
-FORMAT_VERSION = 1
 
 _TIMERS_A_TICK = 200
 
@@ -53,15 +51,10 @@ class Store:
         self._background = Background()
 
     async def open(self) -> None:
-        await self.client.set(keys.FORMAT, FORMAT_VERSION, nx=True)
-        if (found := int(await self.client.get(keys.FORMAT))) > FORMAT_VERSION:
-            raise Problem(
-                f"Redis holds data in format {found}, and this Pulsegate reads format "
-                f"{FORMAT_VERSION}. Upgrade Pulsegate; the data was not touched."
-            )
+        self._background.spawn(self.leases.renew_forever())
+        await migrate(self)
         await self.signals.subscribe()
         self._background.spawn(self.signals.listen_forever())
-        self._background.spawn(self.leases.renew_forever())
 
     async def close(self) -> None:
         await self._background.close()

@@ -38,7 +38,11 @@ class Table(Generic[R]):
     def require_unchanged(self, change: Change, scope: str, name: str, was: R | None) -> Change:
         """Refuse the change unless the record is still as it was read."""
         stored = ("HGET", self._key(scope), name)
-        return change.require(self._name, stored, equals=was.model_dump_json() if was else "")
+        if was is None:
+            return change.require(self._name, stored, equals="")
+        # A row from before its record gained a field holds only the fields that were read from it.
+        as_read = was.model_dump_json(exclude_unset=True)
+        return change.require(self._name, stored, equals=was.model_dump_json(), or_equals=as_read)
 
     def require_fewer(self, change: Change, scope: str, than: int) -> Change:
         return change.require("full", ("HLEN", self._key(scope)), below=than)

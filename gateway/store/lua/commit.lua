@@ -4,7 +4,8 @@ local steps = {command = call, send = send, count = count_once}
 local function holds(guard)
   local found = call(unpack(guard.command))
   if guard.below then return (tonumber(found) or 0) < guard.below end
-  return (found and tostring(found) or '') == guard.equals
+  found = found and tostring(found) or ''
+  return found == guard.equals or found == guard.or_equals
 end
 
 -- A full Redis refuses a script only at its first write, and never at one that frees memory.

@@ -1,0 +1,93 @@
+"""A data folder and a backup that the first release made open whole. See format_1/make.py."""
+
+import tarfile
+from datetime import UTC, datetime
+from pathlib import Path
+
+import pytest
+
+from gateway.store.migrations import current_format
+from tests.gateway.memory.remembering import holders, is_summary, obedient, prompt, stored, use
+from tests.site import ADA, MEMBER
+from tests.waiting import until
+
+RELEASED = Path(__file__).parent / "format_1"
+MADE = datetime(2027, 1, 2, 14, 14, tzinfo=UTC)
+
+
+async def from_the_folder(site):
+    with tarfile.open(RELEASED / "data.tar.xz") as packed:
+        packed.extractall(site.data_dir, filter="data")
+
+
+async def from_the_backup(site):
+    restored = await site.run("restore", RELEASED / "backup.zip")
+    assert restored.status == 0, restored.err
+
+
+@pytest.fixture
+def upgraded(site, telegram, model, clock):
+    async def upgraded(unpack):
+        site.use_private_redis()
+        site.settings["lease"] = "2s"
+        site.tenant |= {
+            "tools": {"ask": ["edit"]},
+            "heartbeat": {"every": "12h", "prompt": "Check the queue."},
+            "knowledge": {"path": "faq"},
+        }
+        # Telegram does not use an update's number twice.
+        telegram.numbers = iter(range(1000, 2000))
+        model.answer_with(lambda body: "They talked." if is_summary(body) else obedient(body))
+        await unpack(site)
+        clock.move_to(MADE)
+        await site.start()
+        await until(lambda: telegram.replies(telegram.user(MEMBER)) == ["Noted."], 60)
+
+    return upgraded
+
+
+@pytest.mark.parametrize("unpack", [from_the_folder, from_the_backup])
+async def test_all_that_people_had_is_there(site, telegram, model, clock, upgraded, unpack):
+    await upgraded(unpack)
+    ada = telegram.user(ADA)
+
+    assert await site.gateway.store.client.get("pg:format") == str(current_format())
+    assert [text.split()[0] for text in await stored(site) if "lorem" in text] == [
+        f"topic{number}x" for number in range(8)
+    ]
+    await site.ask(ADA, "How long do refunds take?")
+    assert "They talked of topics." in prompt(model.requests[-1])
+    assert "14 days" in prompt(model.requests[-1])
+    await site.ask(MEMBER, "What was on it?")
+    assert "Oat milk and figs" in prompt(model.requests[-1])
+    await site.ask(MEMBER, "Where is the key?", room=telegram.room(1))
+    assert "under the mat" in prompt(model.requests[-1])
+    assert "shuts at six" in await use(site, MEMBER, "memory_recall", query="office")
+    assert "Miso" in await use(site, ADA, "memory_recall", query="cat")
+    assert "lorem" in await use(site, ADA, "search-session-memory", query="topic0x")
+    assert "hello" in await use(site, ADA, "read", path="note")
+    before = len(telegram.replies(ada))
+    clock.advance(3600)
+    await until(lambda: "Feed the cat" in str(telegram.replies(ada)[before:]))
+
+
+async def test_a_call_that_was_waiting_can_be_approved(site, upgraded):
+    await upgraded(from_the_backup)
+
+    await site.ask(ADA, "/approve")
+    await site.drain()
+
+    assert (site.data_dir / "tenants/acme/workspaces/person:ada/note").read_text() == "goodbye"
+
+
+async def test_old_rows_can_be_erased_beside_new_ones(site, upgraded):
+    await upgraded(from_the_folder)
+    await site.ask(ADA, "More on topic3x")
+
+    await site.ask(ADA, "/forget topic3x")
+    assert "Erased" in await site.ask(ADA, "/forget yes")
+
+    history = str(await stored(site))
+    assert "topic2x" in history
+    assert "topic3x" not in history
+    assert not holders(site.data_dir / "tenants", "topic3x")
