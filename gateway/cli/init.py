@@ -14,7 +14,7 @@ _USUAL = Path("pulsegate.toml")
 @click.command()
 @config_option
 @click.option("--tenant", default="home", show_default=True, help="The first tenant's name.")
-@click.option("--model", help="Such as anthropic/claude-sonnet-4-5.")
+@click.option("--model", help="Such as anthropic/claude-sonnet-5-5.")
 @click.option("--api-key", help="Default: the provider's usual variable.")
 @click.option("--api-base", metavar="URL", help="For an OpenAI-compatible server of your own.")
 @click.option("--channel", help="telegram, slack, whatsapp, zoom or none.")

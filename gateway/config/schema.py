@@ -154,7 +154,7 @@ class Config(Section):
 
     def _missing_models(self, tenant: str, key: str, names: Sequence[str]) -> Iterator[Fault]:
         for name in (name for name in names if name not in self.models):
-            example = 'Add it, with a line such as model = "anthropic/claude-sonnet-4-5"'
+            example = 'Add it, with a line such as model = "anthropic/claude-sonnet-5-5"'
             fix = suggestion(name, self.models) if self.models else example
             yield tenant, f"{key}: there is no [models.{name}] table. {fix}"
 
