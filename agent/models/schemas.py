@@ -5,7 +5,7 @@ description, for the model to read; the tool itself still checks its arguments.
 """
 
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 from urllib.parse import unquote
 
@@ -55,16 +55,7 @@ class _Rewriter:
         def inner(part: object) -> Json:
             return self.rewrite(part, within, depth + 1)
 
-        node |= _members(schema, {k: inner(v) for k, v in _named(schema.get("properties"))})
-        if isinstance(rest := schema.get("additionalProperties"), Mapping | bool):
-            is_open = rest is True or "patternProperties" in schema
-            node["additionalProperties"] = is_open or (rest and (inner(rest) or True)) or rest == {}
-        if places := _listed(schema.get("prefixItems")) or _listed(schema.get("items")):
-            node = _merged(
-                node, _tuple(schema, list(map(inner, places)), inner(schema.get("items")))
-            )
-        elif "items" in schema:
-            node["items"] = inner(schema["items"])
+        node = _merged(node | _object_rules(schema, inner), _array_rules(schema, inner))
         if isinstance(reference := schema.get("$ref"), str):
             node = _merged(node, self._follow(reference, within, depth))
         for part in _listed(schema.get("allOf")):
@@ -129,19 +120,29 @@ def _bounds(schema: Mapping[str, Any]) -> Json:
     return {key: n for key, n in numbers.items() if n is not None and abs(n) < _NO_BOUND}
 
 
-def _members(schema: Mapping[str, Any], properties: Json) -> Json:
+def _object_rules(schema: Mapping[str, Any], inner: Callable[[object], Json]) -> Json:
+    members = _named(schema.get("properties"))
     required = [name for name in _listed(schema.get("required")) if isinstance(name, str)]
     # Draft 3 marks each property itself.
-    for name, member in _named(schema.get("properties")):
-        if isinstance(member, Mapping) and member.get("required") is True:
-            required.append(name)
+    required += [n for n, m in members if isinstance(m, Mapping) and m.get("required") is True]
+    node = _members({name: inner(member) for name, member in members}, required)
+    if isinstance(rest := schema.get("additionalProperties"), Mapping | bool):
+        others = rest is not False and (inner(rest) or True)
+        node["additionalProperties"] = "patternProperties" in schema or others
+    return node
+
+
+def _members(properties: Json, required: list[str]) -> Json:
     members = {"properties": properties, "required": _distinct(required)}
     return {key: value for key, value in members.items() if value}
 
 
-def _tuple(schema: Mapping[str, Any], places: list[Json], rest: Json) -> Json:
-    is_closed = schema.get("maxItems") == len(places) or schema.get("items") is False
-    items = _either(places if is_closed else [*places, rest])
+def _array_rules(schema: Mapping[str, Any], inner: Callable[[object], Json]) -> Json:
+    rest = schema.get("items")
+    if not (places := list(map(inner, _listed(schema.get("prefixItems")) or _listed(rest)))):
+        return {} if rest is None else {"items": inner(rest)}
+    is_closed = schema.get("maxItems") == len(places) or rest is False
+    items = _either(places if is_closed else [*places, inner(rest)])
     return _noted({"type": "array", "items": items}, f"Begins with, in order: {_brief(places)}.")
 
 
@@ -185,7 +186,7 @@ def _as_one_object(node: Json) -> Json:
             found.setdefault(name, []).append(member)
     needs = [form.get("required", []) for form in forms]
     common = [name for need in needs[:1] for name in need if all(name in n for n in needs)]
-    folded = _members({"required": common}, {k: _either(each) for k, each in found.items()})
+    folded = _members({name: _either(each) for name, each in found.items()}, common)
     if len(ways := _distinct(map(_way_to_call, forms))) > 1:
         folded = _noted(folded, f"Give one of: {'; '.join(ways)}.")
     return _merged({key: value for key, value in node.items() if key != "anyOf"}, folded)

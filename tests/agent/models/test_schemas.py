@@ -75,8 +75,11 @@ def test_references_that_multiply_stay_small():
 
 
 KEYWORDS = st.sampled_from(
-    "type properties required items prefixItems anyOf oneOf allOf $ref enum const pattern not "
-    "additionalProperties nullable description minimum exclusiveMinimum maxItems a".split()
+    [
+        *("type", "properties", "required", "additionalProperties", "items", "prefixItems", "a"),
+        *("anyOf", "oneOf", "allOf", "not", "$ref", "nullable", "enum", "const", "pattern"),
+        *("description", "minimum", "exclusiveMinimum", "maxItems"),
+    ]
 )
 LEAVES = st.sampled_from([None, True, False, 0, 2.5, "a", "#", "#/items", "array", "object", "("])
 ANY_JSON = st.recursive(LEAVES, lambda v: st.lists(v, max_size=3) | st.dictionaries(KEYWORDS, v))
