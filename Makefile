@@ -18,7 +18,8 @@ test: .venv/.dev
 	$(BIN)/pytest -q -n 4 --dist worksteal
 
 test-models: .venv/.dev
-	@scripts/need redis espeak-ng
+	@scripts/need redis bubblewrap espeak-ng
+	@scripts/llama-server
 	$(BIN)/pytest -q -m real_model
 
 check: .venv/.dev

@@ -9,6 +9,7 @@ import subprocess
 import sys
 import time
 import urllib.request
+from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
@@ -41,25 +42,32 @@ def program(name):
     return folder / "bin" / name
 
 
-@pytest.fixture(scope="session")
-def real_chat_model():
-    """The keys of `ModelSettings`, or of a `[models.x]` table, for a served SmolLM2."""
+@contextmanager
+def serving(*command):
+    """Run a model server on a free port, and yield its address."""
     with socket.create_server(("127.0.0.1", 0)) as spare:
         port = spare.getsockname()[1]
-    options = ["--host", "127.0.0.1", "--port", str(port), "--device", "cpu", "--dtype", "float32"]
-    with subprocess.Popen([program("transformers"), "serve", CHAT_MODEL, *options]) as server:
+    with subprocess.Popen([*command, "--host", "127.0.0.1", "--port", str(port)]) as server:
         try:
             while not is_up(port):
                 assert server.poll() is None, "the model server ended; its output says why"
                 time.sleep(0.5)
-            yield {
-                "model": f"openai/{CHAT_MODEL}",
-                "api_base": f"http://127.0.0.1:{port}/v1",
-                "temperature": 0,
-                "max_tokens": 40,
-            }
+            yield f"http://127.0.0.1:{port}"
         finally:
             server.terminate()
+
+
+@pytest.fixture(scope="session")
+def real_chat_model():
+    """The keys of `ModelSettings`, or of a `[models.x]` table, for a served SmolLM2."""
+    options = ["--device", "cpu", "--dtype", "float32"]
+    with serving(program("transformers"), "serve", CHAT_MODEL, *options) as address:
+        yield {
+            "model": f"openai/{CHAT_MODEL}",
+            "api_base": f"{address}/v1",
+            "temperature": 0,
+            "max_tokens": 40,
+        }
 
 
 @pytest.fixture(scope="session")
