@@ -30,6 +30,8 @@ class Sender(Value):
     """As an operator writes it in `allow`, after `ChannelSettings.clean_id`."""
     name: str = ""
     is_bot: bool = False
+    is_self: bool = False
+    """Our own bot, which shows up only in `Channel.thread_so_far`."""
 
 
 class Attachment(Value):

@@ -25,6 +25,8 @@ class Capabilities:
     """How people spell a command here."""
     preview_interval: float | None = None
     """Seconds between previews of a reply; None where there are none."""
+    preview_lifetime: float | None = None
+    """Seconds after which a preview fades unless it is shown again; None if it stays."""
     acknowledge_interval: float | None = None
     """Seconds until the sign of work fades and should be shown again."""
     reply_window: float | None = None

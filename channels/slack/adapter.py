@@ -18,6 +18,7 @@ from channels.errors import (
 from channels.markup import inert
 from channels.messages import Address, Attachment, File, InboundMessage, Part
 from channels.names import Names
+from channels.notes import lines, unread
 from channels.payloads import Json, Malformed, parse_json, reading_event
 from channels.protocol import Capabilities, Channel, Host
 from channels.slack.api import Api
@@ -190,7 +191,9 @@ class Slack(Channel):
         async for page in pages:
             read = (read_message(m | {"channel": channel}, self.bot) for m in page["messages"])
             said += [m for m in read if m and m.platform_id != message.platform_id]
-        said[1:-THREAD_MESSAGES] = []  # The first message says what the thread is about.
+        if skipped := len(said[1:-THREAD_MESSAGES]):  # The first says what the thread is about.
+            text = lines(said[0].text, unread(f"the next {skipped} messages"))
+            said[:-THREAD_MESSAGES] = [said[0].model_copy(update={"text": text})]
         return await self.names.attach(*said)
 
     async def diagnose(self) -> Sequence[str]:

@@ -2,7 +2,6 @@
 
 import re
 from functools import cache
-from html import unescape
 
 from slack_bolt.async_app import AsyncApp, AsyncBoltContext, AsyncBoltRequest
 from slack_bolt.authorization import AuthorizeResult
@@ -11,10 +10,11 @@ from slack_sdk.web.async_client import AsyncWebClient
 
 from channels.attachments import attachment
 from channels.messages import Address, Attachment, InboundMessage, Sender, with_slash
+from channels.notes import lines
 from channels.payloads import Json
+from channels.slack.content import blocks_beyond, is_pasted, read_attachment, readable
 
 SPOKEN = (None, "file_share", "thread_broadcast", "me_message", "bot_message")
-REFERENCE = re.compile(r"<([^<>|]*)(?:\|([^<>]*))?>")
 
 
 async def read_event(body: Json, bot: str) -> list[InboundMessage]:
@@ -63,7 +63,7 @@ def read_message(event: Json, bot: str) -> InboundMessage | None:
     message = event
     if event.get("subtype") == "message_changed":
         message, before = event["message"], event.get("previous_message", {})
-        if "edited" not in message or message.get("text") == before.get("text"):
+        if "edited" not in message or _words(message, bot) == _words(before, bot):
             return None  # A link unfurled, or the thread grew.
     if message.get("subtype") not in SPOKEN:
         return None
@@ -72,25 +72,32 @@ def read_message(event: Json, bot: str) -> InboundMessage | None:
     private = channel.startswith("D")
     parent = message.get("parent_user_id") or message.get("root", {}).get("user")
     mentioned = f"<@{bot}" in text or repr(bot) in repr(message.get("blocks"))
-    words = _readable(re.sub(f"<@{bot}(?:\\|[^<>]*)?>[:,]? ?", "", text)).strip()
     is_bot = bool(message.get("bot_id")) or user == "USLACKBOT"
-    # A person's other attachments are unfurled links, but a monitor's alert is nothing else.
-    shared = [item for item in message.get("attachments", ()) if is_bot or item.get("is_share")]
+    name = message.get("username") or message.get("bot_profile", {}).get("name", "")
+    shared = [item for item in message.get("attachments", ()) if not is_pasted(item)]
+    files = [file for holder in (message, *shared) for file in holder.get("files", ())]
     return InboundMessage(
         id=f"{channel}:{ts}:{edit}".rstrip(":"),
         address=_address(channel, user, message.get("thread_ts") or ("" if private else ts)),
-        sender=Sender(id=user, is_bot=is_bot),
-        text=with_slash(words),
+        sender=Sender(id=user, name=name if is_bot else "", is_bot=is_bot, is_self=user == bot),
+        text=with_slash(_words(message, bot)),
         platform_id=ts,
         private=private,
         addressed=private or parent == bot or mentioned,
         mentions_others=bool(re.search(f"<(@(?!{bot})|!(here|channel|subteam))", text)),
-        attachments=tuple(map(_attachment, message.get("files", ()))),
-        quoted="\n".join(
-            _readable(item.get("text") or item.get("fallback", "")) for item in shared
-        ),
+        attachments=tuple(map(_attachment, files)),
+        quoted=lines(*map(read_attachment, shared)),
         edited=bool(edit),
         sent_at=float(edit or ts),
+    )
+
+
+def _words(message: Json, bot: str) -> str:
+    text = message.get("text") or ""
+    return lines(
+        readable(re.sub(f"<@{bot}(?:\\|[^<>]*)?>[:,]? ?", "", text)).strip(),
+        blocks_beyond(text, message.get("blocks") or []),
+        *map(read_attachment, filter(is_pasted, message.get("attachments", ()))),
     )
 
 
@@ -116,13 +123,3 @@ def _attachment(file: Json) -> Attachment:
     if file.get("subtype") == "slack_audio":  # A voice clip may be labelled as video.
         mime = mime.replace("video/", "audio/")
     return attachment(mime, file["id"], file.get("name") or "", file.get("size"))
-
-
-def _readable(text: str) -> str:
-    def spell(reference: re.Match[str]) -> str:
-        target, label = reference[1], reference[2]
-        if target[:1] in "@#!":
-            return target[:1].replace("!", "@") + (label or target[1:]).lstrip("@")
-        return f"{label} ({target})" if label and not target.endswith(label) else label or target
-
-    return re.sub("&(amp|lt|gt);", lambda entity: unescape(entity[0]), REFERENCE.sub(spell, text))

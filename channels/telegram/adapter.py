@@ -33,6 +33,7 @@ class Telegram(Channel):
         max_buttons=8,
         max_file_bytes=50 << 20,
         preview_interval=3,  # A group takes 20 messages a minute, edits included.
+        preview_lifetime=30,
         acknowledge_interval=4.5,
     )
 
@@ -163,6 +164,8 @@ class Telegram(Channel):
             return await self.send_reply(to, part)
         draft = int(part.replaces.removeprefix(DRAFT) or random.randrange(1, 2**31))
         place: Json = _place(to) | {"chat_id": int(to.chat)}
+        # While a draft is live, Android lets nobody send /stop.
+        place["api_kwargs"] = {"can_stop": True}
         with explained():
             await self._bot.send_message_draft(draft_id=draft, **place, **_words(part))
         return f"{DRAFT}{draft}"

@@ -1,34 +1,27 @@
 """Reads updates as raw JSON: the SDK's parser drops a whole batch over one unfamiliar field."""
 
+import re
 import zlib
 from collections.abc import Container
-from typing import Literal
 
 from telegram import User
 
 from channels.messages import Address, Attachment, ChatMoved, Inbound, InboundMessage, Sender
+from channels.notes import lines, note, unread
 from channels.payloads import Json
+from channels.telegram.content import Content, name_of, origin
 
-KINDS = ("message", "edited_message", "callback_query")
+KINDS = ("message", "edited_message", "callback_query", "stopped_message_generation")
 EDITABLE_SECONDS = 24 * 3600
-MEDIA: dict[str, tuple[Literal["image", "audio", "video", "document"], str]] = {
-    "photo": ("image", "image/jpeg"),
-    "voice": ("audio", "audio/ogg"),
-    "audio": ("audio", ""),
-    "video": ("video", "video/mp4"),
-    "video_note": ("video", "video/mp4"),
-    "animation": ("video", "video/mp4"),
-    "document": ("document", ""),
-}
-DESCRIBED = {
-    "venue": ("title", "address"),
-    "location": ("latitude", "longitude"),
-    "sticker": ("emoji",),
-    "contact": ("first_name", "last_name", "phone_number"),
-    "poll": ("question",),
-    "dice": ("emoji", "value"),
-}
-UNREADABLE = ("story", "game", "invoice", "paid_media", "checklist", "giveaway", "rich_message")
+SELF_EDITING = {"location", "poll", "checklist"}
+NOTICE = re.compile(
+    r"(new|left|delete)_chat_|(super)?group_chat_|channel_chat_|migrate_|pinned_message"
+    r"|chat_(owner|background)_|community_|(general_)?forum_topic_|video_chat_|voice_chat_"
+    r"|message_auto_delete_|connected_website|write_access_|proximity_|boost_added|managed_bot_"
+    r"|giveaway_(created|completed)|checklist_tasks_|poll_option_|\w+_price_changed"
+    r"|suggested_post_(?!info)"
+)
+"""The fields of what Telegram itself reports in a chat, which nobody wrote."""
 
 
 def read_update(update: Json, me: User, commands: Container[str]) -> Inbound | None:
@@ -40,41 +33,87 @@ def read_update(update: Json, me: User, commands: Container[str]) -> Inbound | N
             text=press["data"],
             private=press["message"]["chat"]["type"] == "private",
         )
+    if stop := update.get("stopped_message_generation"):
+        # Only a private chat has drafts, so the chat is the person.
+        return InboundMessage(
+            id=f"stop:{stop['chat']['id']}:{stop['draft_id']}",
+            address=_address(stop | {"is_topic_message": "message_thread_id" in stop}),
+            sender=_sender({"from": stop["chat"]}),
+            text="/stop",
+        )
     message = update.get("message", update.get("edited_message"))
-    if message is None:
-        return None
-    address, sender, edited = _address(message), _sender(message), "message" not in update
+    return (
+        None if message is None else _read_message(message, "message" not in update, me, commands)
+    )
+
+
+def _read_message(
+    message: Json, edited: bool, me: User, commands: Container[str]
+) -> Inbound | None:
+    address, sender = _address(message), _sender(message)
     if moved_to := message.get("migrate_to_chat_id"):
         return ChatMoved(old=address, new=Address(channel="telegram", chat=str(int(moved_to))))
     # Telegram also reports a live location's moves, and reactions to old messages, as edits.
     sent_at = message.get("edit_date", message["date"])
-    if edited and ("location" in message or sent_at - message["date"] > EDITABLE_SECONDS):
+    if edited and (SELF_EDITING & message.keys() or sent_at - message["date"] > EDITABLE_SECONDS):
         return None
-    text, named = _words(message, me, commands)
-    attachments = _attachments(message)
-    if sender.id == str(me.id) or not (text or named or attachments):
+    if sender.id == str(me.id) or _is_notice(message):
+        return None
+    forwarded = "forward_origin" in message
+    content = Content(message, me, () if forwarded else commands)
+    if not (content.text or content.calls_me or content.files):
         return None
     answered = message.get("reply_to_message", {})
-    if "forum_topic_created" in answered:  # Every message of a topic "replies" to its start.
+    if _is_notice(answered):  # Every message of a topic "replies" to its start.
         answered = {}
     answers_me = answered.get("from", {}).get("id") == me.id
+    quoted, their_files = _answered(message, answered, me)
+    if content.files or answers_me:
+        quoted = lines(quoted, unread(*(file.name or file.kind for file in their_files)))
+        their_files = []
     private = message["chat"]["type"] == "private"
     return InboundMessage(
         # With the text in the id, an edit that changes nothing is a repeat of the original.
-        id=f"{address.chat}:{message['message_id']}:{zlib.crc32(text.encode()):x}",
+        id=f"{address.chat}:{message['message_id']}:{zlib.crc32(content.text.encode()):x}",
         platform_id=str(message["message_id"]),
         address=address,
         sender=sender,
-        text=text,
+        text=content.text,
         private=private,
-        addressed=private or named or answers_me,
-        attachments=attachments or (() if answers_me else _attachments(answered)),
-        quoted=message.get("quote", {}).get("text") or _words(answered, me, ())[0],
-        forwarded="forward_origin" in message,
+        addressed=private or content.calls_me or answers_me,
+        attachments=(*content.files, *their_files),
+        quoted=quoted,
+        forwarded=forwarded,
         edited=edited,
         album=message.get("media_group_id", ""),
         sent_at=sent_at,
     )
+
+
+def _answered(message: Json, answered: Json, me: User) -> tuple[str, list[Attachment]]:
+    """The words and files of what the message replies to, in this chat or another."""
+    elsewhere, author = message.get("external_reply", {}), answered.get("from", {})
+    content, heading = Content(answered or elsewhere, me), ""
+    if elsewhere:
+        heading = origin("Quoted", elsewhere["origin"])
+    elif author and author["id"] not in (me.id, message.get("from", {}).get("id")):
+        heading = origin("Quoted", {"sender_user": answered.get("sender_chat") or author})
+    elif "reply_to_story" in message:
+        heading = unread("a story")
+    words = message.get("quote", {}).get("text") or content.text
+    return lines(heading, words, _chosen(message, answered)), content.files
+
+
+def _chosen(message: Json, answered: Json) -> str:
+    """The one task of a checklist, or option of a poll, that a reply is about."""
+    wanted = message.get("reply_to_checklist_task_id") or message.get("reply_to_poll_option_id")
+    items = answered.get("checklist", {}).get("tasks") or answered.get("poll", {}).get("options")
+    found = (item for item in items or () if item.get("persistent_id", item.get("id")) == wanted)
+    return lines(*(note("The reply is to", item["text"]) for item in found)) if wanted else ""
+
+
+def _is_notice(message: Json) -> bool:
+    return any(map(NOTICE.match, message))
 
 
 def _address(message: Json) -> Address:
@@ -84,39 +123,4 @@ def _address(message: Json) -> Address:
 
 def _sender(message: Json) -> Sender:
     who = message.get("sender_chat") or message["from"]  # An anonymous admin speaks as the chat.
-    name = who.get("title") or f"{who.get('first_name', '')} {who.get('last_name', '')}".strip()
-    return Sender(id=str(int(who["id"])), name=name, is_bot=who.get("is_bot", False))
-
-
-def _words(message: Json, me: User, commands: Container[str]) -> tuple[str, bool]:
-    """The text without the bot's name, and whether it calls on the bot."""
-    units = bytearray((message.get("text") or message.get("caption", "")).encode("utf-16-le"))
-    handle, named = f"@{me.username}".lower(), False
-    for entity in reversed(message.get("entities") or message.get("caption_entities", [])):
-        start, end = 2 * entity["offset"], 2 * (entity["offset"] + entity["length"])
-        word, kind = units[start:end].decode("utf-16-le", "replace").lower(), entity["type"]
-        if (kind, word) == ("mention", handle) or entity.get("user", {}).get("id") == me.id:
-            units[start:end], named = b"", True
-        elif kind == "bot_command" and word.endswith(handle):
-            units[end - 2 * len(handle) : end], named = b"", True
-        elif kind == "bot_command" and start == 0 and word[1:] in commands:
-            named = True
-        elif kind == "text_link":
-            units[end:end] = f" ({entity['url']})".encode("utf-16-le")
-    lines = ["[Forwarded]"] if "forward_origin" in message else []  # So it is never a command.
-    for kind, fields in DESCRIBED.items():
-        if thing := message.get(kind):
-            details = ", ".join(str(thing[field]) for field in fields if field in thing)
-            lines.append(f"[{kind.title()}: {details}]")
-    return "\n".join([*lines, units.decode("utf-16-le", "replace").strip()]).strip(), named
-
-
-def _attachments(message: Json) -> tuple[Attachment, ...]:
-    for field, (kind, usual_mime) in MEDIA.items():
-        if file := message.get(field):
-            file = max(file, key=lambda size: size["width"]) if field == "photo" else file
-            mime, name = file.get("mime_type", usual_mime), file.get("file_name", "")
-            kind = "image" if mime.startswith("image/") else kind
-            size = file.get("file_size")
-            return (Attachment(kind=kind, ref=file["file_id"], name=name, mime=mime, size=size),)
-    return tuple(Attachment(kind="document", ref="", name=k) for k in UNREADABLE if k in message)
+    return Sender(id=str(int(who["id"])), name=name_of(who), is_bot=who.get("is_bot", False))

@@ -15,10 +15,11 @@ from channels import transport
 from channels.errors import ChannelError, Undeliverable, WindowClosed
 from channels.markup import inert, spell_out, units
 from channels.messages import Address, Attachment, Button, File, InboundMessage, Part
+from channels.notes import lines, unread
 from channels.payloads import Malformed, reading_event
 from channels.protocol import Capabilities, Channel, Host
 from channels.webhooks import Forged, webhook
-from channels.whatsapp.api import Transport
+from channels.whatsapp.api import TRIAL, Transport
 from channels.whatsapp.catch_up import CatchUp
 from channels.whatsapp.events import PREFIX, read_message, read_report
 from channels.whatsapp.settings import Settings
@@ -45,7 +46,7 @@ class WhatsApp(Channel):
 
     async def setup(self, host: Host) -> None:
         self.host, self.twilio = host, Transport(self.settings, host.http)
-        await self.twilio.client.api.account.fetch_async()
+        self.is_trial = (await self.twilio.client.api.account.fetch_async()).type == "Trial"
         self.catch_up = CatchUp(self.twilio, host)
         if host.webhook_url is None:
             self.capabilities = replace(self.capabilities, reports_delivery=False)
@@ -78,8 +79,9 @@ class WhatsApp(Channel):
     async def _text_of(self, sid: str) -> str:
         with suppress(ChannelError, TimeoutError):
             async with asyncio.timeout(2):
-                return (await self.twilio.client.messages(sid).fetch_async()).body or ""
-        return ""
+                entry = await self.twilio.client.messages(sid).fetch_async()
+                return lines(entry.body, unread("its file") if int(entry.num_media or 0) else "")
+        return unread("the message that this replies to")
 
     async def acknowledge(self, message: InboundMessage) -> None:
         url = "https://messaging.twilio.com/v2/Indicators/Typing.json"
@@ -158,3 +160,6 @@ class WhatsApp(Channel):
         url = self.settings.locate("https://api.twilio.com" + URL(attachment.ref).raw_path)
         http, basic = self.host.http, self.twilio.authorization
         return (await transport.download(http, url, max_bytes, authorization=basic)).body
+
+    async def diagnose(self) -> Sequence[str]:
+        return [TRIAL] if self.is_trial else []

@@ -14,6 +14,12 @@ from channels.whatsapp.settings import Settings
 
 FAILURES: dict[str, Literal["retry", "window_closed"]]
 FAILURES = {"20429": "retry", "30001": "retry", "63018": "retry", "63016": "window_closed"}
+TRIAL = "A Twilio trial account cannot send free text, so it cannot reply. Upgrade the account."
+
+
+def explained(code: str) -> str:
+    """Twilio's own words for 21654 ask for a ContentSid, and do not say why."""
+    return f"{code} ({TRIAL})" if code == "21654" else code
 
 
 class Transport:
@@ -45,7 +51,7 @@ class Transport:
         if answer.status < 300 and body:
             return Response(answer.status, answer.body.decode(), answer.headers)
         code = str(body.get("code", f"HTTP {answer.status}"))
-        reason = f"Twilio answered {code} {body.get('message', '')}".strip()
+        reason = f"Twilio answered {explained(code)} {body.get('message', '')}".strip()
         if FAILURES.get(code) == "retry" or answer.status == 429 or not 400 <= answer.status < 500:
             raise RetryLater(reason, retry_after(answer.headers))
         if answer.status == 401:

@@ -5,14 +5,21 @@ import json
 import re
 
 from channels.messages import Address, Attachment, InboundMessage, Sender, with_slash
+from channels.notes import with_unread
 from channels.payloads import Json
 from channels.zoom.settings import PEOPLE, ROOMS
+
+KNOWN = {"cmd", "name", "userName", "channelName", "userLocale", "timestamp", "type", "date_time"}
+KNOWN |= {"message", "files", "channel_name", "robot_name", "contact_email", "at_items"}
+"""The fields that are read, and those that only say how the message came."""
 
 
 def read_event(event: Json) -> InboundMessage | None:
     match event["event"]:
         case "bot_notification":
-            return _addressed(event, with_slash(event["payload"]["cmd"]), thread="")
+            payload = event["payload"]
+            message = _addressed(event, with_slash(payload["cmd"]))
+            return message.model_copy(update={"text": with_unread(message.text, payload, KNOWN)})
         case "interactive_message_actions":
             value = event["payload"]["actionItem"]["value"]
             marked = re.fullmatch(r"thread:(\S+) (.*)", value, re.DOTALL)
@@ -55,6 +62,7 @@ def _mention(event: Json) -> InboundMessage:
     # Someone from another account comes with a member id only.
     person = (payload["operator_id"] or payload["operator_member_id"]).lower() + PEOPLE
     name = re.escape(message["robot_name"]) if message.get("robot_name") else r"\S+"
+    text = with_slash(re.sub(rf"^\s*@{name}", "", message["message"]))
     return InboundMessage(
         id=message["message_id"],
         platform_id=message["message_id"],
@@ -65,7 +73,7 @@ def _mention(event: Json) -> InboundMessage:
             via=f"{payload['account_id']} {person}" if payload["account_id"] else "",
         ),
         sender=Sender(id=person, name=payload["operator"].partition("@")[0]),
-        text=with_slash(re.sub(rf"^\s*@{name}", "", message["message"])),
+        text=with_unread(text, message, KNOWN),
         private=False,
         attachments=tuple(
             Attachment(kind="document", ref="", name=file["file_name"], size=file.get("file_size"))

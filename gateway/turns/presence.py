@@ -1,6 +1,7 @@
 """Signs of life during a slow turn: typing, then a preview. Neither can harm the answer."""
 
 import asyncio
+import math
 from collections.abc import Callable, Coroutine
 from contextlib import suppress
 from typing import Any
@@ -8,7 +9,7 @@ from typing import Any
 from agent import events
 from agent.run import Run
 from channels.errors import ChannelError, RetryLater
-from channels.markup import split
+from channels.markup import split, visible
 from channels.messages import Address, Reply
 from gateway.background import Background
 from gateway.intake.bot import Bot
@@ -83,31 +84,37 @@ class Presence:
                 await asyncio.sleep(interval)
 
     async def _preview(self) -> None:
-        assert self._address
-        shown = ""
+        address = self._address
+        assert address
+        capabilities, clock = self._capabilities, asyncio.get_running_loop().time
+        shown, renew_at = "", math.inf
         with suppress(ChannelError, StoreError):
             while True:
                 # Only the first part is previewed, so a long reply stops changing it.
-                start = "".join(self._words)[: self._capabilities.max_reply_chars]
-                if (text := self._turn.config.masker.mask_start(start)[0]) != shown:
-                    shown = text
-                    await self._show(self._address, text)
-                await asyncio.sleep(self._capabilities.preview_interval or 0)
+                start = "".join(self._words)[: capabilities.max_reply_chars]
+                text = self._turn.config.masker.mask_start(start)[0]
+                text = text if visible(text).strip() else shown
+                with suppress(RetryLater):
+                    if (text != shown or clock() > renew_at) and await self._show(address, text):
+                        # Early enough for a second try before it fades.
+                        lifetime = capabilities.preview_lifetime or math.inf
+                        shown, renew_at = text, clock() + lifetime / 3
+                await asyncio.sleep(capabilities.preview_interval or 0)
 
-    async def _show(self, address: Address, text: str) -> None:
+    async def _show(self, address: Address, text: str) -> bool:
         turn, store, bot = self._turn, self._store, self._bot
         route = route_of(turn.tenant.name, address)
         if bot is None:
             await store.signals.send("preview", text, to=route)
-            return
+            return True
         # Previews give way: to a bot that was told to slow down, and to earlier replies.
         if await store.flags.get(f"slowed/{bot.id}") or await store.outboxes.is_busy(route):
-            return
+            return False
         if not (parts := split(Reply(text=text, replaces=turn.ending.preview), self._capabilities)):
-            return
+            return False
         # A worker that stood still must not write its preview over another's final reply.
         if not await store.commit(Change().holding(turn.claim.lease)):
-            return
+            return False
         async with self._in_flight:
             try:
                 preview = await (await bot.ready()).show_preview(address, parts[0])
@@ -118,6 +125,7 @@ class Presence:
                 raise
             if preview != parts[0].replaces:
                 await self._remember(preview)
+        return True
 
     async def _remember(self, preview: str) -> None:
         """Should this worker die, the next can replace the preview only if its id is stored."""

@@ -32,11 +32,16 @@ def _telegram(platform, event):
     edit = {"edit_date": message["date"], "caption_entities": [link], "dice": {"value": 6}}
     yield {"update_id": 1, "message": message | reply}
     yield {"update_id": 2, "edited_message": message | edit}
+    cells = [[{"text": {"type": "date_time", "text": "Noon", "unix_time": 1}, "colspan": 2}]]
+    rich = {"rich_message": {"blocks": [{"type": "table", "cells": cells}]}}
+    yield {"update_id": 4, "message": message | rich | {"forward_origin": {"date": 1}}}
+    yield {"update_id": 5, "stopped_message_generation": {"chat": message["chat"], "draft_id": 1}}
     yield {"update_id": 3, "message": {"chat": message["chat"], "from": message["from"]} | _MOVED}
 
 
 def _slack(platform, event):
-    shared = {"attachments": [{"is_share": True, "text": "Earlier"}], "blocks": []}
+    table = {"type": "table", "rows": [[{"type": "raw_text", "text": "A"}]]}
+    shared = {"attachments": [{"is_share": True, "text": "Earlier", "ts": "1"}], "blocks": [table]}
     yield platform.twin(event.payload)
     yield platform.edit_payload(event, "Changed")
     yield platform.envelope(event.payload["event"] | shared)

@@ -205,6 +205,21 @@ async def test_what_is_not_plain_text_is_put_into_words(telegram, host, fields, 
     assert (await host.message()).text == text
 
 
+async def test_a_rich_message_brings_its_files_and_can_mention_the_bot(telegram, host):
+    mention = {"type": "mention", "text": "@Pulse_bot", "username": "Pulse_bot"}
+    photos = [{"type": "photo", "photo": [{"file_id": file, "width": 9}]} for file in "ab"]
+    blocks = [
+        {"type": "paragraph", "text": [mention, " compare"]},
+        {"type": "collage", "blocks": photos, "caption": {"text": "Both"}},
+        {"type": "document", "document": {"file_id": "c"}},
+    ]
+    await telegram.say_with(ADA, room=ROOM, rich_message={"blocks": blocks})
+
+    message = await host.message()
+    assert (message.addressed, message.text) == (True, "compare\nBoth")
+    assert [file.ref for file in message.attachments] == ["a", "b", "c"]
+
+
 async def test_notices_moving_pins_and_the_bots_own_words_are_not_messages(telegram, host):
     await telegram.say_with(ADA, room=ROOM, new_chat_members=[telegram.bot])
     await telegram.say_with(ADA, kind="edited_message", location={"latitude": 1, "longitude": 2})

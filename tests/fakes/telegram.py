@@ -46,6 +46,7 @@ class FakeTelegram(FakePlatform):
         self.refuse = {}
         """For a method, the status and description of its next answer."""
         self.polls = 0
+        self.allowed_updates = []
         self._arrival = asyncio.Event()
 
     @property
@@ -74,6 +75,15 @@ class FakeTelegram(FakePlatform):
         event = self.write(sender, text, room, mention=False)
         event.payload[kind] = event.payload.pop("message") | fields
         return await self.redeliver(event)
+
+    async def stop_draft(self):
+        """Press Stop on the latest draft."""
+        kind, draft = "stopped_message_generation", self.previews[-1]
+        event = self.write(draft.chat, "")
+        stopped = {"chat": event.payload["message"]["chat"], "draft_id": int(draft.id)}
+        event.payload = {"update_id": event.number, kind: stopped}
+        if kind in self.allowed_updates:
+            await self.redeliver(event)
 
     def message_payload(self, event):
         message = self._message(event.number, event.chat, event.thread)
@@ -202,6 +212,7 @@ class FakeTelegram(FakePlatform):
         if self.hook:
             raise Refusal(409, "Conflict: can't use getUpdates method while webhook is active")
         self.polls += 1
+        self.allowed_updates = allowed_updates
         self.pending = [update for update in self.pending if update["update_id"] >= int(offset)]
         if not self.pending:
             self._arrival.clear()
@@ -212,6 +223,7 @@ class FakeTelegram(FakePlatform):
     def _set_webhook(self, url, secret_token, allowed_updates):
         self.require(re.fullmatch(r"[A-Za-z0-9_-]{1,256}", secret_token), "bad secret_token")
         self.hook = {"url": url, "secret_token": secret_token}
+        self.allowed_updates = allowed_updates
         return True
 
     def _delete_webhook(self):
@@ -253,8 +265,11 @@ class FakeTelegram(FakePlatform):
     def _send_document(self, document, **place):
         return self._add(**place, file=self._upload(document, 50 << 20))
 
-    def _send_message_draft(self, chat_id, draft_id, text, parse_mode=None, message_thread_id=None):
+    def _send_message_draft(
+        self, chat_id, draft_id, text, parse_mode=None, message_thread_id=None, can_stop=False
+    ):
         self.require(chat_id > 0 and draft_id, "a draft needs a private chat and an id")
+        self.require(can_stop, "a draft without a Stop button locks Android's Send button")
         visible = self._visible(text, parse_mode)
         self.previews.append(Sent(str(draft_id), str(chat_id), visible, text))
         return True

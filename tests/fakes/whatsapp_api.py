@@ -42,6 +42,7 @@ class TwilioApi:
         self.listed = set()
         """The messages for which Twilio has tried the webhook."""
         self.listings = 0
+        self.account_type = "Full"
         self.calls = []
         self.callback_tasks = set()
 
@@ -103,7 +104,9 @@ class TwilioApi:
         self.entries[sid] = entry | {"num_media": str(int(sid in self.media))}
 
     async def fetch_account(self, request, sent):
-        return web.json_response({"sid": self.account_sid, "status": "active", "type": "Full"})
+        return web.json_response(
+            {"sid": self.account_sid, "status": "active", "type": self.account_type}
+        )
 
     async def fetch_message(self, request, sent):
         entry = self.entries.get(request.match_info["sid"])
@@ -158,6 +161,8 @@ class TwilioApi:
         self.require(ADDRESS.fullmatch(sent["To"]), f"{sent['To']} is no WhatsApp address")
         if callback := sent.get("StatusCallback", "").partition("#")[0]:
             self.require(callback == (self.signed_url or self.webhook_url), "a foreign callback")
+        if self.account_type == "Trial" and "ContentSid" not in sent:
+            return error(400, 21654)
         message = Sent(self.new_sid("SM"), sent["To"].removeprefix("whatsapp:"))
         if refusal := await self.fill(message, sent):
             return refusal

@@ -166,7 +166,8 @@ async def test_the_thread_so_far_is_its_first_and_latest_messages(slack, host):
     await slack.say(ADA, "Sum up", ROOM, thread)
     slack.write(BO, "Later", ROOM, thread)
     earlier = await host.channel.thread_so_far(host.messages[0])
-    assert [m.text for m in earlier] == ["Plans", *map(str, range(10, 60))]
+    first = "Plans\n[Not read: the next 10 messages]"
+    assert [m.text for m in earlier] == [first, *map(str, range(10, 60))]
     assert earlier[0].sender.name == "Person 02"
 
 

@@ -4,7 +4,7 @@ from urllib.parse import urlencode
 import pytest
 import time_machine
 
-from channels.errors import WindowClosed
+from channels.errors import Undeliverable, WindowClosed
 from channels.markup import split
 from channels.messages import Address, Button, DeliveryReport, File, Reply
 from channels.whatsapp.settings import Settings
@@ -276,3 +276,17 @@ async def test_a_clock_that_was_ahead_skips_no_missed_message(twilio):
             clock.shift(30)
 
             await until(lambda: [message.text for message in host.messages] == ["Lost"])
+
+
+async def test_a_trial_account_is_diagnosed_and_its_refusals_are_explained(twilio, host):
+    assert not await host.channel.diagnose()
+    twilio.fail_later = [21654]
+    await send(host, text="Hello")
+    [report] = await until(lambda: host.events)
+    assert "21654 (A Twilio trial account cannot" in report.reason
+
+    twilio.account_type = "Trial"
+    async with hosted(twilio) as trial:
+        assert "Upgrade the account" in (await trial.channel.diagnose())[0]
+        with pytest.raises(Undeliverable, match=r"21654 \(A Twilio trial account cannot"):
+            await send(trial, text="Hello")

@@ -1,5 +1,6 @@
 import asyncio
 from contextlib import suppress
+from dataclasses import replace
 
 import pytest
 
@@ -186,3 +187,33 @@ async def test_a_preview_that_became_an_approval_request_is_not_written_over_by_
     await until(lambda: "Again" in "".join(telegram.replies(room)))
 
     assert telegram.replies(room)[:-1] == before
+
+
+async def test_a_drafts_stop_button_stops_the_turn(eager, site, telegram, model):
+    await site.start()
+    model.will_say("word " * 600, pause=0.1)
+    await telegram.say(telegram.user(ADA), "Go on")
+    await until(lambda: telegram.previews)
+
+    await telegram.stop_draft()
+
+    await until(lambda: telegram.replies(telegram.user(ADA)) == ["Stopped."])
+
+
+async def test_a_draft_is_renewed_while_a_tool_runs_even_after_a_passing_fault(
+    eager, site, telegram, model
+):
+    channel = (await site.start()).bots.get("acme", "telegram").channel
+    assert channel.capabilities.preview_lifetime == 30
+    channel.capabilities = replace(
+        channel.capabilities, preview_interval=0.02, preview_lifetime=0.3
+    )
+    model.will(Reply("Looking.", [("bash", {"command": "sleep 60"})]))
+    await telegram.say(telegram.user(ADA), "Go on")
+    await until(lambda: telegram.previews)
+
+    telegram.fail(502, times=1, everything=True)
+    await until(lambda: [draft.text for draft in telegram.previews].count("Looking.") > 3)
+
+    assert len({draft.id for draft in telegram.previews}) == 1
+    assert await site.ask(ADA, "/stop")
