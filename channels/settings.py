@@ -4,7 +4,7 @@ import re
 from abc import abstractmethod
 from typing import TYPE_CHECKING, Any
 
-from pydantic import BaseModel, ConfigDict, Field, field_validator
+from pydantic import BaseModel, ConfigDict, Field, SecretStr, field_validator
 
 if TYPE_CHECKING:
     from channels.protocol import Channel
@@ -32,6 +32,17 @@ class ChannelSettings(BaseModel):
     @abstractmethod
     def create(self) -> "Channel":
         """Import the platform's SDK and build the adapter. Makes no request."""
+
+    @property
+    def bot_id(self) -> str:
+        """What the platform knows the bot by, whatever its secrets, if the settings show that."""
+        return ""
+
+    @property
+    def credentials(self) -> list[str]:
+        """The keys that have no default."""
+        values = (value for name, value in self if type(self).model_fields[name].is_required())
+        return [v.get_secret_value() if isinstance(v, SecretStr) else str(v) for v in values]
 
     @property
     def needs_public_url(self) -> bool:

@@ -23,6 +23,11 @@ class Settings(ChannelSettings):
         return Telegram(self)
 
     @property
+    def bot_id(self) -> str:
+        number, colon, _ = self.token.get_secret_value().partition(":")
+        return number if colon else ""
+
+    @property
     def needs_public_url(self) -> bool:
         return self.mode == "webhook"
 

@@ -33,6 +33,11 @@ class Settings(ChannelSettings):
         return WhatsApp(self)
 
     @property
+    def bot_id(self) -> str:
+        # Every trial account has the same sandbox number.
+        return f"{self.account_sid}/{self.number}"
+
+    @property
     def needs_public_url(self) -> bool:
         return True
 

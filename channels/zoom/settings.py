@@ -28,6 +28,10 @@ class Settings(ChannelSettings):
         return Zoom(self)
 
     @property
+    def bot_id(self) -> str:
+        return self.bot_jid
+
+    @property
     def needs_public_url(self) -> bool:
         return True
 

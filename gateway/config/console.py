@@ -4,10 +4,10 @@ import os
 import re
 import secrets
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import Annotated, Self
+from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, SecretStr, model_validator
 
@@ -51,6 +51,10 @@ class ConsoleKeys(CoreKeys):
                 f"Add [people.{person}]. {suggestion(person, self.people) if self.people else ''}"
             )
         return self
+
+    def people_named(self, key_of: Callable[[str], str]) -> dict[str, Any]:
+        tokens = {key_of(name): token for name, token in self.api_tokens.items()}
+        return super().people_named(key_of) | {"api_tokens": tokens}
 
     def tokens(self) -> Iterator[tuple[str, str]]:
         """Each token, and the person that it stands for: "" for the console's."""

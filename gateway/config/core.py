@@ -1,6 +1,6 @@
 """The keys of a tenant's table that say who it talks to, where and how."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache, cached_property
 from string import Template
 from typing import Annotated, Any, Literal, Self
@@ -10,6 +10,7 @@ from pydantic import (
     AfterValidator,
     BaseModel,
     Field,
+    InstanceOf,
     PlainValidator,
     ValidationInfo,
     create_model,
@@ -19,6 +20,7 @@ from pydantic import (
 
 from channels.registry import channel_names, settings_for
 from channels.settings import ChannelSettings
+from gateway.config.naming import Naming
 from gateway.config.sentences import built_in, check_replacements
 from gateway.config.values import Duration, Lowered, Many, Name, Section, Zone, suggestion
 
@@ -85,6 +87,8 @@ class GuestRates(Section):
 
 class CoreKeys(Section):
     name: str = Field(exclude=True)
+    """After `with_keys`, this and each mention of a person is a key, which no rename changes."""
+    naming: InstanceOf[Naming] = Field(default=Naming(), exclude=True)
     instructions: str = "You are a helpful assistant in a chat. Be brief and plain."
     """The agent's standing instructions."""
     model: str = "default"
@@ -144,6 +148,51 @@ class CoreKeys(Section):
     @property
     def owners(self) -> list[str]:
         return [name for name, person in self.people.items() if person.role == "owner"]
+
+    @property
+    def label(self) -> str:
+        """What people call it: its name in the file."""
+        return self.naming.label or self.name
+
+    def with_keys(self, key: str, naming: Naming) -> Self:
+        """Unlike `model_copy`, this carries over nothing that was cached."""
+        fields = dict(self) | {"name": key, "naming": naming}
+        if any(name != own for name, own in naming.by_name.items()):
+            fields |= self.people_named(lambda name: naming.by_name.get(name, name))
+        known = {name: fields[name] for name in type(self).model_fields}
+        return self.model_construct(self.model_fields_set, **known)
+
+    def people_named(self, key_of: Callable[[str], str]) -> dict[str, Any]:
+        """Each key that names people, with their keys instead. A subclass adds its own."""
+        return {"people": {key_of(name): person for name, person in self.people.items()}}
+
+    def key_of(self, written: str) -> str:
+        """Of the person with that name or id. Someone else's key does not pass for a name."""
+        naming = self.naming
+        found = naming.by_name.get(written) or self.person_by_id.get(written)
+        return found or naming.by_id.get(written) or ("" if written in naming.names else written)
+
+    def name_of(self, person: str) -> str:
+        """What people call whoever has that key."""
+        return self.naming.names.get(person, person)
+
+    def holder_of(self, person: str) -> str:
+        """The key under which whoever has that one writes now."""
+        if person in self.naming.names:
+            return self.naming.heirs.get(person, person)
+        return self.key_of(person) if ":" in person else person
+
+    def ids_of(self, person: str) -> tuple[str, ...]:
+        if listed := self.people.get(person):
+            return listed.ids
+        own = self.name_of(person)
+        return (own,) if ":" in own and self.key_of(own) == person else ()
+
+    def keys_of(self, person: str) -> tuple[str, ...]:
+        """Theirs, then those of histories from before their ids were listed together."""
+        earlier = (key for key, heir in self.naming.heirs.items() if heir == person)
+        bare = (own for own in self.ids_of(person) if own not in self.naming.names)
+        return tuple(dict.fromkeys([person, *earlier, *bare]))
 
     def models_named(self) -> dict[str, Sequence[str]]:
         """Each key that names tables under `[models]`. A subclass adds its own."""

@@ -1,6 +1,6 @@
 """What a tenant checks on an interval."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property
 from typing import Annotated, Any, Literal, Self
@@ -117,8 +117,17 @@ class HeartbeatKeys(ToolKeys):
 
     def alerted_by(self, heartbeat: Heartbeat) -> list[str]:
         """The people in the file. Others may be owners by pairing."""
-        named = (self.person_by_id.get(each, each) for each in heartbeat.to)
+        named = map(self.holder_of, heartbeat.to)
         return list(dict.fromkeys(named)) or self.owners
+
+    def people_named(self, key_of: Callable[[str], str]) -> dict[str, Any]:
+        def keyed(heartbeat: Heartbeat) -> Heartbeat:
+            return heartbeat.model_copy(update={"to": tuple(map(key_of, heartbeat.to))})
+
+        return super().people_named(key_of) | {
+            "heartbeat": self.heartbeat and keyed(self.heartbeat),
+            "heartbeats": {name: keyed(each) for name, each in self.heartbeats.items()},
+        }
 
     def models_named(self) -> dict[str, Sequence[str]]:
         return super().models_named() | {

@@ -52,7 +52,7 @@ def _build(written: dict[str, Any], sources: Sources, before: dict[str, Tenant])
         gateway |= {key: text for key, name in OVERRIDES.items() if (text := os.environ.get(name))}
         for key in gateway.keys() & {"data_dir", "tenants_dir"}:
             gateway[key] = sources.place(gateway[key])
-    if stray := tables.keys() & {"path", "stamps", "broken"}:
+    if stray := tables.keys() & {key for key, its in Config.model_fields.items() if its.exclude}:
         raise BadConfig(sources.path, *(f"{key}: is not a known key" for key in stray))
     config = _validated(tables, written, sources, sources.path)
     if folder := config.gateway.tenants_dir:

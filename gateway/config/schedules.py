@@ -1,6 +1,7 @@
 """A tenant's schedules and triggers."""
 
-from typing import Annotated, Self
+from collections.abc import Callable
+from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, Field, SecretStr, model_validator
 
@@ -134,6 +135,18 @@ class ScheduleKeys(CoreKeys):
             if not (trigger.to or any(map(self._has_a_chat, self.owners))):
                 raise ValueError(f"{key}: is needed, as no owner has an id on a channel")
         return self
+
+    def people_named(self, key_of: Callable[[str], str]) -> dict[str, Any]:
+        return super().people_named(key_of) | {
+            "schedules": {
+                name: each.model_copy(update={"person": key_of(each.person)})
+                for name, each in self.schedules.items()
+            },
+            "triggers": {
+                name: each.model_copy(update={"to": tuple(map(key_of, each.to))})
+                for name, each in self.triggers.items()
+            },
+        }
 
     def runs_as(self, schedule: Schedule) -> str:
         return schedule.person or next(iter(self.owners), OPERATOR)

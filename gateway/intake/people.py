@@ -26,24 +26,27 @@ class People:
         channel, _, own_id = sender.partition(":")
         if (settings := tenant.channels.get(channel)) is None:
             return None
-        if person := tenant.person_by_id.get(sender):
-            role = tenant.people[person].role
-            return Actor(person=person, role=role, id=sender, name=name or person)
+        person = tenant.key_of(sender)
+        if listed := tenant.people.get(person):
+            name = name or tenant.name_of(person)
+            return Actor(person=person, role=listed.role, id=sender, name=name)
         if own_id in settings.allow:
-            return Actor(person=sender, role="member", id=sender, name=name)
+            return Actor(person=person, role="member", id=sender, name=name)
         if paired := await self.paired.get(tenant.name, sender):
-            return Actor(person=sender, role=paired.role, id=sender, name=name)
+            return Actor(person=person, role=paired.role, id=sender, name=name)
         if "*" in settings.allow:
-            return Actor(person=sender, role="guest", id=sender, name=name)
+            return Actor(person=person, role="guest", id=sender, name=name)
         return None
 
     async def named(self, tenant: Tenant, person: str) -> Actor | None:
-        """The actor for a person's name or id, or for the operator or the console."""
+        """The actor for a person's key or id, or for the operator or the console."""
         if person in BUILT_IN_OWNERS:
             return Actor(person=person, role="owner", name=person)
-        if listed := tenant.people.get(person):
-            return Actor(person=person, role=listed.role, name=person)
-        return await self.admit(tenant, person)
+        holder = tenant.holder_of(person)
+        if listed := tenant.people.get(holder):
+            return Actor(person=holder, role=listed.role, name=tenant.name_of(holder))
+        ids = tenant.ids_of(holder)
+        return await self.admit(tenant, ids[0]) if ids else None
 
     async def readmit(self, tenant: Tenant, entry: Entry) -> Actor | None:
         """The entry's actor under the config as it is now."""
@@ -57,7 +60,7 @@ class People:
             return await self.named(tenant, was.person)
         now = await self.admit(tenant, was.id, was.name)
         # An id that has passed to another person must not be answered from this one's history.
-        if now is None or was.person not in (now.person, was.id):
+        if now is None or tenant.holder_of(was.person) != now.person:
             return None
         return was.model_copy(update={"role": now.role})
 
@@ -68,10 +71,10 @@ class People:
 
     async def targets(self, tenant: Tenant, person: str) -> list[Target]:
         """A person's private chats: the last used first, then in the order of their ids."""
-        ids = tenant.people[person].ids if person in tenant.people else (person,)
+        person = tenant.holder_of(person)
         targets = {
             listed: Target(address=address, recipient=listed)
-            for listed in ids
+            for listed in tenant.ids_of(person)
             if (address := address_of(listed)).channel in tenant.channels
         }
         last = await self.last_used.get(tenant.name, person)

@@ -56,7 +56,10 @@ class Account:
             yield "guests", budget.guests
         if self.person:
             # A digest, so that erasing someone need not hand them a new allowance.
-            yield f"person {reference(self.person)}", budget.of_person(self.person)
+            yield (
+                f"person {reference(self.person)}",
+                budget.of_person(self.tenant.name_of(self.person)),
+            )
 
 
 def today(tenant: Tenant) -> date:

@@ -30,8 +30,7 @@ async def list_schedules(gateway: "Gateway", tenant: str) -> list[Job]:
 
 async def stored_for(gateway: "Gateway", tenant: Tenant, person: str) -> list[Stored]:
     """What they made under a bare id is theirs still, once that id is listed under their name."""
-    ids = tenant.people[person].ids if person in tenant.people else ()
-    return await Jobs(gateway.store).of_people(tenant.name, [person, *ids])
+    return await Jobs(gateway.store).of_people(tenant.name, tenant.keys_of(person))
 
 
 async def change_schedule(gateway: "Gateway", tenant: str, job_id: str, action: Action) -> Job:
