@@ -19,6 +19,7 @@ from agent.messages import Message
 from agent.models.failures import classify
 from agent.models.openai_sdk import OpenAiSdk
 from agent.models.settings import ModelSettings
+from agent.models.transport import exchange
 from agent.sandbox import Grant, proxy
 from agent.sessions import rows
 from agent.sessions.ledger import LedgerError
@@ -67,7 +68,7 @@ def test_any_retry_after_is_a_wait_or_none(stated):
     error = ConnectionError()
     error.response = SimpleNamespace(headers={"retry-after": stated})
 
-    assert 0 <= (classify(error, "demo", None).retry_after or 0) < math.inf
+    assert 0 <= (classify(error, "demo", ()).retry_after or 0) < math.inf
     assert 0 <= (retry_after({"Retry-After": stated}) or 0) < math.inf
 
 
@@ -170,9 +171,9 @@ async def test_a_models_events_arrive_whole_wherever_the_stream_is_cut():
             events = [*(json.dumps(each, ensure_ascii=False) for each in sent), "[DONE]"]
             stream = "".join(map(frame.format, events))
 
-            await sdk.chat({"stream": stream, "size": size}, taken.append)
+            await exchange(sdk._client, "/", {"stream": stream, "size": size}, {}, taken.append)
 
-            assert taken == sent
+            assert taken == [*sent, {"done": True}]
         await sdk.close()
 
 

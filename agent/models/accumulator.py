@@ -1,62 +1,72 @@
 """Builds the assistant's message from chunks, whichever SDK they came through."""
 
 import json
-from dataclasses import dataclass, field
 
 from agent.messages import Message, ToolCall, Usage, new_id
 from agent.models.base import Json, OnText, Request
 from agent.models.failures import ProviderFault
+from agent.models.layout import Layout
 from agent.models.prices import Listing
+from agent.models.prompt import Prompt
 from agent.models.tokens import estimate_usage
+from agent.models.tool_calls import CallJoiner, StreamedCall
 
-SIGNED_CALL_KEYS = ("provider_specific_fields", "extra_content")
-
-
-@dataclass(slots=True)
-class _Call:
-    id: str = ""
-    name: str = ""
-    arguments: list[str] = field(default_factory=list)
-    signature: Json = field(default_factory=dict)
+CUT = {"length", "max_tokens", "max_output_tokens", "model_length"}
+BROKEN = {"error", "abort", "insufficient_system_resource", "network_error"}
 
 
 class Accumulator:
-    def __init__(self, on_text: OnText | None) -> None:
+    def __init__(self, prompt: Prompt, on_text: OnText | None) -> None:
+        self._prompt = prompt
         self._on_text = on_text
         self._text: list[str] = []
         self._half = ""
-        self._calls: list[_Call] = []
-        self._call_at: dict[int | None, _Call] = {}
+        self._joiner = CallJoiner({tool["name"] for tool in prompt.tools})
+        self._layout = Layout()
+        self._drafts: list[str] = []
         self._reasoning: list[str] = []
+        self._reasoning_key = "reasoning_content"
         self._thinking_blocks: list[Json] = []
         self._reasoning_details: list[Json] = []
         self._usage: Json = {}
         self._finish_reason = ""
+        self._is_done = False
         self.began = False
         self.given_up = False
         """The provider has the prompt, and may charge for it, though nothing came."""
 
     def take(self, chunk: Json) -> None:
         if error := chunk.get("error"):
-            raise ProviderFault(error, error.get("code") if isinstance(error, dict) else None)
+            raise ProviderFault.within(error)
         if usage := chunk.get("usage"):
             self._usage = usage
+        self._is_done = self._is_done or "done" in chunk
         for choice in chunk.get("choices") or ():
             self.began = True
-            if whole := choice.get("message"):
-                self._finish_reason = "stop"
-                self._take_delta(whole, streamed=False)
-            elif delta := choice.get("delta"):
-                self._take_delta(delta, streamed=True)
-            self._finish_reason = choice.get("finish_reason") or self._finish_reason
+            reason = choice.get("finish_reason")
+            if delta := choice.get("delta"):
+                self._take_delta(delta)
+            if (whole := choice.get("message")) and (reason or not delta):
+                self._take_whole(whole)
+                reason = reason or "stop"
+            if reason and self._finish_reason not in CUT:
+                self._finish_reason = reason.lower()
 
     def check_finished(self) -> None:
-        if self._finish_reason in ("", "error"):
+        """A server that gives no finish reason must show in another way that it got to the end."""
+        if self._finish_reason:
+            is_finished = self._finish_reason not in BROKEN
+        elif calls := self._joiner.calls:
+            is_finished = all(c.is_whole or (self._is_done and not c.pieces) for c in calls)
+        else:
+            is_finished = self._is_done and bool(self._usage.get("completion_tokens"))
+        if not is_finished:
             raise ProviderFault("The answer broke off before it was finished.")
 
     def message(self, request: Request, model: str, listing: Listing) -> Message:
+        calls = self._joiner.finished()
         used = {call.id for message in request.messages for call in message.tool_calls}
-        for call in self._calls:
+        for call in calls:
             # Some servers send no ids, or count from "call_0" in every answer.
             if len(call.id) < 9 or call.id in used:
                 call.id = f"call_{new_id()}"
@@ -66,24 +76,39 @@ class Accumulator:
             origin="model",
             content="".join(self._text),
             tool_calls=tuple(
-                ToolCall(
-                    id=call.id,
-                    name=_whole(call.name),
-                    arguments=_whole("".join(call.arguments)) or "{}",
-                )
-                for call in self._calls
+                ToolCall(id=call.id, name=_whole(call.name), arguments=_whole(call.arguments))
+                for call in calls
             ),
             model=model,
-            finish_reason=self._finish_reason,
-            provider_data=self._provider_data(),
+            finish_reason=self._ending(bool(calls)),
+            provider_data=self._provider_data(calls),
         )
         return answer.model_copy(update={"usage": self._priced_usage(request, answer, listing)})
 
     def spent_so_far(self, request: Request, listing: Listing) -> Usage:
-        partial = Message(role="assistant", content="".join(self._reasoning + self._text))
+        partial = Message(role="assistant", content="".join(self._drafts + self._text))
         return listing.priced(estimate_usage(request, partial))
 
-    def _take_delta(self, delta: Json, streamed: bool) -> None:
+    def _ending(self, has_calls: bool) -> str:
+        # Some servers call a cut answer finished, but their count gives it away.
+        limit = self._prompt.max_tokens
+        if self._finish_reason in CUT or (limit and self._usage.get("completion_tokens") == limit):
+            return "length"
+        if self._finish_reason == "content_filter":
+            return self._finish_reason
+        return "tool_calls" if has_calls else "stop"
+
+    def _take_whole(self, message: Json) -> None:
+        """Some streams end with the whole message, of which only the new counts."""
+        calls = () if self._joiner.calls else _calls_in(message)
+        new = {} if self._text or self._reasoning else dict(message)
+        new["content"] = None if self._text else message.get("content")
+        numbered = [call | {"index": index} for index, call in enumerate(calls)]
+        self._take_delta(new | {"tool_calls": numbered, "function_call": None})
+
+    def _take_delta(self, delta: Json) -> None:
+        if part := delta.get("part"):
+            self._layout.add(part)
         text = delta.get("content") or delta.get("refusal")
         if isinstance(text, list):
             text = "".join(part.get("text", "") for part in text)
@@ -91,10 +116,15 @@ class Accumulator:
             self._take_text(text)
         if len(delta) == 1 and text:
             return
-        for piece in delta.get("tool_calls") or ():
-            self._take_call(piece, streamed)
-        if reasoning := delta.get("reasoning_content"):
+        for piece in _calls_in(delta):
+            self._joiner.take(piece)
+        if draft := delta.get("draft"):
+            self._drafts.append(draft)
+        key = "reasoning_content" if delta.get("reasoning_content") else "reasoning"
+        if (reasoning := delta.get(key)) and isinstance(reasoning, str):
+            self._reasoning_key = key
             self._reasoning.append(reasoning)
+            self._drafts.append(reasoning)
         for block in delta.get("thinking_blocks") or ():
             self._take_thinking(block)
         self._reasoning_details += delta.get("reasoning_details") or ()
@@ -104,23 +134,10 @@ class Accumulator:
         if "\ud800" <= text[-1] <= "\udbff":  # The rest of this emoji may be in the next chunk.
             text, self._half = text[:-1], text[-1]
         if text := _whole(text):
+            text = self._layout.place(text)
             if self._on_text:
                 self._on_text(text, len(self._text))
             self._text.append(text)
-
-    def _take_call(self, piece: Json, streamed: bool) -> None:
-        # litellm hides Gemini's signature in the id as well as sending it beside it.
-        given_id = (piece.get("id") or "").partition("__thought__")[0]
-        function = piece.get("function") or {}
-        call = self._call_at.get(piece.get("index")) if streamed else None
-        # Some servers give every call the same index, so a new id and name start a new call.
-        if call is None or (function.get("name") and given_id and given_id != call.id):
-            call = self._call_at[piece.get("index")] = _Call(given_id)
-            self._calls.append(call)
-        call.name = function.get("name") or call.name
-        arguments = function.get("arguments") or ""
-        call.arguments.append(arguments if isinstance(arguments, str) else json.dumps(arguments))
-        call.signature |= {key: piece[key] for key in SIGNED_CALL_KEYS if piece.get(key)}
 
     def _take_thinking(self, piece: Json) -> None:
         """A block's text comes in pieces, and its signature closes it."""
@@ -133,18 +150,18 @@ class Accumulator:
             piece = piece | {"thinking": so_far if repeats else so_far + more}
         blocks.append(piece)
 
-    def _provider_data(self) -> Json | None:
+    def _provider_data(self, calls: list[StreamedCall]) -> Json | None:
         signed = [b for b in self._thinking_blocks if b.get("signature") or b.get("data")]
         message: Json = {"thinking_blocks": signed, "reasoning_details": self._reasoning_details}
-        if self._calls and not signed:
-            message["reasoning_content"] = "".join(self._reasoning)
+        if not signed and (calls or self._prompt.needs_reasoning):
+            message[self._reasoning_key] = "".join(self._reasoning)
         data = {
             "message": {key: value for key, value in message.items() if value},
-            "calls": {call.id: call.signature for call in self._calls if call.signature},
+            "calls": {call.id: call.signature for call in calls if call.signature},
+            "layout": self._layout.stored(),
         }
-        if not any(data.values()):
-            return None
-        return dict(json.loads(_whole(json.dumps(data, ensure_ascii=False))))
+        kept = {key: value for key, value in data.items() if value}
+        return dict(json.loads(_whole(json.dumps(kept, ensure_ascii=False)))) if kept else None
 
     def _priced_usage(self, request: Request, answer: Message, listing: Listing) -> Usage:
         reported = self._usage
@@ -165,6 +182,13 @@ class Accumulator:
         if usage.cost_usd is None and isinstance(stated, float) and stated > 0:
             return usage.model_copy(update={"cost_usd": stated})
         return usage
+
+
+def _calls_in(delta: Json) -> list[Json]:
+    calls = delta.get("tool_calls")
+    if not calls and (legacy := delta.get("function_call")):
+        return [{"function": legacy}]
+    return [calls] if isinstance(calls, dict) else calls or []
 
 
 def _whole(text: str) -> str:

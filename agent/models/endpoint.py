@@ -8,7 +8,9 @@ from typing import Protocol, TypeVar
 from agent.models.base import Connection, Json
 from agent.models.failures import classify, retrying
 from agent.models.prices import Listing, look_up
+from agent.models.prompt import Prompt
 from agent.models.settings import ModelSettings
+from agent.models.wires.base import Take
 
 T = TypeVar("T")
 
@@ -17,10 +19,9 @@ Upload = tuple[str, bytes, str]
 
 
 class Sdk(Protocol):
-    """Takes and gives OpenAI's wire format, as plain dictionaries."""
+    """Gives what it gets as plain dictionaries, in OpenAI's form."""
 
-    async def chat(self, body: Json, take: Callable[[Json], None]) -> None:
-        """Pass each chunk to `take`. An answer that is not streamed is one chunk."""
+    async def chat(self, prompt: Prompt, take: Take) -> None: ...
 
     async def embed(self, texts: Sequence[str]) -> Json: ...
 
@@ -77,7 +78,7 @@ class Endpoint(Connection):
             async with self._slots:
                 yield sdk
         except Exception as error:
-            fault = classify(error, self.name, self.settings.key)
+            fault = classify(error, self.name, self.settings.secrets())
         else:
             return
         finally:
@@ -105,7 +106,11 @@ class Endpoint(Connection):
         return opening.result() if opening.done() else await asyncio.shield(opening)
 
     def _open(self) -> Sdk:
-        # Always first: two threads that enter its circular imports at different points can fail.
+        if self.name.startswith("anthropic/"):
+            from agent.models.anthropic_sdk import AnthropicSdk
+
+            return AnthropicSdk(self.settings)
+        # Before litellm: two threads that enter its circular imports at different points can fail.
         from agent.models.openai_sdk import OpenAiSdk
 
         if self.name.startswith("openai/"):

@@ -5,10 +5,10 @@ import os
 import random
 import re
 import time
-from collections.abc import Awaitable, Callable, Iterator, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from email.utils import parsedate_to_datetime
-from typing import TypeVar
+from typing import Self, TypeVar
 
 from agent.messages import Message, Usage
 from agent.models.base import Failure, ModelError, Request
@@ -21,16 +21,35 @@ LONGEST_WAIT = 6.0
 LONGEST_DETAIL = 600
 
 _BILLING = re.compile(
-    r"insufficient[_ ](quota|credits|balance|funds)|credit balance|billing_hard_limit", re.I
+    r"insufficient[_ ](quota|credits|balance|funds)|credit[_ ]balance"
+    r"|billing_(hard_limit|error|not_active)|api usage limits|usage_limit_(exceeded|reached)"
+    r"|spend(ing)?[_ ](limit|cap)|blocked_api_access|key limit exceeded"
+    r"|credits are depleted|used all available credits",
+    re.I,
 )
+_RATE = re.compile(r"tokens per (minute|hour|day)|rate_limit_exceeded", re.I)
 _TOO_LONG = re.compile(
     r"context[_ ]?(length|window|size|limit)|(prompt|input) is too long"
     r"|exceeds the maximum number of tokens|reduce the length",
     re.I,
 )
 _BAD_KEY = re.compile(
-    r"api[_ ]key[_ ](not valid|invalid)|missing.{0,20}(api[_ ]key|credentials)", re.I
+    r"api[_ ]key[_ ](not valid|invalid)|missing.{0,20}(api[_ ]key|credentials)"
+    r"|incorrect api key|organization has been disabled|organization_on_hold",
+    re.I,
 )
+_WAIT = re.compile(
+    r"(?:retry_?delay\W{1,8}|(?:try again|retry) (?:in|after) )((?:[\d.]{1,18} ?[hms][a-z]* ?)+)",
+    re.I,
+)
+_SECONDS = {"h": 3600, "m": 60, "s": 1, "ms": 0.001, "millisecond": 0.001}
+_STATUSES = {
+    "rate_limit|resource_exhausted|slow_down": 429,
+    "too_large": 413,
+    "authentication|permission": 401,
+    "invalid|not_found|context_length|policy": 400,
+}
+"""What an error's type or code would have been as a status."""
 _SECRET = re.compile(r"\bsk-[\w*-]{8,}|(?<=[?&]key=)[\w-]+|(?<=://)[^/\s@]+(?=@)|(?<=Bearer )\S+")
 
 
@@ -45,14 +64,24 @@ class ProviderFault(Exception):
         super().__init__(str(detail))
         self.status_code = status_code
 
+    @classmethod
+    def within(cls, error: object) -> Self:
+        """From the error that a stream or a body holds, in any provider's form."""
+        if not isinstance(error, dict):
+            return cls(error)
+        code = str(error.get("code"))
+        kind = f"{code} {error.get('type')} {error.get('status')}".lower()
+        meant = (status for words, status in _STATUSES.items() if re.search(words, kind))
+        return cls(error, int(code) if re.fullmatch(r"[45]\d\d", code) else next(meant, None))
 
-def classify(error: Exception, model: str, key: str | None) -> ModelError:
-    """Both SDKs raise errors that carry the response's status and headers."""
+
+def classify(error: Exception, model: str, secrets: Iterable[str]) -> ModelError:
+    """All SDKs raise errors that carry the response's status and headers."""
     said = str(error) or type(error).__name__
     causes = list(_causes(error))
-    if said in ("Connection error.", "Request timed out."):
+    if said.startswith(("Connection error.", "Request timed out")):
         said = f"The connection failed: {error.__cause__!r}"
-    detail = f"{model}: {' '.join(_redact(said, key).split())[:LONGEST_DETAIL]}"
+    detail = f"{model}: {' '.join(_redact(said, secrets).split())[:LONGEST_DETAIL]}"
     if any(type(cause).__name__ in ("ReadTimeout", "SocketTimeoutError") for cause in causes):
         return TimedOut("unavailable", detail)
     # The provider's own code, such as "insufficient_quota", may be left only in a cause.
@@ -60,7 +89,11 @@ def classify(error: Exception, model: str, key: str | None) -> ModelError:
     failure = _failure(getattr(error, "status_code", None), raw)
     if failure == "auth":
         detail += " Check the model's api_key."
-    return ModelError(failure, detail, _retry_after(error))
+    if failure == "rate_limit" and "request too large" in raw.lower():
+        detail += " Set the model's context_window below that limit, to keep prompts within it."
+    # A spent limit may be raised at any moment, whenever the provider says that it will lapse.
+    wait = _retry_after(error, raw) if failure in ("rate_limit", "unavailable") else None
+    return ModelError(failure, detail, wait)
 
 
 def may_pass(error: ModelError) -> bool:
@@ -109,13 +142,14 @@ def also_charged(answer: Message, wasted: Usage) -> Message:
 def _failure(status: object, said: str) -> Failure:
     if status == 402 or _BILLING.search(said):
         return "billing"
-    if status == 429:
+    # Groq's limit on tokens a minute is a 413.
+    if status == 429 or (status == 413 and _RATE.search(said)):
         return "rate_limit"
     if status in (401, 403) or _BAD_KEY.search(said):
         return "auth"
     if status == 413 or _TOO_LONG.search(said):
         return "too_long"
-    if isinstance(status, int) and 400 <= status < 500 and status not in (408, 409):
+    if isinstance(status, int) and 400 <= status < 500 and status not in (408, 409, 498):
         return "rejected"
     return "unavailable"
 
@@ -129,21 +163,27 @@ def _causes(error: BaseException | None) -> Iterator[BaseException]:
         error = error.__cause__ or error.__context__
 
 
-def _retry_after(error: Exception) -> float | None:
+def _retry_after(error: Exception, said: str) -> float | None:
     headers: Mapping[str, str] = getattr(error, "litellm_response_headers", None) or getattr(
         getattr(error, "response", None), "headers", {}
     )
-    stated = headers.get("retry-after", "")
-    if re.fullmatch(r"\d{1,9}(\.\d+)?", stated):
-        return float(stated)
+    for name, unit in (("retry-after-ms", 0.001), ("retry-after", 1)):
+        if re.fullmatch(r"\d{1,9}(\.\d+)?", stated := headers.get(name, "")):
+            return float(stated) * unit
     with suppress(ValueError, OverflowError):
         return max(0, parsedate_to_datetime(stated).timestamp() - time.time())
-    return None
+    return max(map(_seconds, _WAIT.findall(said)), default=None) or None
 
 
-def _redact(text: str, key: str | None) -> str:
+def _seconds(duration: str) -> float:
+    """Such as "34s", "1m23.4s", "250ms" or "6 seconds"."""
+    spans = re.findall(r"(\d+(?:\.\d+)?) ?(ms|millisecond|[hms])", duration.lower())
+    return sum(float(count) * _SECONDS[unit] for count, unit in spans)
+
+
+def _redact(text: str, secrets: Iterable[str]) -> str:
     keys = [value for name, value in os.environ.items() if name.endswith(("_KEY", "_TOKEN"))]
-    for secret in [key or "", *keys]:
+    for secret in sorted([*secrets, *keys], key=len, reverse=True):
         # Anything shorter is a placeholder such as "none", and also an ordinary word.
         if len(secret) > 5:
             text = text.replace(secret, "[secret]")

@@ -12,9 +12,12 @@ MISTRAL_ID = re.compile(r"[A-Za-z0-9]{9}")
 NO_RESULT = Message(
     role="tool", content="No result was recorded. The call may or may not have run."
 )
+LATE_RESULT = Message(
+    role="user", content="(An earlier call now has its result. It is shown again, not run again.)"
+)
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
 class Exchange:
     id: str
     """The id to send: unique in the request, and the same in the next."""
@@ -25,24 +28,35 @@ class Exchange:
 def repair(
     messages: Sequence[Message], valid_id: re.Pattern[str]
 ) -> list[tuple[Message, list[Exchange]]]:
-    """Pair each message with its calls and their results. Drop stray results and blanks."""
+    """Pair each message with its calls and their results. Drop stray results and blanks.
+
+    What the model has answered is never changed. So a result that comes after that, such as the
+    one after an approval, is shown where it came, with its call repeated.
+    """
     steps: list[tuple[Message, list[Exchange]]] = []
     latest: dict[str, list[Exchange]] = {}
     taken: set[str] = set()
+    unanswered: list[Exchange] = []
     for message in messages:
         if message.role == "tool":
             if asked := latest.get(message.tool_call_id):
-                # A second result, such as the one after an approval, replaces the first.
-                waiting = (exchange for exchange in asked if exchange.result is NO_RESULT)
-                next(waiting, asked[-1]).result = message
+                exchange = next((each for each in asked if each.result is NO_RESULT), asked[-1])
+                if exchange not in unanswered:
+                    again = Message(role="assistant", id=message.id, tool_calls=(exchange.call,))
+                    asked[:] = [exchange := next(_exchanges(again, valid_id, taken))]
+                    steps += [(LATE_RESULT, []), (again, [exchange])]
+                    unanswered.append(exchange)
+                exchange.result = message
         elif message.tool_calls:
             exchanges = list(_exchanges(message, valid_id, taken))
             latest.update({call.id: [] for call in message.tool_calls})
             for exchange in exchanges:
                 latest[exchange.call.id].append(exchange)
             steps.append((message, exchanges))
+            unanswered = list(exchanges)
         elif message.content.strip() or (message.media and message.role == "user"):
             steps.append((message, []))
+            unanswered = unanswered if message.role == "user" else []
     return steps
 
 

@@ -2,7 +2,7 @@
 
 import logging
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, ClassVar
 from weakref import WeakSet
 
@@ -10,8 +10,10 @@ import httpx
 
 from agent.models.base import Json
 from agent.models.endpoint import Upload
-from agent.models.openai_sdk import CONNECT_SECONDS
-from agent.models.settings import ModelSettings
+from agent.models.prompt import Prompt
+from agent.models.settings import CONNECT_SECONDS, ModelSettings
+from agent.models.wires import chat
+from agent.models.wires.base import Take
 
 # litellm reads these as it is imported. Without them it downloads lists, loads any `.env` file
 # that it finds, and caps connections (at 100, if given 0).
@@ -41,17 +43,21 @@ class LiteLlmSdk:
     """These share litellm's cache of connections, so the last one to close empties it."""
 
     def __init__(self, settings: ModelSettings) -> None:
-        self._target = {
+        self._model, self._options = settings.model, settings.options
+        self._target: Json = {
             "model": settings.model,
             "api_key": settings.key,
             "api_base": settings.api_base,
             "timeout": httpx.Timeout(settings.timeout, connect=CONNECT_SECONDS),
             "max_retries": 0,
         }
+        if settings.headers:
+            self._target["extra_headers"] = settings.sent_headers
         self._open.add(self)
 
-    async def chat(self, body: Json, take: Callable[[Json], None]) -> None:
-        response = await litellm.acompletion(**body, **self._target)
+    async def chat(self, prompt: Prompt, take: Take) -> None:
+        body = chat.body(prompt, self._model, self._options, marks_cache="claude" in self._model)
+        response = await litellm.acompletion(**self._target | body)
         if not body.get("stream"):
             take(_plain(response))
             return
@@ -64,10 +70,10 @@ class LiteLlmSdk:
             await response.aclose()
 
     async def embed(self, texts: Sequence[str]) -> Json:
-        return _plain(await litellm.aembedding(input=list(texts), **self._target))
+        return _plain(await litellm.aembedding(input=list(texts), **self._target | self._options))
 
     async def transcribe(self, file: Upload) -> Json:
-        return _plain(await litellm.atranscription(file=file, **self._target))
+        return _plain(await litellm.atranscription(file=file, **self._target | self._options))
 
     async def close(self) -> None:
         self._open.discard(self)
@@ -75,7 +81,7 @@ class LiteLlmSdk:
             await litellm.close_litellm_async_clients()
 
 
-async def _read_directly(wrapper: Any, take: Callable[[Json], None]) -> None:
+async def _read_directly(wrapper: Any, take: Take) -> None:
     """The wrapper would build each chunk a second time, which triples the cost of a call."""
     if wrapper.completion_stream is None:
         await wrapper.fetch_stream()
@@ -85,7 +91,7 @@ async def _read_directly(wrapper: Any, take: Callable[[Json], None]) -> None:
             take(_plain(chunk))
 
 
-async def _read_wrapped(wrapper: Any, take: Callable[[Json], None]) -> None:
+async def _read_wrapped(wrapper: Any, take: Take) -> None:
     """Leave out the finish reason and the usage that the wrapper makes up when it got none."""
     async for chunk in wrapper:
         plain = _plain(chunk)

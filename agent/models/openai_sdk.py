@@ -1,108 +1,96 @@
-"""`openai/…` models, through the SDK's low-level `post`.
+"""`openai/…` models, at OpenAI or at any server that speaks one of its two wires."""
 
-Its typed methods walk every message and build a pydantic object for every chunk, which costs
-several times the rest of the call.
-"""
-
-import json
 import os
-import ssl
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+import re
+from collections.abc import Sequence
 
 import httpx2
 import openai
-from pydantic_core import from_json, to_json
 
 from agent.models.base import Json
 from agent.models.endpoint import Upload
 from agent.models.failures import ProviderFault
+from agent.models.prompt import Prompt
 from agent.models.settings import ModelSettings
+from agent.models.transport import PLAIN_HEADERS, client_options, exchange, parse
+from agent.models.wires import chat, responses
+from agent.models.wires.base import Take, Wire
 
-CONNECT_SECONDS = 5
+OPENAI = "https://api.openai.com/v1"
+WIRES: dict[str, Wire] = {"chat": chat, "responses": responses}
+_NAMES_RESPONSES = re.compile(r"v1/responses|responses api", re.I)
+_ONLY_ON_CHAT = re.compile(r"model.{0,80} not supported (with|in) the responses api", re.I)
 
 
 class _ElsewhereClient(openai.AsyncOpenAI):
-    """Leaves out the organisation, project and headers that the environment holds for OpenAI."""
-
     @property
     def default_headers(self) -> dict[str, str | openai.Omit]:
-        kind = "application/json"
-        return {"Accept": kind, "Content-Type": kind, "User-Agent": "pulsegate"}
+        return dict(PLAIN_HEADERS)
 
 
 class OpenAiSdk:
     def __init__(self, settings: ModelSettings) -> None:
         self._model = settings.model.removeprefix("openai/")
+        self._options, self._headers = settings.body_options, settings.sent_headers
         key = settings.key or os.environ.get("OPENAI_API_KEY", "").strip()
         if not key:
             raise ProviderFault("No key is given, and OPENAI_API_KEY is not set.", 401)
-        plain = (settings.api_base or "").startswith("http://")
-        http = openai.DefaultAioHttpClient(
-            # aiohttp reads 0 as no limit.
-            limits=httpx2.Limits(max_connections=0, keepalive_expiry=30),
-            # Plain HTTP need not load the trusted certificates. An empty context trusts nobody.
-            verify=ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT) if plain else True,
-        )
+        url = settings.api_base or os.environ.get("OPENAI_BASE_URL", "").strip() or OPENAI
         self._client = (_ElsewhereClient if settings.api_base else openai.AsyncOpenAI)(
             api_key=key,
             admin_api_key="",
-            base_url=settings.api_base,
-            timeout=httpx2.Timeout(settings.timeout, connect=CONNECT_SECONDS),
-            max_retries=0,
-            http_client=http,
+            **client_options(settings, url, openai.DefaultAioHttpClient),
         )
+        self._wire = WIRES[settings.api or ("chat" if settings.api_base else "responses")]
+        self._may_switch = settings.api is None
+        self._is_elsewhere = url != OPENAI
 
-    async def chat(self, body: Json, take: Callable[[Json], None]) -> None:
-        response = await self._client.post(
-            "/chat/completions",
-            cast_to=httpx2.Response,
-            content=to_json(body | {"model": self._model}, fallback=dict),
-            stream=True,
-        )
+    async def chat(self, prompt: Prompt, take: Take) -> None:
+        wire = self._wire
         try:
-            if "text/event-stream" in response.headers.get("content-type", ""):
-                await _read_events(response, take)
-            else:
-                take(_parse(await response.aread()))
-        finally:
-            await response.aclose()
+            await self._ask(wire, prompt, take)
+        except openai.APIStatusError as refusal:
+            if not (self._may_switch and self._needs_other_wire(wire, refusal)):
+                raise
+            other = self._wire = WIRES["responses" if wire is chat else "chat"]
+            try:
+                await self._ask(other, prompt, take)
+            except openai.APIStatusError as second:
+                if not self._needs_other_wire(other, second):
+                    raise
+                self._wire = wire
+                raise refusal from None
 
     async def embed(self, texts: Sequence[str]) -> Json:
-        body = {"model": self._model, "input": texts}
-        response = await self._client.post("/embeddings", cast_to=httpx2.Response, body=body)
-        return _parse(response.content)
+        response = await self._client.post(
+            "/embeddings",
+            cast_to=httpx2.Response,
+            body={"model": self._model, "input": texts} | self._options,
+            options={"headers": self._headers},
+        )
+        return parse(response.content)
 
     async def transcribe(self, file: Upload) -> Json:
         response = await self._client.post(
             "/audio/transcriptions",
             cast_to=httpx2.Response,
-            body={"model": self._model},
+            body={"model": self._model} | self._options,
             files=[("file", file)],
-            options={"headers": {"Content-Type": "multipart/form-data"}},
+            options={"headers": self._headers | {"Content-Type": "multipart/form-data"}},
         )
-        return _parse(response.content)
+        return parse(response.content)
 
     async def close(self) -> None:
         await self._client.close()
 
+    async def _ask(self, wire: Wire, prompt: Prompt, take: Take) -> None:
+        body = wire.body(prompt, self._model, self._options)
+        await exchange(self._client, wire.PATH, body, self._headers, wire.reader(take))
 
-async def _read_events(response: httpx2.Response, take: Callable[[Json], None]) -> None:
-    unfinished = b""
-    async for received in response.aiter_bytes():
-        *lines, unfinished = (unfinished + received).split(b"\n")
-        for line in lines:
-            if line.startswith(b"data:") and (data := line[5:].strip()) not in (b"", b"[DONE]"):
-                take(_parse(data))
-
-
-def _parse(data: bytes) -> Json:
-    try:
-        parsed = from_json(data)
-    except ValueError:
-        parsed = None
-        with suppress(ValueError, RecursionError):  # Only this slower parser takes half an emoji.
-            parsed = json.loads(data)
-    if not isinstance(parsed, dict):
-        raise ProviderFault(f"The answer is not a JSON object; check api_base. {data[:200]!r}")
-    return parsed
+    def _needs_other_wire(self, wire: Wire, refusal: openai.APIStatusError) -> bool:
+        said = refusal.message
+        if wire is chat:
+            return bool(_NAMES_RESPONSES.search(said))
+        # OPENAI_BASE_URL may name a server that lacks the route. An unknown item is a 404 too.
+        lacks_route = refusal.status_code in (404, 405, 501) and "rs_" not in said
+        return (self._is_elsewhere and lacks_route) or bool(_ONLY_ON_CHAT.search(said))

@@ -3,7 +3,7 @@
 import json
 import mmap
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import lru_cache
 from importlib.util import find_spec
 from pathlib import Path
@@ -15,6 +15,8 @@ from agent.models.settings import ModelSettings, Prices
 PRICE_LIST = "model_prices_and_context_window_backup.json"
 LONGEST_ENTRY = 32_000
 LONGEST_ANSWER = 128_000
+CACHE_WRITE = 1.25
+"""Times the price of input, at the providers that count writes."""
 TOKEN_PRICES = {
     "input": "input_cost_per_token",
     "output": "output_cost_per_token",
@@ -29,8 +31,26 @@ class Listing:
     """Prices, each after the size of prompt from which it holds. Largest first."""
     context_window: int | None
     longest_answer: int | None = None
-    thinks_silently: bool = False
-    """It may reason for a while before it sends its first chunk."""
+    entry: Json = field(default_factory=dict, repr=False)
+    """All that the list says of the model."""
+
+    @property
+    def provider(self) -> str:
+        """Empty for a model that is not listed."""
+        return str(self.entry.get("litellm_provider", ""))
+
+    @property
+    def thinks_silently(self) -> bool:
+        """One of OpenAI's reasoning models, which may take a while to send a first chunk."""
+        return self.supports("reasoning") and self.provider in ("openai", "azure")
+
+    def supports(self, feature: str, unless_stated: bool = False) -> bool:
+        return bool(self.entry.get(f"supports_{feature}", self.entry.get(feature, unless_stated)))
+
+    def takes_temperature(self, effort: str | None) -> bool:
+        if self.thinks_silently:
+            return (effort or self.entry.get("default_reasoning_effort")) == "none"
+        return self.supports("sampling_params", True)
 
     def priced(self, usage: Usage, cache_writes: int = 0) -> Usage:
         prices = next(prices for size, prices in self.tiers if usage.input_tokens >= size)
@@ -39,7 +59,10 @@ class Listing:
             (fresh, prices.input),
             (usage.output_tokens, prices.output),
             (usage.cached_tokens, _either(prices.cached_input, prices.input)),
-            (cache_writes, _either(prices.cache_write, prices.input)),
+            (
+                cache_writes,
+                _either(prices.cache_write, prices.input and prices.input * CACHE_WRITE),
+            ),
         ]
         unknown = any(count and price is None for count, price in items)
         cost = sum(count * (price or 0) for count, price in items) / 1e6
@@ -59,7 +82,7 @@ def look_up(settings: ModelSettings) -> Listing:
         settings.context_window or entry.get("max_input_tokens"),
         # Some entries give their whole window here.
         min(entry.get("max_output_tokens") or 0, LONGEST_ANSWER) or None,
-        bool(entry.get("supports_reasoning")) and entry["litellm_provider"] in ("openai", "azure"),
+        entry,
     )
 
 

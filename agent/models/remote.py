@@ -10,21 +10,24 @@ from agent.models.base import ConnectedModel, Json, ModelError, OnText, Request
 from agent.models.endpoint import Endpoint, Sdk
 from agent.models.failures import ProviderFault, TimedOut, answer_with_retries
 from agent.models.prices import Listing
+from agent.models.prompt import Prompt, build_prompt
 from agent.models.refusals import find_refusal
 from agent.models.settings import ModelSettings
 from agent.models.tokens import USUAL_LONGEST_ANSWER, upper_estimate
-from agent.models.wire import build_body
 
 log = logging.getLogger(__name__)
 
 FAILOVER_SECONDS = 8
 SILENT_THINKER_SECONDS = 30
+MOST_STALE = 20_000
 
 
 class RemoteModel(Endpoint, ConnectedModel):
     def __init__(self, settings: ModelSettings) -> None:
         super().__init__(settings)
         self._refused: set[str] = set()
+        self._stale: set[str] = set()
+        """Answers whose reasoning was refused, and would be again in each later call."""
         self._longest_so_far = USUAL_LONGEST_ANSWER
 
     @property
@@ -54,11 +57,13 @@ class RemoteModel(Endpoint, ConnectedModel):
         while True:
             # Only a stream tells a slow answer from none.
             stream = bool(on_text or patience) and "stream" not in avoid
-            body = build_body(request, self.settings, stream, avoid)
-            answer = Accumulator(on_text)
+            prompt = build_prompt(
+                request, self.settings, listing, stream=stream, avoid=avoid, stale=self._stale
+            )
+            answer = Accumulator(prompt, on_text)
             try:
                 async with self.calling() as sdk:
-                    await _listen(sdk, body, answer, patience if stream else None)
+                    await _listen(sdk, prompt, answer, patience if stream else None)
                     answer.check_finished()
                     message = answer.message(request, self.name, listing)
                 break
@@ -66,7 +71,7 @@ class RemoteModel(Endpoint, ConnectedModel):
                 if answer.began or answer.given_up or isinstance(error, TimedOut):
                     error.usage = answer.spent_so_far(request, listing)
                     raise
-                if not (refusal := find_refusal(error, body, avoid)):
+                if not (refusal := find_refusal(error, prompt)):
                     raise
                 part, for_good = refusal
                 log.info("trying again without %s, after: %s", part, error)
@@ -75,15 +80,19 @@ class RemoteModel(Endpoint, ConnectedModel):
                     learnt.add(part)
         # Only an answer shows that those parts were to blame.
         self._refused |= learnt
+        if "reasoning" in avoid - self._refused:
+            if len(self._stale) > MOST_STALE:
+                self._stale.clear()
+            self._stale.update(each.id for each in request.messages if each.provider_data)
         if message.usage:
             self._longest_so_far = max(self._longest_so_far, message.usage.output_tokens)
         return message
 
 
-async def _listen(sdk: Sdk, body: Json, answer: Accumulator, patience: float | None) -> None:
+async def _listen(sdk: Sdk, prompt: Prompt, answer: Accumulator, patience: float | None) -> None:
     """The first chunk, be it only reasoning, must come within `patience` seconds."""
     if patience is None:
-        return await sdk.chat(body, answer.take)
+        return await sdk.chat(prompt, answer.take)
     deadline = asyncio.timeout(patience)
 
     def take(chunk: Json) -> None:
@@ -93,7 +102,7 @@ async def _listen(sdk: Sdk, body: Json, answer: Accumulator, patience: float | N
 
     try:
         async with deadline:
-            await sdk.chat(body, take)
+            await sdk.chat(prompt, take)
     except TimeoutError:
         if not deadline.expired():
             raise

@@ -189,7 +189,7 @@ class Config(Section):
 def _secrets_in(value: Any) -> Iterator[str]:
     if isinstance(value, SecretStr):
         yield value.get_secret_value()
-    elif isinstance(value, Grant | McpServer):
+    elif isinstance(value, Grant | McpServer | Model):
         yield from value.secrets()
     elif isinstance(value, BaseModel):
         yield from _secrets_in(dict(value))

@@ -9,15 +9,37 @@ import zlib
 
 from aiohttp import web
 
-from tests.fakes.model_server import Failure, ModelServer, Reply, call, require
+from tests.fakes.model_server import (
+    Failure,
+    ModelServer,
+    Reply,
+    call,
+    check_tools,
+    require,
+    version,
+)
 
 __all__ = ["Failure", "FakeModel", "Reply", "call", "last_user_text", "text_of"]
 
 OPTIONS = {
     *("model", "messages", "tools", "tool_choice", "stream", "stream_options"),
     *("temperature", "max_tokens", "max_completion_tokens", "response_format"),
+    "reasoning_effort",
 }
 MESSAGE_KEYS = {"role", "content", "name", "tool_calls", "tool_call_id", "reasoning_content"}
+NEEDS_RESPONSES = (
+    "Function tools with reasoning_effort are not supported for this model in "
+    "/v1/chat/completions. Use /v1/responses, or set reasoning_effort to 'none'."
+)
+
+
+def check_gpt(model, effort, body):
+    """From 5.6 on, GPT reasons unless told not to, and then takes no temperature."""
+    reasons = effort != "none" if version(model) >= (5, 6) else effort not in (None, "none")
+    if version(model) >= (5, 0) and reasons:
+        require("temperature" not in body, "Unsupported parameter: 'temperature'")
+    if version(model) >= (6, 2):
+        require(effort != "none", "Unsupported value: 'reasoning.effort' does not support 'none'")
 
 
 def text_of(message):
@@ -74,9 +96,13 @@ class FakeModel(ModelServer):
         require(body.get("model") and body.get("messages"), "model and messages are required")
         require(body.get("tools") != [], "[] is too short - 'tools'")
         require(body.get("stream") or "stream_options" not in body, "only allowed when streaming")
-        names = [tool["function"]["name"] for tool in body.get("tools", [])]
-        require(len(set(names)) == len(names), "function names must be unique")
-        require(all(re.fullmatch(r"[\w-]{1,64}", n, re.A) for n in names), "invalid function name")
+        require(body.get("tools") or "tool_choice" not in body, "'tool_choice' needs 'tools'")
+        check_tools([tool["function"] for tool in body.get("tools", [])])
+        check_gpt(body["model"], body.get("reasoning_effort"), body)
+        if version(body["model"]) >= (5, 6) and body.get("tools"):
+            require(body.get("reasoning_effort") == "none", NEEDS_RESPONSES)
+        if version(body["model"]) >= (5, 0):
+            require("max_tokens" not in body, "Use 'max_completion_tokens' instead.")
         awaited, seen = set(), set()
         for message in body["messages"]:
             _validate_message(message)
@@ -162,6 +188,8 @@ def _head(body, kind):
 
 
 def _finish(reply):
+    if reply.cut:
+        return "length"
     return reply.finish or ("tool_calls" if reply.calls else "stop")
 
 

@@ -34,6 +34,8 @@ class Reply:
     cache_writes: int = 0
     finish: str | None = None
     thinking: str = ""
+    cut: bool = False
+    """Stop at the output limit, in the provider's own words."""
 
     @property
     def words(self):
@@ -46,6 +48,40 @@ class Failure:
     message: str = "The fake provider failed, as it was told to."
     retry_after: float | str | None = None
     code: str | None = None
+
+
+def check_tools(tools, schema_key="parameters", most=128):
+    """The rules that OpenAI and Anthropic share. Only OpenAI wants items for every array."""
+    require(len(tools) <= most, f"Invalid 'tools': array too long. Expected at most {most}.")
+    names = [tool["name"] for tool in tools]
+    require(len(set(names)) == len(names), "function names must be unique")
+    require(all(re.fullmatch(r"[\w-]{1,64}", n, re.A) for n in names), "invalid function name")
+    for position, tool in enumerate(tools):
+        schema, is_openai = tool.get(schema_key), schema_key == "parameters"
+        whose = f"Invalid schema for function '{tool['name']}'"
+        whose = whose if is_openai else f"tools.{position}.custom.input_schema"
+        require(schema and schema.get("type") == "object", f"{whose}: must be of type 'object'")
+        unions = schema.keys() & {"anyOf", "oneOf", "allOf"}
+        require(not unions, f"{whose}: does not support oneOf, allOf, or anyOf at the top level")
+        for part in subschemas(schema) if is_openai else ():
+            kinds = part.get("type") if isinstance(part.get("type"), list) else [part.get("type")]
+            require("array" not in kinds or "items" in part, f"{whose}: array schema missing items")
+
+
+def subschemas(schema):
+    if isinstance(schema, dict):
+        yield schema
+        inner = [schema.get("items"), schema.get("additionalProperties")]
+        inner += [each for key in ("properties", "$defs") for each in schema.get(key, {}).values()]
+        inner += [each for key in ("anyOf", "oneOf", "allOf") for each in schema.get(key, ())]
+        for each in inner:
+            yield from subschemas(each)
+
+
+def version(model):
+    """(5, 6) for "gpt-5.6-sol" and (5, 5) for "claude-sonnet-5-5". (0, 0) for any other maker's."""
+    found = re.match(r"(?:gpt|claude-[a-z]+)-(\d+)(?:[.-](\d)\b)?", model)
+    return (int(found[1]), int(found[2] or 0)) if found else (0, 0)
 
 
 def call(name, /, **arguments):
@@ -125,6 +161,7 @@ class ModelServer:
         if refusal := self.check_key(request):
             return refusal
         try:
+            self.validate_headers(request, body)
             self.validate(body)
         except Invalid as complaint:
             self.rejections.append(str(complaint))
@@ -148,6 +185,9 @@ class ModelServer:
         if (key := self.key_of(request)) != self.api_key:
             return self.refuse(Failure(401, f"Incorrect API key provided: {key}"))
         return None
+
+    def validate_headers(self, request, body):
+        """For the rules that the body alone cannot be held to."""
 
     def wants_stream(self, request, body):
         return body.get("stream")

@@ -12,7 +12,9 @@ from agent.models.connecting import DEFAULT_MODELS
 from agent.models.scripted import ScriptedModel, calls
 from tests.agent.models.asking import PHOTO, Preview, ask, user, weather
 from tests.fakes.anthropic import FakeAnthropic
+from tests.fakes.gemini import FakeGemini
 from tests.fakes.model import FakeModel
+from tests.fakes.responses import FakeResponses
 
 FIRST_CALL = """
 import asyncio, json, sys
@@ -26,7 +28,7 @@ def keep_to_loopback(event, args):
             raise OSError("no network")
 
 sys.addaudithook(keep_to_loopback)
-loaded = lambda: sorted({"litellm", "openai", "numpy"} & sys.modules.keys())
+loaded = lambda: sorted({"anthropic", "litellm", "openai", "numpy"} & sys.modules.keys())
 
 from agent.models import ModelSettings, connect
 from agent.models.base import Request
@@ -41,21 +43,28 @@ async def call():
     return answer.usage.cost_usd
 
 costs = [asyncio.run(call()) for _ in range(2)]
-print(json.dumps([before, "litellm" in loaded(), sorted(hosts), all(costs)]))
+print(json.dumps([before, [sdk for sdk in loaded() if sdk != "numpy"], sorted(hosts), all(costs)]))
 """
 
 
 @pytest.mark.parametrize(
-    ("provider", "name"),
-    [(FakeModel, "openai/gpt-5.4-mini"), (FakeAnthropic, "anthropic/claude-sonnet-5-5")],
+    ("provider", "name", "sdks"),
+    [
+        (FakeModel, "openai/gpt-5.4-mini", ["openai"]),
+        (FakeResponses, "openai/gpt-6.2-sol", ["openai"]),
+        (FakeAnthropic, "anthropic/claude-sonnet-5-5", ["anthropic"]),
+        (FakeGemini, "gemini/gemini-3.5-flash", ["litellm", "openai"]),
+    ],
 )
-async def test_litellm_is_imported_only_if_needed_and_downloads_and_prints_nothing(provider, name):
+async def test_an_sdk_is_imported_only_if_needed_and_downloads_and_prints_nothing(
+    provider, name, sdks
+):
     async with provider() as fake:
         command = [sys.executable, "-c", FIRST_CALL, json.dumps(fake.settings(name))]
         ran = await asyncio.to_thread(subprocess.run, command, capture_output=True, text=True)
 
     assert ran.stderr == ""
-    assert json.loads(ran.stdout) == [[], not name.startswith("openai/"), ["127.0.0.1"], True]
+    assert json.loads(ran.stdout) == [[], sdks, ["127.0.0.1"], True]
 
 
 @pytest.mark.parametrize("key", DEFAULT_MODELS)

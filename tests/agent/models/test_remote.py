@@ -200,7 +200,7 @@ async def test_another_host_gets_nothing_from_the_environment(
 
 async def test_without_api_base_the_environment_supplies_the_key(fake, monkeypatch):
     monkeypatch.setenv("OPENAI_BASE_URL", fake.api_base)
-    model = connect(ModelSettings(model="openai/fake-model", max_tokens=9))
+    model = connect(ModelSettings(model="openai/fake-model", max_tokens=9, api="chat"))
     with pytest.raises(ModelError, match="OPENAI_API_KEY is not set"):
         await model.warm_up()
 
@@ -208,7 +208,7 @@ async def test_without_api_base_the_environment_supplies_the_key(fake, monkeypat
     await model.complete(ask())
     await model.close()
 
-    assert fake.requests[0]["max_completion_tokens"] == 9
+    assert fake.requests[0]["max_tokens"] == 9
 
 
 @pytest.mark.parametrize(

@@ -10,9 +10,10 @@ from agent.messages import ToolCall
 from agent.models.base import ModelError
 from agent.run import Run
 from tests.agent.models.asking import PHOTO, Preview, ask, assistant, result, user, weather
-from tests.fakes.anthropic import FakeAnthropic, signature
+from tests.fakes.anthropic import FakeAnthropic
 from tests.fakes.gemini import SIGNATURE, FakeGemini
 from tests.fakes.model import FakeModel, Reply
+from tests.fakes.responses import FakeResponses
 
 streamed_or_not = pytest.mark.parametrize("stream", [False, True], ids=["whole", "streamed"])
 
@@ -33,7 +34,7 @@ BROKEN_HISTORIES = {
 }
 
 
-@pytest.fixture(params=[FakeModel, FakeAnthropic, FakeGemini])
+@pytest.fixture(params=[FakeModel, FakeResponses, FakeAnthropic, FakeGemini])
 async def provider(request):
     async with request.param() as server:
         yield server
@@ -84,10 +85,11 @@ async def test_only_the_model_that_reasoned_sees_its_reasoning_again(provider, c
     model = connected(provider)
     mark = {
         FakeModel: "Look it up.",
-        FakeAnthropic: signature("Look it up."),
+        FakeResponses: "sealed-",
+        FakeAnthropic: "signed-",
         FakeGemini: SIGNATURE,
     }
-    answer = await model.complete(ask(tools=[weather]), Preview() if stream else None)
+    answer = await model.complete(ask(user("hi"), tools=[weather]), Preview() if stream else None)
     stored = answer.model_validate_json(answer.model_dump_json())
     request = ask(user("hi"), stored, result(answer.tool_calls[0].id), tools=[weather])
 
@@ -96,17 +98,6 @@ async def test_only_the_model_that_reasoned_sees_its_reasoning_again(provider, c
 
     assert [mark[type(provider)] in str(body) for body in provider.requests[1:]] == [True, False]
     assert provider.rejections == []
-
-
-async def test_reasoning_whose_signature_is_refused_is_left_out(connected):
-    async with FakeAnthropic() as provider:
-        block = {"type": "thinking", "thinking": "Hm.", "signature": "stale"}
-        data = {"message": {"thinking_blocks": [block]}}
-        earlier = assistant("Hello.", model=provider.default_model, provider_data=data)
-
-        answer = await connected(provider).complete(ask(user("hi"), earlier, user("again")))
-
-    assert answer.content == "echo: again"
 
 
 @pytest.mark.parametrize(
@@ -140,7 +131,8 @@ async def test_writing_to_anthropics_cache_costs_more(connected, stream):
     async with FakeAnthropic() as provider:
         provider.will_say("Hi.", usage=(1000, 50, 600), cache_writes=300)
 
-        answer = await connected(provider).complete(ask(), Preview() if stream else None)
+        model = connected(provider, "anthropic/claude-sonnet-4-6")
+        answer = await model.complete(ask(), Preview() if stream else None)
 
     assert answer.usage.cost_usd == pytest.approx(
         (100 * 3 + 600 * 0.3 + 300 * 3.75 + 50 * 15) / 1e6
@@ -168,19 +160,6 @@ async def test_anthropics_cache_ends_before_the_notes_and_a_new_message_comes_la
     assert "cache_control" in provider.requests[0]["system"][-1]
     assert "cache_control" in blocks[note - 1]
     assert blocks[note + 1 :] == [{"type": "text", "text": text} for text in after]
-
-
-async def test_an_answer_that_ends_anthropics_cache_keeps_its_reasoning(connected):
-    async with FakeAnthropic() as provider:
-        provider.will(Reply("Hello.", thinking="A greeting."))
-        model = connected(provider)
-        answer = await model.complete(ask(user("hi"), notes=("Noon.",)))
-
-        await model.complete(ask(user("hi"), answer, user("Now?"), notes=("Dusk.",)))
-
-    thinking, text = provider.requests[1]["messages"][1]["content"]
-    assert (thinking["signature"], provider.rejections) == (signature("A greeting."), [])
-    assert "cache_control" in text
 
 
 async def test_notes_and_repairs_leave_the_prompts_prefix_stable(fake, connected):

@@ -1,0 +1,88 @@
+"""How requests travel through OpenAI's and Anthropic's SDKs: by their low-level `post`.
+
+Their typed methods walk every message and build a pydantic object for every chunk, which costs
+several times the rest of the call.
+"""
+
+import json
+import ssl
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+import httpx2
+from pydantic_core import from_json, to_json
+
+from agent.models.base import Json
+from agent.models.failures import ProviderFault
+from agent.models.settings import CONNECT_SECONDS, ModelSettings
+from agent.models.wires.base import Take
+
+PLAIN_HEADERS = {
+    "Accept": "application/json",
+    "Content-Type": "application/json",
+    "User-Agent": "pulsegate",
+}
+"""For a host other than the maker's, in place of what the environment holds for the maker."""
+
+
+def client_options(
+    settings: ModelSettings, url: str, aiohttp_client: Callable[..., httpx2.AsyncClient]
+) -> Json:
+    """The arguments that both SDKs' clients take."""
+    http = aiohttp_client(
+        # aiohttp reads 0 as no limit.
+        limits=httpx2.Limits(max_connections=0, keepalive_expiry=30),
+        # Plain HTTP need not load the trusted certificates. An empty context trusts nobody.
+        verify=ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT) if url.startswith("http://") else True,
+    )
+    return {
+        "base_url": url,
+        "timeout": httpx2.Timeout(settings.timeout, connect=CONNECT_SECONDS),
+        "max_retries": 0,
+        "http_client": http,
+    }
+
+
+async def exchange(client: Any, path: str, body: Json, headers: dict[str, str], take: Take) -> None:
+    """Pass each event of the response to `take`. One that is not streamed is a single event."""
+    response = await client.post(
+        path,
+        cast_to=httpx2.Response,
+        content=to_json(body, fallback=dict),
+        options={"headers": headers},
+        stream=True,
+    )
+    try:
+        if "text/event-stream" in response.headers.get("content-type", ""):
+            await _read_events(response, take)
+        else:
+            take(parse(await response.aread()))
+    finally:
+        await response.aclose()
+
+
+async def _read_events(response: httpx2.Response, take: Take) -> None:
+    def read(line: bytes) -> None:
+        if line.startswith(b"data:") and (data := line[5:].strip()):
+            take({"done": True} if data == b"[DONE]" else parse(data))
+
+    unfinished = b""
+    async for received in response.aiter_bytes():
+        *lines, unfinished = (unfinished + received).split(b"\n")
+        for line in lines:
+            read(line)
+    if unfinished.endswith((b"}", b"[DONE]")):
+        read(unfinished)
+
+
+def parse(data: bytes) -> Json:
+    try:
+        parsed = from_json(data)
+    except ValueError:
+        parsed = None
+        with suppress(ValueError, RecursionError):  # Only this slower parser takes half an emoji.
+            parsed = json.loads(data)
+    if not isinstance(parsed, dict):
+        raise ProviderFault(f"The answer is not a JSON object; check api_base. {data[:200]!r}")
+    return parsed
