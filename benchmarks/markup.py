@@ -46,6 +46,11 @@ HOSTILE = {
     "table": lambda n: "|a|b|\n|-|-|\n" + "|1|2|\n" * (n // 6),
     "long heading": lambda n: f"|{'a' * (n // 2)}|b|\n|-|-|\n" + "|1|2|\n" * (n // 12),
     "open tags": lambda n: "the <think> tag " * (n // 16),
+    "dollars": lambda n: "$a " * (n // 3),
+    "open formulas": lambda n: "\\( \\[ $$ " * (n // 9),
+    "one formula": lambda n: "$" + "\\frac{a}{b} " * (n // 12) + "x$",
+    "underscores": lambda n: "__a" * (n // 3),
+    "addresses": lambda n: "https://a/_" * (n // 11),
     "half tags": lambda n: "<think " * (n // 7),
 }
 SMALL = 10_000

@@ -2,24 +2,19 @@
 
 import re
 from collections.abc import Iterator
-from itertools import pairwise
 
-from markdown_it import MarkdownIt
 from markdown_it.rules_block.table import escapedSplit
 from markdown_it.token import Token
 
 from channels.markup.spans import Mark, Marks, Span, marked, text_of
+from channels.markup.syntax import MAX_NESTING, PARSER
 from channels.markup.tables import lay_out
 
-MAX_NESTING = 20
 MAX_LINK = 700
 STYLES = {"strong": Mark("bold"), "em": Mark("italic"), "s": Mark("strike")}
 # Other schemes can mention people: tg://user on Telegram, !channel on Slack.
 SAFE_LINK = re.compile(r"https?://|mailto:", re.IGNORECASE)
 LANGUAGE = re.compile(r"[\w+#.-]{0,20}")
-
-# With references on, a line such as "[1]: https://…" would vanish.
-PARSER = MarkdownIt("js-default", {"maxNesting": MAX_NESTING}).disable("reference")
 
 
 def parse(source: str, limit: int) -> list[Span]:
@@ -47,6 +42,8 @@ class _Reader:
     def __init__(self, source: str, max_link: int) -> None:
         self.lines = source.split("\n")
         self.max_link = max_link
+        self.has_signs = any(line.lstrip().startswith("+ ") for line in self.lines)
+        """Beside a "+", a "-" is a sign too: of a sum, a diff, or pros and cons."""
         self.spans: list[Span] = []
         self.quotes = 0
         self.items = 0
@@ -63,7 +60,8 @@ class _Reader:
                 case "blockquote_open" | "blockquote_close":
                     self.quotes += token.nesting
                 case "list_item_open":
-                    bullet = token.info + token.markup if token.info else "•"
+                    is_kept = token.info or (self.has_signs and token.markup != "*")
+                    bullet = token.info + token.markup if is_kept else "•"
                     self.add([Span(f"{'   ' * self.items}{bullet} ", self.marks)])
                     self.items += 1
                     self.gap = ""
@@ -115,25 +113,22 @@ class _Reader:
 
     def inline(self, parent: Token, outer: Marks) -> list[Span]:
         tokens = [token for token in parent.children or () if token.type != "text" or token.content]
-        literal = _meant_literally(tokens)
         spans: list[Span] = []
         opened: list[tuple[Token, Marks, int]] = []
         marks = outer
-        for index, token in enumerate(tokens):
+        for token in tokens:
             if token.nesting > 0:
                 opened.append((token, marks, len(spans)))
-                if index in literal:
-                    spans.append(Span(token.markup, marks))
-                elif token.tag in STYLES:
+                if token.tag in STYLES:
                     marks = marked(marks, STYLES[token.tag])
             elif token.nesting < 0:
                 opener, marks, start = opened.pop()
                 if token.tag == "a":
                     spans[start:] = self.link(spans[start:], str(opener.attrs["href"]), marks)
-                elif index in literal:
-                    spans.append(Span(token.markup, marks))
+                    spans += _title(opener, marks)
             elif token.type == "image":
                 spans += self.link([Span(token.content, marks)], str(token.attrs["src"]), marks)
+                spans += _title(token, marks)
             elif token.type == "code_inline":
                 spans.append(Span(token.content, marked(marks, Mark("code"))))
             else:
@@ -150,18 +145,5 @@ class _Reader:
         return [*label, Span(f" ({url})" if url else "", marks)]
 
 
-def _meant_literally(tokens: list[Token]) -> set[int]:
-    """Where the markers of 2*3*4, x**2 + y**2 and __init__ stand: they are no emphasis."""
-    found: set[int] = set()
-    opened: list[tuple[int, bool]] = []
-    before = ""
-    for index, (token, after) in enumerate(pairwise([*tokens, Token("text", "", 0)])):
-        if token.nesting > 0:
-            in_word = re.fullmatch(r"[\w)][\w(]", before[-1:] + after.content[:1], re.ASCII)
-            dunder = token.markup == "__" and after.content.isidentifier()
-            opened.append((index, token.tag in STYLES and bool(in_word or dunder)))
-        elif token.nesting < 0:
-            start, literal = opened.pop()
-            found.update((start, index) if literal else ())
-        before = token.content
-    return found
+def _title(link: Token, marks: Marks) -> list[Span]:
+    return [Span(f' "{link.attrs["title"]}"', marks)] if link.attrs.get("title") else []

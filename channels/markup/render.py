@@ -2,6 +2,7 @@
 
 import html
 import re
+import unicodedata
 from itertools import groupby
 
 from channels.markup.spans import Mark, Span, text_of
@@ -22,14 +23,19 @@ class Dialect:
         for index, (marks, run) in enumerate(runs):
             if not marks:
                 written.append(self.escape(text_of(run)))
-            elif marks[0].kind in ("code", "pre", "link"):
-                written.append(self.enclose(marks[0], text_of(run)))
+                continue
+            before = runs[index - 1][1][-1].text[-1] if index else ""
+            after = runs[index + 1][1][0].text[0] if index + 1 < len(runs) else ""
+            if marks[0].kind in ("code", "pre", "link"):
+                text = self.enclose(marks[0], text_of(run))
             else:
-                before = runs[index - 1][1][-1].text[-1] if index else ""
-                after = runs[index + 1][1][0].text[0] if index + 1 < len(runs) else ""
-                in_word = before.isalnum() or after.isalnum()
-                written.append(self.style(marks[0], self.render(run, depth + 1), in_word))
+                in_word = any(each.isalnum() and not _is_wide(each) for each in before + after)
+                text = self.style(marks[0], self.render(run, depth + 1), in_word)
+            written.append(self.set_apart(marks[0], before, text, after))
         return "".join(written)
+
+    def set_apart(self, mark: Mark, before: str, text: str, after: str) -> str:
+        return text
 
     def escape(self, text: str) -> str:
         return text
@@ -75,6 +81,12 @@ class Markers(Dialect):
         """Stop the platform from reading mentions and links, which it does even in code."""
         return text
 
+    def set_apart(self, mark: Mark, before: str, text: str, after: str) -> str:
+        """Chinese, Japanese and Korean lack the spaces that a marker needs beside it."""
+        if mark.kind in ("pre", "link", "quote"):
+            return text
+        return " " * _is_wide(before) + text + " " * _is_wide(after)
+
     def escape(self, text: str) -> str:
         guarded = WOULD_OPEN.sub(lambda m: GUARD + m[0] + GUARD if m[1] else m[0], text)
         return self.disarm(guarded)
@@ -108,6 +120,12 @@ class Mrkdwn(Markers):
 class Zoom(Markers):
     def disarm(self, text: str) -> str:
         return re.sub(r"<(?=[!@#]|\w+:|$)", f"<{GUARD}", text)
+
+
+def _is_wide(character: str) -> bool:
+    """Emoji are wide too, but do not keep a marker from counting."""
+    is_wide = character and unicodedata.east_asian_width(character) in "WF"
+    return bool(is_wide) and unicodedata.category(character)[0] in "LNP"
 
 
 def _hug(marker: str, line: str) -> str:

@@ -28,7 +28,7 @@ EVENT_SCOPES = {"app_mentions:read", "groups:history", "im:history", "mpim:histo
 SENDS = ("chat.postMessage", "chat.update", "files.completeUploadExternal")
 LINK = re.compile(r"<(?:https?://|mailto:)[^<>|]+\|([^<>]+)>")
 STYLED = re.compile(
-    r"```\n(.*?)\n```|(?<![^\W_]|\u2060)([*_~`])(\S(?:[^\n]*?\S)??)\2(?![^\W_])", re.S
+    r"```\n(.*?)\n```|https?://\S+|(?<![^\W_]|\u2060)([*_~`])(\S(?:[^\n]*?\S)??)\2(?![^\W_])", re.S
 )
 
 
@@ -40,6 +40,8 @@ def without_markers(text):
     """What a reader sees of Slack's or WhatsApp's styles."""
 
     def inner(match):
+        if not (match[1] or match[2]):
+            return match[0]  # An address.
         return match[1] or (match[3] if match[2] == "`" else without_markers(match[3]))
 
     return STYLED.sub(inner, text).replace("\u2060", "")
