@@ -1,5 +1,6 @@
 """From a name or settings to something that can be called. No SDK is imported here."""
 
+import logging
 import os
 from collections.abc import Mapping
 
@@ -10,7 +11,10 @@ from agent.models.pool import Pool, Provider, Strategy
 from agent.models.prices import look_up
 from agent.models.remote import RemoteModel
 from agent.models.settings import ModelSettings
+from agent.models.toolset import OnLeftOut
 from agent.models.transcribers import LocalTranscriber, RemoteTranscriber
+
+log = logging.getLogger(__name__)
 
 LOCAL_EMBEDDERS, LOCAL_TRANSCRIBERS = "fastembed/", "faster-whisper/"
 
@@ -32,11 +36,11 @@ def default_model_name() -> str:
     return os.environ.get("PULSEGATE_MODEL", "").strip() or next(keyed, "demo")
 
 
-def connect(settings: ModelSettings | str) -> ConnectedModel:
+def connect(settings: ModelSettings | str, on_left_out: OnLeftOut = log.warning) -> ConnectedModel:
     settings = _as_settings(settings)
     if settings.model == "demo":
         return DemoModel()
-    return RemoteModel(settings)
+    return RemoteModel(settings, on_left_out)
 
 
 def connect_pool(

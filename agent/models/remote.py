@@ -14,6 +14,7 @@ from agent.models.prompt import Prompt, build_prompt
 from agent.models.refusals import find_refusal
 from agent.models.settings import ModelSettings
 from agent.models.tokens import USUAL_LONGEST_ANSWER, upper_estimate
+from agent.models.toolset import OnLeftOut, Toolset
 
 log = logging.getLogger(__name__)
 
@@ -23,8 +24,9 @@ MOST_STALE = 20_000
 
 
 class RemoteModel(Endpoint, ConnectedModel):
-    def __init__(self, settings: ModelSettings) -> None:
+    def __init__(self, settings: ModelSettings, on_left_out: OnLeftOut) -> None:
         super().__init__(settings)
+        self._toolset = Toolset(settings.model, self._attempt, on_left_out)
         self._refused: set[str] = set()
         self._stale: set[str] = set()
         """Answers whose reasoning was refused, and would be again in each later call."""
@@ -40,7 +42,7 @@ class RemoteModel(Endpoint, ConnectedModel):
         return listing.priced(upper_estimate(self._under_ceiling(request, listing), longest))
 
     async def complete(self, request: Request, on_text: OnText | None = None) -> Message:
-        return await answer_with_retries(lambda: self._attempt(request, on_text), request)
+        return await answer_with_retries(lambda: self._toolset.answer(request, on_text), request)
 
     def _under_ceiling(self, request: Request, listing: Listing) -> Request:
         longest = request.max_tokens or self.settings.max_tokens or listing.longest_answer or 0

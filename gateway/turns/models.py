@@ -29,6 +29,7 @@ from gateway.spend.accounts import Account
 from gateway.spend.credit import Pausing
 from gateway.spend.meter import Meter, Spending
 from gateway.spend.sparing import Sparing
+from gateway.turns.complaints import Complaints
 from gateway.turns.turn import Turn
 
 if TYPE_CHECKING:
@@ -59,6 +60,7 @@ class Models(Service):
     def __init__(self, gateway: "Gateway") -> None:
         super().__init__(gateway)
         self.spending = Spending(gateway)
+        self._complaints = Complaints(gateway)
         self._tables = gateway.config.models
         self._former: Tables = {}
         """For work that began before a reload, and names a table that is gone."""
@@ -133,11 +135,11 @@ class Models(Service):
         providers = self._providers if self._tables.get(name) == table else {}
         if name not in providers:
             providers[name] = Provider(
-                self._connection(name, table, connect),
+                self._connection(name, table, self._connect),
                 name=name,
                 capability=table.capability,
                 concurrency=table.concurrency,
-                on_failure=partial(self._report, name),
+                on_failure=partial(self._complaints.failed, name),
             )
         return providers[name]
 
@@ -151,10 +153,8 @@ class Models(Service):
             self._connections[name, opener] = opener(table)
         return cast("C", self._connections[name, opener])
 
-    def _report(self, name: str, error: ModelError) -> None:
-        if error.failure in ("auth", "billing"):
-            text = f'The model "{name}" is refused. Check its api_key and its credit: {error}'
-            self.gateway.background.spawn(self.gateway.operator.tell(f"model/{name}", text))
+    def _connect(self, table: Table) -> ConnectedModel:
+        return connect(table, self._complaints.left_out)
 
     async def _warm_up(self, provider: Provider) -> None:
         try:

@@ -3,7 +3,8 @@
 import pytest
 
 from gateway.proactive.heartbeats.overview import Heartbeats
-from tests.fakes.model import Failure
+from tests.agent.mcp.test_tools import tiny
+from tests.fakes.model import Failure, FakeModel
 from tests.site import ADA, MEMBER
 from tests.waiting import until
 
@@ -53,3 +54,36 @@ async def test_a_failing_heartbeat_is_told_once_and_on_recovery(notices, site, t
     assert failing.startswith('acme: Heartbeat "default" is failing')
     assert recovered == 'acme: Heartbeat "default" works again.'
     assert len(telegram.replies(telegram.user(ADA))) == 2
+
+
+@pytest.mark.parametrize("fallbacks", [[], ["backup"]])
+async def test_repeated_rejections_are_told_whoever_answers(notices, site, model, fallbacks):
+    model.answer_with(lambda body: Failure(404, "The model `fake-model` has been retired."))
+    async with FakeModel() as backup:
+        site.tables["models"]["backup"] = backup.settings()
+        site.tables["models"]["default"]["fallbacks"] = fallbacks
+        await site.start()
+
+        told = []
+        for _ in range(7):
+            assert (await site.ask(MEMBER, "Hello") == "echo: Hello") == bool(fallbacks)
+            await site.drain()
+            told.append(len(notices()))
+
+    assert told == [0, 0, 1, 1, 1, 1, 1]
+    assert '"default" keeps rejecting requests' in notices()[0]
+    assert "has been retired" in notices()[0]
+
+
+async def test_a_refused_tool_is_told_once_and_the_chat_goes_on(notices, site, model):
+    site.tenant |= {"mcp": {"docs": tiny("good", "bad")}, "sandbox": "none"}
+    refusal = Failure(400, "JSON schema conversion failed")
+    model.answer_with(lambda body: refusal if "mcp_docs_bad" in str(body["tools"]) else "Fine.")
+    await site.start()
+
+    assert [await site.ask(ADA, "Hello") for _ in range(4)] == ["Fine."] * 4
+    await site.drain()
+
+    (notice,) = notices()
+    assert "goes without mcp_docs_bad. The provider said" in notice
+    assert "mcp_docs_good" in str(model.requests[-1]["tools"])
