@@ -13,6 +13,7 @@ from gateway.feature import Feature
 from gateway.installed import FEATURES
 from gateway.intake.bots import Bots
 from gateway.intake.intake import Intake
+from gateway.intake.names import Names
 from gateway.intake.people import People
 from gateway.store.store import Store
 from gateway.turns.models import Models
@@ -29,6 +30,7 @@ class Gateway:
         self.vitals: dict[str, Callable[[], bool]] = {}
         """Each is false once only a restart can help. `/healthz` and the watchdog read them."""
         self.people = People(store)
+        self.names = Names(store, self.people)
         self.operator = Operator(self)
         self.intake = Intake(self)
         self.bots = Bots(self)

@@ -81,6 +81,11 @@ class Entry(Record):
         return not self.session.startswith("room:")
 
     @property
+    def conversation(self) -> str:
+        """The session, or for a child such as a task, the one that it belongs to."""
+        return self.session.partition("~")[0]
+
+    @property
     def may_steer_session(self) -> bool:
         """A guest may not stop or reset a room, where others' work is under way."""
         return self.private or self.actor.role != "guest"
@@ -99,7 +104,7 @@ class Letter(Record):
     to: Target
     reply: Reply
     answers: tuple[str, ...] = ()
-    """The entries that count as delivered once this is."""
+    """The entries that led to it. Those that were answered count as delivered once this is."""
     created_at: float = Field(default_factory=lambda: time.time())
     unasked: bool = False
     """An alert or a reminder, which a person can opt out of."""
@@ -107,6 +112,12 @@ class Letter(Record):
     """The same person's other channels, for an unasked letter."""
     note_in: str = ""
     """The session whose history it joins once delivered."""
+    conversation: str = ""
+    """The session whose transcript shows it."""
+    relays: bool = False
+    """It tells of someone else, so the transcript does not keep its words."""
+    timer: tuple[str, str] | None = None
+    """The kind and id of one that is to fire once this is delivered, however late."""
     parts: tuple[Part, ...] = ()
     """What is left to send of a letter that was set aside half way."""
     held_at: float | None = None

@@ -16,9 +16,19 @@ _SPLIT_ON_THE_LOOP = 4000
 
 
 def unasked(
-    tenant: str, targets: Sequence[Target], reply: Reply, note_in: str = "", *, answers: str = ""
+    tenant: str,
+    targets: Sequence[Target],
+    reply: Reply,
+    conversation: str = "",
+    *,
+    noted: bool = False,
+    relays: bool = False,
+    answers: str = "",
 ) -> Letter:
-    """An alert or a reminder. It tries the targets in order, and the trace `answers` follows it."""
+    """An alert or a reminder. It tries the targets in order, and the trace `answers` follows it.
+
+    The conversation's transcript shows it. If it is `noted`, it joins the history there too.
+    """
     first, *others = targets
     return Letter(
         tenant=tenant,
@@ -26,7 +36,9 @@ def unasked(
         fallbacks=tuple(others),
         reply=reply,
         unasked=True,
-        note_in=note_in,
+        conversation=conversation,
+        note_in=conversation if noted else "",
+        relays=relays,
         answers=(answers,) if answers else (),
     )
 
@@ -58,7 +70,9 @@ def delivered(change: Change, letter: Letter) -> Change:
             text=letter.reply.text,
         )
         change.post(note)
-    return change.mark(letter.tenant, letter.answers, "delivered")
+    if letter.timer:
+        change.set_timer(*letter.timer, time.time(), keep_existing=True)
+    return change.follow(letter, "delivered")
 
 
 async def resend(store: Store, tenant: str, letter_id: str) -> bool:
@@ -68,5 +82,5 @@ async def resend(store: Store, tenant: str, letter_id: str) -> bool:
         if (letter := await store.outboxes.exhume(change, tenant, letter_id)) is None:
             return False
         change.send(letter.model_copy(update={"created_at": time.time(), "held_at": None}))
-        if await store.commit(change.mark(tenant, letter.answers, "answered", detail="")):
+        if await store.commit(change.follow(letter, "sending")):
             return True

@@ -2,7 +2,7 @@
 
 from gateway.config.tenant import Tenant
 from gateway.intake.people import People, address_of
-from gateway.records import Target
+from gateway.records import Target, session_name
 
 
 async def owners_of(people: People, tenant: Tenant) -> list[str]:
@@ -20,3 +20,20 @@ async def chats_of(people: People, tenant: Tenant, name: str) -> list[Target]:
     if name in tenant.people:
         return await people.targets(tenant, name)
     return [Target(address=address_of(name))]
+
+
+async def conversation_with(people: People, tenant: Tenant, name: str) -> str:
+    """The session of one of the tenant's people, or of a chat."""
+    if name in tenant.people or await is_a_person(people, tenant, name):
+        return session_name("person", tenant.person_by_id.get(name, name))
+    return await people.rooms.session(tenant, address_of(name))
+
+
+async def is_a_person(people: People, tenant: Tenant, chat: str) -> bool:
+    """`admit` cannot tell: where "*" is allowed, it takes a room's id for a guest's."""
+    address = address_of(chat)
+    return (
+        chat in tenant.person_by_id
+        or address.chat in tenant.channels[address.channel].allow
+        or await people.paired.get(tenant.name, chat) is not None
+    )

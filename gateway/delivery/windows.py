@@ -66,8 +66,7 @@ class Windows(Feature):
 
     def hold(self, change: Change, letter: Letter) -> Change:
         held = letter.model_copy(update={"held_at": letter.held_at or time.time()})
-        change.mark(letter.tenant, letter.answers, "held")
-        return self.store.outboxes.hold(change, held)
+        return self.store.outboxes.hold(change.follow(letter, "held"), held)
 
     async def _tend(self, timer: Timer) -> None:
         """Runs when a letter is held, and again when the oldest has waited too long."""

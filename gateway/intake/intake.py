@@ -138,6 +138,7 @@ class Intake(Service):
         """What is stored of any message, taken or not."""
         assert entry.message
         change = Change().first_arrival(entry, "refused" if refusal else "accepted", refusal)
+        self.gateway.names.note(change, tenant.name, entry.actor)
         return self.gateway.feature(Windows).note(change, tenant, entry.message)
 
     async def _store(self, tenant: Tenant, arrivals: list[Arrival]) -> None:
@@ -154,6 +155,12 @@ class Intake(Service):
     def _tell(self, tenant: Tenant, entry: Entry, refusal: str) -> Change:
         """One notice at a limit, however many more messages come."""
         text = tenant.say(refusal, limit=LONGEST_MESSAGE)
-        letter = Letter(tenant=tenant.name, to=entry.target, reply=Reply(text=text, verbatim=True))
+        letter = Letter(
+            tenant=tenant.name,
+            to=entry.target,
+            reply=Reply(text=text, verbatim=True),
+            answers=(entry.id,),
+            conversation=entry.conversation,
+        )
         once = f"notice/{refusal}/{letter.route}/{entry.actor.person}"
         return self.store.flags.once(Change(), once, _NOTICE_SECONDS.get(refusal, 1)).send(letter)

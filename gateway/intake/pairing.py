@@ -11,7 +11,7 @@ from gateway.config.tenant import Tenant
 from gateway.delivery.windows import Windows
 from gateway.feature import OWNERS, Command, Feature, TimerHandler
 from gateway.intake.people import Paired
-from gateway.records import Letter, Role, Target
+from gateway.records import Letter, Role, Target, session_name
 from gateway.store.change import Change, Timer
 from gateway.turns.turn import Turn
 
@@ -50,9 +50,7 @@ class Pairing(Feature):
             address=message.address,
             expires_at=time.time() + CODE_SECONDS,
         )
-        change = self.store.flags.once(
-            Change(), f"greeted/{tenant.name}/{request.id}", CODE_SECONDS
-        )
+        change = self.store.flags.once(Change(), _greeted(tenant, request), CODE_SECONDS)
         self.store.flags.count(change, "rate", f"greetings/{tenant.name}", CODES_AN_HOUR, 3600)
         self.gateway.feature(Windows).note(change, tenant, message)
         if not tenant.pairing:
@@ -74,12 +72,16 @@ class Pairing(Feature):
             return None
         change = self._requests.require(Change(), tenant.name, code, present=True)
         self._requests.delete(change, tenant.name, code)
+        # Should they be shut out again within the hour, they must not meet silence.
+        self.store.flags.clear(change, _greeted(tenant, request))
         paired = Paired(role=role, name=request.name)
         self.gateway.people.paired.put(change, tenant.name, request.id, paired)
-        change.send(_letter(tenant, request, tenant.say("pairing_welcome")))
+        session = session_name("person", request.id)
+        change.send(_letter(tenant, request, tenant.say("pairing_welcome"), session))
         return request if await self.store.commit(change) else None
 
     async def _pair(self, turn: Turn, words: str) -> None:
+        turn.ending.relays = True
         match words.lower().split():
             case _ if not turn.entry.private:
                 turn.say("command_not_allowed")
@@ -103,6 +105,10 @@ class Pairing(Feature):
         await self.store.commit(self._requests.delete(Change().firing(timer), tenant, code))
 
 
-def _letter(tenant: Tenant, request: PairingRequest, text: str) -> Letter:
-    reply = Reply(text=text, verbatim=True)
-    return Letter(tenant=tenant.name, to=Target(address=request.address), reply=reply)
+def _greeted(tenant: Tenant, request: PairingRequest) -> str:
+    return f"greeted/{tenant.name}/{request.id}"
+
+
+def _letter(tenant: Tenant, request: PairingRequest, text: str, conversation: str = "") -> Letter:
+    to, reply = Target(address=request.address), Reply(text=text, verbatim=True)
+    return Letter(tenant=tenant.name, to=to, reply=reply, conversation=conversation)

@@ -15,7 +15,6 @@ from channels.messages import File, Reply
 from gateway.config.schema import Config
 from gateway.feature import Feature, TimerHandler
 from gateway.memory.files import session_dir
-from gateway.records import Letter
 from gateway.store.change import Change, Timer
 from gateway.turns.turn import Turn
 
@@ -52,7 +51,7 @@ async def send_file(context: ToolContext, path: str) -> str:
     mime = mimetypes.guess_type(name)[0] or "application/octet-stream"
     reply = Reply(files=(File(path=copy, name=name, mime=mime),))
     change = Change().holding(turn.claim.lease)
-    change.send(Letter(tenant=tenant, to=turn.entry.target, reply=reply))
+    change.send(turn.letter(reply))
     change.set_timer(
         "sent-file", f"{tenant}/{turn.session}/{copy.name}", time.time() + KEPT_SECONDS
     )

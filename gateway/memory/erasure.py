@@ -27,6 +27,7 @@ from gateway.store import chores, erasing
 from gateway.store.change import Change
 from gateway.store.ledger import sessions_named
 from gateway.tools.erasing import erase_tasks, tasks_started
+from gateway.transcript import TranscriptLine, with_letters
 from gateway.turns.turn import Turn
 
 if TYPE_CHECKING:
@@ -92,8 +93,6 @@ class Erasure(Feature):
             for child in await sessions_named(self.store, tenant, f"{session}~"):
                 self.order(turn.change, tenant, child, order)
             await self._erase_the_rest(turn, order)
-        if order.what == "everything" or not turn.history.position:
-            erasing.unlist(turn.change, tenant, session)
         ask_for_scrub(turn.change.signal(ERASED, tenant), turn.config)
 
     async def chosen_memories(self, turn: Turn, who: Identity, words: str) -> list[Memory]:
@@ -149,9 +148,24 @@ class Erasure(Feature):
         elif (had_summary or again) and not _has_summary(history.messages):
             await self._refill(turn)
         left = (message.created_at for message in messages if message.id not in ids)
-        turn.ledger.set_oldest(turn.change, min(left, default=None))
+        lines = await self._erase_transcript(turn, order, doomed)
+        turn.ledger.set_oldest(turn.change, min([*left, *(e.at for e in lines)], default=None))
+        if order.what == "everything" or not (history.position or lines):
+            erasing.unlist(turn.change, turn.tenant.name, turn.session)
         if order.what != "words":
             erasing.blank_traces(turn.change, leftovers.traced(doomed))
+
+    async def _erase_transcript(
+        self, turn: Turn, order: Order, erased: list[Message]
+    ) -> list[TranscriptLine]:
+        """Return the lines that are left."""
+        transcripts, tenant = self.store.transcripts, turn.tenant.name
+        lines = await transcripts.read(tenant, turn.session)
+        ids = {line.id for line in await asyncio.to_thread(chosen_lines, lines, order, erased)}
+        await transcripts.drop(turn.change, tenant, turn.session, ids)
+        if order.what == "speaker":
+            transcripts.leave(turn.change, tenant, order.person, turn.session)
+        return [line for line in lines if line.id not in ids]
 
     async def _refill(self, turn: Turn) -> None:
         """With too little to call for a new summary at once, so that no model is paid for it."""
@@ -168,6 +182,7 @@ class Erasure(Feature):
             await leftovers.erase_of_session(turn)
             if not who.group:
                 await leftovers.erase_of_person(turn, order.person)
+                self.gateway.names.latest.delete(turn.change, tenant, order.person)
                 await self._order_rooms(turn, order.person)
         try:
             await self._erase_memories(turn, who, order)
@@ -175,8 +190,10 @@ class Erasure(Feature):
             turn.fail(f"memories were not erased: {error}", "forget_memories_stay")
 
     async def _order_rooms(self, turn: Turn, person: str) -> None:
-        for room in await self.gateway.feature(Speakers).rooms(turn.tenant.name, person):
-            self.order(turn.change, turn.tenant.name, room, Order(what="speaker", person=person))
+        tenant = turn.tenant.name
+        visited = await self.gateway.feature(Speakers).rooms(tenant, person)
+        for room in {*visited, *await self.store.transcripts.rooms(tenant, person)}:
+            self.order(turn.change, tenant, room, Order(what="speaker", person=person))
 
     async def _erase_memories(self, turn: Turn, who: Identity, order: Order) -> None:
         chosen = await self.chosen_memories(turn, who, order.words) if order.words else []
@@ -195,6 +212,17 @@ def chosen_messages(messages: list[Message], order: Order) -> list[Message]:
         has = having(order.words)
         return _with_work(messages, lambda message: any(map(has, texts_of(message))))
     return [each for each in messages if order.before is None or each.created_at < order.before]
+
+
+def chosen_lines(
+    lines: list[TranscriptLine], order: Order, erased: list[Message]
+) -> list[TranscriptLine]:
+    if order.what == "speaker":
+        return with_letters(lines, lambda line: line.person == order.person, erased)
+    if order.what == "words":
+        has = having(order.words)
+        return with_letters(lines, lambda line: any(map(has, line.texts)), erased)
+    return [line for line in lines if order.before is None or line.at < order.before]
 
 
 def _with_work(messages: list[Message], chosen: Callable[[Message], bool]) -> list[Message]:

@@ -26,6 +26,7 @@ from gateway.store import erasing
 from gateway.store.archive import session_dir
 from gateway.store.ledger import sessions_named
 from gateway.tools.versions import versions_of
+from gateway.transcript import TranscriptLine
 
 if TYPE_CHECKING:
     from gateway.core import Gateway
@@ -41,11 +42,13 @@ async def records_of(gateway: "Gateway", subject: Subject) -> dict[str, Any]:
         "tenant": tenant.name,
         "names": names,
         "conversations": await _conversations(gateway, subject),
+        "transcripts": await _transcripts(gateway, subject),
         "memories": await _memories(gateway, subject),
         "schedules": await schedules_of(gateway, tenant, names[0]),
         "usage": [row for name in names for row in await usage_of(gateway, tenant, name)],
         "undelivered": await erasing.letters(gateway.store, tenant.name, routes, subject.receives),
         "traces": await subject.traces(gateway),
+        "display_names": await gateway.names.latest.some(tenant.name, names),
         "last_used": await people.last_used.get(tenant.name, names[0]),
         "paired": {n: found for n in names if (found := await people.paired.get(tenant.name, n))},
     }
@@ -75,6 +78,22 @@ async def _conversations(gateway: "Gateway", subject: Subject) -> dict[str, list
             messages = await standing(open_session(store, tenant, room))
             found[room] = [each for each in messages if speaker(each) in subject.names]
     return {session: messages for session, messages in found.items() if messages}
+
+
+async def _transcripts(gateway: "Gateway", subject: Subject) -> dict[str, list[TranscriptLine]]:
+    transcripts, tenant = gateway.store.transcripts, subject.tenant.name
+    found: dict[str, list[TranscriptLine]] = {}
+    for name in subject.names:
+        own = subject.identity(name).session
+        found[own] = await transcripts.read(tenant, own)
+        for room in await transcripts.rooms(tenant, name):
+            lines = await transcripts.read(tenant, room)
+            found[room] = [line for line in lines if line.person in subject.names]
+    return {
+        session: [line.masked(gateway.masker) for line in lines]
+        for session, lines in found.items()
+        if lines
+    }
 
 
 async def _memories(gateway: "Gateway", subject: Subject) -> object:

@@ -8,7 +8,7 @@ from agent.memory import Unsupported
 from agent.sessions.erasure import standing
 from gateway.feature import Command, Feature
 from gateway.memory.compaction import open_session
-from gateway.memory.erasure import Erasure, Order, chosen_messages
+from gateway.memory.erasure import Erasure, Order, chosen_lines, chosen_messages
 from gateway.memory.speakers import is_chat
 from gateway.memory.subjects import Subject
 from gateway.records import room_of, session_name
@@ -39,23 +39,26 @@ class Forgetting(Feature):
             await self._offer(turn, Order(what="words", person=turn.actor.person, words=words))
 
     async def _offer(self, turn: Turn, order: Order) -> None:
+        await turn.withhold()
         tenant, messages = turn.tenant.name, []
         children = await sessions_named(self.store, tenant, f"{turn.session}~")
         for history in [turn.history, *(open_session(self.store, tenant, c) for c in children)]:
             messages += await asyncio.to_thread(chosen_messages, await standing(history), order)
+        # Commands, and what a provider refused, are in no history.
+        lines = await self.store.transcripts.read(tenant, turn.session)
+        earlier = [line for line in lines if line.id != turn.entry.id]
+        count = len(messages or await asyncio.to_thread(chosen_lines, earlier, order, []))
         memories = []
         with suppress(Unsupported):
             erasure = self.gateway.feature(Erasure)
             memories = await erasure.chosen_memories(turn, turn.identity, order.words)
-        if not (messages or memories):
+        if not (count or memories):
             # A yes after this must not confirm an earlier question.
             self.store.flags.clear(turn.change, _question(turn))
             turn.say("forget_nothing")
             return
         self._ask(turn, order)
-        turn.say(
-            "forget_words", messages=len(messages), memories=len(memories), minutes=CONFIRM_MINUTES
-        )
+        turn.say("forget_words", messages=count, memories=len(memories), minutes=CONFIRM_MINUTES)
 
     def _ask(self, turn: Turn, order: Order) -> None:
         seconds = CONFIRM_MINUTES * 60

@@ -5,7 +5,7 @@ from gateway.config.tenant import Tenant
 from gateway.delivery.letters import unasked
 from gateway.delivery.recipients import owners_of
 from gateway.feature import Service
-from gateway.records import reference
+from gateway.records import reference, session_name
 from gateway.spend.accounts import Account, in_words, whose
 from gateway.spend.pricing import unpriced_warning
 from gateway.store.change import Change
@@ -35,15 +35,19 @@ class Notices(Service):
         if await self.store.commit(self.store.flags.once(Change(), f"unpriced/{model}", 7 * DAY)):
             await self.gateway.operator.tell(f"unpriced/{model}", unpriced_warning(model))
 
-    async def tell_owners(self, tenant: Tenant, topic: str, seconds: float, text: str) -> bool:
+    async def tell_owners(
+        self, tenant: Tenant, topic: str, seconds: float, text: str, *, relays: bool = False
+    ) -> bool:
         """False if they have heard of that topic in the last so many seconds."""
         flag = f"owners-told/{tenant.name}/{topic}"
         if await self.store.flags.get(flag):
             return False
         change = self.store.flags.once(Change(), flag, seconds)
+        reply = Reply(text=text, verbatim=True)
         for owner in await owners_of(self.gateway.people, tenant):
             if targets := await self.gateway.people.targets(tenant, owner):
-                change.send(unasked(tenant.name, targets, Reply(text=text, verbatim=True)))
+                session = session_name("person", owner)
+                change.send(unasked(tenant.name, targets, reply, session, relays=relays))
         return await self.store.commit(change)
 
     async def _about_cap(self, account: Account, cap: Cap, sentence: str, **values: str) -> str:
@@ -57,4 +61,5 @@ class Notices(Service):
         text = tenant.say(sentence, budget=budget, cap=limit, **values)
         # The cap holds its period and its limit, so a new day or a raised cap is news again.
         topic, seconds = reference(sentence, repr(cap)), (2 if tab.span == "daily" else 33) * DAY
-        return text if await self.tell_owners(tenant, topic, seconds, text) else ""
+        told = await self.tell_owners(tenant, topic, seconds, text, relays=whose(tab) == "person")
+        return text if told else ""

@@ -1,5 +1,6 @@
 """Writes that happen together or not at all."""
 
+import json
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, Literal, Self
@@ -7,6 +8,7 @@ from typing import Any, Literal, Self
 from channels.local import CONNECTED
 from gateway.records import Entry, Letter
 from gateway.store.keys import DUE, WAITS, key, milliseconds, session_id
+from gateway.transcript import LetterState, TranscriptLine
 
 State = Literal[
     "accepted", "refused", "answered", "cancelled", "failed", "delivered", "held", "dead"
@@ -77,6 +79,8 @@ class Change:
             address=entry.address.key if entry.address else "",
             detail=detail,
         )
+        if entry.message and entry.kind in ("message", "command"):
+            self._transcribe_message(entry, is_refused=state == "refused")
         self.command("LPUSH", key("recent", entry.tenant), entry.id)
         return self.command("LTRIM", key("recent", entry.tenant), 0, RECENT_MESSAGES - 1)
 
@@ -84,6 +88,18 @@ class Change:
         flat = [word for fact in facts.items() for word in fact]
         for reference in references:
             self.step("mark", tenant, reference, state, flat)
+        return self
+
+    def follow(self, letter: Letter, state: LetterState, detail: str = "") -> Self:
+        """Note what has become of a letter, in its transcript and on the traces that it answers."""
+        if letter.conversation:
+            news = json.dumps({"id": letter.id, "state": state, "detail": detail})
+            transcript = key("transcript", session_id(letter.tenant, letter.conversation))
+            self.command("RPUSHX", transcript, news)
+        traced = "answered" if state == "sending" else state
+        facts = ["detail", detail] if state in ("sending", "dead") else []
+        for reference in letter.answers:
+            self.step("mark_answered", letter.tenant, reference, traced, facts)
         return self
 
     def post(self, entry: Entry, settle: float = 0) -> Self:
@@ -94,6 +110,10 @@ class Change:
 
     def send(self, letter: Letter) -> Self:
         stored = letter.model_dump_json(exclude_defaults=True)
+        if letter.conversation:
+            line = TranscriptLine.of_letter(letter)
+            line = line.withheld() if letter.relays else line
+            self._transcribe(letter.tenant, letter.conversation, line)
         if letter.to.address.channel not in CONNECTED:
             return self.step("send", letter.route, stored)
         self.command("RPUSH", key("outbox", letter.route), stored)
@@ -102,6 +122,16 @@ class Change:
 
     def signal(self, topic: str, text: str = "", to: str = "all") -> Self:
         return self.command("PUBLISH", key("signal", to), f"{topic} {text}")
+
+    def _transcribe_message(self, entry: Entry, *, is_refused: bool) -> None:
+        conversation = entry.conversation
+        line = TranscriptLine.of_message(entry, is_refused=is_refused)
+        self._transcribe(entry.tenant, conversation, line)
+        if not entry.private:
+            self.command("SADD", key("wrote-in", f"{entry.tenant}/{line.person}"), conversation)
+
+    def _transcribe(self, tenant: str, session: str, line: TranscriptLine) -> None:
+        self.step("transcribe", tenant, session, line.model_dump_json(exclude_defaults=True))
 
     # The rest speaks Redis, so it is for this package only.
 

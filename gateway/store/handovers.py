@@ -17,6 +17,8 @@ class Line(Record):
     """The owner who wrote it, or "" for whoever asked."""
     text: str
     at: float
+    letter: str = ""
+    """The id of the one that carries an owner's words."""
 
 
 class Handover(Record):

@@ -118,7 +118,7 @@ class Outboxes:
         graves = key("dead", letter.tenant)
         change.command("LPUSH", graves, DeadLetter(letter=letter, reason=reason).model_dump_json())
         change.command("LTRIM", graves, 0, DEAD_LETTERS_KEPT - 1)
-        return change.mark(letter.tenant, letter.answers, "dead", detail=reason)
+        return change.follow(letter, "dead", reason)
 
     async def exhume(self, change: Change, tenant: str, letter_id: str) -> Letter | None:
         """Have the change remove a dead letter, and be refused if another did so first."""

@@ -18,6 +18,7 @@ from gateway.store.outboxes import Outboxes, Parcel
 from gateway.store.reports import Reports
 from gateway.store.signals import Signals
 from gateway.store.tables import Flags, R, Table
+from gateway.store.transcripts import Transcripts
 
 _TIMERS_A_TICK = 200
 
@@ -44,6 +45,7 @@ class Store:
         self.outboxes = Outboxes(self.client)
         self.flags = Flags(self.client)
         self.reports = Reports(self.client)
+        self.transcripts = Transcripts(self.client)
         self.courier: Callable[[Parcel], None] | None = None
         """Set while this process delivers. It is handed each letter that a write makes sendable."""
         self._commit = self.script("wake", "dispatch", "count", "commit")

@@ -1,5 +1,6 @@
 """Small records and passing values, for features that need no structure of their own."""
 
+from collections.abc import Collection
 from typing import Any, Generic, TypeVar
 
 from pydantic import BaseModel
@@ -23,6 +24,11 @@ class Table(Generic[R]):
     async def all(self, scope: str) -> dict[str, R]:
         rows = await self._client.hgetall(self._key(scope))
         return {name: self._record.model_validate_json(row) for name, row in rows.items()}
+
+    async def some(self, scope: str, names: Collection[str]) -> dict[str, R]:
+        rows = await self._client.hmget(self._key(scope), list(names)) if names else []
+        found = zip(names, rows, strict=True)
+        return {name: self._record.model_validate_json(row) for name, row in found if row}
 
     def put(self, change: Change, scope: str, name: str, record: R) -> Change:
         return change.command("HSET", self._key(scope), name, record.model_dump_json())

@@ -14,7 +14,7 @@ from channels.messages import Button, Reply
 from gateway.config.tenant import Tenant
 from gateway.delivery.letters import unasked
 from gateway.feature import Feature, TimerHandler
-from gateway.records import Actor, Entry, reference
+from gateway.records import Actor, Entry, reference, session_name
 from gateway.store.change import Change, Timer
 from gateway.store.children import belongs_to
 from gateway.turns.incoming import one_line
@@ -170,7 +170,9 @@ class Approvals(Feature):
             if targets := await self.gateway.people.targets(tenant, owner):
                 channel = self.gateway.bots.capabilities(tenant.name, targets[0].address.channel)
                 request = approval.shown(tenant, channel.command_prefix)
-                change.send(unasked(tenant.name, targets, request))
+                session = session_name("person", owner)
+                relays = bool(turn.actor.person) and session != turn.conversation
+                change.send(unasked(tenant.name, targets, request, session, relays=relays))
                 told.append(owner)
         approval = approval.model_copy(update={"told": tuple(told)})
         self._waiting.put(change, tenant.name, approval.id, approval)

@@ -56,6 +56,7 @@ class Approving(Feature):
 def _offer(turn: Turn, choices: list[Approval], otherwise: str) -> None:
     turn.say("approval_which" if choices else otherwise, count=len(choices))
     for approval in choices[:_SHOWN_AGAIN]:
+        turn.ending.relays = approval.origin.conversation != turn.conversation
         turn.reply(approval.shown(turn.tenant, turn.capabilities.command_prefix))
 
 

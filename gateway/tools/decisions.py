@@ -129,7 +129,7 @@ class Decisions(Feature):
         for person in [p for p in approval.told if p == approval.decided_by] or tenant.owners:
             if targets := await self.gateway.people.targets(tenant, person):
                 history = session_name("person", person)
-                turn.change.send(unasked(tenant.name, targets, reply, note_in=history))
+                turn.change.send(unasked(tenant.name, targets, reply, history, noted=True))
 
 
 def _leave_no_history_if_nobodys(turn: Turn) -> None:

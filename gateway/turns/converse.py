@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 
-from agent import events
 from agent.hooks import Hook
 from agent.loop import run_loop
 from agent.messages import Message, ToolCall
@@ -10,6 +9,7 @@ from agent.outcome import Outcome
 from agent.run import Limits, Run
 from agent.tools.masking import MaskSecrets
 from gateway.store.change import Change
+from gateway.turns.steps import Steps
 from gateway.turns.turn import Turn
 
 STOPPED = "(I was stopped before I finished this, and will not go on with it unless asked.)"
@@ -26,7 +26,7 @@ def new_run(turn: Turn, *, model: str | None = None, purpose: str = "chat") -> R
         workspace=turn.workspace,
         limits=Limits(rounds=limits.rounds, seconds=limits.time, tokens=limits.tokens),
         hooks=[MaskSecrets(turn.config.masker)],
-        listeners=[lambda event: _trace(turn, event)],
+        listeners=[Steps(turn.ending.steps).hear],
         purpose=purpose,
         deps=turn,
     )
@@ -47,6 +47,8 @@ async def converse(turn: Turn, run: Run, incoming: Sequence[Message]) -> Outcome
     if outcome.status == "cancelled":
         turn.ending.state = "cancelled"
         turn.ending.messages.append(Message(role="assistant", origin="gateway", content=STOPPED))
+    elif outcome.reason == "max_budget_usd":
+        turn.ending.state = "refused"
     for feature in turn.gateway.features:
         await feature.conclude(turn, outcome)
     return outcome
@@ -61,12 +63,3 @@ class _LeaseCheck(Hook):
     async def before_tool(self, call: ToolCall, run: Run) -> ToolCall:
         await self._turn.gateway.store.commit_held(Change().holding(self._turn.claim.lease))
         return call
-
-
-def _trace(turn: Turn, event: events.Event) -> None:
-    if isinstance(event, events.MessageEnd) and (usage := event.message.usage):
-        step = {"model": event.message.model, "tokens": usage.tokens, "usd": usage.cost_usd}
-        turn.ending.steps.append({"at": event.at} | step)
-    elif isinstance(event, events.ToolEnd):
-        step = {"tool": event.call.name, "status": event.result.status, "seconds": event.seconds}
-        turn.ending.steps.append({"at": event.at} | step)

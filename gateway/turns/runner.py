@@ -107,7 +107,7 @@ class Runner(Service):
             raise
         except Stop as limit:
             turn = await self._afresh(turn)
-            turn.ending.detail = limit.reason
+            turn.ending.state, turn.ending.detail = "refused", limit.reason
             turn.reply(Reply(text=limit.text, verbatim=True))
         except Exception as error:
             log.exception("turn failed", extra={"session": claim.session, "reference": entry.id})
@@ -130,8 +130,9 @@ class Runner(Service):
         return turn
 
     async def _afresh(self, old: Turn) -> Turn:
-        """Drop what it meant to write, but keep its preview for the reply to replace."""
+        """Drop what it meant to write, but keep its steps, and its preview for the reply."""
         turn = self._turn(old.claim, old.tenant, old.actor)
+        turn.ending.steps = old.ending.steps
         adopt_preview(turn, old.ending.preview)
         turn.set("preview", None)
         return turn

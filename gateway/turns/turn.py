@@ -14,7 +14,7 @@ from gateway.config.schema import Config
 from gateway.config.tenant import Tenant
 from gateway.records import Actor, Entry, Letter, room_of
 from gateway.store.change import Change, State
-from gateway.store.ledger import RedisLedger
+from gateway.store.ledger import CONVERSATIONS, RedisLedger
 from gateway.store.mailboxes import Claim
 from gateway.turns.stopping import StopRequest
 
@@ -32,6 +32,8 @@ class Ending:
     messages: list[Message] = field(default_factory=list)
     """For the history."""
     replied: bool = False
+    relays: bool = False
+    """Its replies tell of someone else."""
     preview: str = ""
     """What the next reply replaces."""
     afterwards: list[Callable[[], object]] = field(default_factory=list)
@@ -68,7 +70,7 @@ class Turn:
     @property
     def conversation(self) -> str:
         """The session, or for a child such as a task, the one whose folder and memory it uses."""
-        return self.session.partition("~")[0]
+        return self.entry.conversation
 
     @property
     def workspace(self) -> Path:
@@ -117,13 +119,26 @@ class Turn:
             "replaces": ending.preview,
         }
         ending.preview, ending.replied = "", True
-        letter = Letter(
+        self.change.send(self.letter(reply.model_copy(update=addressed)))
+
+    def letter(self, reply: Reply) -> Letter:
+        """To where the entries came from."""
+        is_chat = self.conversation.startswith(CONVERSATIONS)
+        return Letter(
             tenant=self.tenant.name,
-            to=entry.target,
-            reply=reply.model_copy(update=addressed),
-            answers=() if ending.state == "failed" else tuple(each.id for each in self.entries),
+            to=self.entry.target,
+            reply=reply,
+            answers=tuple(each.id for each in self.entries),
+            conversation=self.conversation if is_chat else "",
+            relays=self.ending.relays,
         )
-        self.change.send(letter)
+
+    async def withhold(self) -> None:
+        """Keep the words of the turn's messages out of the transcript."""
+        references = {each.id for each in self.entries}
+        await self.gateway.store.transcripts.withhold(
+            self.change, self.tenant.name, self.conversation, references
+        )
 
     def fail(self, detail: str, sentence: str = "failed") -> None:
         """The sender gets a plain sentence and a reference. The trace gets the detail."""

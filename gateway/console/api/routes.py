@@ -86,12 +86,11 @@ class Api(Service):
         change = call.settle(self.store, Change(), was_taken=trace.state != "refused")
         connection.keep(change, KEPT_SECONDS if call.is_keyed else _UNKEYED_SECONDS)
         if error := _failure(trace, answer.text):
-            # Its trace stays as it is, so that a repeat fails in the same way.
             response = await wire.fail(error)
         else:
             receipt = await self.gateway.feature(ApiTurns).receipt(trace.reference)
             response = await wire.finish(receipt)
-            connection.received(change)
+        connection.received(change)
         with suppress(StoreError):
             await self.store.commit(change)
         return response

@@ -79,6 +79,7 @@ class HandingOver(Feature):
         if not held or turn.actor.role != "owner":
             turn.set(speaking_in(chat), None)
             return False
+        await _as_go_between(turn)
         open_ones = await self.desk.open_ones([turn.tenant.name])
         for entry in turn.entries:
             message = _message(entry)
@@ -161,8 +162,15 @@ async def _in_own_chat(run: OwnersCommand, turn: Turn, words: str) -> None:
     if not (turn.entry.private and turn.capabilities.pushes):
         turn.say("command_not_allowed")
         return
+    await _as_go_between(turn)
     code, rest, *_ = *words.split(maxsplit=1), "", ""
     await _or_refusal(turn, run(turn, code.strip("[]:,.").upper(), rest))
+
+
+async def _as_go_between(turn: Turn) -> None:
+    """What passes belongs to the asker's conversation, and is erased with it."""
+    turn.ending.relays = True
+    await turn.withhold()
 
 
 async def _or_refusal(turn: Turn, step: Awaitable[None]) -> None:

@@ -84,7 +84,7 @@ class Desk(Service):
             self._pause(change, handover, handover.code)
             change.set_timer("handover", _timer(handover), handover.expires_at)
             for name, chats in owners.items():
-                self._words(tenant, handover).call(change, chats, is_busy=name in busy)
+                self._words(tenant, handover).call(change, name, chats, is_busy=name in busy)
             (refusal,) = await self.store.attempt(change)
         if refusal == "lease":
             raise LeaseLost(refusal)
@@ -98,7 +98,7 @@ class Desk(Service):
             nonlocal is_open
             holder = handover.holder
             if is_open := holder is None or await self._is_owner(tenant, holder):
-                self.records.put(change, _with_line(handover, "", text, to=to))
+                self.records.put(change, _with_line(handover, _line("", text), to=to))
                 self._words(tenant, handover).forward(change, text)
             else:
                 await self._end(change, handover)
@@ -136,10 +136,10 @@ class Desk(Service):
             if holder != owner.person or (chat and not _is_held_in(handover, chat)):
                 handover = await self._taken(change, tenant, handover, owner, chat)
             words = self._words(tenant, handover)
-            words.tell_asker(change, "handover_said", text=text)
+            letter = words.tell_asker(change, "handover_said", text=text)
             if receipt:
                 words.tell_holder(change, "handover_passed")
-            self._renew(change, tenant, _with_line(handover, owner.person, text))
+            self._renew(change, tenant, _with_line(handover, _line(owner.person, text, letter.id)))
 
         await self._amend_as(owner, tenant, code, step, once)
 
@@ -259,13 +259,13 @@ def _new(turn: Turn, text: str) -> Handover:
     )
 
 
-def _line(by: str, text: str) -> Line:
+def _line(by: str, text: str, letter: str = "") -> Line:
     cut = text if len(text) <= LINE_CHARS else f"{text[:LINE_CHARS]}…"
-    return Line(by=by, text=cut, at=time.time())
+    return Line(by=by, text=cut, at=time.time(), letter=letter)
 
 
-def _with_line(handover: Handover, by: str, text: str, to: Target | None = None) -> Handover:
-    lines = (*handover.lines, _line(by, text))[-LINES_KEPT:]
+def _with_line(handover: Handover, line: Line, to: Target | None = None) -> Handover:
+    lines = (*handover.lines, line)[-LINES_KEPT:]
     return handover.model_copy(update={"lines": lines, "to": to or handover.to})
 
 

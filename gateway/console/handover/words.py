@@ -8,7 +8,7 @@ from gateway.config.core import CONSOLE, OPERATOR
 from gateway.config.tenant import Tenant
 from gateway.delivery.letters import unasked
 from gateway.intake.bots import Bots
-from gateway.records import Letter, Target
+from gateway.records import Letter, Target, session_name
 from gateway.store.change import Change
 from gateway.store.handovers import Handover
 
@@ -19,14 +19,15 @@ class Words:
     tenant: Tenant
     handover: Handover
 
-    def call(self, change: Change, chats: Sequence[Target], *, is_busy: bool) -> None:
+    def call(self, change: Change, owner: str, chats: Sequence[Target], *, is_busy: bool) -> None:
         """Tell one owner. One who is busy with another must not think that they can just answer."""
         text = self._say(chats[0], "handover_wanted", text=self._so_far())
         if is_busy:
             text += f"\n{self._say(chats[0], 'handover_elsewhere')}"
         take = Button(label=self.tenant.say("handover_take"), command=f"/take {self.handover.code}")
         reply = Reply(text=text, verbatim=True, buttons=(take,))
-        change.send(unasked(self.tenant.name, chats, reply))
+        session = session_name("person", owner)
+        change.send(unasked(self.tenant.name, chats, reply, session, relays=True))
 
     def catch_up(self, change: Change, sentence: str) -> None:
         self.tell_holder(change, sentence, text=self._so_far())
@@ -34,18 +35,27 @@ class Words:
     def forward(self, change: Change, text: str) -> None:
         self.tell_holder(change, "handover_heard", text=_quoted(text))
 
-    def tell_asker(self, change: Change, sentence: str, **values: str) -> None:
+    def tell_asker(self, change: Change, sentence: str, **values: str) -> Letter:
         """It joins their history too, so the bot knows afterwards what was said."""
-        to = self.handover.to
+        to, session = self.handover.to, self.handover.session
         reply = Reply(text=self._say(to, sentence, **values), verbatim=True)
-        change.send(
-            Letter(tenant=self.tenant.name, to=to, reply=reply, note_in=self.handover.session)
+        letter = Letter(
+            tenant=self.tenant.name, to=to, reply=reply, conversation=session, note_in=session
         )
+        change.send(letter)
+        return letter
 
     def tell_holder(self, change: Change, sentence: str, **values: str) -> None:
-        if to := self.handover.holder_chat:
+        if (holder := self.handover.holder) and (to := self.handover.holder_chat):
             reply = Reply(text=self._say(to, sentence, **values), verbatim=True)
-            change.send(Letter(tenant=self.tenant.name, to=to, reply=reply))
+            letter = Letter(
+                tenant=self.tenant.name,
+                to=to,
+                reply=reply,
+                conversation=holder.session,
+                relays=True,
+            )
+            change.send(letter)
 
     def _so_far(self) -> str:
         lines = self.handover.lines

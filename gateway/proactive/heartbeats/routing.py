@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from gateway.config.tenant import Tenant
-from gateway.delivery.recipients import owners_of
+from gateway.delivery.recipients import is_a_person, owners_of
 from gateway.intake.people import People, address_of
 from gateway.proactive.heartbeats.beat import Beat
 from gateway.records import Target
@@ -33,7 +33,7 @@ async def to_recipients(people: People, beat: Beat) -> Routes:
     routes: Routes = {}
     if settings.target == "none":
         return routes
-    if settings.has_fixed_chat and not await _is_a_person(people, tenant, settings.target):
+    if settings.has_fixed_chat and not await is_a_person(people, tenant, settings.target):
         room = address_of(settings.target)
         session = await people.rooms.session(tenant, room)
         return {settings.target: Route([Target(address=room)], session)}
@@ -55,13 +55,3 @@ async def _to_person(people: People, tenant: Tenant, name: str) -> Routes:
         return {}
     targets = await people.targets(tenant, actor.person)
     return {actor.person: Route(targets, actor.session)} if targets else {}
-
-
-async def _is_a_person(people: People, tenant: Tenant, chat: str) -> bool:
-    """`admit` cannot tell: where "*" is allowed, it takes a room's id for a guest's."""
-    address = address_of(chat)
-    return (
-        chat in tenant.person_by_id
-        or address.chat in tenant.channels[address.channel].allow
-        or await people.paired.get(tenant.name, chat) is not None
-    )

@@ -72,6 +72,7 @@ def _send(turn: Turn, reference: str, route: Route, reply: Reply, *, noted: bool
         actor=turn.actor,
         address=route.targets[0].address,
     )
-    note_in = route.session if noted else ""
-    turn.change.first_arrival(traced, "answered")
-    turn.change.send(unasked(turn.tenant.name, route.targets, reply, note_in, answers=reference))
+    letter = unasked(
+        turn.tenant.name, route.targets, reply, route.session, noted=noted, answers=reference
+    )
+    turn.change.first_arrival(traced, "answered").send(letter)

@@ -13,7 +13,7 @@ from gateway.feature import Command, Feature
 from gateway.proactive.schedules.managing import Action, Declared, act_on, soonest_first, stored_for
 from gateway.proactive.schedules.requests import LONGEST_TEXT, allowance, job_for, timing_for
 from gateway.proactive.schedules.wording import describe, gist
-from gateway.records import Letter, reference
+from gateway.records import reference
 from gateway.store.change import Change
 from gateway.store.jobs import Jobs, Stored
 from gateway.turns.turn import Turn
@@ -151,9 +151,7 @@ async def _as_it_is_now(turn: Turn, name: str) -> str:
 
 def _confirming(change: Change, turn: Turn, words: str) -> Change:
     """The person hears what was stored in the same write, whatever the model goes on to say."""
-    reply = Reply(text=words, verbatim=True)
-    letter = Letter(tenant=turn.tenant.name, to=turn.entry.target, reply=reply)
-    return change.holding(turn.claim.lease).send(letter)
+    return change.holding(turn.claim.lease).send(turn.letter(Reply(text=words, verbatim=True)))
 
 
 def _call_id(context: ToolContext) -> str:

@@ -7,10 +7,15 @@ from collections.abc import Mapping
 from channels.local import CONNECTED
 from channels.messages import Reply
 from gateway.config.tenant import Tenant
-from gateway.delivery.letters import delivered, unasked
+from gateway.delivery.letters import delivered
 from gateway.feature import Feature, TimerHandler
 from gateway.proactive.schedules.reaching import Reach, reach, tell_creator
-from gateway.proactive.schedules.results import FIRST_LOOK_SECONDS, look_again, settle
+from gateway.proactive.schedules.results import (
+    FIRST_LOOK_SECONDS,
+    followed_letter,
+    look_again,
+    settle,
+)
 from gateway.proactive.schedules.revising import Reviser
 from gateway.proactive.schedules.running import RUN
 from gateway.proactive.schedules.wording import local_time
@@ -98,11 +103,10 @@ def _start(change: Change, job: Job, way: Reach) -> Result:
 
 def _remind(change: Change, job: Job, way: Reach) -> Result:
     entry = _entry(job, way)
-    reply = Reply(text=job.text, verbatim=True)
-    letter = unasked(job.tenant, way.targets, reply, way.session, answers=entry.id)
+    letter = followed_letter(job, way, Reply(text=job.text, verbatim=True), entry.id, noted=True)
     if letter.to.address.channel in CONNECTED:
         # Nobody may be there to collect it, and then the history is all that keeps it.
-        delivered(change, letter.model_copy(update={"answers": ()}))
+        delivered(change, letter.model_copy(update={"answers": (), "timer": None}))
         letter = letter.model_copy(update={"note_in": ""})
     change.first_arrival(entry, "answered").send(letter)
     return Result(reference=entry.id, at=time.time(), run="ok", delivery="sending")

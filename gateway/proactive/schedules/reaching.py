@@ -54,7 +54,7 @@ async def tell_creator(
         targets.append(job.asked_in)
     targets.sort(key=lambda target: target.address.key == avoid)
     if targets:
-        change.send(unasked(tenant.name, targets, Reply(text=text, verbatim=True)))
+        change.send(unasked(tenant.name, targets, Reply(text=text, verbatim=True), actor.session))
     if all(target.address.key == avoid for target in targets):
         # Without the job's words, which may be private.
         news = (

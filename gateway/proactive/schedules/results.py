@@ -8,11 +8,14 @@ import time
 from collections.abc import Mapping
 from functools import partial
 
+from channels.messages import Reply
 from gateway.config.tenant import Tenant
+from gateway.delivery.letters import unasked
 from gateway.feature import Feature, TimerHandler
-from gateway.proactive.schedules.reaching import tell_creator
+from gateway.proactive.schedules.reaching import Reach, tell_creator
 from gateway.proactive.schedules.revising import Reviser
 from gateway.proactive.schedules.wording import gist
+from gateway.records import Letter
 from gateway.store.change import Change, Timer
 from gateway.store.jobs import Delivery, Job, Result, Stored
 from gateway.store.reports import Trace
@@ -35,6 +38,9 @@ class Results(Feature):
         trace = next(iter(await self.store.reports.traces([reference])), None)
         result = _result(reference, trace)
         if job.last and job.last.reference == reference:
+            if trace is None and not job.last.is_open:
+                # Only its letter's delivery brings a settled result up again.
+                result = job.last.model_copy(update={"delivery": "delivered", "detail": ""})
             job = job.model_copy(update={"last": result})
         if result.is_open:
             look_again(change, job, reference, min(max(time.time() - result.at, 1), _LONGEST_WAIT))
@@ -62,6 +68,14 @@ class Results(Feature):
 
 def look_again(change: Change, job: Job, reference: str, seconds: float) -> None:
     change.set_timer(_TIMER, f"{job.name}/{reference}", time.time() + seconds)
+
+
+def followed_letter(
+    job: Job, way: Reach, reply: Reply, reference: str, *, noted: bool = False
+) -> Letter:
+    """Its result is looked at again when it is delivered, as after being held or given up."""
+    letter = unasked(job.tenant, way.targets, reply, way.session, noted=noted, answers=reference)
+    return letter.model_copy(update={"timer": (_TIMER, f"{job.name}/{reference}")})
 
 
 def settle(change: Change, stored: Stored, job: Job) -> None:

@@ -7,10 +7,9 @@ from agent.messages import Message
 from agent.outcome import Outcome, Stop
 from channels.markup import visible
 from channels.messages import Reply
-from gateway.delivery.letters import unasked
 from gateway.feature import EntryHandler, Feature
 from gateway.proactive.schedules.reaching import reach
-from gateway.proactive.schedules.results import look_again
+from gateway.proactive.schedules.results import followed_letter, look_again
 from gateway.store.jobs import Job, Jobs
 from gateway.turns.converse import converse, new_run
 from gateway.turns.turn import Turn
@@ -56,8 +55,7 @@ class Running(Feature):
             # Left unanswered in the history, it would pass for a request in their next turn.
             ending.messages[:] = [each for each in ending.messages if each.id != request.id]
         else:
-            reply = Reply(text=outcome.text)
-            turn.change.send(unasked(entry.tenant, way.targets, reply, answers=entry.id))
+            turn.change.send(followed_letter(job, way, Reply(text=outcome.text), entry.id))
 
 
 def fault_of(turn: Turn, outcome: Outcome) -> str:

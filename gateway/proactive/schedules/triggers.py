@@ -14,7 +14,7 @@ from channels.webhooks import check_secret, check_signature, webhook
 from gateway.config.schedules import Trigger
 from gateway.config.tenant import Tenant
 from gateway.delivery.letters import unasked
-from gateway.delivery.recipients import chats_of, owners_of
+from gateway.delivery.recipients import chats_of, conversation_with, owners_of
 from gateway.feature import EntryHandler, Feature
 from gateway.proactive.schedules import payloads
 from gateway.proactive.schedules.running import fault_of
@@ -131,17 +131,15 @@ class Triggers(Feature):
         shown = payloads.cut(turn.entry.text, payloads.NOTICE_CHARS)
         text = turn.tenant.say("trigger_unread", name=turn.entry.subject, payload=shown)
         reply = Reply(text=text, verbatim=True)
-        await self._send(turn.change, turn.tenant, turn.entry, reply, turn.ending.state != "failed")
+        await self._send(turn.change, turn.tenant, turn.entry, reply)
 
-    async def _send(
-        self, change: Change, tenant: Tenant, entry: Entry, reply: Reply, answers: bool = True
-    ) -> None:
+    async def _send(self, change: Change, tenant: Tenant, entry: Entry, reply: Reply) -> None:
         """It joins nobody's history, where it would be read with that person's tools."""
-        trigger = tenant.triggers.get(entry.subject)
-        people, traced = self.gateway.people, entry.id if answers else ""
+        trigger, people = tenant.triggers.get(entry.subject), self.gateway.people
         for name in dict.fromkeys((trigger and trigger.to) or await owners_of(people, tenant)):
             if targets := await chats_of(people, tenant, name):
-                change.send(unasked(tenant.name, targets, reply, answers=traced))
+                conversation = await conversation_with(people, tenant, name)
+                change.send(unasked(tenant.name, targets, reply, conversation, answers=entry.id))
 
 
 def _verify(trigger: Trigger, headers: Mapping[str, str], body: bytes) -> str:

@@ -17,6 +17,35 @@ function steps.mark(tenant, reference, state, facts)
   if mark(reference, state, facts) then call('HINCRBY', key('counts', tenant), state, 1) end
 end
 
+-- An apology that arrives does not make a message that failed a delivered one.
+function steps.mark_answered(tenant, reference, state, facts)
+  if call('HEXISTS', key('message', reference), 'answered_at') == 0 then return end
+  steps.mark(tenant, reference, state, facts)
+end
+
+-- Only a long row weighs the others, so that an ordinary one costs no reading.
+local TRANSCRIPT = {rows = 600, long_row = 4096, bytes = 512 * 1024, seconds = 30 * 24 * 3600}
+
+function steps.transcribe(tenant, session, row)
+  local list = key('transcript', tenant .. '/' .. session)
+  local count, kept = call('RPUSH', list, row), TRANSCRIPT.rows
+  if #row > TRANSCRIPT.long_row then
+    local rows, room = call('LRANGE', list, -kept, -2), TRANSCRIPT.bytes - #row
+    for index = #rows, 1, -1 do
+      room = room - #rows[index]
+      if room < 0 then
+        kept = #rows - index + 1
+        break
+      end
+    end
+  end
+  if count > kept then call('LTRIM', list, -kept, -1) end
+  call('EXPIRE', list, TRANSCRIPT.seconds)
+  -- Erasure and retention find a conversation by these, and this one may never have a history.
+  if count == 1 then call('ZADD', key('ledgers', tenant), 0, session) end
+  call('ZADD', key('oldest', tenant), 'NX', now / 1000, session)
+end
+
 function steps.post(session, entry, settle_ms)
   call('RPUSH', key('mailbox', session), entry)
   call('ZADD', key('sessions', tenant_of(session)), now, session)

@@ -91,7 +91,9 @@ async def test_pairing_on_the_command_line_and_revoking(site, telegram):
     await telegram.say(telegram.user(STRANGER), "/status")
     await site.ask(ADA, "/status")
     await site.drain()
-    assert len(telegram.replies(telegram.user(STRANGER))) == 3
+    *_, last = replies = telegram.replies(telegram.user(STRANGER))
+    assert len(replies) == 4
+    assert code_in(last) != code
 
 
 async def test_a_guest_is_told_of_the_rate_limit_once(site, telegram, model):

@@ -1,0 +1,50 @@
+"""What people call themselves. Anyone can pick any name, so it proves nothing."""
+
+import unicodedata
+from collections.abc import Collection
+
+from agent.messages import Record
+from gateway.config.tenant import Tenant
+from gateway.intake.people import People
+from gateway.records import Actor
+from gateway.store.change import Change
+from gateway.store.store import Store
+
+_LONGEST = 64
+
+
+class DisplayName(Record):
+    name: str
+
+
+class Names:
+    def __init__(self, store: Store, people: People) -> None:
+        self.latest = store.table("names", DisplayName)
+        """By id."""
+        self._paired = people.paired
+
+    def note(self, change: Change, tenant: str, actor: Actor) -> None:
+        if actor.id and (name := " ".join(actor.name.split())[:_LONGEST]):
+            self.latest.put(change, tenant, actor.id, DisplayName(name=name))
+
+    async def of(self, tenant: Tenant, ids: Collection[str]) -> dict[str, str]:
+        """For those that have one. The config's name for someone comes before their own."""
+        paired = await self._paired.some(tenant.name, ids)
+        latest = await self.latest.some(tenant.name, ids)
+        own = {who: each.name for who, each in (paired | latest).items()}
+        return own | {who: tenant.person_by_id[who] for who in ids if who in tenant.person_by_id}
+
+    async def find(self, tenant: Tenant, words: str) -> set[str]:
+        """The ids of those who have these words in any of their names."""
+        paired, latest = await self._paired.all(tenant.name), await self.latest.all(tenant.name)
+        names = [(who, each.name) for who, each in (paired | latest).items()]
+        wanted = _plain(words)
+        return {
+            who for who, name in (*names, *tenant.person_by_id.items()) if wanted in _plain(name)
+        }
+
+
+def _plain(name: str) -> str:
+    """Without case or accents, which whoever searches may not know how to type."""
+    letters = unicodedata.normalize("NFKD", " ".join(name.split()).casefold())
+    return "".join(letter for letter in letters if not unicodedata.combining(letter))
