@@ -14,6 +14,7 @@ MAX_BYTES = 5 * 1024 * 1024
 MAX_INPUT_BYTES = 50 * 1024 * 1024
 MAX_PIXELS = 64_000_000
 JPEG_QUALITY = 80
+TOO_MANY_PIXELS = f"over {MAX_PIXELS // 10**6} million pixels. Use a smaller copy"
 _MOST_CHUNKS = 10_000
 
 
@@ -49,7 +50,6 @@ def fit_image(data: bytes) -> Media:
 
     from PIL import ExifTags, Image
 
-    too_large = f"The image has over {MAX_PIXELS // 10**6} million pixels. Use a smaller copy."
     try:
         with Image.open(io.BytesIO(data), formats=[mime.removeprefix("image/")]) as image:
             fits = max(image.size) <= MAX_SIDE and len(data) <= MAX_BYTES
@@ -59,9 +59,9 @@ def fit_image(data: bytes) -> Media:
             image.load()
             if fits and image.getexif().get(ExifTags.Base.Orientation, 1) == 1:
                 return Media(mime=mime, data=data)
-            return Media(mime="image/jpeg", data=_as_jpeg(image))
+            return Media(mime="image/jpeg", data=as_jpeg(image))
     except Image.DecompressionBombError:
-        raise ImageError(too_large) from None
+        raise ImageError(f"The image has {TOO_MANY_PIXELS}.") from None
     except (OSError, SyntaxError, ValueError, EOFError):
         raise ImageError("The image is damaged or incomplete. Use another copy.") from None
 
@@ -84,12 +84,14 @@ def _fitted(size: tuple[int, int]) -> tuple[int, int]:
     return max(1, round(size[0] * scale)), max(1, round(size[1] * scale))
 
 
-def _as_jpeg(image: "Image") -> bytes:
+def as_jpeg(image: "Image") -> bytes:
+    """Upright, on white, and within the limits."""
     from PIL import Image, ImageOps
 
     if image.mode.startswith("I"):  # 16-bit grey, which a plain conversion would clip to white
         image = image.point(lambda level: level / 256)
-    image = image.convert("RGBA" if image.has_transparency_data else "RGB")
+    if image.mode != (mode := "RGBA" if image.has_transparency_data else "RGB"):
+        image = image.convert(mode)
     image = image.resize(_fitted(image.size), Image.Resampling.LANCZOS, reducing_gap=2)
     image = ImageOps.exif_transpose(image)
     page = Image.new("RGB", image.size, "white")

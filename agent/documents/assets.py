@@ -8,13 +8,17 @@ from typing import Literal
 
 from pydantic_core import from_json
 
-from agent.documents.content import Content, DocumentError
+from agent.documents.content import Content, DocumentError, Section
 from agent.documents.processors import Processors
 from agent.documents.store import AssetStore
 from agent.messages import Media, Record
 
 VERSION = 1
+READER = 1
+"""Raised when the readers get better, so that what an earlier one made of a file is made again."""
+PREVIEW_CHARS = 8_000
 _ID = "[0-9a-f]{24}"
+_GONE = "This conversation has no such file, or no longer has it."
 
 
 class Asset(Record):
@@ -26,10 +30,17 @@ class Asset(Record):
     sha256: str
     status: Literal["pending", "completed", "failed"] = "pending"
     problem: str = ""
+    reader: int = 0
+    chars: int = 0
+    images: int = 0
+    """With `chars`, how much was read."""
 
 
 class Assets:
-    """Each asset is its bytes, its entry (`<id>.json`) and what was read (`<id>.content`)."""
+    """Each asset is its bytes, its entry (`<id>.json`) and what was read (`<id>.content`).
+
+    Of a long text the start is also kept apart (`<id>.preview`), as every request needs it.
+    """
 
     def __init__(self, store: AssetStore, processors: Processors | None = None) -> None:
         self.store = store
@@ -62,25 +73,25 @@ class Assets:
         names = sorted(await self.store.names(tenant, session))
         return [asset for name in names if (asset := await self.find(tenant, session, name))]
 
+    async def read(self, tenant: str, session: str, id_: str) -> Asset:
+        """Its entry, once the file has been read. Raises `DocumentError` if it cannot be."""
+        if (asset := await self.find(tenant, session, id_)) is None:
+            raise DocumentError(_GONE)
+        if asset.reader < READER:
+            asset = await self._read(tenant, session, asset)
+        if asset.status == "failed":
+            raise DocumentError(asset.problem)
+        return asset
+
     async def content(self, tenant: str, session: str, id_: str) -> Content:
         """What the file holds, or `DocumentError`."""
-        asset = await self.find(tenant, session, id_)
-        if asset and asset.status == "failed":
-            raise DocumentError(asset.problem)
-        if asset and (stored := await self.store.read(tenant, session, f"{id_}.content")):
-            return await asyncio.to_thread(Content.model_validate_json, stored)
-        if asset is None or (data := await self.store.read(tenant, session, id_)) is None:
-            raise DocumentError("This conversation has no such file, or no longer has it.")
-        try:
-            content = await self.processors.read(data, name=asset.name, mime=asset.mime)
-        except DocumentError as error:
-            failed = asset.model_copy(update={"status": "failed", "problem": str(error)})
-            await self._record(tenant, session, failed, {})
-            raise
-        blob = (await asyncio.to_thread(content.model_dump_json)).encode()
-        done = asset.model_copy(update={"status": "completed"})
-        await self._record(tenant, session, done, {f"{id_}.content": blob})
-        return content
+        await self.read(tenant, session, id_)
+        return await self._content(tenant, session, f"{id_}.content")
+
+    async def preview(self, tenant: str, session: str, asset: Asset) -> Content:
+        """The content of an asset that has been read, with no more text than `PREVIEW_CHARS`."""
+        suffix = ".preview" if asset.chars > PREVIEW_CHARS else ".content"
+        return await self._content(tenant, session, asset.id + suffix)
 
     async def delete(self, tenant: str, session: str, ids: Iterable[str] | None = None) -> None:
         """Delete these assets, or all that the session has."""
@@ -88,15 +99,44 @@ class Assets:
             names = await self.store.names(tenant, session)
         else:
             ours = [id_ for id_ in ids if re.fullmatch(_ID, id_)]
-            names = [id_ + suffix for id_ in ours for suffix in (".json", ".content", "")]
+            names = [
+                id_ + suffix for id_ in ours for suffix in (".json", ".content", ".preview", "")
+            ]
         await self.store.delete(tenant, session, names)
 
-    async def _record(
-        self, tenant: str, session: str, asset: Asset, blobs: dict[str, bytes]
-    ) -> None:
+    async def _read(self, tenant: str, session: str, asset: Asset) -> Asset:
+        data = await self._blob(tenant, session, asset.id)
+        try:
+            content = await self.processors.read(data, name=asset.name, mime=asset.mime)
+        except DocumentError as error:
+            failed = {"reader": READER, "status": "failed", "problem": str(error)}
+            asset, blobs = asset.model_copy(update=failed), dict[str, bytes]()
+        else:
+            asset, blobs = await asyncio.to_thread(_completed, asset, content)
         # Reading is slow, and the asset may have been erased meanwhile.
         if await self.find(tenant, session, asset.id):
             await self.store.write(tenant, session, blobs | _entry(asset))
+        return asset
+
+    async def _content(self, tenant: str, session: str, name: str) -> Content:
+        stored = await self._blob(tenant, session, name)
+        return await asyncio.to_thread(Content.model_validate_json, stored)
+
+    async def _blob(self, tenant: str, session: str, name: str) -> bytes:
+        if (data := await self.store.read(tenant, session, name)) is None:
+            raise DocumentError(_GONE)
+        return data
+
+
+def _completed(asset: Asset, content: Content) -> tuple[Asset, dict[str, bytes]]:
+    text, blobs = content.text, {f"{asset.id}.content": content.model_dump_json().encode()}
+    if len(text) > PREVIEW_CHARS:
+        start = content.model_copy(update={"sections": (Section(text=text[:PREVIEW_CHARS]),)})
+        blobs[f"{asset.id}.preview"] = start.model_dump_json().encode()
+    found = {"chars": len(text), "images": len(content.images)}
+    return asset.model_copy(
+        update={"reader": READER, "status": "completed", "problem": "", **found}
+    ), blobs
 
 
 def _entry(asset: Asset) -> dict[str, bytes]:

@@ -9,10 +9,16 @@ from agent.messages import Media, Record
 PASSAGE_CHARS = 1_200
 OVERLAP = 200
 BLOCK = 50_000
+UNREADABLE = " cannot be read: "
 
 
 class DocumentError(Exception):
     """A file cannot be used. The text says why, and is fit to show a person or a model."""
+
+    @property
+    def cause(self) -> str:
+        """Without the file's name, for a sentence that has it already."""
+        return str(self).partition(UNREADABLE)[2] or str(self)
 
 
 class Section(Record):
@@ -35,6 +41,22 @@ class Passage:
 class Content(Record):
     sections: tuple[Section, ...] = ()
     image: Media | None = None
+    """The file itself, if it is an image."""
+    pictures: tuple[Media, ...] = ()
+    """Scanned pages and pictures within it, each named for its place."""
+    caveats: tuple[str, ...] = ()
+    """Sentences on what was left out or assumed, for both the model and the sender."""
+
+    @property
+    def images(self) -> tuple[Media, ...]:
+        return (self.image,) if self.image else self.pictures
+
+    @property
+    def remarks(self) -> list[str]:
+        """What a model must be told with the text: which image is which, and the caveats."""
+        names = ", ".join(picture.name for picture in self.pictures)
+        shown = [f"Shown as images, in this order: {names}."] if names else []
+        return [f"[{remark}]" for remark in (*shown, *self.caveats)]
 
     @property
     def text(self) -> str:

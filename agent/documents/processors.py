@@ -4,22 +4,75 @@ import asyncio
 import json
 import math
 import os
+import re
 import sys
 from collections.abc import Awaitable, Callable
 from functools import partial
 from pathlib import Path, PurePath
 
-from agent.documents.content import Content, DocumentError, Section
-from agent.documents.text import decode, decode_page, read_csv, read_text
-from agent.images import ImageError, fit_image
+from agent.documents.content import UNREADABLE, Content, DocumentError
+from agent.documents.text import read_csv, read_page, read_text
+from agent.images import ImageError, fit_image, sniff_image
+from agent.messages import Media, Record
+from agent.readers.reading import MOST_PICTURES, listed, too_long, too_many_pictures
 
 Processor = Callable[[bytes, str], Awaitable[Content]]
 """Takes a file and its declared charset, if any. Raises `DocumentError` with what is wrong."""
 
 MAX_BYTES = 25 << 20
 MAX_CHARS = 5_000_000
+UNSUPPORTED = "its type is not supported. Use text, CSV, PDF, an Office file or an image"
+
+_CHARS_PER_BYTE = 3
+"""A large file may hold more than `MAX_CHARS`, but a small one cannot unpack into that much."""
 _OFFICE = "application/vnd.openxmlformats-officedocument"
-_CHILD = Path(__file__).with_name("isolated.py")
+_OPEN = "application/vnd.oasis.opendocument"
+_OLD_OFFICE = "application/x-ole-storage"
+_TEXT = ".txt .text .log .rst .adoc .asciidoc .jsonl .ics .vcf .srt .vtt .tex .sql .py .js .ts .sh"
+_ISOLATED = {
+    "pdf": {"application/pdf": ".pdf"},
+    "archives": {
+        f"{_OFFICE}.wordprocessingml.document": ".docx .docm .dotx",
+        f"{_OFFICE}.spreadsheetml.sheet": ".xlsx .xlsm .xltx",
+        f"{_OFFICE}.presentationml.presentation": ".pptx .pptm .ppsx .potx",
+        f"{_OPEN}.text": ".odt .ott",
+        f"{_OPEN}.spreadsheet": ".ods .ots",
+        f"{_OPEN}.presentation": ".odp .otp",
+        f"{_OPEN}.graphics": ".odg",
+        "application/zip": ".zip",
+        "application/gzip": ".gz .tgz",
+        "application/x-tar": ".tar",
+    },
+    "old_office": {_OLD_OFFICE: ""},
+    "pictures": {
+        "image/heic": ".heic .heif",
+        "image/avif": ".avif",
+        "image/tiff": ".tif .tiff",
+        "image/bmp": ".bmp",
+    },
+}
+"""The modules of `agent.readers`, with the types and the suffixes that each takes."""
+_SIGNATURES = {
+    rb"%PDF-": "application/pdf",
+    rb"PK\x03\x04": "application/zip",
+    rb"\x1f\x8b\x08": "application/gzip",
+    rb".{257}ustar(\x0000|  \0)": "application/x-tar",
+    rb"\xd0\xcf\x11\xe0\xa1\xb1": _OLD_OFFICE,
+    rb"\0...ftyp(hei.|hev.|m[is]f1|avif)": "image/heic",
+    rb"II\*\0|MM\0\*": "image/tiff",
+    rb"BM....\0\0\0\0": "image/bmp",
+}
+
+
+def sniff(data: bytes) -> str | None:
+    """The type to read a file as, if its first bytes show it."""
+    found = (mime for start, mime in _SIGNATURES.items() if re.match(start, data, re.DOTALL))
+    return sniff_image(data) or next(found, None)
+
+
+class _Answer(Record):
+    content: Content
+    files: tuple[tuple[str, bytes], ...]
 
 
 class Processors:
@@ -31,21 +84,23 @@ class Processors:
         self._by_mime: dict[str, Processor] = {}
         self._by_suffix: dict[str, str] = {}
         text, table = partial(_in_thread, read_text), partial(_in_thread, read_csv)
-        self.register("text/plain", text, ".txt", ".text", ".log", ".rst", ".adoc", ".asciidoc")
+        self.register("text/plain", text, *_TEXT.split())
         self.register("text/markdown", text, ".md", ".markdown", ".mdx")
         self.register("text/yaml", text, ".yaml", ".yml")
+        self.register("text/xml", partial(_in_thread, read_page), ".xml")
         self.register("text/csv", table, ".csv")
         self.register("text/tab-separated-values", table, ".tsv")
-        self.register("application/json", partial(self._decoded, "JSON", decode), ".json")
-        page = partial(self._decoded, "HTML", decode_page)
+        self.register("application/json", partial(self._decoded, "json", read_text), ".json")
+        page = partial(self._decoded, "html", read_page)
         self.register("text/html", page, ".html", ".htm", ".xhtml")
-        self.register("application/pdf", partial(self._isolated, "PDF"), ".pdf")
-        word, excel = partial(self._isolated, "Word"), partial(self._isolated, "Excel")
-        self.register(f"{_OFFICE}.wordprocessingml.document", word, ".docx")
-        self.register(f"{_OFFICE}.spreadsheetml.sheet", excel, ".xlsx", ".xlsm")
+        self.register("application/vnd.ms-excel", self._export, ".xls")
         self.register("image/jpeg", _read_image, ".jpg", ".jpeg")
         for kind in ("png", "gif", "webp"):
             self.register(f"image/{kind}", _read_image, f".{kind}")
+        for reader, types in _ISOLATED.items():
+            for mime, suffixes in types.items():
+                self.register(mime, partial(self._isolated, reader), *suffixes.split())
+        self._built_in = set(self._by_mime.values())
 
     def register(self, mime: str, processor: Processor, *suffixes: str) -> None:
         self._by_mime[mime.lower()] = processor
@@ -61,57 +116,117 @@ class Processors:
 
     async def read(self, data: bytes, *, name: str = "", mime: str = "") -> Content:
         """Return what the file holds, or raise `DocumentError`."""
-        charset = mime.lower().partition("charset=")[2].partition(";")[0].strip("\"' ")
         try:
-            kind = self.type_of(name, mime)
-            if kind is None:
-                raise DocumentError(
-                    "its type is not supported. Use text, CSV, JSON, HTML, PDF, .docx or .xlsx"
-                )
-            if len(data) > MAX_BYTES:
-                raise DocumentError(f"it is over {MAX_BYTES >> 20} MiB. Split it")
-            if not data:
-                raise DocumentError("it is empty")
-            async with self._slots:
-                return _checked(await self._by_mime[kind](data, charset))
+            read = self._reader(data, name, mime)
+            async with self._slots, asyncio.timeout(self._seconds):
+                return _checked(await read(), _most_chars(data))
+        except TimeoutError:
+            cause = f"it takes over {self._seconds:g} seconds. Split it"
         except DocumentError as error:
-            raise DocumentError(f"{name or 'The file'} cannot be read: {error}.") from None
+            cause = str(error)
+        raise DocumentError(f"{name or 'The file'}{UNREADABLE}{cause}.")
+
+    def _reader(self, data: bytes, name: str, mime: str) -> Callable[[], Awaitable[Content]]:
+        processor = self._by_mime.get(self.type_of(name, mime) or "")
+        # Names and declared types are often wrong, but an added format may look like one of ours.
+        if (processor is None or processor in self._built_in) and (kind := sniff(data)):
+            processor = self._by_mime[kind]
+        if processor is None:
+            raise DocumentError(UNSUPPORTED)
+        if len(data) > MAX_BYTES:
+            raise DocumentError(f"it is over {MAX_BYTES >> 20} MiB. Split it")
+        if not data:
+            raise DocumentError("it is empty")
+        charset = mime.lower().partition("charset=")[2].partition(";")[0].strip("\"' ")
+        return partial(processor, data, charset)
+
+    async def _export(self, data: bytes, charset: str) -> Content:
+        """What is called .xls and is no workbook: Excel also opens a web page or a CSV so named."""
+        start = data[:1024].replace(b"\0", b"").lower()
+        kind = (
+            "xml" if b"<workbook" in start else "html" if re.search(rb"<\w+[ >]", start) else "csv"
+        )
+        return await self._by_mime[f"text/{kind}"](data, charset)
 
     async def _decoded(
-        self, reader: str, as_text: Callable[[bytes, str], str], data: bytes, charset: str
+        self, reader: str, decode: Callable[[bytes, str], Content], data: bytes, charset: str
     ) -> Content:
-        text = await asyncio.to_thread(as_text, data, charset)
-        return await self._isolated(reader, text.encode(errors="replace"))
+        decoded = await asyncio.to_thread(decode, data, charset)
+        content = await self._isolated(reader, decoded.text.encode(errors="replace"))
+        return content.model_copy(update={"caveats": decoded.caveats})
 
     async def _isolated(self, reader: str, data: bytes, charset: str = "") -> Content:
-        limits = map(str, (math.ceil(self._seconds), self._memory, MAX_CHARS))
+        answer = await self._ask_child(reader, data)
+        if reader == "pictures" and len(answer.content.pictures) == 1:
+            return Content(image=answer.content.pictures[0])
+        return await self._with_files(answer) if answer.files else answer.content
+
+    async def _with_files(self, answer: _Answer) -> Content:
+        """Add what each file within it holds, under that file's name."""
+        own = answer.content
+        sections, pictures, caveats = list(own.sections), list(own.pictures), list(own.caveats)
+        unopened = []
+        for name, data in answer.files:
+            mime = "" if PurePath(name).suffix else "text/plain"  # Such as README.
+            kind = sniff(data) or self.type_of(name, mime) or ""
+            # An archive within an archive could go on without end.
+            if not kind or (
+                kind in _ISOLATED["archives"] and "vnd." not in (self.type_of(name) or "")
+            ):
+                unopened.append(name)
+                continue
+            try:
+                inner = _checked(await self._reader(data, name, mime)(), _most_chars(data))
+            except DocumentError as error:
+                caveats.append(f"{name}: {error}.")
+                continue
+            sections += [
+                s.model_copy(update={"place": _within(name, s.place)}) for s in inner.sections
+            ]
+            pictures += [
+                Media(mime=i.mime, name=_within(name, i.name), data=i.data) for i in inner.images
+            ]
+            caveats += [f"{name}: {caveat}" for caveat in inner.caveats]
+        if unopened:
+            caveats.append(f"Listed, but not opened: {listed(unopened)}.")
+        if rest := pictures[MOST_PICTURES:]:
+            caveats.append(too_many_pictures([picture.name for picture in rest]))
+        return Content(
+            sections=tuple(sections),
+            pictures=tuple(pictures[:MOST_PICTURES]),
+            caveats=tuple(caveats),
+        )
+
+    async def _ask_child(self, reader: str, data: bytes) -> _Answer:
+        limits = map(str, (math.ceil(self._seconds), self._memory, _most_chars(data)))
+        path = filter(None, [str(Path(__file__).parents[2]), *sys.path])
         child = await asyncio.create_subprocess_exec(
-            *(sys.executable, "-P", str(_CHILD), reader, *limits),
+            *(sys.executable, "-P", "-m", "agent.readers", reader, *limits),
             stdin=asyncio.subprocess.PIPE,
             stdout=asyncio.subprocess.PIPE,
             stderr=asyncio.subprocess.DEVNULL,
-            # No secrets. openpyxl loads numpy, whose threads would use up the address space.
-            env={"PYTHONPATH": os.pathsep.join(filter(None, sys.path)), "OMP_NUM_THREADS": "1"},
+            # No secrets. Threads, and their arenas, would use up the address space.
+            env={
+                "PYTHONPATH": os.pathsep.join(path),
+                "OMP_NUM_THREADS": "1",
+                "MALLOC_ARENA_MAX": "1",
+            },
         )
         try:
-            async with asyncio.timeout(self._seconds):
-                output, _ = await child.communicate(data)
-        except TimeoutError:
-            raise DocumentError(f"it takes over {self._seconds:g} seconds. Split it") from None
+            output, _ = await child.communicate(data)
         finally:
             if child.returncode is None:
                 child.kill()
                 await child.wait()
         if child.returncode:
             raise DocumentError("it is damaged, or needs more memory to read than is allowed")
-        answer = json.loads(output)
-        if isinstance(answer, str):
-            raise DocumentError(answer)
-        return Content(sections=tuple(Section(text=t, place=p, table=b) for t, p, b in answer))
+        if output.startswith(b'"'):
+            raise DocumentError(json.loads(output))
+        return await asyncio.to_thread(_Answer.model_validate_json, output)
 
 
-async def _in_thread(read: Callable[[bytes, str], Section], data: bytes, charset: str) -> Content:
-    return Content(sections=(await asyncio.to_thread(read, data, charset),))
+async def _in_thread(read: Callable[[bytes, str], Content], data: bytes, charset: str) -> Content:
+    return await asyncio.to_thread(read, data, charset)
 
 
 async def _read_image(data: bytes, charset: str) -> Content:
@@ -122,10 +237,18 @@ async def _read_image(data: bytes, charset: str) -> Content:
         raise DocumentError(reason[0].lower() + reason[1:]) from None
 
 
-def _checked(content: Content) -> Content:
-    sections = tuple(section for section in content.sections if section.text.strip())
-    if not sections and not content.image:
-        raise DocumentError("it holds no text. If it is a scan, send its pages as images")
-    if sum(len(section.text) for section in sections) > MAX_CHARS:
-        raise DocumentError(f"it holds over {MAX_CHARS:,} characters of text. Split it")
-    return Content(sections=sections, image=content.image)
+def _most_chars(data: bytes) -> int:
+    return max(MAX_CHARS, len(data) * _CHARS_PER_BYTE)
+
+
+def _within(file: str, place: str) -> str:
+    return f"{file}, {place}" if place else file
+
+
+def _checked(content: Content, chars: int) -> Content:
+    sections = tuple(s for s in content.sections if s.text and not s.text.isspace())
+    if not sections and not content.images:
+        raise DocumentError(" ".join(["it is blank.", *content.caveats]).removesuffix("."))
+    if sum(len(section.text) for section in sections) > chars:
+        raise DocumentError(too_long(chars))
+    return content.model_copy(update={"sections": sections})

@@ -2,13 +2,18 @@
 
 import asyncio
 import codecs
+import io
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
+from functools import cache
 from pathlib import Path, PurePosixPath
 from typing import Annotated, BinaryIO, Protocol
 
 from pydantic import Field
 
+from agent.documents.content import UNREADABLE, DocumentError
+from agent.documents.processors import MAX_BYTES as MAX_FILE_BYTES
+from agent.documents.processors import Processors, sniff
 from agent.images import MAX_INPUT_BYTES, ImageError, fit_image, sniff_image
 from agent.run import Run
 from agent.sandbox.layout import ReadOnly
@@ -59,15 +64,21 @@ def file_tools(
             run.workspace, {**(read_only or {}), MOUNT: folder}, hide, Versions(folder)
         )
 
-    def read(
+    async def read(
         context: ToolContext,
         path: str,
         offset: Annotated[int, Field(ge=0, description="First line, from 1.")] = 1,
         limit: Annotated[int, Field(ge=1)] = MAX_LINES,
     ) -> ToolResult:
-        """Read a text file as numbered lines, or view an image. Paths start at /workspace."""
-        with files_of(context.run).open(path) as file:
-            return _show(file, path, max(offset, 1), min(limit, MAX_LINES))
+        """Read a text, PDF or Office file as numbered lines, or an image. Root: /workspace."""
+        offset, limit = max(offset, 1), min(limit, MAX_LINES)
+
+        def look() -> ToolResult | bytes:
+            with files_of(context.run).open(path) as file:
+                return _show(file, path, offset, limit)
+
+        found = await asyncio.to_thread(look)
+        return await _document(found, path, offset, limit) if isinstance(found, bytes) else found
 
     def write(context: ToolContext, path: str, content: str) -> str:
         """Create a file or replace all of it. To add to a file or change a part, use edit."""
@@ -96,16 +107,43 @@ def _kept(files: Files) -> str:
     return ""
 
 
-def _show(file: BinaryIO, path: str, offset: int, limit: int) -> ToolResult:
+def _show(file: BinaryIO, path: str, offset: int, limit: int) -> ToolResult | bytes:
+    """A page of UTF-8 or an image, or else the bytes of a file that needs a reader."""
     start = file.read(1024)
     if sniff_image(start):
         return _image(start + file.read(MAX_INPUT_BYTES), path)
-    if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        raise ToolError(f"{path} is UTF-16. Convert it with bash: iconv -f utf-16")
-    if b"\0" in start or start.startswith(b"%PDF-"):
-        raise ToolError(f"{path} is not text or an image. Inspect it with bash.")
-    file.seek(len(codecs.BOM_UTF8) if start.startswith(codecs.BOM_UTF8) else 0)
-    return ToolResult(_page(file, offset, limit))
+    if not (sniff(start) or start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))):
+        if b"\0" in start:
+            raise ToolError(f"{path} is not text or an image. Inspect it with bash.")
+        size = file.seek(0, io.SEEK_END)
+        file.seek(len(codecs.BOM_UTF8) if start.startswith(codecs.BOM_UTF8) else 0)
+        page = _page(file, offset, limit)
+        if "\ufffd" not in page or size > MAX_FILE_BYTES:
+            return ToolResult(page)
+    file.seek(0)
+    return file.read(MAX_FILE_BYTES + 1)
+
+
+async def _document(data: bytes, path: str, offset: int, limit: int) -> ToolResult:
+    """Text keeps its own lines, whatever its suffix, so that their numbers hold for bash."""
+    try:
+        content = await _processors().read(data, mime="text/plain")
+    except DocumentError as error:
+        raise ToolError(f"{path}{UNREADABLE}{error.cause}") from None
+    page = ""
+    if content.sections:
+        page = await asyncio.to_thread(
+            lambda: _page(io.BytesIO(content.text.encode()), offset, limit)
+        )
+    if offset > 1:
+        return ToolResult(page)
+    said = "\n".join(filter(None, [*content.remarks, page]))
+    return ToolResult(said or f"Read the image {path}.", media=content.images)
+
+
+@cache
+def _processors() -> Processors:
+    return Processors()
 
 
 def _image(data: bytes, path: str) -> ToolResult:

@@ -50,9 +50,9 @@ def web_fetch_tool(
             raise ToolError(f"The page took over {timeout:g} s. Try another source.") from None
         except DocumentError as error:
             raise ToolError(f"{error} If you cannot, try another source.") from None
-        text = "\n\n".join([f"[From {source}]", *(section.text for section in content.sections)])
-        images = (content.image,) if content.image else ()
-        return ToolResult(await cap(text, context.run.workspace), images)
+        texts = (section.text for section in content.sections)
+        text = "\n\n".join([f"[From {source}]", *content.remarks, *texts])
+        return ToolResult(await cap(text, context.run.workspace), content.images)
 
     return tool(web_fetch, side_effects=False)
 

@@ -1,3 +1,5 @@
+import json
+
 import pytest
 
 from agent.documents import Assets, Attachments, DocumentError, FileAssetStore, Processors
@@ -7,7 +9,7 @@ from agent.models.scripted import ScriptedModel, calls
 from agent.run import Run
 from agent.sessions import MemoryLedger, Session, erase
 from agent.tools.base import ToolResult, tool
-from tests.agent.documents.samples import png
+from tests.agent.documents.samples import colour_of, pdf, png, scan
 
 OWNER = ("default", "default")
 
@@ -30,7 +32,8 @@ class Chat:
         hook = Attachments(Assets(FileAssetStore(self.root), self.assets.processors), **options)
         model, session = ScriptedModel(*first, "ok"), Session(self.ledger)
         run = Run(model=model, journal=session, hooks=[hook], tools=[hook.tool(), *tools])
-        outcome = await run_loop(run, [Message(role="user", content="look", media=media)])
+        album = [Message(role="user", content="look", media=(each,)) for each in media]
+        outcome = await run_loop(run, album or [Message(role="user", content="look")])
         await session.append(outcome.unsaved)
         return model.requests[-1].messages
 
@@ -60,16 +63,58 @@ async def test_an_image_is_stored_as_a_file_and_seen_again_on_a_later_turn(chat,
     assert (asset.name, asset.size, asset.status) == ("5.png", len(png(5)), "completed")
 
 
-async def test_only_recent_images_are_sent_and_an_older_one_can_be_asked_for(chat):
+async def test_every_photo_of_an_album_is_shown_also_while_tools_add_more(chat):
+    camera = tool(lambda: ToolResult("taken", (photo(99),)), name="camera")
+    await chat.say(photo(50), photo(51))
+
+    album = [photo(width) for width in range(1, 15)]
+    shown = await chat.say(*album, first=[calls("camera")], tools=[camera])
+
+    assert pictures(shown) == [*(each.data for each in album), png(99)]
+
+
+@pytest.mark.parametrize("make", [photo, lambda n: note(f"{n:04}" * 1_500)])
+async def test_old_files_go_in_rare_batches_so_that_the_prompt_mostly_grows(chat, make):
+    requests = [await chat.say(make(n)) for n in range(1, 25)]
+
+    rewritten = [n for n in range(1, 24) if requests[n][: len(requests[n - 1])] != requests[n - 1]]
+    assert rewritten == [12, 20]
+    assert sum("Not shown" in message.content for message in requests[12]) == 8
+
+
+async def test_an_image_that_was_let_go_can_be_asked_for(chat):
     await chat.say(photo(1))
-    await chat.say(photo(2), photo(3), images=2)
-    shown = await chat.say(images=2)
+    shown = await chat.say(photo(2), photo(3), images=2)
     oldest = (await chat.saved())[0].media[0].asset
 
     assert pictures(shown) == [png(2), png(3)]
     assert f"1.png, asset {oldest}. Not shown" in shown[0].content
     shown = await chat.say(first=[calls("read_attachment", asset=oldest)], images=2)
-    assert pictures(shown) == [png(3), png(1)]
+    assert pictures(shown) == [png(1)]
+
+
+async def test_scanned_pages_are_shown_with_the_text_and_again_on_request(chat):
+    await chat.say(Media(mime="application/pdf", name="a.pdf", data=pdf("Typed", scan("blue"))))
+    asset = (await chat.saved())[0].media[0].asset
+
+    shown = await chat.say(first=[calls("read_attachment", asset=asset)])
+
+    for message in (shown[0], shown[-1]):
+        assert "[Shown as images, in this order: page 2.]\n[page 1]\nTyped" in message.content
+        assert list(map(colour_of, message.media)) == ["blue"]
+
+
+async def test_what_an_earlier_reader_made_of_a_file_is_made_again(chat):
+    data = "Ayşe Yılmaz".encode("cp1254")
+    id_ = (await chat.assets.keep(*OWNER, Media(mime="text/plain", data=data))).asset
+    entry = {"version": 1, "id": id_, "mime": "text/plain", "name": "", "size": 11, "sha256": ""}
+    stored = {
+        f"{id_}.json": json.dumps(entry | {"status": "completed", "problem": ""}).encode(),
+        f"{id_}.content": '{"sections": [{"text": "Ayþe Yýlmaz"}], "image": null}'.encode(),
+    }
+    await chat.assets.store.write(*OWNER, stored)
+
+    assert (await chat.assets.content(*OWNER, id_)).text == "Ayşe Yılmaz"
 
 
 async def test_an_image_from_a_tool_is_stored_too(chat):
@@ -113,11 +158,11 @@ async def test_another_sessions_asset_cannot_be_read(chat):
 
 
 async def test_erasure_deletes_a_file_and_what_was_read_of_it(chat, tmp_path):
-    await chat.say(note("xylophonia"), photo(1))
-    sent = (await chat.saved())[0]
+    await chat.say(note("xylophonia " * 1_000), photo(1))
+    sent, beside, *_ = await chat.saved()
     await chat.say(photo(1), first=[calls("read_attachment", asset=sent.media[0].asset)])
 
-    await erase(Session(chat.ledger), ids=[sent.id], assets=chat.assets)
+    await erase(Session(chat.ledger), ids=[sent.id, beside.id], assets=chat.assets)
 
     assert [asset.name for asset in await chat.assets.index(*OWNER)] == ["1.png"]
     assert not any(b"xylophonia" in f.read_bytes() for f in tmp_path.rglob("*") if f.is_file())

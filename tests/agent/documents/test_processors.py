@@ -1,15 +1,13 @@
-import datetime
 import io
+import re
 import zipfile
 
 import pytest
-from docx.oxml import parse_xml
-from docx.oxml.ns import nsdecls
 from PIL import Image
 
 from agent.documents import Content, DocumentError, Processors, Section
 from agent.documents.content import split
-from tests.agent.documents.samples import excel, pdf, png, saved, word
+from tests.agent.documents.samples import excel, old_office, pdf, png, saved, word
 
 TABLE = "name\tprice\nJosé\t3,50 €\nZoë\t4,00 €"
 
@@ -52,6 +50,16 @@ async def test_a_charset_suffix_is_used_and_hides_no_type():
         ("Возврат денег занимает четырнадцать дней. Сохраните чек.", "cp1251"),
         ("Η επιστροφή χρημάτων διαρκεί δεκατέσσερις ημέρες από την αγορά.", "cp1253"),
         ("يستغرق استرداد المبلغ أربعة عشر يوما من تاريخ الشراء", "cp1256"),
+        ("Ad;Şehir\nAyşe Yılmaz;İstanbul", "cp1254"),
+        ("name,amount\nÇağla Şahin,445", "cp1254"),
+        ("id,name\n" + "1,John Smith\n" * 30_000 + "2,Ayşe Yılmaz", "cp1254"),
+        ("imię;miasto\nPaweł Wiśniewski;Łódź", "cp1250"),
+        ("이름,도시\n김민수,서울", "cp949"),
+        ("名前,都市\n山田太郎,東京", "cp932"),
+        ("姓名,城市\n陳怡君,臺北市", "cp950"),
+        ("item,price\nTea,£3\nMilk,£2", "cp1252"),
+        ("room,temp\nA,25°C\nB,21°C", "cp1252"),
+        ("No mark at its start", "utf-16-le"),
         ("退款需要十四天的时间，请保留您的收据和订单号码。", "gbk"),
         *(
             (text, "cp1252")
@@ -60,16 +68,47 @@ async def test_a_charset_suffix_is_used_and_hides_no_type():
                 "Zoë",
                 "Price: £12",
                 "€5",
-                "naïve",
                 "Müller;Köln",
                 "½ cup",
                 "25 °C",
             )
         ),
     ],
+    ids=lambda value: value[:12],
 )
 async def test_a_code_page_that_is_not_declared_is_read(text, encoding):
     assert await text_of("a.txt", text.encode(encoding)) == text
+
+
+@pytest.mark.parametrize(
+    ("data", "assumed"),
+    [
+        ("naïve".encode("cp1252"), r"\(Windows-125\d\)"),
+        ("São João, ação, até já".encode() + b"\xff", "UTF-8"),
+    ],
+)
+async def test_an_encoding_that_is_not_certain_is_named(data, assumed):
+    (caveat,) = (await Processors().read(data, name="a.csv")).caveats
+    assert re.search(f"not certain, and was taken to be .*{assumed}", caveat)
+
+
+async def test_an_encoding_that_is_certain_goes_without_saying():
+    content = await Processors().read("이름,도시\n김민수,서울".encode("cp949"), name="a.csv")
+    assert (content.text, content.caveats) == ("이름\t도시\n김민수\t서울", ())
+
+
+@pytest.mark.parametrize(
+    ("name", "mime", "make", "text"),
+    [
+        ("scan", "application/octet-stream", lambda: pdf("Tea"), "Tea"),
+        ("a.zip", "application/zip", lambda: saved(word("Tea")), "Tea"),
+        ("a.xls", "application/vnd.ms-excel", lambda: saved(excel(["Tea", 3])), "Tea\t3"),
+        ("a.xls", "", lambda: b"<table><tr><td>Tea</td><td>3</td></tr></table>", "| Tea | 3 |"),
+        ("a.xls", "", lambda: "a\tb\nTea\t3".encode("utf-16"), "Tea\t3"),
+    ],
+)
+async def test_a_file_is_read_by_what_it_is_and_not_by_its_name(name, mime, make, text):
+    assert (await text_of(name, make(), mime)).strip().endswith(text)
 
 
 async def test_json_is_indented_and_unescaped():
@@ -91,34 +130,8 @@ async def test_html_keeps_its_words_and_loses_its_scripts():
 
 
 async def test_a_pdf_is_read_by_page_even_if_it_is_locked_against_editing():
-    text = await text_of("a.pdf", pdf("One", "", "Three", password=""))
+    text = await text_of("a.pdf", pdf("One", None, "Three", password=""))
     assert text == "[page 1]\nOne\n\n[page 3]\nThree"
-
-
-async def test_word_gives_tables_headers_and_tracked_changes_in_order():
-    document = word("Pay within ")
-    for change in (
-        "<w:del {}><w:r><w:delText>60</w:delText></w:r></w:del>",
-        "<w:ins {}><w:r><w:t>30 days</w:t></w:r></w:ins>",
-    ):
-        document.element.body[0].append(parse_xml(change.format(nsdecls("w"))))
-    cells = document.add_table(1, 2).rows[0].cells
-    cells[0].text, cells[1].text = "Fee", "5 €"
-    document.add_paragraph("Signed")
-    document.sections[0].header.paragraphs[0].text = "Draft"
-
-    text = await text_of("a.docx", saved(document))
-    assert text == "Pay within 30 days\nFee\t5 €\nSigned\n\n\n[header]\nDraft\n"
-
-
-async def test_excel_gives_values_as_people_see_them():
-    book = excel(["May"], [], ["Tea", None, 0.15, datetime.date(2026, 5, 1), 501, 0.1, "=C3*2"])
-    book.active["C3"].number_format, book.active["E3"].number_format = "0%", "00000"
-    hidden = book.create_sheet("Salaries")
-    hidden["A1"], hidden.sheet_state = "secret", "hidden"
-
-    text = await text_of("a.xlsx", saved(book))
-    assert text == "[sheet Prices]\nMay\nTea\t\t15%\t2026-05-01\t00501\t0.1\t=C3*2"
 
 
 async def test_an_image_is_resized():
@@ -141,18 +154,18 @@ def zip_bomb():
     [
         ("a.pdf", lambda: pdf("x", password="pw"), "protected by a password"),
         ("a.pdf", lambda: pdf("x")[:200], "damaged"),
-        ("a.pdf", lambda: pdf(""), "no text. If it is a scan"),
-        ("a.xlsx", lambda: b"\xd0\xcf\x11\xe0" + bytes(99), "protected by a password"),
+        ("a.pdf", lambda: pdf(None), "it is blank"),
+        ("a.xlsx", lambda: old_office("EncryptedPackage"), "protected by a password"),
+        ("a.doc", lambda: old_office("WordDocument"), "Save it as .docx"),
         ("a.xlsx", lambda: b"PK junk", "damaged"),
         ("a.docx", zip_bomb, "unpacks to over 200 MiB"),
         ("a.csv", lambda: b'a,"' + b"x" * 200_000, "unclosed quote"),
         ("a.png", lambda: png()[:45], "damaged"),
-        ("a.txt", png, "not text"),
-        ("a.txt", lambda: "No BOM".encode("utf-16-le"), "Save it as UTF-8"),
-        ("a.txt", lambda: "返金は十四日かかります。".encode("cp932"), "Save it as UTF-8"),
+        ("a.txt", lambda: bytes(range(256)), "not text"),
+        ("a.heic", lambda: b"\0\0\0\x18ftypheic", "damaged"),
         ("a.txt", lambda: b"", "empty"),
         ("a.txt", lambda: bytes(26 << 20), "over 25 MiB"),
-        ("a.txt", lambda: b"x" * 5_000_001, "over 5,000,000 characters"),
+        ("a.xlsx", lambda: saved(excel(*[["x" * 30_000]] * 200)), "over 5,000,000 characters"),
         ("a.exe", lambda: b"MZ", "not supported"),
     ],
 )

@@ -15,6 +15,7 @@ from agent.tools import splice as splicing
 from agent.tools.base import ToolError
 from agent.tools.files import file_tools
 from agent.tools.splice import splice
+from tests.agent.documents.samples import colour_of, excel, pdf, saved, scan
 from tests.agent.tools.calling import play
 
 TOOLS = file_tools()
@@ -59,6 +60,34 @@ async def test_write_makes_folders_and_counts_bytes(use, tmp_path):
 async def test_read_shows_numbered_lines(use, file, data, arguments, shown):
     file.write_bytes(data)
     assert (await use("read", **arguments)).content == shown
+
+
+@pytest.mark.parametrize(
+    ("make", "arguments", "shown"),
+    [
+        (lambda: pdf("One", "Two"), {"offset": 4}, "4\t[page 2]\n5\tTwo"),
+        (lambda: saved(excel(["Tea", 3])), {}, "1\t[sheet Prices]\n2\tTea\t3"),
+        (
+            lambda: "Ad;Şehir\r\nAyşe Yılmaz;İzmir".encode("cp1254"),
+            {"offset": 2},
+            "2\tAyşe Yılmaz;İzmir",
+        ),
+        (lambda: "Zoë\r\n".encode("utf-16"), {}, "1\tZoë"),
+        (lambda: pdf("x", password="pw"), {}, "f cannot be read: it is protected by a password."),
+    ],
+)
+async def test_read_has_the_readers_that_attachments_have(use, file, make, arguments, shown):
+    file.write_bytes(make())
+    assert (await use("read", **arguments)).content.startswith(shown)
+
+
+async def test_read_shows_scanned_pages(use, file):
+    file.write_bytes(pdf(scan("blue")))
+
+    result = await use("read")
+
+    assert result.content == "[Shown as images, in this order: page 1.]"
+    assert list(map(colour_of, result.media)) == ["blue"]
 
 
 @pytest.mark.parametrize("width", [1, 100])

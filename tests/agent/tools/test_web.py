@@ -15,6 +15,7 @@ from PIL import Image
 
 from agent.models.scripted import calls
 from agent.tools.web import web_fetch_tool
+from tests.agent.documents.samples import colour_of, pdf, scan
 from tests.agent.tools.calling import play
 
 
@@ -88,7 +89,9 @@ async def test_text_images_and_other_files(site):
     Image.new("RGB", (9, 9)).save(picture := io.BytesIO(), "png")
     assert (await site.show(b"<b>\xe9", "text/plain; charset=latin-1")).content.endswith("<b>é")
     assert (await site.show(picture.getvalue(), "image/png")).media[0].data == picture.getvalue()
-    assert "not text" in (await site.show(b"PK\0\0", "application/zip")).content
+    assert "not text" in (await site.show(b"MZ\0\0", "application/octet-stream")).content
+    scanned = await site.show(pdf(scan("blue")), "application/octet-stream")
+    assert list(map(colour_of, scanned.media)) == ["blue"]
 
 
 async def test_a_huge_compressed_page_is_cut_and_the_rest_is_in_a_file(site, tmp_path):

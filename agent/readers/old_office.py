@@ -1,0 +1,82 @@
+"""Office's files from before 2007, of which workbooks are read. Locked new ones look the same."""
+
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import xlrd
+
+from agent.readers.grid import Grid
+from agent.readers.number_formats import built_in, formatter
+from agent.readers.reading import LOCKED, Reading, Refusal, comment, one_line
+
+_NO_WORKBOOK = {
+    "EncryptedPackage": LOCKED,
+    "WordDocument": "it is in Word's old format. Save it as .docx or PDF",
+    "PowerPoint Document": "it is in PowerPoint's old format. Save it as .pptx or PDF",
+}
+_UNREAD_SHAPES = {5: "a chart", 6: "a text box", 8: "a picture", 30: "a shape"}
+
+
+def read(data: bytes, reading: Reading) -> None:
+    try:
+        book = xlrd.open_workbook(
+            file_contents=data,
+            logfile=sys.stderr,
+            formatting_info=True,
+            ragged_rows=True,
+            on_demand=True,
+            ignore_workbook_corruption=True,  # Excel opens these, and many exports are such.
+        )
+    except (xlrd.XLRDError, xlrd.compdoc.CompDocError) as error:
+        causes = (why for name, why in _NO_WORKBOOK.items() if name.encode("utf-16-le") in data)
+        if cause := LOCKED if "encrypted" in str(error) else next(causes, ""):
+            raise Refusal(cause) from None
+        raise
+    for index in range(book.nsheets):
+        sheet = book.sheet_by_index(index)
+        if sheet.visibility:
+            reading.unread(f"the hidden sheet {sheet.name}")
+        else:
+            _read_sheet(book, sheet, Grid(reading))
+        book.unload_sheet(index)
+    # xlrd passes over what is drawn on a sheet. Each such thing has a record that begins so.
+    for kind, what in _UNREAD_SHAPES.items():
+        if b"\x00\x15\x00\x12\x00" + bytes([kind, 0]) in data:
+            reading.unread(what)
+
+
+def _read_sheet(book: Any, sheet: Any, grid: Grid) -> None:
+    codes = (_code(book, style.format_key) for style in book.xf_list)
+    formats = [formatter(code, bool(book.datemode)) for code in codes]
+
+    for row in range(sheet.nrows):
+        grid.put(row, [_shown(cell, formats[cell.xf_index]) for cell in sheet.row(row)])
+    for top, below, left, _ in sheet.merged_cells:
+        grid.merge(top, left, below - 1)
+    for row in (row for row, info in sheet.rowinfo_map.items() if info.hidden):
+        grid.hide_row(row)
+    for column in (column for column, info in sheet.colinfo_map.items() if info.hidden):
+        grid.hide_columns(range(column, column + 1))
+    for (row, column), note in sheet.cell_note_map.items():
+        grid.annotate(row, column, comment(note.author, note.text))
+    for (row, column), link in sheet.hyperlink_map.items():
+        if link.type == "url":
+            grid.annotate(row, column, f"<{link.url_or_path}>")
+    grid.finish(sheet.name)
+
+
+def _shown(cell: Any, number: Callable[[str], str]) -> str:
+    if cell.ctype in (xlrd.XL_CELL_NUMBER, xlrd.XL_CELL_DATE):
+        return number(repr(cell.value))
+    if cell.ctype == xlrd.XL_CELL_BOOLEAN:
+        return str(bool(cell.value)).upper()
+    if cell.ctype == xlrd.XL_CELL_ERROR:
+        return str(xlrd.error_text_from_code.get(cell.value, "#N/A"))
+    return one_line(cell.value)
+
+
+def _code(book: Any, key: int) -> str:
+    """xlrd fills in dollars for the formats whose currency is the reader's own."""
+    code: str | None = book.format_map[key].format_str if key in book.format_map else None
+    return code if code and code != xlrd.formatting.std_format_strings.get(key) else built_in(key)

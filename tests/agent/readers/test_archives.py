@@ -1,0 +1,51 @@
+import gzip
+import io
+import tarfile
+
+from agent.documents import Processors
+from tests.agent.documents.samples import colour_of, pdf, png, saved, word, zipped
+
+
+async def test_the_files_in_a_zip_are_read_by_their_own_types_and_the_rest_named():
+    files = {
+        "docs/a.csv": "Ad;Şehir\nAyşe Yılmaz;İzmir".encode("cp1254"),
+        "b.docx": saved(word("Signed")),
+        "c.png": png(),
+        "d.pdf": pdf("x", password="pw"),
+        "e.bin": b"\0\1",
+        "inner.zip": zipped({"deep.txt": "Deep"}),
+        "__MACOSX/._c.png": b"\0",
+    }
+
+    content = await Processors().read(zipped(files), name="all.zip")
+
+    listing, *texts = content.sections
+    assert [line.split("\t")[0] for line in listing.text.splitlines()] == list(files)[:-1]
+    assert [(section.place, section.text) for section in texts] == [
+        ("docs/a.csv", "Ad\tŞehir\nAyşe Yılmaz\tİzmir"),
+        ("b.docx", "Signed\n"),
+    ]
+    assert [(each.name, colour_of(each)) for each in content.pictures] == [("c.png", "red")]
+    assert content.caveats[-2:] == (
+        "d.pdf: it is protected by a password. Save a copy without one.",
+        "Listed, but not opened: e.bin, inner.zip.",
+    )
+
+
+async def test_no_more_is_unpacked_than_the_limits_allow():
+    files = {"huge.txt": bytes(26 << 20)} | {f"{n}.txt": f"Note {n}" for n in range(21)}
+
+    content = await Processors().read(zipped(files), name="all.zip")
+
+    assert content.text.endswith("[19.txt]\nNote 19")
+    assert content.caveats == ("Not read: huge.txt, 20.txt.",)
+
+
+async def test_a_tar_and_a_gzipped_file_are_read():
+    with tarfile.open(fileobj=(output := io.BytesIO()), mode="w:gz") as archive:
+        member = tarfile.TarInfo("a.txt")
+        member.size = 3
+        archive.addfile(member, io.BytesIO(b"Tea"))
+
+    for name, data in [("a.tar.gz", output.getvalue()), ("a.log.gz", gzip.compress(b"Tea"))]:
+        assert (await Processors().read(data, name=name)).text.endswith("]\nTea")
