@@ -4,6 +4,7 @@ import asyncio
 import os
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -43,6 +44,9 @@ class Collection:
 
     async def sync(self, progress: Progress | None = None) -> Report:
         """Index what was added or changed, and drop what is gone or can no longer be read."""
+        return await self.index.redo_if_emptied(partial(self._sync, progress))
+
+    async def _sync(self, progress: Progress | None) -> Report:
         report = Report()
         known = await self.index.cursors(self.scope)
         found = await asyncio.to_thread(_scan, self.folder, report.problems)

@@ -5,8 +5,9 @@ import json
 import logging
 import posixpath
 import shutil
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from hashlib import sha256
 from pathlib import Path
 from typing import Annotated
@@ -50,8 +51,14 @@ class Documents(Hook):
         knowledge: Path | str | None = None,
         guests: bool = False,
         processors: Processors | None = None,
+        refill: Callable[[], Awaitable[object]] | None = None,
     ) -> None:
-        """What people add is kept under `root`. `guests` opens `knowledge` beyond the team."""
+        """What people add is kept under `root`. `guests` opens `knowledge` beyond the team.
+
+        `refill` is called in place of `knowledge.sync` when the index has lost the knowledge.
+        """
+        self._refill = refill
+        self._filled_generation: int | None = None
         self._index, self._root, self._tenant, self._guests = index, root, tenant, guests
         self._processors = processors or Processors()
         self._notes: WeakKeyDictionary[Run, tuple[str, tuple[str, ...]]] = WeakKeyDictionary()
@@ -80,7 +87,16 @@ class Documents(Hook):
                 await self._index.delete_scope(scope)
 
     async def search(self, who: Identity, query: str, limit: int = 5) -> list[Hit]:
-        scopes = [self.knowledge.scope] if self.knowledge and (who.team or self._guests) else []
+        return await self._index.redo_if_emptied(partial(self._search, who, query, limit))
+
+    async def _search(self, who: Identity, query: str, limit: int) -> list[Hit]:
+        scopes = []
+        if self.knowledge and (who.team or self._guests):
+            scopes.append(self.knowledge.scope)
+            if self._filled_generation != (generation := self._index.generation):
+                if self.knowledge.folder.is_dir() and not await self._index.scopes(scopes[0]):
+                    await (self._refill or self.knowledge.sync)()
+                self._filled_generation = generation
         own = self.own(who)
         if own.folder.exists():
             await own.sync()  # Another host may have added to it.

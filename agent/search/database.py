@@ -56,23 +56,34 @@ class Database:
 
     async def close(self) -> None:
         for mode in list(self._connections):
-            await self._on(mode, sqlite3.Connection.close)
-            del self._connections[mode]
+            await asyncio.wrap_future(self._threads[mode].submit(self._disconnect, mode))
 
     async def _on(self, mode: str, work: Callable[..., T], *arguments: Any) -> T:
-        def call() -> T:
-            if mode not in self._connections:
-                self._connections[mode] = self._connect()
-            return work(self._connections[mode], *arguments)
+        loop = asyncio.get_running_loop()
+        return await loop.run_in_executor(self._threads[mode], self._call, mode, work, arguments)
 
-        return await asyncio.get_running_loop().run_in_executor(self._threads[mode], call)
+    def _call(self, mode: str, work: Callable[..., T], arguments: tuple[Any, ...]) -> T:
+        if mode not in self._connections:
+            self._connections[mode] = self._connect()
+        return work(self._connections[mode], *arguments)
+
+    def _disconnect(self, mode: str) -> None:
+        if db := self._connections.pop(mode, None):
+            db.close()
 
     def _connect(self) -> sqlite3.Connection:
         self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         db = sqlite3.connect(self.path, timeout=BUSY_SECONDS, isolation_level=None)
+        try:
+            self._set_up(db)
+        except BaseException:
+            db.close()
+            raise
+        return db
+
+    def _set_up(self, db: sqlite3.Connection) -> None:
         found = db.execute("PRAGMA user_version").fetchone()[0]
         if found > self._version:
-            db.close()
             raise NewerFormat(self.path, found, self._version)
         db.executescript("PRAGMA secure_delete = ON; PRAGMA temp_store = MEMORY")
         db.execute(f"PRAGMA synchronous = {self._sync}")
@@ -82,7 +93,6 @@ class Database:
             db.executescript(
                 f"BEGIN IMMEDIATE; {self._schema}; PRAGMA user_version = {self._version}; COMMIT"
             )
-        return db
 
 
 def _transaction(

@@ -1,6 +1,6 @@
 """The index as its callers see it."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from pathlib import Path
 from sqlite3 import Connection
 from types import EllipsisType
@@ -8,17 +8,18 @@ from types import EllipsisType
 from agent.models.base import Embedder
 from agent.search import entries as tables
 from agent.search import keywords
-from agent.search.database import Database
+from agent.search.database import T
 from agent.search.entries import Entry, Hit, Key
 from agent.search.meaning import Meaning
 from agent.search.merging import ROUND, by_place, merge
+from agent.search.mirror import Mirror, OnDamage
 from agent.search.vectors import LocalVectors, Vector, VectorBackend
 
 MAX_QUERY_CHARS = 8000
 
 
 class SearchIndex:
-    """Text to find again. It is never the only copy: delete the file and it can be rebuilt.
+    """Text to find again. It is never the only copy: a damaged file is discarded, and rebuilt.
 
     Ids, sources and cursors all belong to a scope. When a call that deletes or replaces text
     returns, that text has left the files. Such a call rewrites the term index, so batch them.
@@ -31,10 +32,14 @@ class SearchIndex:
         vectors: VectorBackend | None = None,
         *,
         retry_after: float = 30,
+        on_damage: OnDamage | None = None,
     ) -> None:
         """`retry_after` is how many seconds a failing embedder is left alone."""
-        self._db = Database(Path(path), tables.SCHEMA, tables.VERSION)
-        self._vectors = vectors or LocalVectors(Path(f"{path}.vectors"))
+        text, local = index_files(Path(path))
+        self._db = Mirror(
+            text, tables.SCHEMA, tables.VERSION, partners=[local], on_damage=on_damage
+        )
+        self._vectors = vectors or LocalVectors(local, partners=[text], on_damage=on_damage)
         self._meaning = (
             Meaning(self._db, embedder, self._vectors, retry_after) if embedder else None
         )
@@ -43,12 +48,30 @@ class SearchIndex:
     def embeds(self) -> bool:
         return self._meaning is not None
 
+    @property
+    def generation(self) -> int:
+        """Goes up when the index has begun again, empty. What was known of it is then void."""
+        return self._db.generation
+
     async def prepare(self) -> None:
         await self._db.prepare()
 
+    async def verify(self) -> None:
+        """Read the files whole, and discard them if they are damaged."""
+        if isinstance(self._vectors, LocalVectors):
+            await self._vectors.verify()
+        await self._db.verify()
+
+    async def redo_if_emptied(self, work: Callable[[], Awaitable[T]]) -> T:
+        """For work that fills the index and then relies on it."""
+        generation = self.generation
+        result = await work()
+        return result if generation == self.generation else await work()
+
     async def add(self, entries: Iterable[Entry]) -> None:
         """Add entries, in place of any with the same scope and id."""
-        await self._change(lambda db: tables.put(db, entries))
+        batch = list(entries)
+        await self._change(lambda db: tables.put(db, batch))
         if self._meaning:
             await self._meaning.added()
 
@@ -183,6 +206,11 @@ class SearchIndex:
             await self._db.scrub()
             if deleting:  # Again, for any that was stored between the two steps.
                 await self._vectors.delete(scope, gone)
+
+
+def index_files(path: Path) -> tuple[Path, Path]:
+    """The database of the text, and that of the local vectors."""
+    return path, Path(f"{path}.vectors")
 
 
 def _search(

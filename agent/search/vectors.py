@@ -6,8 +6,8 @@ from pathlib import Path
 from sqlite3 import Connection
 from typing import Any, Protocol
 
-from agent.search.database import Database
 from agent.search.entries import Key
+from agent.search.mirror import Mirror, OnDamage
 
 Vector = Sequence[float]
 
@@ -47,8 +47,11 @@ class LocalVectors:
     whole vectors then rank; up to the shortlist's length, the search is exact.
     """
 
-    def __init__(self, path: Path) -> None:
-        self._db = Database(path, _SCHEMA, version=1)
+    def __init__(
+        self, path: Path, *, partners: Sequence[Path] = (), on_damage: OnDamage | None = None
+    ) -> None:
+        self._db = Mirror(path, _SCHEMA, version=1, partners=partners, on_damage=on_damage)
+        self._generation = 0
         self._signs: dict[tuple[str, str], tuple[Any, Any]] = {}
 
     async def put(self, space: str, vectors: Mapping[Key, Vector]) -> None:
@@ -80,6 +83,9 @@ class LocalVectors:
         if removed:
             await self._db.scrub()
 
+    async def verify(self) -> None:
+        await self._db.verify()
+
     async def close(self) -> None:
         await self._db.close()
 
@@ -88,6 +94,8 @@ class LocalVectors:
     ) -> list[Key]:
         import numpy as np
 
+        if self._generation != self._db.generation:
+            self._generation, self._signs = self._db.generation, {}
         query = _units([vector])
         scopes = list(dict.fromkeys(scopes))
         held = [part for scope in scopes if (part := self._catch_up(db, space, scope))]

@@ -5,13 +5,14 @@ import json
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
+from functools import partial
 from typing import Annotated
 
 from pydantic import Field
 
 from agent.documents.content import split
 from agent.run import Identity
-from agent.search import Entry, SearchIndex
+from agent.search import Entry, Hit, SearchIndex
 from agent.sessions import rows
 from agent.sessions.ledger import Ledger
 from agent.sessions.rows import QUOTES, SUMMARY
@@ -47,9 +48,13 @@ class HistorySearch:
 
     async def catch_up(self, tenant: str, session: str) -> None:
         """Index what is new in a session, and drop what was erased. A search does this itself."""
+        await self._index.redo_if_emptied(partial(self._catch_up, tenant, session))
+
+    async def _catch_up(self, tenant: str, session: str) -> None:
         scope, ledger = _scope(tenant, session), self._open_ledger(tenant, session)
         # The cursor is the last snapshot that was indexed, and its position.
-        position, _, seal = (await self._index.cursor(scope, session) or "0 ").partition(" ")
+        was = await self._index.cursor(scope, session)
+        position, _, seal = (was or "0 ").partition(" ")
         start = int(position)
         stored = await ledger.read(start)
         if list(stored) == ([seal] if seal else []):
@@ -59,7 +64,9 @@ class HistorySearch:
             start, stored = 0, await ledger.read(0)
         entries = await asyncio.to_thread(_entries, scope, session, stored, start)
         cursor = f"{start + len(stored) - 1} {stored[-1]}" if stored else "0 "
-        await self._index.advance(scope, session, cursor, entries, replace=afresh)
+        await self._index.advance(
+            scope, session, cursor, entries, replace=afresh, after=... if afresh else was
+        )
 
     async def sweep(self) -> None:
         """Catch up with every session in this host's index, so that erasures elsewhere reach it."""
@@ -75,11 +82,15 @@ class HistorySearch:
             seen = await self._visible(replace(who, person=None) if who.group else who)
             until = dict(seen) if isinstance(seen, Mapping) else dict.fromkeys(seen)
         until[who.session] = None
-        for session in until:
-            await self.catch_up(who.tenant, session)
         depth = limit * _DEEPER if any(until.values()) else limit
+
+        async def find() -> list[Hit]:
+            for session in until:
+                await self._catch_up(who.tenant, session)
+            return await self._index.search(query, [_scope(who.tenant, s) for s in until], depth)
+
         shown: list[Found] = []
-        for hit in await self._index.search(query, [_scope(who.tenant, s) for s in until], depth):
+        for hit in await self._index.redo_if_emptied(find):
             if len(shown) < limit and (found := await self._confirm(who.tenant, hit.entry)):
                 latest = until[found.session]
                 shown += [found] if not latest or found.entry.message.created_at <= latest else []

@@ -54,6 +54,7 @@ class KnowledgeFolders(Feature):
             self._indexed.pop(name, None)
         self._paths = paths
         if self._watch is None:
+            self.gateway.feature(Shelves).refill = self._refill
             self._watch = self.gateway.background.spawn(self._watch_forever())
 
     async def has_files(self, tenant: Tenant) -> bool:
@@ -61,6 +62,10 @@ class KnowledgeFolders(Feature):
             task, began = self._sync(tenant)
             await asyncio.wait([task], timeout=max(began + PATIENCE - time.monotonic(), 0))
         return self._indexed.get(tenant.name) != 0
+
+    async def _refill(self, tenant: Tenant) -> None:
+        self._indexed.pop(tenant.name, None)
+        await self.has_files(tenant)
 
     async def _watch_forever(self) -> None:
         while True:

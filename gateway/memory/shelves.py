@@ -2,7 +2,8 @@
 
 import asyncio
 import os
-from collections.abc import AsyncIterator
+import socket
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from functools import cached_property, partial
 from pathlib import Path
@@ -50,6 +51,7 @@ class Shelf:
 
     def __init__(self, gateway: "Gateway", tenant: Tenant, heads: Heads) -> None:
         config, settings, store = gateway.config, tenant.memory, gateway.store
+        refill = gateway.feature(Shelves).refill
         self.users = 0
         self._hidden = config.files
         embedder = gateway.models.embedder(tenant, settings.embedder) if settings.embedder else None
@@ -57,6 +59,7 @@ class Shelf:
             index_path(config, tenant.name),
             embedder,
             PgVectors(settings.vectors.get_secret_value()) if settings.vectors else None,
+            on_damage=partial(_report_damage, gateway, tenant.name),
         )
         records: MemoryStore
         if settings.store == REDIS:
@@ -76,6 +79,7 @@ class Shelf:
             knowledge=tenant.knowledge.folder(config.tenant_dir(tenant.name)),
             guests=tenant.knowledge.guests,
             processors=gateway.feature(Files).processors,
+            refill=refill and partial(refill, tenant),
         )
 
     @property
@@ -89,7 +93,8 @@ class Shelf:
         return {tool.name: tool for tool in tools + self.documents.tools(hide=self._hidden)}
 
     async def sweep(self) -> None:
-        """Drop from this host's index what was erased on another."""
+        """Drop from this host's index what was erased on another, and what damage hides."""
+        await self._index.verify()
         if isinstance(self.memory.store, IndexedStore):
             await self.memory.store.refresh()
         await self.history.sweep()
@@ -102,10 +107,20 @@ class Shelf:
             await self._index.close()
 
 
+async def _report_damage(gateway: "Gateway", tenant: str, damage: str) -> None:
+    text = (
+        f"The search index of {tenant} on {socket.gethostname()} was damaged ({damage}). It is "
+        "being rebuilt, and nothing is lost. If this happens again, check that host's disk."
+    )
+    await gateway.operator.tell(f"index/{tenant}", text)
+
+
 class Shelves(Feature):
     def __init__(self, gateway: "Gateway") -> None:
         super().__init__(gateway)
         self.heads = Heads(self.store)
+        self.refill: Callable[[Tenant], Awaitable[object]] | None = None
+        """Set by whoever keeps the knowledge folders indexed."""
         self._open: dict[str, Shelf] = {}
         """The least recently used first."""
         self._freed = asyncio.Event()

@@ -62,6 +62,7 @@ class RedisMemories(IndexedStore):
         self._script = store.script("memories")
         self._indexed_heads: dict[Scope, str] = {}
         """Saves each turn a trip to the index's thread. A head never comes round again."""
+        self._generation = index.generation
 
     async def get(self, scope: Scope, memory_id: str) -> Memory | None:
         stored = await self._stored(scope, memory_id)
@@ -113,7 +114,8 @@ class RedisMemories(IndexedStore):
         return in_use
 
     async def _is_indexed(self, scope: Scope, head: str) -> bool:
-        if len(self._indexed_heads) > SCOPES_KEPT:
+        if len(self._indexed_heads) > SCOPES_KEPT or self._generation != self.index.generation:
+            self._generation = self.index.generation
             self._indexed_heads.clear()
         if self._indexed_heads.get(scope) != head:
             self._indexed_heads[scope] = await self.index.cursor(PREFIX + scope.key, SOURCE) or ""

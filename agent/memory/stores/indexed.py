@@ -3,8 +3,10 @@
 import asyncio
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Awaitable, Callable, Collection, Sequence
 from dataclasses import dataclass
+from functools import partial
+from typing import TypeVar
 from weakref import WeakValueDictionary
 
 from agent.memory.ranking import unasked
@@ -12,6 +14,8 @@ from agent.memory.records import MAX_STANDING, Match, Memory, MemoryType, Scope,
 from agent.memory.stores.base import MemoryStore, Unsupported
 from agent.search import Entry, Hit, SearchIndex
 from agent.search.entries import Key
+
+T = TypeVar("T")
 
 PREFIX = "memory/"
 SOURCE = "store"
@@ -46,7 +50,7 @@ class IndexedStore(MemoryStore, ABC):
         self.index = index
         self._locks: WeakValueDictionary[Scope, asyncio.Lock] = WeakValueDictionary()
         self._unwritten_uses: Counter[Key] = Counter()
-        self._standing: dict[Scope, tuple[str, list[Memory]]] = {}
+        self._standing: dict[Scope, tuple[tuple[int, str], list[Memory]]] = {}
         """As at a cursor, so that a turn need not ask the index for them."""
 
     @abstractmethod
@@ -108,23 +112,28 @@ class IndexedStore(MemoryStore, ABC):
         return list(found.values())
 
     async def latest(self, scope: Scope, limit: int) -> list[Memory]:
-        return await self._latest(await self._catch_up([scope]), limit)
+        return await self._from_index([scope], partial(self._latest, limit=limit))
 
     async def of_type(self, scope: Scope, kind: MemoryType, limit: int) -> list[Memory]:
-        return await self._latest(await self._catch_up([scope]), limit, kind)
+        return await self._from_index([scope], partial(self._latest, limit=limit, kind=kind))
 
     async def search(self, query: str, scopes: Sequence[Scope], limit: int) -> list[Match]:
-        return await self._search(query, await self._catch_up(scopes), limit)
+        return await self._from_index(scopes, lambda in_use: self._search(query, in_use, limit))
 
     async def nearest(
         self, vector: Sequence[float], scopes: Sequence[Scope], limit: int
     ) -> list[Match]:
         if not self.index.embeds:
             raise Unsupported("search by vector without an embedder")
-        names = map(_name, await self._catch_up(scopes))
-        return [self._match(hit) for hit in await self.index.nearest(vector, names, limit)]
+        hits = await self._from_index(
+            scopes, lambda in_use: self.index.nearest(vector, map(_name, in_use), limit)
+        )
+        return [self._match(hit) for hit in hits]
 
     async def recall(self, query: str, scopes: Sequence[Scope], limit: int) -> list[Match]:
+        return await self.index.redo_if_emptied(partial(self._recall, query, scopes, limit))
+
+    async def _recall(self, query: str, scopes: Sequence[Scope], limit: int) -> list[Match]:
         in_use = await self._catch_up_for_recall(scopes)
         matches = await self._search(query, in_use, limit)
         standing = [m for scope, at in in_use.items() for m in await self._standing_in(scope, at)]
@@ -161,6 +170,16 @@ class IndexedStore(MemoryStore, ABC):
         finally:
             await self.index.close()
 
+    async def _from_index(
+        self, scopes: Sequence[Scope], read: Callable[[Collection[Scope]], Awaitable[T]]
+    ) -> T:
+        """Catch up, and read the index for those of the scopes that exist."""
+
+        async def work() -> T:
+            return await read(await self._catch_up(scopes))
+
+        return await self.index.redo_if_emptied(work)
+
     async def _write_uses(self) -> None:
         uses, self._unwritten_uses = self._unwritten_uses, Counter()
         if uses:
@@ -175,9 +194,9 @@ class IndexedStore(MemoryStore, ABC):
                 return memory
 
     async def _standing_in(self, scope: Scope, cursor: str) -> list[Memory]:
-        known = self._standing.get(scope)
-        if not known or known[0] != cursor:
-            known = cursor, await self._latest([scope], MAX_STANDING, "standing")
+        known, state = self._standing.get(scope), (self.index.generation, cursor)
+        if not known or known[0] != state:
+            known = state, await self._latest([scope], MAX_STANDING, "standing")
             if len(self._standing) > SCOPES_KEPT:
                 self._standing.clear()
             self._standing[scope] = known

@@ -87,8 +87,15 @@ async def test_with_no_documents_a_turn_opens_and_creates_nothing(index, tmp_pat
     assert list(tmp_path.iterdir()) == []
 
 
-async def test_a_broken_index_does_not_cost_the_reply(tmp_path, faq):
+async def test_a_damaged_index_is_rebuilt(tmp_path, faq):
     (tmp_path / "bad.db").write_text("no database" * 100)
+    documents = Documents(SearchIndex(tmp_path / "bad.db"), tmp_path, knowledge=faq)
+
+    assert "14 days" in await notes_for(documents, "refunds")
+
+
+async def test_an_index_that_cannot_be_opened_does_not_cost_the_reply(tmp_path, faq):
+    (tmp_path / "bad.db").mkdir()
     documents = Documents(SearchIndex(tmp_path / "bad.db"), tmp_path, knowledge=faq)
 
     assert await notes_for(documents, "refunds") == ""
