@@ -13,6 +13,7 @@ from gateway.records import Entry, Letter
 from gateway.store.change import Change
 from gateway.store.keys import key, milliseconds, session_id
 from gateway.store.outboxes import DeadLetter
+from gateway.store.private import log_files
 from gateway.store.store import Store
 from gateway.store.tables import Flags
 
@@ -83,6 +84,7 @@ async def rewrite_log(store: Store) -> None:
     await store.client.bgrewriteaof()
     if not await _rewritten(store):
         raise Problem("Redis could not rewrite its append-only file. Is the disk full?")
+    await asyncio.to_thread(log_files(store.data_dir).remove_copies)
 
 
 async def _rewritten(store: Store) -> bool:

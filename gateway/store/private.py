@@ -17,9 +17,11 @@ from filelock import FileLock, Timeout
 
 from gateway.problem import Problem
 from gateway.records import reference
+from gateway.store.repair import LogFiles
 
 log = logging.getLogger(__name__)
 
+_FOLDER = "redis"
 _LONGEST_SOCKET_PATH = 100
 _RESTART_SECONDS = 0.5
 _OPTIONS = {
@@ -39,11 +41,15 @@ MISSING = (
 )
 
 
+def log_files(data_dir: Path) -> LogFiles:
+    return LogFiles(data_dir / _FOLDER)
+
+
 class PrivateRedis:
     """Whoever holds the folder's lock runs the server. Other processes only connect to it."""
 
     def __init__(self, data_dir: Path) -> None:
-        self.folder = data_dir / "redis"
+        self.folder = data_dir / _FOLDER
         _make_private(data_dir, self.folder)
         self.socket = _socket_path(self.folder)
         self.url = f"unix://{quote(str(self.socket))}"
@@ -69,7 +75,7 @@ class PrivateRedis:
         while (answer := self._ask(b"PING")) != b"+PONG":
             exited = self._process is not None and self._process.poll() is not None
             if exited or (not answer and time.monotonic() > deadline):
-                raise Problem(f"The private Redis did not start. Its log ends:\n{self._log_tail()}")
+                raise Problem(self._why_not_started())
             await asyncio.sleep(0.01)
         if self._process:
             # A histogram for each command costs memory and time. Redis 6 would refuse the option.
@@ -100,12 +106,11 @@ class PrivateRedis:
         self._lock.release()
 
     def _spawn(self) -> None:
-        binary = shutil.which("redis-server") or shutil.which("valkey-server")
-        if not binary:
-            raise Problem(MISSING)
+        binary = _binary()
         # A server that outlived a killed daemon would otherwise share the files with the new one.
         while self._ask(b"SHUTDOWN") is not None:
             time.sleep(0.02)
+        LogFiles(self.folder).mend_tail()
         options = _OPTIONS | {"dir": str(self.folder), "unixsocket": str(self.socket)}
         with (self.folder / "redis.log").open("wb") as output:
             self._process = subprocess.Popen(
@@ -134,8 +139,16 @@ class PrivateRedis:
                 return connection.recv(200).strip()
             return b""
 
-    def _log_tail(self) -> str:
-        return (self.folder / "redis.log").read_text(errors="replace")[-1000:].strip()
+    def _why_not_started(self) -> str:
+        tail = (self.folder / "redis.log").read_text(errors="replace")[-1000:].strip()
+        advice = LogFiles(self.folder).advice(tail, Path(_binary()).name)
+        return f"The private Redis did not start. Its log ends:\n{tail}\n\n{advice}".strip()
+
+
+def _binary() -> str:
+    if not (binary := shutil.which("redis-server") or shutil.which("valkey-server")):
+        raise Problem(MISSING)
+    return binary
 
 
 def _socket_path(folder: Path) -> Path:
