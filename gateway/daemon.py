@@ -10,6 +10,7 @@ from gateway.console.admin import admin_app
 from gateway.core import Gateway
 from gateway.intake.ingress import listen, public_app
 from gateway.proactive.scheduler import keep_time
+from gateway.store.volume import sharing_folder
 from gateway.turns.runner import Runner
 from gateway.turns.worker import Worker
 
@@ -25,11 +26,13 @@ async def working(gateway: Gateway, *, listens: bool) -> AsyncIterator[None]:
     The stack unwinds in the order of a drain: intake, time, turns, then the last sends.
     """
     settings, store = gateway.config.gateway, gateway.store
-    # Before anything builds the masker, which must know a generated token too.
-    admin_token(settings.admin_token, settings.data_dir)
     worker = Worker(store.url, settings.slots, Runner(gateway).take_turn)
     gateway.vitals["worker"] = lambda: worker.is_alive
     async with AsyncExitStack() as stack:
+        if settings.redis_url:
+            await stack.enter_async_context(sharing_folder(store))
+        # Before anything builds the masker, which must know a generated token too.
+        admin_token(settings.admin_token, settings.data_dir)
         stack.push_async_callback(gateway.courier.stop, _LAST_SENDS_SECONDS)
         stack.push_async_callback(worker.stop, settings.drain)
         stack.push_async_callback(gateway.bots.stop_listening)

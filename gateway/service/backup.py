@@ -18,6 +18,7 @@ from gateway.problem import Problem
 from gateway.service import archive
 from gateway.store.opening import open_store
 from gateway.store.snapshots import snapshot
+from gateway.store.volume import require_own_folder
 
 _DEEPEST, _LONGEST_PATH = 100, 3000
 _SQLITE = b"SQLite format 3\0"
@@ -75,6 +76,8 @@ async def _add_keys(
 ) -> int:
     count = 0
     async with open_store(settings) as store, aclosing(snapshot(store, scratch)) as pages:
+        if settings.redis_url:
+            await require_own_folder(store)
         with zipped.open(archive.KEYS, "w", force_zip64=True) as member:
             async for page in pages:
                 count += len(page)

@@ -60,6 +60,7 @@ class Doctor:
             for findings in await asyncio.gather(*map(run, self.checks())):
                 found += findings
         found += [machine.clock(self._seen), machine.disk(self.config)]
+        found += await asyncio.to_thread(machine.indexes, self.config, self.tenants)
         found += [machine.sandbox()] if any(t.sandbox != "none" for t in self.tenants) else []
         return [replace(each, what=self.config.masker.mask(each.what)) for each in found]
 

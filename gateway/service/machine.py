@@ -1,20 +1,25 @@
-"""The doctor's checks of what Pulsegate stands on: Redis, the clock, the disk and the sandbox."""
+"""The doctor's checks of what Pulsegate stands on: Redis, clock, disk, indexes and sandbox."""
 
 import os
 import shutil
+import sqlite3
 import statistics
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from agent.sandbox import Sandbox
+from agent.search.index import index_files
+from agent.search.mirror import damage_in
 from gateway.config.schema import Config
 from gateway.config.tenant import Tenant
 from gateway.intake.bot import Health, Remembered
+from gateway.memory.shelves import index_path
 from gateway.problem import Problem
 from gateway.service.findings import Finding, failed, fine, warning
 from gateway.store.checkup import RedisFacts, redis_facts
 from gateway.store.clients import StoreError
 from gateway.store.opening import open_store
+from gateway.store.volume import require_own_folder
 
 OLDEST_REDIS = (6, 2)
 
@@ -36,6 +41,8 @@ class Seen:
 async def redis(config: Config, tenants: Sequence[Tenant], seen: Seen) -> list[Finding]:
     try:
         async with open_store(config.gateway) as store:
+            if config.gateway.redis_url:
+                await require_own_folder(store)
             seen.is_running = not store.is_ours and bool(await store.reports.workers())
             if seen.is_running:
                 health = await store.table("health", Health).all("all")
@@ -101,6 +108,21 @@ def disk(config: Config) -> Finding:
         judge = failed if free < _LEAST_BYTES else warning
         return judge("disk", f"Only {what}.", "Free some space: a full disk stops all intake.")
     return fine("disk", what)
+
+
+def indexes(config: Config, tenants: Sequence[Tenant]) -> list[Finding]:
+    found = []
+    for tenant in tenants:
+        subject = f"index {tenant.name}"
+        for path in filter(os.path.exists, index_files(index_path(config, tenant.name))):
+            try:
+                if damage := damage_in(path):
+                    fix = "A running daemon rebuilds it within an hour. To do so now, delete it."
+                    found.append(failed(subject, f"{path} is damaged: {damage}.", fix))
+            except sqlite3.Error as error:
+                fix = "Run this as the daemon's user."
+                found.append(warning(subject, f"{path} cannot be read: {error}.", fix))
+    return found or [fine("indexes", "none is damaged")]
 
 
 def sandbox() -> Finding:

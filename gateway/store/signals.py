@@ -24,8 +24,9 @@ class Signals:
         self._watchers: dict[str, set[Callable[[], object]]] = defaultdict(set)
         self._receivers: dict[str, Receiver] = {}
 
-    async def send(self, topic: str, text: str = "", to: str = "all") -> None:
-        await self._client.publish(key("signal", to), f"{topic} {text}")
+    async def send(self, topic: str, text: str = "", to: str = "all") -> int:
+        """Return how many processes listen."""
+        return int(await self._client.publish(key("signal", to), f"{topic} {text}"))
 
     @contextmanager
     def watching(self, topic: str, text: str, look: Callable[[], object]) -> Iterator[None]:

@@ -141,6 +141,7 @@ async def test_a_memory_saved_on_another_host_is_recalled_where_there_was_none(
     await site.ask(ADA, "Hello")
     other = Site(tmp_path / "other", model, redis.url)
     other.folder.mkdir()
+    other.data_dir.symlink_to(site.data_dir)
     gateway = await other.start(listens=False)
     async with gateway.feature(Shelves).of(gateway.config.tenants["acme"]) as shelf:
         await shelf.memory.add(Memory(scope=ADAS, content="Ada's cat is called Miso"))
