@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import NoReturn
+from typing import Any, NoReturn
 
 import anthropic
 
@@ -13,7 +13,7 @@ from agent.models.endpoint import Upload
 from agent.models.failures import ProviderFault
 from agent.models.prompt import Prompt
 from agent.models.settings import ModelSettings
-from agent.models.transport import PLAIN_HEADERS, client_options, exchange
+from agent.models.transport import client_options, exchange
 from agent.models.wires import messages
 from agent.models.wires.base import Take
 
@@ -21,9 +21,11 @@ ANTHROPIC = "https://api.anthropic.com"
 
 
 class _ElsewhereClient(anthropic.AsyncAnthropic):
-    @property
-    def default_headers(self) -> dict[str, str | anthropic.Omit]:
-        return {**PLAIN_HEADERS, **self.auth_headers, "anthropic-version": "2023-06-01"}
+    """Leaves out the headers that the environment holds for Anthropic."""
+
+    def __init__(self, **options: Any) -> None:
+        super().__init__(**options)
+        self._custom_headers = {}
 
 
 class AnthropicSdk:

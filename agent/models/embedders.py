@@ -12,6 +12,7 @@ from agent.models.endpoint import Endpoint, Sdk
 from agent.models.failures import ProviderFault
 from agent.models.local import LocalModel
 from agent.models.tokens import estimate_tokens
+from agent.proxies import spell_out_proxies
 
 BATCH_TEXTS = 96
 """The most that every common provider takes in one request."""
@@ -40,6 +41,7 @@ class LocalEmbedder(LocalModel, ConnectedEmbedder):
     def load(self, source: str) -> Any:
         with needs_extra("embeddings"):
             from fastembed import TextEmbedding
+        spell_out_proxies()
         return TextEmbedding(source, cache_dir=str(home() / "models"))
 
     async def quote(self, texts: Sequence[str]) -> Usage:

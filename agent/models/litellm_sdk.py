@@ -14,6 +14,7 @@ from agent.models.prompt import Prompt
 from agent.models.settings import CONNECT_SECONDS, ModelSettings
 from agent.models.wires import chat
 from agent.models.wires.base import Take
+from agent.proxies import proxy_for, spell_out_proxies
 
 # litellm reads these as it is imported. Without them it downloads lists, loads any `.env` file
 # that it finds, and caps connections (at 100, if given 0).
@@ -34,6 +35,7 @@ litellm.disable_hf_tokenizer_download = True
 # Its log lines quote requests, and every error reaches us as an exception anyway.
 logging.getLogger("LiteLLM").setLevel(logging.CRITICAL)
 
+ANY_PROVIDER = "https://provider.invalid"
 READ_DIRECTLY = {"anthropic", "gemini", "hosted_vllm", "openrouter", "groq", "deepseek"}
 """Providers whose chunks litellm has translated before its stream wrapper sees them."""
 
@@ -43,6 +45,9 @@ class LiteLlmSdk:
     """These share litellm's cache of connections, so the last one to close empties it."""
 
     def __init__(self, settings: ModelSettings) -> None:
+        spell_out_proxies(settings.api_base)
+        if (proxy_for(settings.api_base or ANY_PROVIDER) or "").startswith("socks"):
+            litellm.disable_aiohttp_transport = True  # aiohttp knows no SOCKS.
         self._model, self._options = settings.model, settings.options
         self._target: Json = {
             "model": settings.model,
@@ -52,7 +57,10 @@ class LiteLlmSdk:
             "max_retries": 0,
         }
         if settings.headers:
-            self._target["extra_headers"] = settings.sent_headers
+            # It would send a header twice, were it spelt otherwise than its own.
+            self._target["extra_headers"] = {
+                name: value.get_secret_value() for name, value in settings.headers.items()
+            }
         self._open.add(self)
 
     async def chat(self, prompt: Prompt, take: Take) -> None:

@@ -12,7 +12,7 @@ from agent.models.endpoint import Upload
 from agent.models.failures import ProviderFault
 from agent.models.prompt import Prompt
 from agent.models.settings import ModelSettings
-from agent.models.transport import PLAIN_HEADERS, client_options, exchange, parse
+from agent.models.transport import client_options, exchange, parse
 from agent.models.wires import chat, responses
 from agent.models.wires.base import Take, Wire
 
@@ -23,9 +23,12 @@ _ONLY_ON_CHAT = re.compile(r"model.{0,80} not supported (with|in) the responses 
 
 
 class _ElsewhereClient(openai.AsyncOpenAI):
+    """Leaves out the organisation, project and headers that the environment holds for OpenAI."""
+
     @property
     def default_headers(self) -> dict[str, str | openai.Omit]:
-        return dict(PLAIN_HEADERS)
+        kind = "application/json"
+        return {"Accept": kind, "Content-Type": kind, "User-Agent": "pulsegate"}
 
 
 class OpenAiSdk:

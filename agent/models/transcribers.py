@@ -11,6 +11,7 @@ from agent.models.base import ConnectedTranscriber, Json
 from agent.models.endpoint import Endpoint, Sdk
 from agent.models.failures import ProviderFault
 from agent.models.local import LocalModel
+from agent.proxies import spell_out_proxies
 
 BYTES_A_SECOND = 2_000
 """A voice note at 16 kbit/s. Better audio is shorter than this makes it seem."""
@@ -51,6 +52,7 @@ class LocalTranscriber(LocalModel, ConnectedTranscriber):
     def load(self, source: str) -> Any:
         with needs_extra("voice"):
             from faster_whisper import WhisperModel
+        spell_out_proxies()
         return WhisperModel(
             str(Path(source).expanduser()),
             compute_type="int8",

@@ -17,24 +17,23 @@ from agent.models.base import Json
 from agent.models.failures import ProviderFault
 from agent.models.settings import CONNECT_SECONDS, ModelSettings
 from agent.models.wires.base import Take
-
-PLAIN_HEADERS = {
-    "Accept": "application/json",
-    "Content-Type": "application/json",
-    "User-Agent": "pulsegate",
-}
-"""For a host other than the maker's, in place of what the environment holds for the maker."""
+from agent.proxies import proxy_for
 
 
 def client_options(
     settings: ModelSettings, url: str, aiohttp_client: Callable[..., httpx2.AsyncClient]
 ) -> Json:
     """The arguments that both SDKs' clients take."""
-    http = aiohttp_client(
+    proxy = proxy_for(url)
+    is_socks = proxy is not None and proxy.startswith("socks")
+    # aiohttp is faster, but knows no SOCKS.
+    http = (httpx2.AsyncClient if is_socks else aiohttp_client)(
+        proxy=proxy,
+        trust_env=False,
+        follow_redirects=True,
         # aiohttp reads 0 as no limit.
-        limits=httpx2.Limits(max_connections=0, keepalive_expiry=30),
-        # Plain HTTP need not load the trusted certificates. An empty context trusts nobody.
-        verify=ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT) if url.startswith("http://") else True,
+        limits=httpx2.Limits(max_connections=None if is_socks else 0, keepalive_expiry=30),
+        verify=_trust(url, proxy or ""),
     )
     return {
         "base_url": url,
@@ -42,6 +41,13 @@ def client_options(
         "max_retries": 0,
         "http_client": http,
     }
+
+
+def _trust(*urls: str) -> ssl.SSLContext:
+    """Plain HTTP need not load the trusted certificates. An empty context trusts nobody."""
+    if any(url.lower().startswith("https:") for url in urls):
+        return httpx2.create_ssl_context()
+    return ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
 
 
 async def exchange(client: Any, path: str, body: Json, headers: dict[str, str], take: Take) -> None:
