@@ -43,14 +43,14 @@ class Accumulator:
         self._is_done = self._is_done or "done" in chunk
         for choice in chunk.get("choices") or ():
             self.began = True
-            reason = choice.get("finish_reason")
+            reason = _finish_reason(choice)
             if delta := choice.get("delta"):
                 self._take_delta(delta)
             if (whole := choice.get("message")) and (reason or not delta):
                 self._take_whole(whole)
                 reason = reason or "stop"
             if reason and self._finish_reason not in CUT:
-                self._finish_reason = reason.lower()
+                self._finish_reason = reason
 
     def check_finished(self) -> None:
         """A server that gives no finish reason must show in another way that it got to the end."""
@@ -182,6 +182,14 @@ class Accumulator:
         if usage.cost_usd is None and isinstance(stated, float) and stated > 0:
             return usage.model_copy(update={"cost_usd": stated})
         return usage
+
+
+def _finish_reason(choice: Json) -> str:
+    """litellm and OpenRouter say "tool_calls" of a cut answer too, and keep the provider's word."""
+    if not (reason := choice.get("finish_reason")):
+        return ""
+    native = (choice.get("provider_specific_fields") or choice).get("native_finish_reason")
+    return "length" if str(native).lower() in CUT else str(reason).lower()
 
 
 def _calls_in(delta: Json) -> list[Json]:

@@ -70,9 +70,10 @@ def _candidate(parts):
 
 
 def _last(reply, parts):
+    finish = "MAX_TOKENS" if reply.cut else reply.finish or "STOP"
     prompt, completion, cached = reply.usage
     return {
-        "candidates": [_candidate(parts) | {"finishReason": reply.finish or "STOP"}],
+        "candidates": [_candidate(parts) | {"finishReason": finish}],
         "usageMetadata": {
             "promptTokenCount": prompt,
             "candidatesTokenCount": completion,

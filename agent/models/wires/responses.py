@@ -69,9 +69,12 @@ def _items(said: Utterance) -> Iterator[Json]:
 
 
 def _answer(said: Utterance) -> Iterator[Json]:
+    placed = replay(said, {"reasoning"})
+    if len(placed) < len(said.reasoning.get("layout", ())):
+        placed = replay(said, ())  # Reasoning is refused without the very item that followed it.
     # An item's id ties it to the reasoning before it. Without that, the id would be refused.
     has_reasoned = False
-    for part, content in replay(said, {"reasoning"}):
+    for part, content in placed:
         known = _pick(part, "id") if has_reasoned else {}
         if content is None:
             has_reasoned = True
