@@ -4,6 +4,7 @@ import json
 import mmap
 import re
 from dataclasses import dataclass, field
+from datetime import date
 from functools import lru_cache
 from importlib.util import find_spec
 from pathlib import Path
@@ -17,6 +18,9 @@ LONGEST_ENTRY = 32_000
 LONGEST_ANSWER = 128_000
 CACHE_WRITE = 1.25
 """Times the price of input, at the providers that count writes."""
+# Few models are dearer, so a limit on money errs towards stopping early.
+ASSUMED_INPUT_USD, ASSUMED_OUTPUT_USD = 15, 75
+"""For a million tokens of a model with no price."""
 TOKEN_PRICES = {
     "input": "input_cost_per_token",
     "output": "output_cost_per_token",
@@ -43,6 +47,12 @@ class Listing:
     def thinks_silently(self) -> bool:
         """One of OpenAI's reasoning models, which may take a while to send a first chunk."""
         return self.supports("reasoning") and self.provider in ("openai", "azure")
+
+    @property
+    def retires(self) -> date | None:
+        """The day on which its provider ends it."""
+        stated = self.entry.get("deprecation_date")
+        return date.fromisoformat(stated) if stated else None
 
     def supports(self, feature: str, unless_stated: bool = False) -> bool:
         return bool(self.entry.get(f"supports_{feature}", self.entry.get(feature, unless_stated)))
@@ -84,6 +94,11 @@ def look_up(settings: ModelSettings) -> Listing:
         min(entry.get("max_output_tokens") or 0, LONGEST_ANSWER) or None,
         entry,
     )
+
+
+def assumed_cost(usage: Usage) -> float:
+    """What a limit on money counts for tokens that have no price."""
+    return (usage.input_tokens * ASSUMED_INPUT_USD + usage.output_tokens * ASSUMED_OUTPUT_USD) / 1e6
 
 
 def _either(price: float | None, otherwise: float | None) -> float | None:

@@ -6,6 +6,7 @@ from datetime import date, datetime
 from typing import Literal, cast
 
 from agent.messages import Usage
+from agent.models.prices import assumed_cost
 from gateway.config.spend import Caps
 from gateway.config.tenant import Tenant
 from gateway.records import Actor, reference
@@ -13,9 +14,6 @@ from gateway.store.usage import NANO, Cap, Counts, Tab, Unit
 
 Whose = Literal["tenant", "guests", "person", "turn"]
 
-# Few models are dearer, so a money cap errs towards stopping early.
-ASSUMED_INPUT_USD, ASSUMED_OUTPUT_USD = 15, 75
-"""For a million tokens of a model with no price."""
 ASSUMED_RECORDING_USD = 0.10
 
 ANY_GUEST = Actor(person="*", role="guest")
@@ -72,14 +70,14 @@ def whose(tab: Tab) -> Whose:
 
 def counts_of(usage: Usage) -> Counts:
     unpriced = usage.cost_usd is None
-    by_token = usage.input_tokens * ASSUMED_INPUT_USD + usage.output_tokens * ASSUMED_OUTPUT_USD
+    assumed = (assumed_cost(usage) or ASSUMED_RECORDING_USD) if unpriced else 0
     return Counts(
         calls=1,
         input_tokens=usage.input_tokens,
         output_tokens=usage.output_tokens,
         cached_tokens=usage.cached_tokens,
         nano_usd=round((usage.cost_usd or 0) * NANO),
-        assumed_nano_usd=round((by_token / 1e6 or ASSUMED_RECORDING_USD) * NANO) if unpriced else 0,
+        assumed_nano_usd=round(assumed * NANO),
         unpriced_calls=int(unpriced),
         estimated_calls=int(usage.estimated),
     )

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from agent.models.connecting import is_priced
+from agent.models.prices import ASSUMED_INPUT_USD, ASSUMED_OUTPUT_USD
 from gateway.config.schema import Config
-from gateway.spend.accounts import ASSUMED_INPUT_USD, ASSUMED_OUTPUT_USD
 
 
 def unpriced_warning(model: str) -> str:
