@@ -79,6 +79,8 @@ class Channel(ABC):
     """One bot on one platform. Three methods are required; the rest go with a capability."""
 
     capabilities: Capabilities
+    bot_id: str = ""
+    """What `identify` has found."""
 
     @abstractmethod
     async def setup(self, host: Host) -> None:
@@ -94,6 +96,10 @@ class Channel(ABC):
     @abstractmethod
     async def send_reply(self, to: Address, part: Part) -> str:
         """Send one part, once, and return its id. Raise a `ChannelError` on failure."""
+
+    async def identify(self, http: ClientSession) -> str:
+        """Where the settings have no `bot_id`, ask the platform for it. `setup` should too."""
+        return self.bot_id
 
     async def show_preview(self, to: Address, part: Part) -> str:
         """Show an unfinished reply in place of `part.replaces`, and return the preview's id."""

@@ -59,7 +59,10 @@ async def overview(gateway: Gateway, tenants: Sequence[str]) -> Overview:
 
 async def status(gateway: Gateway) -> dict[str, Any]:
     config = gateway.config
-    return (await overview(gateway, list(config.tenants))).model_dump() | {"broken": config.broken}
+    found = (await overview(gateway, list(config.tenants))).model_dump() | {"broken": config.broken}
+    for part in ("tenants", "broken"):
+        found[part] = {config.name_of(key): each for key, each in found[part].items()}
+    return found
 
 
 async def answer_status(gateway: Gateway) -> None:

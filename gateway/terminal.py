@@ -24,9 +24,9 @@ from gateway.records import Actor
 
 async def chat(gateway: Gateway, tenant: Tenant, person: str) -> bool:
     """Return whether every message was answered."""
-    if (actor := await gateway.people.named(tenant, person)) is None:
+    if (actor := await gateway.people.named(tenant, tenant.key_of(person))) is None:
         raise Problem(
-            f'{tenant.name} has no person "{person}". {suggestion(person, tenant.people)}'
+            f'{tenant.label} has no person "{person}". {suggestion(person, tenant.names)}'
         )
     set_up_logs("warning", gateway.masker.mask, readable=True)
     if isinstance(sys.stdin, io.TextIOWrapper):
@@ -41,7 +41,7 @@ async def chat(gateway: Gateway, tenant: Tenant, person: str) -> bool:
         await stack.enter_async_context(connection.open())
         if terminal.interactive:
             model = gateway.config.models[tenant.model].model
-            print(f"Chatting with {tenant.name} ({model}). /help lists commands; Ctrl-D ends.\n")
+            print(f"Chatting with {tenant.label} ({model}). /help lists commands; Ctrl-D ends.\n")
         return await _converse(gateway, terminal, connection)
 
 

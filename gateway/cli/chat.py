@@ -17,6 +17,5 @@ def command(path: Path | None, tenant_name: str | None, person: str) -> None:
     from gateway.terminal import chat
 
     config = config_at(path)
-    tenant = tenant_named(config, tenant_name)
-    if not attached(config, lambda gateway: chat(gateway, tenant, person)):
+    if not attached(config, lambda it: chat(it, tenant_named(it.config, tenant_name), person)):
         raise SystemExit(1)

@@ -20,10 +20,10 @@ def command(chosen: str | None, path: Path | None, tenant_name: str | None, as_j
     from gateway.delivery.letters import resend
 
     config = shared.config_at(path, required=True)
-    tenants = shared.tenant_names(config, tenant_name)
 
     async def work(gateway: "Gateway") -> None:
-        store = gateway.store
+        store, name_of = gateway.store, gateway.config.name_of
+        tenants = shared.tenant_names(gateway.config, tenant_name)
         dead = [each for name in tenants for each in reversed(await store.outboxes.dead(name))]
         if chosen:
             letters = [each.letter for each in dead if chosen in ("all", each.letter.id)]
@@ -32,11 +32,14 @@ def command(chosen: str | None, path: Path | None, tenant_name: str | None, as_j
             sent = [await resend(store, letter.tenant, letter.id) for letter in letters]
             shared.report(as_json, f"Put back in the outbox: {sum(sent)}", resent=sum(sent))
         elif as_json:
-            shared.print_json(dead)
+            shared.print_json([gateway.config.named(each) for each in dead])
         else:
             shared.print_table(
                 ["GIVEN UP", "ID", "TO", "REASON"],
-                ([shared.local_time(d.at), d.letter.id, d.letter.route, d.reason] for d in dead),
+                (
+                    [shared.local_time(d.at), d.letter.id, name_of(d.letter.route), d.reason]
+                    for d in dead
+                ),
             )
 
     shared.attached(config, work)

@@ -28,11 +28,12 @@ def command(
     from gateway.memory.subjects import Subject
 
     config = shared.config_at(path)
-    tenant = shared.tenant_named(config, tenant_name)
-    subject = shared.attached(config, lambda gateway: Subject.typed(gateway, tenant, person))
-    who = shared.printable(", ".join(subject.names))
+    subject = shared.attached(
+        config, lambda it: Subject.typed(it, shared.tenant_named(it.config, tenant_name), person)
+    )
+    tenant, who = subject.tenant, shared.printable(", ".join(subject.called))
     if not agreed:
-        question = f"Erase {who} from {tenant.name}? This cannot be undone."
+        question = f"Erase {who} from {tenant.label}? This cannot be undone."
         click.confirm(question, abort=True, err=True)
     shared.attached(config, lambda gateway: _erase(gateway, subject))
     remains = ["Backups made before now still hold their data."]
@@ -41,7 +42,7 @@ def command(
     if subject.names[0] in tenant.people:
         remains.append("They are still listed in the config.")
     if as_json:
-        shared.print_json({"erased": subject.names, "remains": remains})
+        shared.print_json({"erased": subject.called, "remains": remains})
     else:
         click.echo("\n".join([f"Erased {who}.", *remains]))
 

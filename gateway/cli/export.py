@@ -9,6 +9,7 @@ from gateway.cli import shared
 from gateway.problem import Problem
 
 if TYPE_CHECKING:
+    from gateway.config.schema import Config
     from gateway.core import Gateway
 
 
@@ -33,20 +34,20 @@ def command(
     from gateway.memory.subjects import Subject
 
     config = shared.config_at(path)
-    tenant = shared.tenant_named(config, tenant_name)
 
-    async def gather(gateway: "Gateway") -> tuple[Subject, dict[str, Any]]:
+    async def gather(gateway: "Gateway") -> tuple["Config", Subject, dict[str, Any]]:
+        tenant = shared.tenant_named(gateway.config, tenant_name)
         subject = await Subject.typed(gateway, tenant, person)
         try:
-            return subject, await records_of(gateway, subject)
+            return gateway.config, subject, await records_of(gateway, subject)
         except LedgerError as error:
             raise Problem(str(error)) from None
 
-    subject, records = shared.attached(config, gather)
+    config, subject, records = shared.attached(config, gather)
     if as_json:
         shared.print_json(records)
         return
-    output = output or Path(re.sub(r"[^\w+-]", "-", subject.names[0]) + ".zip")
+    output = output or Path(re.sub(r"[^\w+-]", "-", subject.called[0]) + ".zip")
     try:
         file = open(output, "xb", opener=lambda name, flags: os.open(name, flags, 0o600))  # noqa: SIM115
     except OSError as error:

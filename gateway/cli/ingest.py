@@ -10,7 +10,6 @@ from gateway.problem import Problem
 
 if TYPE_CHECKING:
     from agent.documents import Report
-    from gateway.config.tenant import Tenant
     from gateway.core import Gateway
 
 
@@ -34,7 +33,7 @@ def command(folder: Path, path: Path | None, tenant_name: str | None, as_json: b
     if not in_place and (data_dir.is_relative_to(folder) or knowledge.is_relative_to(folder)):
         raise Problem(f"{folder} holds Pulsegate's own data. Name the folder of the documents.")
     source = None if in_place else folder
-    report = shared.attached(config, lambda gateway: _ingest(gateway, tenant, source))
+    report = shared.attached(config, lambda gateway: _ingest(gateway, tenant.name, source))
     if as_json:
         shared.print_json(report)
     else:
@@ -48,10 +47,11 @@ def command(folder: Path, path: Path | None, tenant_name: str | None, as_json: b
         raise click.exceptions.Exit(1)
 
 
-async def _ingest(gateway: "Gateway", tenant: "Tenant", source: Path | None) -> "Report":
+async def _ingest(gateway: "Gateway", name: str, source: Path | None) -> "Report":
     from gateway.cli.progress import progress
     from gateway.memory.shelves import Shelves
 
+    tenant = shared.tenant_named(gateway.config, name)
     bars: list[Callable[[int], None]] = []
     with ExitStack() as stack:
 

@@ -30,13 +30,15 @@ def command(
     if (action == "list") != (job_id is None):
         raise click.UsageError("pause, resume and cancel each take an ID, and list takes none.")
     config = shared.config_at(path)
-    every_tenant = action == "list" and not tenant_name
-    tenants = [*config.tenants] if every_tenant else [shared.tenant_named(config, tenant_name).name]
 
     async def work(gateway: "Gateway") -> list["Job"]:
         if action == "list":
-            return [job for name in tenants for job in await list_schedules(gateway, name)]
-        return [await change_schedule(gateway, tenants[0], job_id or "", action)]
+            tenants = shared.tenant_names(gateway.config, tenant_name)
+            jobs = [job for name in tenants for job in await list_schedules(gateway, name)]
+        else:
+            tenant = shared.tenant_named(gateway.config, tenant_name).name
+            jobs = [await change_schedule(gateway, tenant, job_id or "", action)]
+        return [gateway.config.named(job) for job in jobs]
 
     jobs = shared.attached(config, work)
     if as_json:

@@ -96,6 +96,9 @@ def _skills_folder(path: Path | None, tenant_name: str | None) -> tuple["Tenant"
     config = shared.config_at(path)
     tenant = shared.tenant_named(config, tenant_name)
     config.gateway.data_dir.mkdir(0o700, parents=True, exist_ok=True)
+    if any(config.gateway.data_dir.glob("tenants/*/workspaces")):
+        # Attaching moves the folders, should this name have been another's.
+        shared.attached(config, lambda gateway: gateway.store.is_up())
     return tenant, skills_folder(config, tenant)
 
 

@@ -44,12 +44,14 @@ def command(
     config = shared.config_at(path)
 
     async def list_all(gateway: "Gateway") -> None:
-        names = [shared.tenant_named(config, tenant_name).name] if tenant_name else config.tenants
-        _list([t for name in names for t in await TaskRecords(gateway.store, name).list()], as_json)
+        names = shared.tenant_names(gateway.config, tenant_name)
+        tasks = [task for name in names for task in await TaskRecords(gateway.store, name).list()]
+        _list([gateway.config.named(task) for task in tasks], as_json)
 
     async def act(gateway: "Gateway") -> None:
-        tenant = shared.tenant_named(config, tenant_name).name
-        _show(await _act(gateway, tenant, action, str(task_id), follow_up, checkpoint), as_json)
+        tenant = shared.tenant_named(gateway.config, tenant_name).name
+        task = await _act(gateway, tenant, action, str(task_id), follow_up, checkpoint)
+        _show(gateway.config.named(task), as_json)
 
     try:
         shared.attached(config, list_all if action == "list" else act)

@@ -8,6 +8,7 @@ from gateway.cli import shared
 from gateway.problem import Problem
 
 if TYPE_CHECKING:
+    from gateway.core import Gateway
     from gateway.spend.reports import By, Row
 
 _DAY = click.DateTime(["%Y-%m-%d"])
@@ -45,9 +46,14 @@ def command(
 
     by = tuple(dict.fromkeys(by))
     config = shared.config_at(path)
-    tenants = [shared.tenant_named(config, tenant_name).name] if tenant_name else [*config.tenants]
     first, last = since.date() if since else None, until.date() if until else None
-    rows = shared.attached(config, lambda it: usage(it, tenants, by, since=first, until=last))
+
+    async def read(gateway: "Gateway") -> list["Row"]:
+        tenants = shared.tenant_names(gateway.config, tenant_name)
+        rows = await usage(gateway, tenants, by, since=first, until=last)
+        return [gateway.config.named(row) for row in rows]
+
+    rows = shared.attached(config, read)
     if as_json:
         shared.print_json([row.model_dump(include=set(columns(by))) for row in rows])
     elif as_csv:

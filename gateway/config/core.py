@@ -154,6 +154,11 @@ class CoreKeys(Section):
         """What people call it: its name in the file."""
         return self.naming.label or self.name
 
+    @property
+    def names(self) -> list[str]:
+        """Those of its people."""
+        return [self.name_of(person) for person in self.people]
+
     def with_keys(self, key: str, naming: Naming) -> Self:
         """Unlike `model_copy`, this carries over nothing that was cached."""
         fields = dict(self) | {"name": key, "naming": naming}

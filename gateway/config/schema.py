@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, Field, SecretStr, field_validator
 
@@ -25,6 +25,7 @@ from gateway.config.values import (
     suggestion,
 )
 
+R = TypeVar("R", bound=BaseModel)
 Stamp = tuple[int, ...]
 Fault = tuple[str, str]
 """The tenant that it lies in, or "", and its text."""
@@ -94,6 +95,12 @@ class Config(Section):
     """Each of `files`, as it was when it was read."""
     broken: dict[str, str] = Field(default={}, exclude=True)
     """What is wrong with each tenant's file that cannot be used."""
+    written: "Config | None" = Field(default=None, exclude=True)
+    """Once `with_keys` has put keys in place of names: the config as it was before."""
+    tenant_keys: dict[str, str] = Field(default={}, exclude=True)
+    """Each tenant's key, by its name."""
+    folders: dict[str, str] = Field(default={}, exclude=True)
+    """The name of each tenant's folder, where that is not its key."""
 
     def __eq__(self, other: object) -> bool:
         """Two that say the same are equal, whenever each was read."""
@@ -111,6 +118,48 @@ class Config(Section):
         """Unlike `model_copy`, this carries over nothing that was cached."""
         fields = {name: getattr(self, name) for name in type(self).model_fields}
         return Config.model_construct(**fields | changes)
+
+    @property
+    def as_written(self) -> "Config":
+        return self.written or self
+
+    def with_keys(
+        self, tenants: Sequence[Tenant], *, broken: dict[str, str], keys: dict[str, str]
+    ) -> "Config":
+        keyed, gateway = {tenant.name: tenant for tenant in tenants}, self.gateway
+        if route := gateway.operator:
+            tenant = keyed.get(keys[route.tenant])
+            route = tenant and OperatorRoute(
+                tenant=tenant.name, to=tenant.naming.by_name.get(route.to, route.to)
+            )
+            gateway = gateway.model_copy(update={"operator": route})
+        return self.replacing(
+            gateway=gateway, tenants=keyed, broken=broken, tenant_keys=keys, written=self
+        )
+
+    def key_of(self, tenant: str) -> str:
+        """For a name that comes from outside. Another tenant's key does not pass for a name."""
+        return self.tenant_keys.get(tenant, "") if self.written else tenant
+
+    def name_of(self, key: str) -> str:
+        """What people call a tenant, or the one in "<tenant>/…"."""
+        tenant, slash, rest = key.partition("/")
+        return self.folders.get(tenant, tenant) + slash + rest
+
+    def named(self, record: R, tenant: Tenant | None = None) -> R:
+        """A record to show: each `tenant` and `person` in it is as people call them now."""
+        fields = dict(record.__dict__)
+        tenant = self.tenants.get(fields.get("tenant", ""), tenant)
+        shown: dict[str, Any] = {
+            name: self.named(value, tenant)
+            for name, value in fields.items()
+            if isinstance(value, BaseModel)
+        }
+        if tenant and "tenant" in fields:
+            shown["tenant"] = tenant.label
+        if tenant and "person" in fields:
+            shown["person"] = tenant.name_of(fields["person"])
+        return record.model_copy(update=shown)
 
     def faults(self) -> Iterator[Fault]:
         """Where its tables do not fit together."""
@@ -144,7 +193,7 @@ class Config(Section):
         return tenant in self.broken and tenant not in self.tenants
 
     def tenant_dir(self, tenant: str) -> Path:
-        return self.gateway.data_dir / "tenants" / tenant
+        return self.gateway.data_dir / "tenants" / self.name_of(tenant)
 
     def shared_dir(self, tenant: str) -> Path:
         return self.tenant_dir(tenant) / "shared"
@@ -179,10 +228,8 @@ class Config(Section):
                 if settings.needs_public_url and not self.gateway.public_url:
                     fault = f"{key}: needs gateway.public_url, the address that the platform calls"
                     yield name, fault
-                fields = type(settings).model_fields
-                credentials = [value for field, value in settings if fields[field].is_required()]
-                other = seen.setdefault((channel, *credentials), key)
-                if credentials and other != key:
+                other = seen.setdefault((channel, *settings.credentials), key)
+                if settings.credentials and other != key:
                     yield name, f"{key}: is the same bot as {other}. Each tenant needs its own"
 
 

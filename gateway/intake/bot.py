@@ -17,6 +17,7 @@ from channels.protocol import Channel, Webhook
 from channels.settings import ChannelSettings
 from gateway.background import Background, backoff, wait_at_most
 from gateway.delivery.links import Links
+from gateway.identity.tenants import note_bot
 from gateway.store.change import Change
 from gateway.store.clients import StoreError
 from gateway.store.leases import LeaseLost
@@ -47,6 +48,7 @@ class Bot:
     ) -> None:
         self.tenant, self.name, self.settings = tenant, name, settings
         self.id = f"{tenant}/{name}"
+        self.label = gateway.config.tenants[tenant].label
         self.channel: Channel = settings.create()
         self.webhook: Webhook | None = None
         self.fault: str | None = None
@@ -105,7 +107,7 @@ class Bot:
     @property
     def webhook_url(self) -> str | None:
         public_url = self._gateway.config.gateway.public_url
-        return public_url and f"{public_url}/hooks/{self.id}"
+        return public_url and f"{public_url}/hooks/{self.label}/{self.name}"
 
     @property
     def commands(self) -> Mapping[str, str]:
@@ -143,6 +145,8 @@ class Bot:
         await self._listeners.close()
         self._numbers = itertools.count()
         await self.channel.setup(self)
+        if self.channel.bot_id:
+            await note_bot(self._store, self.name, self.settings, self.channel.bot_id)
         self._set_up.set()
 
     async def _keep_trying(self, work: Listener) -> None:
@@ -193,5 +197,5 @@ class Bot:
                 self._gateway.bots.health.put(Change(), "all", self.id, health)
             )
             if self.refused:
-                text = f"{self.tenant}'s {self.name} bot is refused: {self.fault}"
+                text = f"{self.label}'s {self.name} bot is refused: {self.fault}"
                 await self._gateway.operator.tell(f"credentials/{self.id}", text)

@@ -49,7 +49,8 @@ class Bots(Service):
         for tenant in config.tenants.values():
             for name, settings in tenant.channels.items():
                 bot = before.get((tenant.name, name))
-                if bot and _connection(bot.settings) == _connection(settings):
+                is_same = bot and _connection(bot.settings) == _connection(settings)
+                if bot and is_same and bot.label == tenant.label:
                     del before[tenant.name, name]
                 else:
                     fresh.append(bot := Bot(self.gateway, tenant.name, name, settings))

@@ -29,7 +29,7 @@ class Notices(Service):
         has_heard = self.gateway.operator.person_in(account.tenant) in account.tenant.owners
         if text and whose(cap.tab) != "person" and not has_heard:
             topic = f"budget/{reference(repr(cap))}"
-            await self.gateway.operator.tell(topic, f"{account.tenant.name}: {text}")
+            await self.gateway.operator.tell(topic, f"{account.tenant.label}: {text}")
 
     async def unpriced(self, model: str) -> None:
         if await self.store.commit(self.store.flags.once(Change(), f"unpriced/{model}", 7 * DAY)):
@@ -56,7 +56,9 @@ class Notices(Service):
         # Guests may be thousands, and a turn's sender is told at once.
         if whose(tab) == "turn" or (whose(tab) == "person" and account.is_guest):
             return ""
-        budget = tenant.say(f"budget_of_{whose(tab)}_{tab.span}", person=account.person)
+        budget = tenant.say(
+            f"budget_of_{whose(tab)}_{tab.span}", person=tenant.name_of(account.person)
+        )
         limit = in_words(tenant, cap.limit, cap.unit)
         text = tenant.say(sentence, budget=budget, cap=limit, **values)
         # The cap holds its period and its limit, so a new day or a raised cap is news again.

@@ -4,6 +4,7 @@ A session's id is "<tenant>/<session>", and a route is "<tenant>/<address>".
 
     format               the version of everything below
     settings             what the scripts need to know of the config
+    roster, bot-ids      who each name is, and so whose data it has
     due                  every timer, by "<kind> <id>", on the hosts' clocks
     waits                when to look again at a session, an outbox or a taken timer, on Redis's
     lease:<kind> <id>    the holder's token, which begins with the lease's length
@@ -28,6 +29,7 @@ A session's id is "<tenant>/<session>", and a route is "<tenant>/<address>".
 
 FORMAT = "pg:format"
 SETTINGS = "pg:settings"
+ROSTER, BOT_IDS = "pg:roster", "pg:bot-ids"
 DUE = "pg:due"
 WAITS = "pg:waits"
 QUEUE = "pulsegate"

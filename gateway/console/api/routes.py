@@ -51,11 +51,12 @@ class Api(Service):
         ]
 
     async def _models(self, request: web.Request) -> web.Response:
-        names = request[PRINCIPAL].tenants(self.gateway.config)
+        config = self.gateway.config
+        names = map(config.name_of, request[PRINCIPAL].tenants(config))
         return web.json_response({"object": "list", "data": [_as_model(name) for name in names]})
 
     async def _model(self, request: web.Request) -> web.Response:
-        return web.json_response(_as_model(self._tenant(request, request.match_info["name"]).name))
+        return web.json_response(_as_model(self._tenant(request, request.match_info["name"]).label))
 
     async def _complete(self, request: web.Request) -> web.StreamResponse:
         asked = ChatRequest.parse(body := await read_body(request))
@@ -97,8 +98,8 @@ class Api(Service):
 
     def _tenant(self, request: web.Request, name: str) -> Tenant:
         """Another's tenant looks just like one that does not exist."""
-        tenant = self.gateway.config.tenants.get(name)
-        if tenant is None or not request[PRINCIPAL].sees(name):
+        tenant = self.gateway.config.tenants.get(self.gateway.config.key_of(name))
+        if tenant is None or not request[PRINCIPAL].sees(tenant.name):
             text = f"There is no model {name[:64]!r}. A model is a tenant: /v1/models lists yours."
             raise ApiError(404, "model_not_found", text, param="model")
         return tenant

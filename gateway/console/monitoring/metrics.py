@@ -5,7 +5,7 @@ Each label's values come from the config or from a fixed list, never from a mess
 
 import asyncio
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import get_args
 
 from gateway.console.access import Principal
@@ -38,12 +38,14 @@ async def metrics_for(gateway: Gateway, principal: Principal) -> str:
     config = gateway.config
     tenants = principal.tenants(config)
     try:
+        whole, runs = await overview(gateway, tenants), await timings(gateway.store, tenants)
+        by_name = {config.name_of(key): each for key, each in whole.tenants.items()}
         readings = _Readings(
-            overview=await overview(gateway, tenants),
-            timings=await timings(gateway.store, tenants),
-            usage=await totals(gateway, tenants),
-            standings=await standings(gateway, tenants),
-            broken=[name for name in config.broken if principal.sees(name)],
+            overview=whole.model_copy(update={"tenants": by_name}),
+            timings=[replace(each, tenant=config.name_of(each.tenant)) for each in runs],
+            usage=[*map(config.named, await totals(gateway, tenants))],
+            standings=[*map(config.named, await standings(gateway, tenants))],
+            broken=[config.name_of(name) for name in config.broken if principal.sees(name)],
             is_operator=principal.kind == "operator",
         )
     except StoreError:

@@ -49,7 +49,7 @@ class Hushing(Feature):
         for beat in Beat.every(turn.config, turn.tenant):
             for problem in (await books.logbook(beat)).state.problems:
                 if here in problem.told and chosen in ("", "all", problem.id):
-                    hush = Hush(until=until, by=turn.actor.person)
+                    hush = Hush(until=until, by=turn.tenant.name_of(turn.actor.person))
                     books.hushes.put(turn.change, beat.id, problem.id, hush)
                     lines.append(shorten(problem.text, 75))
         return "\n".join(lines)

@@ -40,7 +40,7 @@ async def tell_of_health(turn: Turn, beat: Beat, result: Result) -> list[Deliver
     is_plain = result.cause == "checklist"
     cause = result.error if is_plain else beat.say(f"cause_{_CAUSES.get(result.cause, 'other')}")
     text = beat.say(result.health, cause=cause)
-    detail = f"{beat.tenant.name}: {text}\n{'' if is_plain else result.error}".strip()
+    detail = f"{beat.tenant.label}: {text}\n{'' if is_plain else result.error}".strip()
     await turn.gateway.operator.tell(f"heartbeat/{beat.id}/{turn.entry.id}", detail)
     if beat.settings.target == "none":
         return []

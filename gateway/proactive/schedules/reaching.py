@@ -57,8 +57,9 @@ async def tell_creator(
         change.send(unasked(tenant.name, targets, Reply(text=text, verbatim=True), actor.session))
     if all(target.address.key == avoid for target in targets):
         # Without the job's words, which may be private.
+        name, creator = gateway.config.name_of(job.name), tenant.name_of(job.person)
         news = (
-            f"There is news of the schedule {job.name}, and no other chat to tell {job.person} in. "
+            f"There is news of the schedule {name}, and no other chat to tell {creator} in. "
             "`pulsegate schedules` shows its last result."
         )
         await gateway.operator.tell(f"schedule/{job.name}", news)

@@ -48,9 +48,9 @@ class Triggers(Feature):
 
     async def _receive(self, request: web.Request, body: bytes) -> web.Response:
         config, name = self.gateway.config, request.match_info["name"]
-        if config.is_suspended(request.match_info["tenant"]):
+        if config.is_suspended(key := config.key_of(request.match_info["tenant"])):
             raise NotStored("the tenant's file is broken")
-        tenant = config.tenants.get(request.match_info["tenant"])
+        tenant = config.tenants.get(key)
         if tenant is None or (trigger := tenant.triggers.get(name)) is None:
             return web.Response(status=404, text="There is no such trigger.")
         signature = _verify(trigger, request.headers, body)
