@@ -53,7 +53,7 @@ class SimpleHost:
 
     def listen(self, listener: Callable[[], Awaitable[None]]) -> None:
         if self.receive is not None:
-            self._listeners.append(asyncio.create_task(self._keep_running(listener)))
+            self._listeners.append(asyncio.create_task(keep_running(listener)))
 
     def heard(self) -> None:
         self.last_heard = time.time()
@@ -72,16 +72,17 @@ class SimpleHost:
             task.cancel()
         await asyncio.gather(*self._listeners, return_exceptions=True)
 
-    async def _keep_running(self, listener: Callable[[], Awaitable[None]]) -> None:
-        pause = FIRST_PAUSE
-        while True:
-            began = time.monotonic()
-            try:
-                return await listener()
-            except Exception as error:
-                if time.monotonic() - began > LONGEST_PAUSE:
-                    pause = FIRST_PAUSE
-                wait = max(pause, error.wait or 0) if isinstance(error, RetryLater) else pause
-                log.warning("A listener failed and restarts in %g s: %r", wait, error)
-            await asyncio.sleep(wait)
-            pause = min(pause * 2, LONGEST_PAUSE)
+
+async def keep_running(listener: Callable[[], Awaitable[None]]) -> None:
+    pause = FIRST_PAUSE
+    while True:
+        began = time.monotonic()
+        try:
+            return await listener()
+        except Exception as error:
+            if time.monotonic() - began > LONGEST_PAUSE:
+                pause = FIRST_PAUSE
+            wait = max(pause, error.wait or 0) if isinstance(error, RetryLater) else pause
+            log.warning("A listener failed and restarts in %g s: %r", wait, error)
+        await asyncio.sleep(wait)
+        pause = min(pause * 2, LONGEST_PAUSE)

@@ -15,6 +15,7 @@ from channels.errors import (
     Undeliverable,
     Unreadable,
 )
+from channels.host import keep_running
 from channels.markup import inert
 from channels.messages import Address, Attachment, File, InboundMessage, Part
 from channels.names import Names
@@ -22,9 +23,10 @@ from channels.notes import lines, unread
 from channels.payloads import Json, Malformed, parse_json, reading_event
 from channels.protocol import Capabilities, Channel, Host
 from channels.slack.api import Api
+from channels.slack.catch_up import SlackCatchUp
 from channels.slack.events import read_event, read_message
 from channels.slack.settings import Settings
-from channels.sockets import open_socket
+from channels.sockets import Socket, open_socket
 from channels.webhooks import check_signature, webhook
 
 SCOPES = {"app_mentions:read", "chat:write", "files:read", "files:write", "im:write"}
@@ -55,10 +57,12 @@ class Slack(Channel):
             raise BadCredentials('bot_token is not a bot\'s token, which starts with "xoxb-"')
         self.bot: str = identity["user_id"]
         self.scopes: str = identity.headers.get("X-OAuth-Scopes", "")
+        self.catch_up = SlackCatchUp(host, self.api, self.bot, self.errands, self._receive)
         if self.settings.app_token:
             host.listen(self._hold_socket)
         else:
             host.mount(webhook(self._on_request))
+            host.listen(self.catch_up.run)
 
     async def _on_request(self, request: web.Request, body: bytes) -> web.Response | None:
         assert self.settings.signing_secret
@@ -77,10 +81,16 @@ class Slack(Channel):
         with reading_event():
             messages = await read_event(event, self.bot)
         for message in messages:
-            # A reply in a thread may follow up on a mention. Other talk costs no look-up.
-            if message.addressed or message.address.thread != message.platform_id:
-                [message] = await self.names.attach(message)
-            await self.host.accept(message)
+            await self._receive(message)
+
+    async def _receive(self, message: InboundMessage) -> None:
+        address = message.address
+        if message.addressed:
+            self.catch_up.know(address.via or address.chat, address.thread)
+        # A reply in a thread may follow up on a mention. Other talk costs no look-up.
+        if message.addressed or address.thread != message.platform_id:
+            [message] = await self.names.attach(message)
+        await self.catch_up.accept(message)
 
     async def _name_of(self, user: str) -> str:
         profile = (await self.api.users_info(user=user))["user"]["profile"]
@@ -94,14 +104,21 @@ class Slack(Channel):
             ticket = await self.api.apps_connections_open(app_token=token)
             url = self.settings.locate(ticket["url"])
             async with open_socket(self.host, url, self.settings.timeout) as socket:
-                async for envelope in socket:
-                    if envelope.get("reason") in ("warning", "refresh_requested"):
-                        break  # Slack asks for a new connection every few hours.
-                    if "envelope_id" in envelope:
-                        with suppress(NotStored):  # Slack repeats what is not confirmed.
-                            with suppress(Malformed):
-                                await self._accept(envelope.get("payload", {}))
-                            await socket.send({"envelope_id": envelope["envelope_id"]})
+                catching_up = self.errands.start(keep_running, self.catch_up.run)
+                try:
+                    await self._read_socket(socket)
+                finally:
+                    catching_up.cancel()
+
+    async def _read_socket(self, socket: Socket) -> None:
+        async for envelope in socket:
+            if envelope.get("reason") in ("warning", "refresh_requested"):
+                return  # Slack asks for a new connection every few hours.
+            if "envelope_id" in envelope:
+                with suppress(NotStored):  # Slack repeats what is not confirmed.
+                    with suppress(Malformed):
+                        await self._accept(envelope.get("payload", {}))
+                    await socket.send({"envelope_id": envelope["envelope_id"]})
 
     async def acknowledge(self, message: InboundMessage) -> None:
         if message.platform_id:
@@ -141,6 +158,7 @@ class Slack(Channel):
             unfurl_media=False,
             **_content(part),
         )
+        self.catch_up.know(posted["channel"], to.thread)
         return str(posted["ts"])
 
     async def _upload(self, to: Address, file: File) -> str:

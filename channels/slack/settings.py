@@ -16,6 +16,8 @@ class Settings(ChannelSettings):
     """Verifies Events API webhooks. Socket Mode needs none."""
     app_token: SecretStr | None = Field(default=None, min_length=1)
     """An app-level token, which starts with "xapp-". Giving one turns Socket Mode on."""
+    catch_up_seconds: float = Field(default=900, gt=0)
+    """With webhooks: how often known chats are read for messages that did not arrive."""
 
     def create(self) -> "Channel":
         from channels.slack.adapter import Slack
@@ -25,6 +27,10 @@ class Settings(ChannelSettings):
     @property
     def needs_public_url(self) -> bool:
         return self.app_token is None
+
+    @property
+    def longest_silence(self) -> float:
+        return super().longest_silence + (0 if self.app_token else self.catch_up_seconds + 60)
 
     @classmethod
     def clean_id(cls, written: str) -> str:

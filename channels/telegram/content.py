@@ -167,7 +167,7 @@ class Content:
         """A merged cell leaves blanks, so that the others stay under their headings."""
         grid, covered_until = list[list[str]](), dict[int, int]()
         for number, row in enumerate(rows):
-            grid.append(cells := [])
+            grid.append(cells := list[str]())
             for cell in row:
                 while covered_until.get(len(cells), 0) > number:
                     cells.append("")

@@ -20,7 +20,7 @@ from channels.payloads import Malformed, reading_event
 from channels.protocol import Capabilities, Channel, Host
 from channels.webhooks import Forged, webhook
 from channels.whatsapp.api import TRIAL, Transport
-from channels.whatsapp.catch_up import CatchUp
+from channels.whatsapp.catch_up import TwilioCatchUp
 from channels.whatsapp.events import PREFIX, read_message, read_report
 from channels.whatsapp.settings import Settings
 
@@ -47,7 +47,7 @@ class WhatsApp(Channel):
     async def setup(self, host: Host) -> None:
         self.host, self.twilio = host, Transport(self.settings, host.http)
         self.is_trial = (await self.twilio.client.api.account.fetch_async()).type == "Trial"
-        self.catch_up = CatchUp(self.twilio, host)
+        self.catch_up = TwilioCatchUp(self.twilio, host)
         if host.webhook_url is None:
             self.capabilities = replace(self.capabilities, reports_delivery=False)
         host.mount(webhook(self._on_request, MAX_FORM_BYTES))

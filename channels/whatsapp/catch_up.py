@@ -2,44 +2,28 @@
 
 import asyncio
 import json
-import time
 from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any
 
+from channels.catch_up import CatchUp
 from channels.errors import Undeliverable
 from channels.messages import InboundMessage
 from channels.protocol import Host
 from channels.whatsapp.api import Transport
 from channels.whatsapp.events import PREFIX, read_media, read_message
 
-OLDEST_SECONDS = 47 * 3600  # Within the 48 hours for which a host knows a repeat.
-OVERLAP_SECONDS = 120  # A message may be listed a little after its date.
 WEBHOOK_SECONDS = 20  # For this long its webhook, which says more than a listing, may still come.
-KEPT = 2000
 UNLISTED = "[Sent during an outage and not recoverable, such as a location.]"
 # A listing has only the label. Guessing its command could approve the wrong request.
 LOST_PRESS = "[Sent during an outage. If it was a button, it had no effect: say to press it again.]"
 LABELS, LABELS_KEPT = "button-labels:v1", 100
 
 
-class CatchUp:
+class TwilioCatchUp(CatchUp):
     def __init__(self, twilio: Transport, host: Host) -> None:
-        self.twilio, self.host = twilio, host
-        self.started = self.last_outage = time.time()
-        self.taken: dict[str, None] = {}
-        self.wake = asyncio.Event()
-
-    async def accept(self, message: InboundMessage) -> None:
-        try:
-            await self.host.accept(message)
-        except BaseException:
-            self.last_outage = time.time()
-            self.wake.set()
-            raise
-        self.taken[message.id] = None
-        if len(self.taken) > KEPT:
-            del self.taken[next(iter(self.taken))]
+        self.twilio, self.number = twilio, PREFIX + twilio.settings.number
+        super().__init__(host, self.number, twilio.settings.catch_up_seconds)
 
     async def note_labels(self, labels: list[str]) -> None:
         known = await self._labels()
@@ -49,23 +33,9 @@ class CatchUp:
     async def _labels(self) -> list[str]:
         return list(json.loads(await self.host.recall(LABELS) or "[]"))
 
-    async def run(self) -> None:
-        while True:
-            self.wake.clear()
-            await self._list_once()
-            self.host.heard()
-            with suppress(TimeoutError):
-                async with asyncio.timeout(self.twilio.settings.catch_up_seconds):
-                    await self.wake.wait()
-
-    async def _list_once(self) -> None:
-        number, now = PREFIX + self.twilio.settings.number, time.time()
-        key = f"listed-until:v1:{number}"
-        if (cursor := await self.host.recall(key)) is None:
-            await self.host.remember(key, cursor := str(int(self.started)))
-        since = max(int(cursor), int(now) - OLDEST_SECONDS)
+    async def take_since(self, since: int, now: float) -> float:
         listed = await self.twilio.client.messages.list_async(
-            to=number, date_sent_after=datetime.fromtimestamp(since, UTC), page_size=200
+            to=self.number, date_sent_after=datetime.fromtimestamp(since, UTC), page_size=200
         )
         until = max(self.last_outage, now - WEBHOOK_SECONDS)
         due = [entry for entry in listed if since <= entry.date_created.timestamp() <= until]
@@ -74,9 +44,7 @@ class CatchUp:
         for entry in reversed(due):  # Twilio lists the newest first.
             if entry.direction == "inbound" and entry.sid not in self.taken:
                 await self.accept(await self._read(entry))
-        # Never past what Twilio has shown, or a clock that is ahead would skip missed messages.
-        seen = max((entry.date_created.timestamp() for entry in listed), default=since)
-        await self.host.remember(key, str(max(since, int(min(now, seen)) - OVERLAP_SECONDS)))
+        return float(max((entry.date_created.timestamp() for entry in listed), default=since))
 
     async def _read(self, entry: Any) -> InboundMessage:
         media: list[Any] = []

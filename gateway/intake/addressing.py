@@ -1,10 +1,12 @@
 """Messages in a room that are for the bot although they do not mention it."""
 
+import time
 from typing import TYPE_CHECKING
 
-from pydantic import TypeAdapter
-
-from channels.messages import Inbound, InboundMessage
+from agent.messages import Record
+from channels.messages import Address, Inbound, InboundMessage
+from gateway.config.tenant import Tenant
+from gateway.intake.acts import Shape
 from gateway.store.change import Change
 from gateway.store.store import Store
 
@@ -14,56 +16,79 @@ if TYPE_CHECKING:
 HELD_SECONDS = 60
 FOLLOW_UP_SECONDS = 3600
 
-_ALBUM_PARTS = 10
-_PARTS = TypeAdapter(list[InboundMessage])
+_PARTS_HELD = 100
+"""As many as Telegram forwards at once."""
+
+
+class Act(Record):
+    """One sender's latest messages in a room, where each continues the one before."""
+
+    parts: tuple[InboundMessage, ...] = ()
+    """Those that came before any mention. They stay after it, should it have to be sent again."""
+    last: Shape | None = None
+    address: Address | None = None
+    """Where the mention was, once there is one."""
 
 
 async def with_addressing(
-    gateway: "Gateway", tenant: str, events: tuple[Inbound, ...]
+    gateway: "Gateway", tenant: Tenant, events: tuple[Inbound, ...]
 ) -> tuple[Inbound, ...]:
     return tuple([each for event in events for each in await _addressed(gateway, tenant, event)])
 
 
-async def _addressed(gateway: "Gateway", tenant: str, event: Inbound) -> list[Inbound]:
+async def _addressed(gateway: "Gateway", tenant: Tenant, event: Inbound) -> list[Inbound]:
     """The event, marked if it is for the bot, after any that it shows to have been so."""
     if not isinstance(event, InboundMessage) or event.private or event.sender.is_bot:
         return [event]
-    store, place = gateway.store, f"{tenant}/{event.address.key}"
-    follow_ups = gateway.bots.capabilities(tenant, event.address.channel).follow_ups
-    if event.album:
-        return [*await _with_album(store, f"album/{place}/{event.album}", event)]
-    if follow_ups and (event.addressed or event.address.thread != event.platform_id):
-        return [await _following_up(store, f"floor/{place}", event)]
-    return [event]
+    event = event.model_copy(update={"sent_at": event.sent_at or time.time()})
+    address, starts_thread = event.address, event.address.thread == event.platform_id
+    follow_ups = gateway.bots.capabilities(tenant.name, address.channel).follow_ups
+    if follow_ups and (event.addressed or not starts_thread):
+        event = await _following_up(gateway.store, f"floor/{tenant.name}/{address.key}", event)
+    if (event.edited and not event.album) or (event.addressed and event.text.startswith("/")):
+        return [event]
+    place = address.model_copy(update={"thread": ""}) if starts_thread else address
+    return [*await _with_its_act(gateway, tenant, place, event)]
 
 
-async def _with_album(store: Store, flag: str, part: InboundMessage) -> list[InboundMessage]:
-    """One part carries the caption, and so the mention: the first of photos, the last of files."""
-    flags, held = store.flags, f"{flag}/held"
-    if not part.addressed and await flags.get(flag):
-        return [_for_the_bot(part)]
-    earlier = _PARTS.validate_json(await flags.get(held) or "[]")
-    if part.addressed:
-        await store.commit(flags.set(Change(), flag, HELD_SECONDS))
-        return [*map(_for_the_bot, earlier), part]
-    # Words that were not said to the bot are not kept, even for a minute.
-    parts = [*earlier, part.model_copy(update={"text": "", "quoted": ""})][-_ALBUM_PARTS:]
-    await store.commit(flags.set(Change(), held, HELD_SECONDS, _PARTS.dump_json(parts).decode()))
-    return []
+async def _with_its_act(
+    gateway: "Gateway", tenant: Tenant, place: Address, message: InboundMessage
+) -> list[InboundMessage]:
+    """Only one part has the mention: the first of photos, the last of files, any of a paste."""
+    store, sender = gateway.store, f"{place.channel}:{message.sender.id}"
+    flag = f"act/{tenant.name}/{place.key}/{sender}"
+    act = Act.model_validate_json(await store.flags.get(flag) or "{}")
+    shape = Shape.of(message)
+    if not (act.last and act.last.leads_to(message)):
+        act = Act()
+        if not (message.addressed or shape.is_partial):
+            return [message]
+    parts, address = act.parts, act.address or (message.address if message.addressed else None)
+    if address is None:
+        people, mask = gateway.people, gateway.masker.mask
+        if not (await people.admit(tenant, sender) and await people.rooms.is_served(tenant, place)):
+            return []
+        words = {"text": mask(message.text), "quoted": mask(message.quoted)}
+        parts = (*parts, message.model_copy(update=words))[-_PARTS_HELD:]
+    stored = Act(parts=parts, last=shape, address=address).model_dump_json(exclude_defaults=True)
+    await store.commit(store.flags.set(Change(), flag, HELD_SECONDS, stored))
+    if address is None:
+        return []
+    whole = [*(parts if message.addressed else ()), message]
+    return [each.model_copy(update={"addressed": True, "address": address}) for each in whole]
 
 
 async def _following_up(store: Store, flag: str, message: InboundMessage) -> InboundMessage:
     """Whoever called on the bot has its ear, until another person writes or is mentioned."""
-    flags, sender = store.flags, message.sender.id
+    flags, sender, sent_at = store.flags, message.sender.id, message.sent_at or 0
     if not message.addressed:
-        if message.edited or not (speaker := await flags.get(flag)):
+        speaker, _, since = (await flags.get(flag) or "").partition(" ")
+        # By the messages' own dates, since a catch-up brings old ones.
+        is_in_time = 0 <= sent_at - float(since or sent_at) <= FOLLOW_UP_SECONDS
+        if message.edited or not (speaker and is_in_time):
             return message
         if speaker != sender or message.mentions_others:
             await store.commit(flags.clear(Change(), flag))
             return message
-    await store.commit(flags.set(Change(), flag, FOLLOW_UP_SECONDS, sender))
-    return _for_the_bot(message)
-
-
-def _for_the_bot(message: InboundMessage) -> InboundMessage:
+    await store.commit(flags.set(Change(), flag, FOLLOW_UP_SECONDS, f"{sender} {sent_at}"))
     return message.model_copy(update={"addressed": True})

@@ -4,11 +4,13 @@ import re
 from functools import cached_property, partial
 
 from channels.errors import NotStored
+from channels.local import CONNECTED
 from channels.messages import ChatMoved, DeliveryReport, Inbound, InboundMessage, Reply
 from gateway.config.tenant import Tenant
 from gateway.delivery.provisional import Provisional
 from gateway.delivery.windows import Windows
 from gateway.feature import Service
+from gateway.intake.acts import MOMENT_SECONDS, Shape
 from gateway.intake.addressing import with_addressing
 from gateway.intake.pairing import Pairing
 from gateway.pacing import Line, Pacer
@@ -18,7 +20,6 @@ from gateway.store.clients import StoreError
 from gateway.store.pressure import is_busy
 
 LONGEST_MESSAGE = 100_000
-ALBUM_SECONDS = 1.0
 
 _COMMAND = re.compile(r"\s*/(\w+)(?:\s+(.*))?", re.DOTALL)
 _ALIASES = {"start": "help"}
@@ -46,7 +47,7 @@ class Intake(Service):
         if (tenant := self.gateway.config.tenants.get(tenant_name)) is None:
             raise NotStored("the tenant has been removed")
         try:
-            events = await with_addressing(self.gateway, tenant.name, events)
+            events = await with_addressing(self.gateway, tenant, events)
             for first in range(0, len(events), _EVENTS_A_WRITE):
                 arrivals = []
                 for event in events[first : first + _EVENTS_A_WRITE]:
@@ -91,6 +92,9 @@ class Intake(Service):
         )
         rooms = self.gateway.people.rooms
         session = actor.session if message.private else await rooms.session(tenant, address)
+        batch = f"{address.key} {actor.person}"
+        if tenant.while_busy == "queue":  # To its sender, an album is one message.
+            batch = f"{batch} {message.album}" if message.album else ""
         entry = Entry(
             id=reference(tenant.name, address.channel, message.id),
             kind="message",
@@ -99,7 +103,7 @@ class Intake(Service):
             actor=actor,
             address=address,
             message=message,
-            batch="" if tenant.while_busy == "queue" else f"{address.key} {actor.person}",
+            batch=batch,
         )
         found = _COMMAND.fullmatch("/stop" if message.consent == "stop" else message.text)
         name = found[1].lower() if found and not message.forwarded else ""
@@ -132,7 +136,9 @@ class Intake(Service):
             mailboxes.require_room(change, entry, self.gateway.config.gateway.mailbox_depth)
         if tenant.while_busy == "interrupt" and entry.batch:
             mailboxes.interrupt(change, entry)
-        return change.post(entry, settle=ALBUM_SECONDS if entry.message.album else 0)
+        is_whole = entry.message.address.channel in CONNECTED or not entry.batch
+        waits = not is_whole and Shape.of(entry.message).is_partial
+        return change.post(entry, settle=MOMENT_SECONDS if waits else 0)
 
     def _arrived(self, tenant: Tenant, entry: Entry, refusal: str = "") -> Change:
         """What is stored of any message, taken or not."""

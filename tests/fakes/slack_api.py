@@ -16,6 +16,7 @@ SCOPES = {
     "chat.postMessage": "chat:write",
     "chat.update": "chat:write",
     "chat.delete": "chat:write",
+    "conversations.history": "channels:history",
     "conversations.open": "im:write",
     "conversations.replies": "channels:history",
     "files.info": "files:read",
@@ -59,6 +60,8 @@ class SlackApi:
         self.tickets, self.reactions = set(), set()
         self.calls = []
         """Each method that was called, with its arguments."""
+        self.left = set()
+        """Channels that the bot is no longer in."""
         self.refuse_markup = False
         self.signed_out = False
         """Downloads get a sign-in page with a 200, as they do with a bad token."""
@@ -192,13 +195,24 @@ class SlackApi:
     def conversations_open(self, users):
         return {"channel": {"id": self.conversation(users)}}
 
-    def conversations_replies(self, channel, ts, limit, latest="9", cursor=0):
+    def conversations_history(self, channel, limit, oldest, cursor=0):
+        if channel in self.left:
+            raise Refused("not_in_channel")
+        said = [m for m in self.history if m["channel"] == channel]
+        replies = {m["thread_ts"]: {"latest_reply": m["ts"]} for m in said if "thread_ts" in m}
+        posts = [m | replies.get(m["ts"], {}) for m in said if "thread_ts" not in m]
+        return self.page([m for m in posts[::-1] if float(m["ts"]) > float(oldest)], limit, cursor)
+
+    def conversations_replies(self, channel, ts, limit, latest="9", oldest=0, cursor=0):
         said = [m for m in self.history if m["channel"] == channel and m["ts"] < latest]
-        thread = [m for m in said if ts in (m["ts"], m.get("thread_ts"))]
+        later = [m for m in said if m.get("thread_ts") == ts and float(m["ts"]) > float(oldest)]
+        return self.page([m for m in said if m["ts"] == ts] + later, limit, cursor)
+
+    def page(self, messages, limit, cursor):
         end = int(cursor) + min(int(limit), 15)
-        page = [{k: m[k] for k in m.keys() - {"channel"}} for m in thread[int(cursor) : end]]
-        more = {"next_cursor": str(end) if end < len(thread) else ""}
-        return {"messages": page, "has_more": end < len(thread), "response_metadata": more}
+        page = [{k: m[k] for k in m.keys() - {"channel"}} for m in messages[int(cursor) : end]]
+        more = {"next_cursor": str(end) if end < len(messages) else ""}
+        return {"messages": page, "has_more": end < len(messages), "response_metadata": more}
 
     def users_info(self, user):
         profile = {"display_name": "", "real_name": self.names.get(user, f"Person {user[-2:]}")}

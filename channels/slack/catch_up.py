@@ -1,0 +1,115 @@
+"""Slack retries an event for six minutes. After that, it is only in its chat's history."""
+
+import asyncio
+import json
+import logging
+from collections.abc import Awaitable, Callable
+
+from channels.catch_up import CatchUp
+from channels.errands import Errands
+from channels.errors import BadCredentials, RetryLater, Undeliverable
+from channels.messages import InboundMessage
+from channels.payloads import Json, Malformed, reading_event
+from channels.protocol import Host
+from channels.slack.api import Api
+from channels.slack.events import read_message
+
+log = logging.getLogger(__name__)
+
+KNOWN = "known-chats:v1"
+CONVERSATIONS_KEPT, THREADS_KEPT = 1000, 100
+PARENT_SECONDS = 24 * 3600
+"""A history shows no replies, only which posts have them. It is read this much further back."""
+
+
+class SlackCatchUp(CatchUp):
+    def __init__(
+        self,
+        host: Host,
+        api: Api,
+        bot: str,
+        errands: Errands,
+        receive: Callable[[InboundMessage], Awaitable[None]],
+    ) -> None:
+        # A socket says when it was down. Nothing says that a webhook's address was.
+        settings = api.settings
+        super().__init__(host, bot, None if settings.app_token else settings.catch_up_seconds)
+        self._api, self._bot, self._errands, self._receive = api, bot, errands, receive
+        self._stored: set[str] = set()
+        self._fresh: dict[str, None] = {}
+        """Each a conversation's id, or that and a thread's after a slash."""
+        self._storing = asyncio.Lock()
+
+    def know(self, conversation: str, thread: str) -> None:
+        """Note a chat that the bot takes part in. Slack lists those only with further scopes."""
+        chats = {conversation, f"{conversation}/{thread}".rstrip("/")}
+        if new := chats - self._stored - self._fresh.keys():
+            self._fresh |= dict.fromkeys(new)
+            self._errands.start(self._known_chats)
+
+    async def _known_chats(self) -> list[str]:
+        """Oldest first, once the fresh ones are stored with those of other processes."""
+        async with self._storing:
+            stored, fresh = json.loads(await self.host.recall(KNOWN) or "[]"), list(self._fresh)
+            known = [chat for chat in stored if chat not in self._fresh] + fresh
+            threads = [chat for chat in known if "/" in chat][-THREADS_KEPT:]
+            known = [chat for chat in known if "/" not in chat][-CONVERSATIONS_KEPT:] + threads
+            if known != stored:
+                await self.host.remember(KNOWN, json.dumps(known))
+            self._stored = set(known)
+            self._fresh = {chat: None for chat in self._fresh if chat not in fresh}
+            return known
+
+    async def take_since(self, since: int, now: float) -> float:
+        threads: dict[str, set[str]] = {room: set() for room in self._api.settings.rooms or ()}
+        for chat in reversed(await self._known_chats()):
+            conversation, _, thread = chat.partition("/")
+            threads.setdefault(conversation, set()).update(filter(None, [thread]))
+        latest = float(since)
+        for conversation, its_threads in threads.items():
+            for message in await self._said_in(conversation, its_threads, since):
+                latest = max(latest, float(message.platform_id))
+                if message.id not in self.taken and not message.sender.is_bot:
+                    await self._receive(message)
+        return latest
+
+    async def _said_in(self, channel: str, threads: set[str], since: int) -> list[InboundMessage]:
+        listed = await self._list("history", channel=channel, oldest=since - PARENT_SECONDS)
+        replied = {post["ts"]: post["latest_reply"] for post in listed if "latest_reply" in post}
+        for thread in threads | replied.keys():
+            if float(replied.get(thread, since)) >= since:
+                listed += await self._list("replies", channel=channel, ts=thread, oldest=since)
+        said = {}
+        for each in listed:
+            try:
+                with reading_event():
+                    if (sent_at := float(each["ts"])) >= since:
+                        said[sent_at] = read_message(each | {"channel": channel}, self._bot)
+            except Malformed as fault:
+                log.warning("Skipping a message in the history of %s: %s", channel, fault)
+        return [message for _, message in sorted(said.items()) if message]
+
+    async def _list(self, kind: str, **query: str | int) -> list[Json]:
+        """Waits where it is, since after a rate limit a new start would never reach the end."""
+        listed: list[Json] = []
+        while True:
+            try:
+                page = await self._api.api_call(
+                    f"conversations.{kind}", http_verb="GET", params=query | {"limit": 200}
+                )
+            except RetryLater as error:
+                if error.wait is None:
+                    raise
+                await asyncio.sleep(error.wait)
+                continue
+            except (Undeliverable, BadCredentials) as refusal:
+                # A channel that the bot has left, or lacks the scope for, holds up no other.
+                if isinstance(refusal, BadCredentials) and "missing_scope" not in str(refusal):
+                    raise
+                log.info("%s cannot be caught up on: %s", query["channel"], refusal)
+                return listed
+            self.host.heard()
+            listed += page["messages"]
+            if not (cursor := (page["response_metadata"] or {}).get("next_cursor")):
+                return listed
+            query["cursor"] = cursor
