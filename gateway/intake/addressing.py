@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from agent.messages import Record
 from channels.messages import Address, Inbound, InboundMessage
 from gateway.config.tenant import Tenant
-from gateway.intake.acts import Shape
+from gateway.intake.acts import FULL_ALBUM, Shape
 from gateway.store.change import Change
 from gateway.store.store import Store
 
@@ -25,6 +25,8 @@ class Act(Record):
 
     parts: tuple[InboundMessage, ...] = ()
     """Those that came before any mention. They stay after it, should it have to be sent again."""
+    others: tuple[InboundMessage, ...] = ()
+    """Of an album that this one cut short, and whose mention may yet come."""
     last: Shape | None = None
     address: Address | None = None
     """Where the mention was, once there is one."""
@@ -58,9 +60,13 @@ async def _with_its_act(
     store, sender = gateway.store, f"{place.channel}:{message.sender.id}"
     flag = f"act/{tenant.name}/{place.key}/{sender}"
     act = Act.model_validate_json(await store.flags.get(flag) or "{}")
-    shape = Shape.of(message)
+    shape = Shape.of(message, after=act.last)
     if not (act.last and act.last.leads_to(message)):
-        act = Act()
+        held = [part for part in (*act.others, *act.parts) if part.album and message.album]
+        act = Act(
+            parts=tuple(part for part in held if part.album == message.album),
+            others=tuple(part for part in held if part.album != message.album)[-FULL_ALBUM:],
+        )
         if not (message.addressed or shape.is_partial):
             return [message]
     parts, address = act.parts, act.address or (message.address if message.addressed else None)
@@ -70,8 +76,8 @@ async def _with_its_act(
             return []
         words = {"text": mask(message.text), "quoted": mask(message.quoted)}
         parts = (*parts, message.model_copy(update=words))[-_PARTS_HELD:]
-    stored = Act(parts=parts, last=shape, address=address).model_dump_json(exclude_defaults=True)
-    await store.commit(store.flags.set(Change(), flag, HELD_SECONDS, stored))
+    act = Act(parts=parts, others=act.others, last=shape, address=address)
+    await store.commit(store.flags.set(Change(), flag, HELD_SECONDS, act.model_dump_json()))
     if address is None:
         return []
     whole = [*(parts if message.addressed else ()), message]
