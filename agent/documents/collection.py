@@ -8,8 +8,9 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from agent.documents.content import DocumentError
-from agent.documents.processors import MAX_BYTES, Processors
+from agent.documents.content import UNREADABLE, Content, DocumentError, Section
+from agent.documents.processors import MAX_BYTES, MAX_CHARS, Processors
+from agent.readers.reading import listed, too_long
 from agent.search import Entry, SearchIndex
 from agent.search.entries import storable
 from agent.sessions.storage import locked, replace_file, segment
@@ -136,7 +137,8 @@ class Collection:
         mime = self.processors.type_of(name) or ""
         if mime.startswith("image/"):
             raise DocumentError(f"{name} is an image, which has no text to search.")
-        content = await self.processors.read(data, name=name)
+        # The scan goes by names, and would drop a file that only its first bytes make known.
+        content = _searchable(name, await self.processors.read(data if mime else b"", name=name))
         passages = await asyncio.to_thread(lambda: list(content.passages()))
         return [
             Entry(
@@ -176,6 +178,19 @@ class Collection:
             await self.index.delete(self.scope, ids)
         for name in cursors:
             await self.index.delete_source(self.scope, name)
+
+
+def _searchable(name: str, content: Content) -> Content:
+    """Its text, and a last section that says what else it holds."""
+    if not content.sections:
+        raise DocumentError(f"{name} is a scan, which has no text to search.")
+    if sum(len(section.text) for section in content.sections) > MAX_CHARS:
+        raise DocumentError(f"{name}{UNREADABLE}{too_long(MAX_CHARS)}.")
+    pictures = listed([picture.name for picture in content.pictures])
+    rest = " ".join(
+        filter(None, [pictures and f"Pictures, not searched: {pictures}.", *content.caveats])
+    )
+    return Content(sections=(*content.sections, Section(text=rest))) if rest else content
 
 
 def fingerprint(folder: Path) -> int:

@@ -8,7 +8,7 @@ from agent.messages import Message
 from agent.models.scripted import ScriptedModel, calls
 from agent.run import Identity, Run
 from agent.search import SearchIndex
-from tests.agent.documents.samples import pdf
+from tests.agent.documents.samples import pdf, scan
 
 ADA = Identity(session="ada", person="ada")
 ADA_IN_OPS = Identity(session="ops/1", person="ada", group="ops")
@@ -143,6 +143,19 @@ async def test_a_file_that_can_no_longer_be_read_gives_no_stale_answers(document
 
     assert report.problems == ["refunds.md cannot be read: it is empty."]
     assert await notes_for(documents, "refunds") == ""
+
+
+async def test_scanned_pages_are_named_as_not_searched(documents, faq):
+    (faq / "scan.pdf").write_bytes(pdf(scan()))
+    (faq / "lease.pdf").write_bytes(pdf("The lease ends in May.", scan()))
+
+    report = await documents.knowledge.sync()
+
+    assert report.problems == ["scan.pdf is a scan, which has no text to search."]
+    assert sorted(hit.entry.text for hit in await documents.search(ADA, "lease")) == [
+        "[lease.pdf, page 1]\nThe lease ends in May.",
+        "[lease.pdf]\nPictures, not searched: page 2.",
+    ]
 
 
 async def test_files_that_shrink_together_leave_no_old_passages(documents, faq):
