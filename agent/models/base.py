@@ -15,6 +15,10 @@ OnText = Callable[[str, int], None]
 """Takes a piece of streamed text and its index. Index 0 starts over, as after a retry."""
 
 
+def unheard(text: str, index: int) -> None:
+    """An `OnText` for a call that is to be streamed though nobody reads along."""
+
+
 class ToolSpec(Protocol):
     @property
     def name(self) -> str: ...

@@ -16,7 +16,8 @@ _COLOURS = {"ok": "green", "warning": "yellow", "failed": "red"}
 def command(path: Path | None, tenant_name: str | None, as_json: bool) -> None:
     """Try everything that the config names, and say what to fix. Exits with 1 if anything fails.
 
-    Each model gets one tiny call. A running daemon is not disturbed.
+    Each chat model gets an owner's request, and each MCP server is started.
+    A running daemon is not disturbed.
     """
     import asyncio
 

@@ -58,7 +58,8 @@ class KnowledgeFolders(Feature):
             self._watch = self.gateway.background.spawn(self._watch_forever())
 
     async def has_files(self, tenant: Tenant) -> bool:
-        if tenant.name not in self._indexed:
+        # A process that is not at work, such as the doctor's, indexes nothing.
+        if self._watch and tenant.name not in self._indexed:
             task, began = self._sync(tenant)
             await asyncio.wait([task], timeout=max(began + PATIENCE - time.monotonic(), 0))
         return self._indexed.get(tenant.name) != 0

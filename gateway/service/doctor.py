@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from email.utils import parsedate_to_datetime
@@ -17,32 +17,23 @@ from aiohttp import (
     TraceRequestEndParams,
 )
 
-from agent.models.base import ModelError
 from channels.errors import BadCredentials, ChannelError
 from channels.host import SimpleHost
 from gateway.config.schema import Config
 from gateway.installed import FEATURES
 from gateway.service import machine
-from gateway.service.findings import Finding, failed, fine, warning
-from gateway.service.probing import hook_url, set_up, try_model
-
-Check = Callable[[], Awaitable[list[Finding]]]
+from gateway.service.findings import Check, Finding, failed, fine, warning
+from gateway.service.model_checks import ModelChecks
+from gateway.service.probing import hook_url, set_up
 
 _AT_ONCE = 20
-_KINDS = ("embed", "transcribe")
-"""A key that names a model which does not chat has one of these in its name."""
-_MODEL_FIXES = {
-    "auth": "Copy api_key again from the provider.",
-    "billing": "Add credit to the provider's account.",
-    "rate_limit": "Try again in a minute, or raise the account's limit.",
-    "unavailable": "Check api_base and this host's network, or try again later.",
-}
 
 
 class Doctor:
     def __init__(self, config: Config, tenants: list[str]) -> None:
         self.config, self.tenants = config, [config.tenants[name] for name in tenants]
         self._seen = machine.Seen()
+        self._models = ModelChecks(config, self.tenants)
 
     async def examine(self, advance: Callable[[int], None]) -> list[Finding]:
         found = [*self._config(), *await machine.redis(self.config, self.tenants, self._seen)]
@@ -56,7 +47,10 @@ class Doctor:
 
         dates = TraceConfig()
         dates.on_request_end.append(self._note_date)
-        async with ClientSession(cookie_jar=DummyCookieJar(), trace_configs=[dates]) as self._http:
+        async with (
+            ClientSession(cookie_jar=DummyCookieJar(), trace_configs=[dates]) as self._http,
+            self._models.prepared(),
+        ):
             for findings in await asyncio.gather(*map(run, self.checks())):
                 found += findings
         found += [machine.clock(self._seen), machine.disk(self.config)]
@@ -66,13 +60,8 @@ class Doctor:
 
     def checks(self) -> list[Check]:
         """Those that wait for someone else's server."""
-        uses: dict[str, str] = {}
-        for tenant in self.tenants:
-            for key, names in tenant.models_named().items():
-                for name in names:
-                    uses |= dict.fromkeys([name, *self.config.models[name].fallbacks], key)
         return [
-            *(partial(self._model, name, key) for name, key in uses.items()),
+            *self._models.checks(),
             *(partial(self._bot, t.name, channel) for t in self.tenants for channel in t.channels),
             self._public_url,
         ]
@@ -95,17 +84,6 @@ class Doctor:
             for text in feature.warnings(config):
                 if text != machine.sandbox().what:
                     yield warning("config", text)
-
-    async def _model(self, name: str, key: str) -> list[Finding]:
-        subject, settings = f"model {name}", self.config.models[name]
-        try:
-            await try_model(settings, next((kind for kind in _KINDS if kind in key), "chat"))
-        except ModelError as error:
-            fix = _MODEL_FIXES.get(error.failure, "Check the model's name and its settings.")
-            return [failed(subject, str(error), f"In [models.{name}]: {fix}")]
-        if settings.model == "demo":
-            return [warning(subject, "The demo model is no AI.", "Name a provider's model.")]
-        return [fine(subject, f"{settings.model} answers")]
 
     async def _bot(self, tenant: str, name: str) -> list[Finding]:
         subject, url = f"{tenant}/{name}", hook_url(self.config, tenant, name)

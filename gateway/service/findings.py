@@ -1,5 +1,6 @@
 """One line of the doctor's report."""
 
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from functools import partial
 from typing import Literal
@@ -13,6 +14,8 @@ class Finding:
     fix: str = ""
     """Empty where there is nothing to do, or `what` says it."""
 
+
+Check = Callable[[], Awaitable[list[Finding]]]
 
 fine = partial(Finding, "ok")
 warning = partial(Finding, "warning")

@@ -72,7 +72,7 @@ class Tools(Feature):
         outfit = kit.outfit(turn.actor)
         tools = [*run.tools, *outfit.tools]
         if turn.tenant.mcp and turn.actor.role != "guest":
-            tools += await self._mcp(turn, kit.shell).tools()
+            tools += await self._mcp(turn.config, turn.tenant, kit.shell).tools()
         off = turn.tenant.tools.off
         run.tools = [tool for tool in tools if not any(fnmatchcase(tool.name, g) for g in off)]
         run.hooks = [*run.hooks, CapResults(), *outfit.hooks, *kit.lints(run.purpose)]
@@ -81,6 +81,10 @@ class Tools(Feature):
 
     async def abandon(self, turn: Turn) -> None:
         await self.stop_servers(turn.tenant.name, turn.session)
+
+    async def try_servers(self, config: Config, tenant: Tenant) -> list[str]:
+        """Start each of the tenant's MCP servers and ask for its tools. Return the problems."""
+        return await self._mcp(config, tenant, (await self._kit(config, tenant)).shell).check()
 
     async def stop_servers(self, tenant: str, session: str) -> None:
         """End the MCP servers that this process runs for a session."""
@@ -110,9 +114,8 @@ class Tools(Feature):
             await asyncio.wait([self._probe])
         return await asyncio.to_thread(make)
 
-    def _mcp(self, turn: Turn, shell: Shell) -> McpTools:
+    def _mcp(self, config: Config, tenant: Tenant, shell: Shell) -> McpTools:
         """A reload keeps the servers that it does not change. The pool reaps the others."""
-        tenant = turn.tenant
         settings = (tenant.mcp, shell.sandbox, shell.read_only)
         if tenant.name not in self._servers or self._servers[tenant.name][0] != settings:
             servers = McpTools(
@@ -120,7 +123,7 @@ class Tools(Feature):
                 sandbox=shell.sandbox,
                 read_only=shell.read_only,
                 pool=self._pool,
-                cache=turn.config.gateway.data_dir / "cache" / "mcp" / tenant.name,
+                cache=config.gateway.data_dir / "cache" / "mcp" / tenant.name,
             )
             self._servers[tenant.name] = settings, servers
         return self._servers[tenant.name][1]

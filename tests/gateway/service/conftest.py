@@ -1,4 +1,5 @@
 import asyncio
+import json
 
 import pytest
 from click.testing import CliRunner
@@ -16,3 +17,20 @@ def pulsegate(tmp_path, monkeypatch):
         return await asyncio.to_thread(CliRunner().invoke, main, words, catch_exceptions=False)
 
     return run
+
+
+@pytest.fixture
+def doctor(bare_site, pulsegate):
+    """Returns what is said of each subject."""
+
+    async def examine():
+        bare_site.write()
+        result = await pulsegate("doctor", "--json")
+        report, said = json.loads(result.stdout), {}
+        assert result.exit_code == (not report["ok"])
+        for each in report["findings"]:
+            line = f"{each['state']}: {each['what']} {each['fix']}\n"
+            said[each["subject"]] = said.get(each["subject"], "") + line
+        return said
+
+    return examine

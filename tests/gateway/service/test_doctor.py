@@ -1,8 +1,6 @@
-import json
 import shutil
 
-import pytest
-
+from tests.fakes.model import call
 from tests.fakes.slack import FakeSlack
 from tests.fakes.telegram import FakeTelegram
 from tests.fakes.whatsapp import FakeWhatsApp
@@ -12,25 +10,9 @@ from tests.site import ADA, free_port
 from tests.waiting import until
 
 
-@pytest.fixture
-def doctor(bare_site, pulsegate):
-    """Returns what is said of each subject."""
-
-    async def examine():
-        bare_site.write()
-        result = await pulsegate("doctor", "--json")
-        report, said = json.loads(result.stdout), {}
-        assert result.exit_code == (not report["ok"])
-        for each in report["findings"]:
-            line = f"{each['state']}: {each['what']} {each['fix']}\n"
-            said[each["subject"]] = said.get(each["subject"], "") + line
-        return said
-
-    return examine
-
-
 async def test_a_sound_installation_passes(site, pulsegate):
     site.use_private_redis()
+    site.model.answer_with(lambda body: call("memory_recall", query="tangerine"))
     site.write()
 
     result = await pulsegate("doctor")
