@@ -4,6 +4,7 @@ The file comes on standard input. The answer is JSON: what it holds, or what is 
 """
 
 import contextlib
+import gc
 import json
 import resource
 import sys
@@ -34,6 +35,7 @@ if __name__ == "__main__":
     resource.setrlimit(resource.RLIMIT_CPU, (int(seconds) + 1,) * 2)
     with contextlib.suppress(ValueError):  # macOS refuses this limit.
         resource.setrlimit(resource.RLIMIT_AS, (int(memory),) * 2)
+    gc.set_threshold(50_000)  # A sheet makes millions of tuples, and no cycles.
     with contextlib.redirect_stdout(sys.stderr):  # Some libraries print their warnings.
         answer = json.dumps(_answer(name, int(chars)), ensure_ascii=False)
     sys.stdout.buffer.write(answer.encode(errors="replace"))

@@ -18,9 +18,16 @@ from agent.readers.reading import comment, one_line
 
 _BLOCK = 1 << 18
 _CELL_OR_ROW = re.compile(
-    r'<c(?: r="([A-Z]+)\d+")?((?:\s[^>/]*)?)'
-    r"(?:/>|>(?:<v>|<is><t>)([^<]*)(?:</v>|</t></is>)</c>|>(.*?)</c>)|<(row\b[^>]*)>",
-    re.DOTALL,
+    r"""
+    <c (?:[ ]r="([A-Z]++)\d++")? ((?:\s[^>/]*+)?)      # its column, and its other attributes
+    (?: />
+      | > (?:<v> | <is><t> | <f\b[^<]*+(?:</f>)?<v>(?!0?<))
+          ([^<]*+) (?:</v> | </t></is>) </c>           # a lone value, as nearly all have
+      | > (.*?) </c>                                   # or whatever else it holds
+    )
+    | <(row\b[^>]*+)>
+    """,
+    re.DOTALL | re.VERBOSE,
 )
 _PREFIX = re.compile(r"<(/?)\w+:")
 _ATTRIBUTE = re.compile(r"""([\w:]+)\s*=\s*["']([^"']*)""")
@@ -87,7 +94,7 @@ class _Workbook:
                     grid.put(row, cells)
                     number = _ROW.search(next_row)
                     row, cells = int(number[1]) - 1 if number else row + 1, []
-                    if _HIDDEN.search(next_row):
+                    if "hidden" in next_row and _HIDDEN.search(next_row):
                         hidden.append(row)
                     continue
                 if not letters and (found := corners(_settings(settings).get("r", ""))):
