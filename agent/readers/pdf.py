@@ -46,18 +46,25 @@ def read(data: bytes, reading: Reading) -> None:
         raise
     document.init_forms()
     for index in range(len(document)):
-        page, place = _Page(document, index), f"page {index + 1}"
-        lines = [page.text, *page.annotations()]
-        if worth := page.worth_seeing():
-            reading.picture(place, partial(_render, document, index), worth)
-        elif page.covered:
-            lines.append("[A small picture on this page is not shown.]")
-        reading.text("\n".join(filter(None, lines)), place)
-        page.close()
+        try:
+            _read_page(document, index, reading)
+        except pdfium.PdfiumError:
+            reading.unread(f"page {index + 1}")
     for index in range(document.count_attachments()):
         reading.unread(f"the attached file {document.get_attachment(index).get_name()}")
     if document.get_formtype() == raw.FORMTYPE_XFA_FULL:
         reading.unread("its form, which only Adobe's programs show. Print it to a PDF")
+
+
+def _read_page(document: Any, index: int, reading: Reading) -> None:
+    page, place = _Page(document, index), f"page {index + 1}"
+    notes = list(page.annotations())
+    if worth := page.worth_seeing():
+        reading.picture(place, partial(_render, document, index), worth)
+    elif page.covered:
+        notes.append("[A small picture on this page is not shown.]")
+    reading.text("\n".join(filter(None, [page.text, *notes])), place)
+    page.close()
 
 
 class _Page:

@@ -89,7 +89,8 @@ def too_long(chars: int) -> str:
 
 def too_many_pictures(rest: Sequence[str]) -> str:
     return (
-        f"Only {MOST_PICTURES} pictures or scanned pages are looked at. Not seen: {listed(rest)}."
+        f"Only {MOST_PICTURES} scanned pages or pictures are looked at. "
+        f"Not seen, but for any typed text: {listed(rest)}."
     )
 
 

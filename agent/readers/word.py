@@ -10,19 +10,24 @@ from agent.readers.reading import comment, counted, one_line, row_of
 _NUMBER_STYLES = {"lowerLetter": "a", "upperLetter": "A", "lowerRoman": "i", "upperRoman": "I"}
 _WINGDINGS = {"FC": "✓", "FB": "✗", "FE": "☒", "FD": "☒", "78": "☒", "A8": "☐", "6F": "☐"}
 
+_Notes = dict[str, dict[str, int]]
+"""The numbers that footnotes and endnotes are shown with, by their ids."""
+
 
 def read(package: Package, path: str) -> None:
-    body = _WordPart(package, path)
+    notes: _Notes = defaultdict(dict)
+    body = _WordPart(package, path, notes)
     package.reading.text(body.whole())
     package.reading.text("\n".join(body.changes), "tracked changes, read above as accepted")
     for kind in ("header", "footer", "footnotes", "endnotes"):
-        texts = (_WordPart(package, part).whole() for part in package.linked(path, kind))
+        texts = (_WordPart(package, part, notes).whole() for part in package.linked(path, kind))
         package.reading.text("".join(dict.fromkeys(texts)), kind)
 
 
 class _WordPart(Part):
-    def __init__(self, package: Package, path: str) -> None:
+    def __init__(self, package: Package, path: str, notes: _Notes) -> None:
         super().__init__(package, path)
+        self._notes = notes
         self.changes: list[str] = []
         self._numbering = _Numbering(package, path)
         self._comments = {
@@ -90,7 +95,8 @@ class _WordPart(Part):
         return f" {self._comments.get(attribute(mark, 'id'), '')}"
 
     def _on_footnotereference(self, mark: Element) -> str:
-        return f"[{name_of(mark).removesuffix('Reference')} {attribute(mark, 'id')}]"
+        numbers = self._notes[kind := name_of(mark).removesuffix("Reference")]
+        return f"[{kind} {numbers.setdefault(attribute(mark, 'id'), len(numbers) + 1)}]"
 
     def _on_footnote(self, note: Element) -> str:
         text = self.inner(note).strip()

@@ -33,7 +33,7 @@ async def test_ten_pages_are_shown_scans_before_figures_and_the_rest_are_named()
     content = await read(pdf(written("Sales") + bars, *[scan()] * 13))
 
     assert seen(content) == {f"page {n}": "red" for n in range(2, 12)}
-    assert content.caveats[0].endswith("Not seen: page 1, page 12 to 14.")
+    assert content.caveats[0].endswith(": page 1, page 12 to 14.")
 
 
 @pytest.mark.parametrize(("scale", "shown"), [(1, True), (0.3, True), (0.1, False)])
@@ -55,6 +55,11 @@ async def test_a_drawing_is_shown_but_a_ruled_table_is_not():
     content = await read(pdf(written("Trend") + curve, written("Tea 3") + table))
 
     assert [picture.name for picture in content.pictures] == ["page 1"]
+
+
+async def test_a_page_in_a_font_that_names_no_letters_is_shown_and_not_quoted():
+    content = await read(pdf("\\001\\003\\004\\005"))
+    assert (content.text, [picture.name for picture in content.pictures]) == ("", ["page 1"])
 
 
 async def test_an_amount_stays_under_its_columns_heading():

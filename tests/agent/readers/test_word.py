@@ -75,10 +75,10 @@ async def test_margins_notes_comments_and_pictures_are_read():
     content = await read(document)
 
     assert [(section.place, section.text.strip()) for section in content.sections] == [
-        ("", "Fee [comment by Ada: Too high][footnote 2]\n[picture 1]"),
+        ("", "Fee [comment by Ada: Too high][footnote 1]\n[picture 1]"),
         ("header", "Draft"),
         ("footer", "Acme"),
-        ("footnotes", "[footnote 2] Net"),
+        ("footnotes", "[footnote 1] Net"),
     ]
     assert list(map(colour_of, content.pictures)) == ["red"]
 
