@@ -13,17 +13,17 @@ from agent.tools.base import tool
 from benchmarks.timing import measure, report
 from tests.fakes.anthropic import FakeAnthropic
 from tests.fakes.model import FakeModel
+from tests.fakes.responses import FakeResponses
 
 SENTENCE = "The weather is mild and the office is open until six today. "
 
 
 async def provide(pipe):
-    async with FakeModel() as compatible, FakeAnthropic() as anthropic:
-        for server in (compatible, anthropic):
+    async with FakeModel() as compatible, FakeResponses() as gpt, FakeAnthropic() as claude:
+        servers = [compatible, gpt, claude]
+        for server in servers:
             server.answer_with(lambda body: SENTENCE * 5)
-        pipe.send(
-            [compatible.settings(), compatible.settings("hosted_vllm/fake"), anthropic.settings()]
-        )
+        pipe.send([*(each.settings() for each in servers), compatible.settings("hosted_vllm/fake")])
         await asyncio.Event().wait()
 
 
@@ -55,7 +55,7 @@ async def time_calls(settings):
         cpu_ms=(time.process_time() - cpu) * 1000,
         added_mb=(process.memory_info().rss - memory) / 1e6,
     )
-    repeats = 100 if model.name.startswith("openai/") else 20
+    repeats = 20 if model.name.startswith("hosted_vllm/") else 100
     for size, on_text in [(60, None), (60, lambda *_: None), (600, lambda *_: None)]:
         request = request_of(size)
         await model.complete(request, on_text)

@@ -10,6 +10,7 @@ from agent.models.prices import Listing
 from agent.models.prompt import Prompt
 from agent.models.tokens import estimate_usage
 from agent.models.tool_calls import CallJoiner, StreamedCall
+from agent.models.wires.responses import FEWEST_TOKENS
 
 CUT = {"length", "max_tokens", "max_output_tokens", "model_length"}
 BROKEN = {"error", "abort", "insufficient_system_resource", "network_error"}
@@ -92,7 +93,8 @@ class Accumulator:
     def _ending(self, has_calls: bool) -> str:
         # Some servers call a cut answer finished, but their count gives it away.
         limit = self._prompt.max_tokens
-        if self._finish_reason in CUT or (limit and self._usage.get("completion_tokens") == limit):
+        limits = (limit, max(limit, FEWEST_TOKENS)) if limit else ()
+        if self._finish_reason in CUT or self._usage.get("completion_tokens") in limits:
             return "length"
         if self._finish_reason == "content_filter":
             return self._finish_reason

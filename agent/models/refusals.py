@@ -64,12 +64,12 @@ REFUSALS = (
         r"block_binding: extra|(unknown|unrecognized).{0,40}block_binding"
         r"|unexpected value.{0,60}anthropic-beta|invalid beta",
     ),
-    Refusal("adaptive", r"adaptive"),
     Refusal(
         "effort",
         r"effort|not support (thinking|reasoning)|thinking.type.disabled",
         lambda p: p.effort,
     ),
+    Refusal("adaptive", r"adaptive"),
     Refusal("include", r"encrypted content is not supported|['\"`]include['\"`\[]"),
     Refusal(
         "missing_reasoning",

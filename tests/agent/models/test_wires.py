@@ -115,10 +115,14 @@ async def test_a_cut_answer_is_length_on_every_wire(connected, provider, stream,
     ]
 
 
-async def test_an_answer_that_used_every_token_was_cut_whatever_the_server_says(fake, model):
-    fake.will_say("Half a", usage=(100, 50, 0), finish="stop")
+@pytest.mark.parametrize(("limit", "used"), [(50, 50), (5, 16)])
+async def test_an_answer_that_used_every_token_was_cut_whatever_the_server_says(
+    connected, limit, used
+):
+    async with FakeResponses() as fake:
+        fake.will_say("Half a", usage=(100, used, 0))
 
-    assert (await model.complete(ask(max_tokens=50))).finish_reason == "length"
+        assert (await connected(fake).complete(ask(max_tokens=limit))).finish_reason == "length"
 
 
 @streamed_or_not
