@@ -9,6 +9,7 @@ from gateway.config.console import admin_token
 from gateway.console.admin import admin_app
 from gateway.core import Gateway
 from gateway.intake.ingress import listen, public_app
+from gateway.proactive.leaps import follow_clock
 from gateway.proactive.scheduler import keep_time
 from gateway.store.volume import sharing_folder
 from gateway.turns.runner import Runner
@@ -42,6 +43,7 @@ async def working(gateway: Gateway, *, listens: bool) -> AsyncIterator[None]:
             admin = listen(admin_app(gateway), settings.admin_listen, "gateway.admin_listen")
             await stack.enter_async_context(admin)
         gateway.bots.listens = listens
+        await follow_clock(gateway)
         await gateway.apply(gateway.config)
         gateway.courier.start()
         worker.start()

@@ -12,6 +12,7 @@ from agent.run import Run
 from gateway.config.schema import Config
 from gateway.records import Entry, Role
 from gateway.store.change import Timer
+from gateway.store.clock import Correction
 
 if TYPE_CHECKING:
     from gateway.core import Gateway
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
 
 EntryHandler = Callable[["Turn"], Awaitable[None]]
 TimerHandler = Callable[[Timer], Awaitable[None]]
+Corrector = Callable[[Correction], Awaitable[None]]
 
 EVERYONE: tuple[Role, ...] = ("owner", "member", "guest")
 OWNERS: tuple[Role, ...] = ("owner",)
@@ -59,6 +61,10 @@ class Feature(Service):
 
     def timers(self) -> Mapping[str, TimerHandler]:
         """Handlers of due times, by kind. Each commits a change that is `firing` its timer."""
+        return {}
+
+    def correctors(self) -> Mapping[str, Corrector]:
+        """For each kind of timer whose due time is also in a record. Others are just moved."""
         return {}
 
     def public_routes(self) -> Iterable[web.RouteDef]:

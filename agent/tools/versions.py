@@ -44,9 +44,9 @@ class Versions:
         self.latest = f"{MOUNT}/{version.name}"
         self.prune()
 
-    def prune(self) -> bool:
-        """Drop the oldest of those past a limit. Return whether any is left."""
-        oldest, room, kept = _stamp(time.time() - MAX_SECONDS), MAX_BYTES, list[str]()
+    def prune(self, before: float = 0) -> bool:
+        """Drop those from `before`, and the oldest past a limit. Return whether any is left."""
+        oldest, room, kept = _stamp(before), MAX_BYTES, list[str]()
         for version in sorted(self.folder.glob("*"), key=str, reverse=True):
             stamp, _, path = version.name.partition("_")
             with suppress(FileNotFoundError):

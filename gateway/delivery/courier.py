@@ -126,7 +126,10 @@ class Courier(Service):
             raise Undeliverable("its channel is no longer in the config")
         if letter.to.recipient and not await self.gateway.people.admit(tenant, letter.to.recipient):
             raise Undeliverable(f"{letter.to.recipient} is no longer let in")
-        if time.time() - (letter.held_at or letter.created_at) > STALE_SECONDS + 3600:
+        stale_at = (letter.held_at or letter.created_at) + STALE_SECONDS + 3600
+        if (is_stale := self.store.clock.has_passed(stale_at)) is None:
+            raise RetryLater("its age is in doubt, as the clock has leapt")
+        if is_stale:
             raise Undeliverable("it is more than a week old")
         await self.gateway.feature(Windows).check(letter, bot.channel.capabilities)
         return bot
@@ -154,7 +157,7 @@ class Courier(Service):
         age = time.time() - letter.created_at
         if letter.fallbacks and (age > REROUTE_SECONDS or isinstance(error, BadCredentials)):
             return None
-        if age > RETRY_SECONDS and tries > 5:
+        if self.store.clock.has_passed(letter.created_at + RETRY_SECONDS) and tries > 5:
             return None
         stated = error.wait if isinstance(error, RetryLater) else None
         if bot and stated:

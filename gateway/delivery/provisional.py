@@ -76,7 +76,7 @@ class Provisional(Feature):
             letter, error = Letter.model_validate_json(sent), _error(failure)
             if isinstance(error, Undeliverable):
                 await self.gateway.courier.give_up(change, letter, error)
-            elif time.time() - letter.created_at > _KEPT_SECONDS:
+            elif self.store.clock.has_passed(letter.created_at + _KEPT_SECONDS):
                 await self.gateway.courier.give_up(change, letter, Undeliverable(str(error)))
             else:
                 change.send(letter)

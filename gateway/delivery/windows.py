@@ -61,7 +61,7 @@ class Windows(Feature):
         if letter.unasked and await self._opted_out.get(letter.tenant, address):
             raise OptedOut("they sent STOP")
         written = await self.last_written.get(letter.tenant, address)
-        if written is None or time.time() - written.at > capabilities.reply_window:
+        if written is None or self.store.clock.has_passed(written.at + capabilities.reply_window):
             raise WindowClosed("they have not written lately")
 
     def hold(self, change: Change, letter: Letter) -> Change:
@@ -72,7 +72,8 @@ class Windows(Feature):
         """Runs when a letter is held, and again when the oldest has waited too long."""
         change, outboxes, route = Change().firing(timer), self.store.outboxes, timer.id
         held = await outboxes.held(route)
-        expired = list(takewhile(lambda each: _held_at(each) + HOLD_SECONDS <= time.time(), held))
+        has_passed = self.store.clock.has_passed
+        expired = list(takewhile(lambda each: has_passed(_held_at(each) + HOLD_SECONDS), held))
         for letter in expired:
             await self.gateway.courier.give_up(change, letter, Undeliverable("they never answered"))
         outboxes.drop_held(change, route, len(expired))

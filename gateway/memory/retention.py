@@ -1,6 +1,5 @@
 """Erases a tenant's history and memories once they are older than it keeps them."""
 
-import time
 from collections.abc import Mapping
 from functools import partial
 
@@ -44,7 +43,7 @@ class Retention(Feature):
         change, tenant = Change(), self.gateway.config.tenants.get(name)
         if tenant is None or not (kept := tenant.retention.history):
             return change
-        before = time.time() - kept
+        before = self.store.clock.cutoff(kept)
         sessions = await sessions_older(self.store, name, before, SESSIONS_A_STEP)
         for session in sessions:
             self.gateway.feature(Erasure).order(
@@ -63,7 +62,7 @@ class Retention(Feature):
             return change
         try:
             async with self.gateway.feature(Shelves).of(tenant) as shelf:
-                if await shelf.memory.delete_older(name, time.time() - kept):
+                if await shelf.memory.delete_older(name, self.store.clock.cutoff(kept)):
                     ask_for_scrub(change.signal(ERASED, name), self.gateway.config)
         except Unsupported as error:
             text = f"tenants.{name}.retention.memories has no effect. {error}"

@@ -7,6 +7,7 @@ import time
 
 from gateway.background import wait_at_most
 from gateway.core import Gateway
+from gateway.proactive.leaps import follow_clock
 from gateway.store.change import Timer
 from gateway.store.clients import StoreError
 
@@ -45,6 +46,7 @@ async def keep_time(gateway: Gateway) -> None:
 async def _take(gateway: Gateway) -> tuple[list[Timer], float | None]:
     """All that is due, so that the last timer does not wait behind the work of the first."""
     taken: list[Timer] = []
+    await follow_clock(gateway)
     while True:
         timers, next_due = await gateway.store.tick()
         taken += timers

@@ -59,8 +59,8 @@ class Change:
         return self.clear_timer(timer.kind, timer.id)
 
     def set_timer(self, kind: str, name: str, at: float, *, keep_existing: bool = False) -> Self:
-        options = ["NX"] if keep_existing else []
-        return self.command("ZADD", DUE, *options, milliseconds(at), f"{kind} {name}")
+        option = "NX" if keep_existing else "CH"
+        return self.step("timer", f"{kind} {name}", milliseconds(at), option)
 
     def clear_timer(self, kind: str, name: str) -> Self:
         return self.command("ZREM", DUE, f"{kind} {name}").command("ZREM", WAITS, f"{kind} {name}")

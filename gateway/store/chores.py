@@ -9,7 +9,7 @@ from collections.abc import Awaitable, Callable
 
 from gateway.store.change import Change, Lease, Timer
 from gateway.store.clients import StoreError
-from gateway.store.keys import DUE, key, milliseconds
+from gateway.store.keys import key, milliseconds
 from gateway.store.leases import LeaseLost
 from gateway.store.store import Store
 
@@ -23,7 +23,7 @@ _ASKED = "pg:chores"
 def ask(change: Change, kind: str, name: str, within: float = 0) -> Change:
     """Have the chore done in so many seconds, unless it is due sooner."""
     change.command("HINCRBY", _ASKED, f"{kind} {name}", 1)
-    return change.command("ZADD", DUE, "LT", milliseconds(time.time() + within), f"{kind} {name}")
+    return change.step("timer", f"{kind} {name}", milliseconds(time.time() + within), "LT")
 
 
 def interrupt(change: Change, kind: str, name: str) -> Change:

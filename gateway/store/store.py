@@ -11,6 +11,7 @@ from gateway.background import Background
 from gateway.store import keys
 from gateway.store.change import Change, Timer
 from gateway.store.clients import Script, StoreError, connect
+from gateway.store.clock import Clock
 from gateway.store.leases import LeaseLost, Leases
 from gateway.store.mailboxes import Mailboxes
 from gateway.store.migrations import migrate
@@ -43,6 +44,7 @@ class Store:
         self.signals = Signals(self.client)
         self.mailboxes = Mailboxes(self.client, lease_seconds)
         self.outboxes = Outboxes(self.client)
+        self.clock = Clock(self.client)
         self.flags = Flags(self.client)
         self.reports = Reports(self.client)
         self.transcripts = Transcripts(self.client)
@@ -114,6 +116,7 @@ class Store:
 
     async def _dispatching(self, script: Script, **arguments: Any) -> list[Any]:
         token, courier = script.new_token(), self.courier
+        arguments |= self.clock.for_scripts()
         parcels, *rest = await script(token, delivers=courier is not None, **arguments)
         for row in parcels:
             assert courier

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from agent.outcome import Outcome
 from agent.tools.bash import Command
-from agent.tools.versions import MOUNT, Versions
+from agent.tools.versions import MAX_SECONDS, MOUNT, Versions
 from gateway.feature import Feature, TimerHandler
 from gateway.store import chores
 from gateway.store.archive import session_dir
@@ -41,9 +41,11 @@ class OldVersions(Feature):
             chores.ask(turn.change, _CHORE, turn.tenant.name, _DAY)
 
     async def _prune(self, tenant: str, lease: Lease) -> Change:
+        before = self.store.clock.cutoff(MAX_SECONDS)
+
         def prune() -> int:
             folders = self.gateway.config.tenant_dir(tenant).glob("sessions/*/versions")
-            return sum(Versions(folder).prune() for folder in folders)
+            return sum(Versions(folder).prune(before) for folder in folders)
 
         change = Change()
         return (

@@ -1,3 +1,5 @@
+import math
+
 import pytest
 
 from gateway.proactive import scheduler
@@ -78,5 +80,7 @@ def short_naps(monkeypatch):
 
 
 @pytest.fixture
-def clock(time_machine, short_naps):
+def clock(time_machine, short_naps, monkeypatch):
+    """Moving it stands for time that really passes, so no move is doubted."""
+    monkeypatch.setattr("gateway.store.clock.LEAP_SECONDS", math.inf)
     return Clock(time_machine)

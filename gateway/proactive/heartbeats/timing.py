@@ -5,11 +5,12 @@ from collections.abc import Mapping
 
 from agent.heartbeat.tick import Rules
 from gateway.config.schema import Config
-from gateway.feature import Feature, TimerHandler
+from gateway.feature import Corrector, Feature, TimerHandler
 from gateway.proactive.heartbeats.beat import KIND, Beat
 from gateway.proactive.heartbeats.logbook import EVERY_TENANT, Logbooks, Plan
 from gateway.records import Actor, Entry
 from gateway.store.change import Change, Timer
+from gateway.store.clock import Correction
 from gateway.store.mailboxes import Mailboxes
 
 _TRIES = 10
@@ -32,6 +33,9 @@ def post_tick(change: Change, beat_id: str, session: str, due: float) -> Change:
 class Timing(Feature):
     def timers(self) -> Mapping[str, TimerHandler]:
         return {KIND: self._due}
+
+    def correctors(self) -> Mapping[str, Corrector]:
+        return {KIND: self._correct}
 
     async def configure(self, config: Config) -> None:
         # A plan is refused if a tick, or another process's reload, has just changed it.
@@ -57,6 +61,15 @@ class Timing(Feature):
             await books.forget(change, gone)
             changes.append(change)
         return changes
+
+    async def _correct(self, correction: Correction) -> None:
+        """None is ever due more than one interval ahead. One that is overdue just ticks."""
+        plans, changes = Logbooks(self.store).plans, []
+        for beat_id, plan in (await plans.all(EVERY_TENANT)).items():
+            if plan.due > (due := time.time() + plan.every + plan.stagger):
+                change = plans.require_unchanged(Change(), EVERY_TENANT, beat_id, plan)
+                changes.append(self._set(change, beat_id, plan.model_copy(update={"due": due})))
+        await self.store.attempt(*changes)
 
     async def _due(self, timer: Timer) -> None:
         if (plan := await Logbooks(self.store).plans.get(EVERY_TENANT, timer.id)) is None:

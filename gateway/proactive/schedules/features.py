@@ -1,5 +1,6 @@
 from gateway.feature import Feature
 from gateway.proactive.schedules.chat import ScheduleChat
+from gateway.proactive.schedules.correcting import Correcting
 from gateway.proactive.schedules.declared import DeclaredSchedules
 from gateway.proactive.schedules.firing import Firing
 from gateway.proactive.schedules.results import Results
@@ -10,6 +11,7 @@ FEATURES: tuple[type[Feature], ...] = (
     ScheduleChat,
     DeclaredSchedules,
     Firing,
+    Correcting,
     Running,
     Results,
     Triggers,

@@ -1,5 +1,5 @@
 -- Applies changes in order. Each is all or nothing: its guards are checked before its first write.
-local steps = {command = call, send = send, count = count_once}
+local steps = {command = call, send = send, count = count_once, timer = set_timer}
 
 local function holds(guard)
   local found = call(unpack(guard.command))
@@ -47,6 +47,7 @@ function steps.transcribe(tenant, session, row)
 end
 
 function steps.post(session, entry, settle_ms)
+  if input.doubted then call('SADD', input.doubted, 'posted') end
   call('RPUSH', key('mailbox', session), entry)
   call('ZADD', key('sessions', tenant_of(session)), now, session)
   if call('HEXISTS', key('session', session), 'state') == 1 then return end

@@ -19,10 +19,18 @@ local function add(sheet, field, more, sign)
   call('HSET', sheet, field, table.concat(counts, ' '))
 end
 
+-- Redis's own expiry would drop months of records on the word of one leap of its clock.
+local function keep(sheet, seconds)
+  if seconds < 30 * DAY then return call('EXPIRE', sheet, seconds) end
+  if call('ZADD', DUE, 'GT', now + seconds * 1000, 'expiry ' .. sheet) == 1 then
+    call('PERSIST', sheet)
+  end
+end
+
 local function count(made, sign)
   for _, cell in ipairs(made[2]) do
     add(cell[1], cell[2], made[1], sign)
-    call('EXPIRE', cell[1], cell[3])
+    keep(cell[1], cell[3])
   end
 end
 

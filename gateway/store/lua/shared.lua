@@ -25,6 +25,16 @@ local function look_in(ms, name)
   call('ZADD', WAITS, redis_now() + ms, name)
 end
 
+-- While a leap of the clock is in doubt, timers are listed, so that they can be put right.
+local function set_timer(name, at, option)
+  -- A chore that is asked for again does not wait with what the leap skipped.
+  if input.since and option == 'LT' then
+    if (tonumber(call('ZSCORE', DUE, name)) or 0) < input.since then option = 'CH' end
+  end
+  local is_changed = call('ZADD', DUE, option, 'CH', at, name) == 1
+  if is_changed and input.doubted then call('SADD', input.doubted, name) end
+end
+
 -- The wait makes the sweeper look at the lease again, should its holder die.
 local function grant_lease(name)
   call('SET', key('lease', name), input.nonce, 'PX', input.lease_ms)

@@ -27,13 +27,19 @@ for _, name in between(WAITS, '-inf', redis_now()) do look_at(name) end
 -- No wait is ever set so far ahead, so Redis's clock has gone back since.
 for _, name in between(WAITS, redis_now() + LONGEST_WAIT + 1, '+inf') do look_at(name) end
 
-for _, name in between(DUE, '-inf', now) do
+local function take(name)
   local kind, id = parts_of(name)
+  if kind == 'expiry' then return call('DEL', id) + call('ZREM', DUE, name) end
   local taken_until = (now + input.lease_ms) .. TAKEN
   call('ZADD', DUE, taken_until, name)
   look_in(input.lease_ms, name)
   table.insert(timers, {kind, id, taken_until})
 end
 
-local next_due = math.min(first_in(DUE), first_in(WAITS) - redis_now() + now)
+-- What a leap of the clock has skipped waits until the leap is believed.
+local since = input.since or '-inf'
+for _, name in between(DUE, since, now) do take(name) end
+
+local first = call('ZRANGEBYSCORE', DUE, since, '+inf', 'WITHSCORES', 'LIMIT', 0, 1)[2]
+local next_due = math.min(tonumber(first) or math.huge, first_in(WAITS) - redis_now() + now)
 return {parcels, timers, next_due < math.huge and math.ceil(next_due)}

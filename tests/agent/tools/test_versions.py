@@ -76,13 +76,14 @@ def test_many_edits_of_one_file_do_not_push_out_anothers_version(workspace, monk
     assert kept(workspace) == [b"3", b"4", b"a"]
 
 
-def test_versions_stay_within_their_bytes_and_age(workspace, monkeypatch, time_machine):
+def test_versions_stay_within_their_bytes_and_age(workspace, monkeypatch):
     monkeypatch.setattr(versions, "MAX_BYTES", 10)
     write(workspace, "notes", b"old", b"new")
 
     write(workspace, "large", b"1" * 6, b"2" * 6, b"3" * 11, b"4")
     assert kept(workspace) == [b"old", b"2" * 6]
 
-    time_machine.move_to(time.time() + versions.MAX_SECONDS + 1)
+    before = time.time()
     workspace.write("notes", b"newer")
+    workspace.versions.prune(before)
     assert kept(workspace) == [b"new"]

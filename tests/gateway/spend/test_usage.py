@@ -210,7 +210,8 @@ async def test_erasing_takes_a_name_off_usage_but_renews_no_allowance(site, tele
     assert {r.person: r.calls for r in await report(site, "person")} == {"(erased)": 1, "ada": 1}
     sheets = redis.client.keys("pg:usage:*")
     assert person not in str([(name, redis.client.hgetall(name)) for name in sheets])
-    assert all(redis.client.ttl(name) > 0 for name in sheets)
+    ends = [redis.client.zscore("pg:due", f"expiry {n}") or redis.client.ttl(n) for n in sheets]
+    assert min(ends) > 0
     assert await site.ask(MEMBER, "b") == ALLOWANCE_SPENT
 
 

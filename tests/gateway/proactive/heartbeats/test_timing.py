@@ -83,7 +83,7 @@ async def test_a_removed_heartbeat_leaves_nothing_behind(site, watch, model, red
 
     await site.reload()
 
-    assert (await site.gateway.store.tick())[1] is None
+    assert not [name for name in redis.client.zrange("pg:due", 0, -1) if "heartbeat" in name]
     assert redis.client.keys("pg:table:heartbeat*") == []
 
 

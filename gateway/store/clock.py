@@ -1,0 +1,164 @@
+"""How far this host's clock is believed.
+
+Until it has stood for a while, a leap of the clock cannot be told from a wrong clock. An outage
+looks like a leap too. Meanwhile, whatever was due in the time that was skipped is left alone.
+
+    table:clock/all    the latest `Reading`
+    doubted:<landed>   the timers that were set while a leap was in doubt
+"""
+
+import math
+import time
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from agent.messages import Record
+from gateway.store.change import Change
+from gateway.store.keys import DUE, key, milliseconds
+from gateway.store.tables import Table
+
+LEAP_SECONDS = 15 * 60.0
+SHORTEST_DOUBT, LONGEST_DOUBT = 60.0, 24 * 3600.0
+NOTED_EVERY = 60
+
+_LEAP_TO_DOUBT = 360
+"""A night is doubted for a minute or two, a week for half an hour, and a year for a day."""
+_POSTED = "posted"
+"""Among the doubted timers, it says that messages got times by that clock too."""
+
+
+class Reading(Record):
+    sure: float
+    """The latest time that was believed."""
+    seen: float
+    """The latest time that the clock showed."""
+    landed: float | None = None
+    """Where the clock leapt to, while that is in doubt."""
+    backdated: tuple[float, float] = (0, 0)
+    """What bears a time in this span may have got it from a clock that was behind."""
+
+    @property
+    def leap(self) -> float:
+        return 0 if self.landed is None else self.landed - self.sure
+
+    @property
+    def doubt_seconds(self) -> float:
+        return min(max(abs(self.leap) / _LEAP_TO_DOUBT, SHORTEST_DOUBT), LONGEST_DOUBT)
+
+    @property
+    def skipped_until(self) -> float:
+        """Timers that are due before this wait. Some are set before a leap is noticed."""
+        return self.sure + self.leap - NOTED_EVERY if self.leap > 0 else -math.inf
+
+    def is_undone_by(self, now: float) -> bool:
+        """Whether the clock has turned round since its leap."""
+        return bool(self.leap) and (self.seen - now) * math.copysign(1, self.leap) > LEAP_SECONDS
+
+    def at(self, now: float) -> "Reading":
+        sure = self.sure
+        if self.landed is not None and not self.is_undone_by(now):
+            if now - self.landed < self.doubt_seconds:
+                return self.model_copy(update={"seen": now})
+            sure = self.seen
+        if abs(now - sure) > LEAP_SECONDS:
+            return self.model_copy(update={"sure": sure, "seen": now, "landed": now})
+        return self.model_copy(update={"sure": now, "seen": now, "landed": None})
+
+
+@dataclass(frozen=True, slots=True)
+class Correction:
+    """The clock has gone back, or has undone a leap. Due times that it gave are wrong."""
+
+    seconds: float
+    """To add to the due time of each of `timers`."""
+    timers: Mapping[str, Mapping[str, float]]
+    """Those that were set by the wrong clock: their due times, by kind and id."""
+    since: float
+    """What repeats is next due after this."""
+
+
+class Clock:
+    """Until a process follows the clock, as working ones do, it takes it at its word."""
+
+    def __init__(self, client: Any) -> None:
+        self._client = client
+        self._readings = Table(client, "clock", Reading)
+        self._reading: Reading | None = None
+        self._noted: Reading | None = None
+
+    def read(self) -> Reading:
+        now = time.time()
+        return self._reading.at(now) if self._reading else Reading(sure=now, seen=now)
+
+    def has_passed(self, moment: float) -> bool | None:
+        """None while that rests on a leap which is in doubt."""
+        reading = self.read()
+        return None if reading.sure < moment < reading.skipped_until else moment <= reading.seen
+
+    def cutoff(self, age: float) -> float:
+        """What bears an earlier time is surely so many seconds old."""
+        reading = self.read()
+        cutoff, (first, last) = min(reading.sure, reading.seen) - age, reading.backdated
+        return first if first < cutoff < last else cutoff
+
+    def for_scripts(self) -> dict[str, int | str]:
+        """`since` is where the skipped time ends, and `doubted` the set that lists new timers."""
+        reading = self.read()
+        known: dict[str, int | str] = {"now": milliseconds(reading.seen)}
+        if reading.leap > 0:
+            known["since"] = milliseconds(reading.skipped_until)
+        if self._reading and self._reading.leap:
+            known["doubted"] = _doubted(self._reading)
+        return known
+
+    @property
+    def is_noted(self) -> bool:
+        now, noted = self.read(), self._noted
+        return bool(
+            noted and noted.landed == now.landed and abs(now.seen - noted.seen) < NOTED_EVERY
+        )
+
+    async def follow(self) -> tuple[Change, Reading, Correction | None]:
+        """Compare with what any process last saw. Commit the change, then call `noted`."""
+        stored = await self._readings.get("all", "reading")
+        last = stored or await self._first_reading()
+        change = self._readings.require_unchanged(Change(), "all", "reading", stored)
+        reading, correction = last.at(time.time()), None
+        if last.is_undone_by(now := reading.seen):
+            timers, posted = await self._set_in_doubt(last)
+            correction = Correction(
+                now - last.seen, timers, min(now, last.sure) if last.leap < 0 else now
+            )
+            if posted and last.leap < 0:
+                first = min(filter(None, (last.backdated[0], last.sure + last.leap)))
+                reading = reading.model_copy(update={"backdated": (first - NOTED_EVERY, now)})
+        elif reading.leap < 0 and reading.landed != last.landed:
+            correction = Correction(0, {}, now)
+        if last.leap and reading.landed != last.landed:
+            change.command("DEL", _doubted(last))
+        self._reading = reading
+        return self._readings.put(change, "all", "reading", reading), reading, correction
+
+    def noted(self, reading: Reading) -> None:
+        self._noted = reading
+
+    async def _first_reading(self) -> Reading:
+        """No timer stays overdue while a process works, so the first says when one last did."""
+        first = await self._client.zrange(DUE, 0, 0, withscores=True)
+        sure = min([time.time(), *(due / 1000 for _, due in first)])
+        return Reading(sure=sure, seen=sure)
+
+    async def _set_in_doubt(self, reading: Reading) -> tuple[dict[str, dict[str, float]], bool]:
+        timers: dict[str, dict[str, float]] = defaultdict(dict)
+        listing = _doubted(reading)
+        for name, due in await self._client.zinter({DUE: 1, listing: 0}, withscores=True):
+            kind, _, timer_id = name.partition(" ")
+            if float(due) / 1000 >= reading.skipped_until:
+                timers[kind][timer_id] = float(due) / 1000
+        return timers, bool(await self._client.sismember(listing, _POSTED))
+
+
+def _doubted(reading: Reading) -> str:
+    return key("doubted", str(reading.landed))
