@@ -23,7 +23,8 @@ LONGEST_DETAIL = 600
 _BILLING = re.compile(
     r"insufficient[_ ](quota|credits|balance|funds)|credit[_ ]balance"
     r"|billing_(hard_limit|error|not_active)|api usage limits|usage_limit_(exceeded|reached)"
-    r"|spend(ing)?[_ ](limit|cap)|blocked_api_access|key limit exceeded"
+    r"|spend_limit|(reached|exceeded) .{0,30}spend(ing)? (limit|cap)"
+    r"|blocked_api_access|key limit exceeded"
     r"|credits are depleted|used all available credits",
     re.I,
 )

@@ -23,6 +23,7 @@ class Exchange:
     """The id to send: unique in the request, and the same in the next."""
     call: ToolCall
     result: Message
+    asker: Message
 
 
 def repair(
@@ -42,7 +43,7 @@ def repair(
             if asked := latest.get(message.tool_call_id):
                 exchange = next((each for each in asked if each.result is NO_RESULT), asked[-1])
                 if exchange not in unanswered:
-                    again = Message(role="assistant", id=message.id, tool_calls=(exchange.call,))
+                    again = _repeated(exchange)
                     asked[:] = [exchange := next(_exchanges(again, valid_id, taken))]
                     steps += [(LATE_RESULT, []), (again, [exchange])]
                     unanswered.append(exchange)
@@ -60,10 +61,19 @@ def repair(
     return steps
 
 
+def _repeated(exchange: Exchange) -> Message:
+    """The call alone. Gemini wants it signed, and signs only the first call of an answer."""
+    call, asker = exchange.call, exchange.asker
+    signatures = (asker.provider_data or {}).get("calls")
+    signed = list(signatures.values()) if isinstance(signatures, dict) else []
+    data = {"calls": {call.id: signed[0]}} if signed else None
+    return asker.model_copy(update={"content": "", "tool_calls": (call,), "provider_data": data})
+
+
 def _exchanges(message: Message, valid_id: re.Pattern[str], taken: set[str]) -> Iterator[Exchange]:
     for position, call in enumerate(message.tool_calls):
         sent = call.id
         while sent in taken or not valid_id.fullmatch(sent):
             sent = hashlib.sha256(f"{message.id} {position} {sent}".encode()).hexdigest()[:9]
         taken.add(sent)
-        yield Exchange(sent, call, NO_RESULT)
+        yield Exchange(sent, call, NO_RESULT, message)

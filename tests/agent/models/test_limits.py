@@ -69,6 +69,12 @@ async def test_a_spent_limit_is_billing_and_may_be_raised_at_any_moment(
     assert (error.failure, error.retry_after) == ("billing", None)
 
 
+async def test_a_refusal_that_quotes_a_person_is_not_billing(fake, model):
+    fake.will_fail(422, "Invalid input: {'content': 'What is my spending limit?'}")
+
+    assert (await failure_of(model)).failure == "rejected"
+
+
 @streamed_or_not
 @pytest.mark.parametrize("provider", [FakeGemini, FakeModel], ids=["its own", "compatible"])
 async def test_gemini_states_its_wait_in_the_body(connected, provider, stream):

@@ -225,6 +225,21 @@ async def test_reasoning_stored_by_the_first_release_does_no_harm(thinker, conne
     assert (answer.content, len(thinker.requests)) == ("Sunny.", 1)
 
 
+async def test_a_call_that_is_repeated_for_its_late_result_is_signed_for_gemini(fake, connected):
+    signature = {"extra_content": {"google": {"thought_signature": "signed"}}}
+    asking = assistant(
+        "", "a", "b", model=fake.default_model, provider_data={"calls": {"a": signature}}
+    )
+    history = [user("hi"), asking, result("a"), result("b"), user("Well?"), assistant("Soon.")]
+
+    await go_on(connected(fake), [*history, result("b", "Rain.")])
+
+    *_, again, late = fake.requests[0]["messages"]
+    (call,) = again["tool_calls"]
+    assert call["extra_content"] == signature["extra_content"]
+    assert (late["tool_call_id"], late["content"]) == (call["id"], "Rain.")
+
+
 @pytest.mark.parametrize("name", ["deepseek/deepseek-flash", "openai/deepseek-flash"])
 @streamed_or_not
 async def test_deepseek_gets_reasoning_with_every_earlier_answer(fake, connected, name, stream):
