@@ -5,11 +5,12 @@ from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal, Self
 
-from aiohttp import ClientSession, DummyCookieJar, TCPConnector, web
+from aiohttp import web
 
 from channels.host import SimpleHost
 from channels.markup import split
 from channels.messages import Address, Inbound, InboundMessage, Reply
+from channels.pool import ProxyFor, open_pool, standard_proxy
 from channels.protocol import Channel
 from channels.registry import channel_names, settings_for
 from channels.sending import send_part
@@ -33,13 +34,13 @@ class Skipped:
 class Router:
     """Use it as `async with Router() as router`. It keeps nothing on disk and retries nothing."""
 
-    def __init__(self, public_url: str | None = None) -> None:
+    def __init__(self, public_url: str | None = None, proxy_for: ProxyFor = standard_proxy) -> None:
+        self._proxy_for = proxy_for
         self._public_url = public_url and public_url.rstrip("/")
         self._bots: dict[tuple[str, str], tuple[Channel, SimpleHost]] = {}
 
     async def __aenter__(self) -> Self:
-        # Each poller holds a connection, and no tenant may be sent another's cookies.
-        self._http = ClientSession(connector=TCPConnector(limit=0), cookie_jar=DummyCookieJar())
+        self._http = open_pool(self._proxy_for)
         return self
 
     async def __aexit__(self, *error: object) -> None:

@@ -9,6 +9,7 @@ from aiohttp import ClientError, ClientWebSocketResponse, WSMsgType
 from channels.errors import RetryLater
 from channels.payloads import Json, Malformed, parse_json
 from channels.protocol import Host
+from channels.transport import cause_of
 
 
 class Socket:
@@ -43,4 +44,4 @@ async def open_socket(host: Host, url: str, timeout: float) -> AsyncIterator[Soc
         async with connection:
             yield Socket(connection, host)
     except (ClientError, TimeoutError) as error:  # Its text would quote the address.
-        raise RetryLater(f"the platform's socket failed ({type(error).__name__})") from None
+        raise RetryLater(f"the platform's socket failed ({cause_of(error)})") from None

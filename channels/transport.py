@@ -14,6 +14,7 @@ from aiohttp import ClientError, ClientResponse, ClientSession, ClientTimeout, w
 from channels.errors import RetryLater, Undeliverable, Unreadable
 from channels.messages import File
 from channels.payloads import Json, Malformed, mended, parse_json
+from channels.pool import ProxyFault
 
 TRANSFER_SECONDS = 120
 """The deadline for a file, up or down."""
@@ -50,7 +51,11 @@ async def call(
     except TimeoutError:
         raise RetryLater(f"the platform gave no answer within {timeout:g} s") from None
     except ClientError as error:
-        raise RetryLater(f"the platform could not be reached ({type(error).__name__})") from None
+        raise RetryLater(f"the platform could not be reached ({cause_of(error)})") from None
+
+
+def cause_of(error: Exception) -> str:
+    return str(error) if isinstance(error, ProxyFault) else type(error).__name__
 
 
 async def download(

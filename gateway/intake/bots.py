@@ -5,9 +5,11 @@ from collections.abc import Iterator
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from aiohttp import ClientSession, DummyCookieJar, TCPConnector
+from aiohttp import ClientSession
 
+from agent.proxies import proxy_for
 from channels import local
+from channels.pool import open_pool
 from channels.protocol import Capabilities
 from channels.settings import ChannelSettings
 from gateway.config.schema import Config
@@ -32,8 +34,7 @@ class Bots(Service):
 
     @cached_property
     def http(self) -> ClientSession:
-        # Long polls hold a connection each, so there is no cap. Tenants share no cookies.
-        return ClientSession(connector=TCPConnector(limit=0), cookie_jar=DummyCookieJar())
+        return open_pool(proxy_for)
 
     def get(self, tenant: str, channel: str) -> Bot | None:
         return self._bots.get((tenant, channel))

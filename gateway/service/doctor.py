@@ -10,15 +10,15 @@ from functools import partial
 
 from aiohttp import (
     ClientError,
-    ClientSession,
     ClientTimeout,
-    DummyCookieJar,
     TraceConfig,
     TraceRequestEndParams,
 )
 
+from agent.proxies import proxy_for
 from channels.errors import BadCredentials, ChannelError
 from channels.host import SimpleHost
+from channels.pool import open_pool
 from gateway.config.schema import Config
 from gateway.installed import FEATURES
 from gateway.service import machine
@@ -48,7 +48,7 @@ class Doctor:
         dates = TraceConfig()
         dates.on_request_end.append(self._note_date)
         async with (
-            ClientSession(cookie_jar=DummyCookieJar(), trace_configs=[dates]) as self._http,
+            open_pool(proxy_for, trace_configs=[dates]) as self._http,
             self._models.prepared(),
         ):
             for findings in await asyncio.gather(*map(run, self.checks())):

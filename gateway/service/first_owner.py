@@ -5,12 +5,14 @@ import secrets
 from collections.abc import Callable
 from contextlib import AsyncExitStack, suppress
 
-from aiohttp import ClientSession, web
+from aiohttp import web
 
+from agent.proxies import proxy_for
 from channels.errors import ChannelError
 from channels.host import SimpleHost
 from channels.markup import split
 from channels.messages import Inbound, InboundMessage, Reply, Sender
+from channels.pool import open_pool
 from channels.sending import send_part
 from gateway.config.schema import Config
 from gateway.intake.ingress import listen
@@ -36,7 +38,7 @@ async def first_owner(config: Config, show: Callable[[str], None]) -> Sender:
 
     async with AsyncExitStack() as stack:
         url = hook_url(config, tenant.name, name)
-        http = await stack.enter_async_context(ClientSession())
+        http = await stack.enter_async_context(open_pool(proxy_for))
         host = SimpleHost(http=http, receive=receive, webhook_url=url)
         if settings.needs_public_url:
             (app := web.Application()).router.add_post(hook_path(tenant.name, name), host.handle)

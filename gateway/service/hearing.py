@@ -12,7 +12,9 @@ from collections import Counter
 
 from aiohttp import ClientSession
 
+from agent.proxies import proxy_for
 from channels.errors import RetryLater
+from channels.pool import open_pool
 from gateway.core import Gateway
 from gateway.feature import Service
 from gateway.intake.bot import Bot
@@ -86,7 +88,7 @@ class Hearing(Service):
         if now - self._failing[bot.id] < 4 * bot.settings.timeout:
             return
         self._failing = dict.fromkeys(self._failing, now) | {bot.id: now + 1}
-        async with ClientSession() as new:
+        async with open_pool(proxy_for) as new:
             is_ours = await _reaches(bot, new) and not await _reaches(bot, self.gateway.bots.http)
         self._pool_faults = self._pool_faults + 1 if is_ours else 0
         if is_ours:

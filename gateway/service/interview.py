@@ -7,11 +7,12 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import click
-from aiohttp import ClientSession
 
 from agent.models.base import ModelError
 from agent.models.connecting import DEFAULT_MODELS, default_model_name
+from agent.proxies import proxy_for
 from channels.errors import ChannelError
+from channels.pool import open_pool
 from channels.registry import channel_names, settings_for
 from channels.settings import ChannelSettings
 from gateway.cli.shared import printable
@@ -139,7 +140,7 @@ class Interview:
         url = hook_url(config, draft.tenant, draft.channel)
 
         async def attempt() -> None:
-            async with ClientSession() as http:
+            async with open_pool(proxy_for) as http:
                 await try_bot(settings, http, url)
 
         if self.tries:
