@@ -8,10 +8,13 @@ from agent.loop import run_loop
 from agent.messages import Message
 from agent.outcome import Outcome
 from agent.run import Run
+from agent.shares import Party, charged_to, current_party
 
 
 async def run_and_commit(run: Run, incoming: Sequence[Message]) -> Outcome:
-    outcome = await run_loop(run, incoming)
+    who, outer = run.identity, current_party()
+    with charged_to(outer if outer.tenant else Party(who.tenant, who.person or who.session)):
+        outcome = await run_loop(run, incoming)
     await run.save()
     return replace(outcome, unsaved=())
 

@@ -11,6 +11,8 @@ from gateway.memory import features as memory
 from gateway.proactive.heartbeats import features as heartbeats
 from gateway.proactive.schedules import features as schedules
 from gateway.service import features as service
+from gateway.service.store_watch import StoreWatch
+from gateway.shares import Shares
 from gateway.spend import features as spend
 from gateway.tools import features as tools
 from gateway.turns.chat import Chat
@@ -23,6 +25,8 @@ FEATURES: tuple[type[Feature], ...] = (
     Windows,
     Provisional,
     Links,
+    Shares,
+    StoreWatch,
     *spend.FEATURES,
     *memory.FEATURES,
     *media.FEATURES,

@@ -7,6 +7,7 @@ import os
 import re
 import sys
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from functools import partial
 from pathlib import Path, PurePath
 
@@ -15,10 +16,12 @@ from agent.documents.text import read_csv, read_page, read_text
 from agent.images import ImageError, fit_image, sniff_image
 from agent.messages import Media, Record
 from agent.readers.reading import MOST_PICTURES, listed, too_long, too_many_pictures
+from agent.shares import Places
 
 Processor = Callable[[bytes, str], Awaitable[Content]]
 """Takes a file and its declared charset, if any. Raises `DocumentError` with what is wrong."""
 
+READERS = 6
 MAX_BYTES = 25 << 20
 MAX_CHARS = 5_000_000
 UNSUPPORTED = "its type is not supported. Use text, CSV, PDF, an Office file or an image"
@@ -76,11 +79,11 @@ class _Answer(Record):
 
 
 class Processors:
-    """Reads files by their MIME type. One instance reads two at a time, so share it."""
+    """Reads files by their MIME type. Share one instance, as it has the places for readers."""
 
     def __init__(self, *, seconds: float = 60, memory: int = 512 << 20) -> None:
         self._seconds, self._memory = seconds, memory
-        self._slots = asyncio.Semaphore(2)
+        self._slots = Places(READERS)
         self._by_mime: dict[str, Processor] = {}
         self._by_suffix: dict[str, str] = {}
         text, table = partial(_in_thread, read_text), partial(_in_thread, read_csv)
@@ -212,6 +215,8 @@ class Processors:
                 "MALLOC_ARENA_MAX": "1",
             },
         )
+        with suppress(OSError):  # So that it gives way to us.
+            os.setpriority(os.PRIO_PROCESS, child.pid, os.nice(0) + 10)
         try:
             output, _ = await child.communicate(data)
         finally:

@@ -5,6 +5,7 @@ from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Protocol
 
+from agent.quota import current_quota
 from agent.sessions.storage import locked, replace_file, segment, session_folder
 
 
@@ -32,6 +33,7 @@ class FileAssetStore:
         folder = self.folder(tenant, session)
 
         def write() -> None:
+            current_quota().require_share(folder, sum(map(len, blobs.values())))
             folder.mkdir(0o700, parents=True, exist_ok=True)
             with locked(folder):
                 for name, data in blobs.items():

@@ -3,16 +3,19 @@
 import asyncio
 import os
 from collections.abc import AsyncIterator, Callable
-from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
+from contextlib import AbstractAsyncContextManager, ExitStack, asynccontextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 
 from agent.mcp.installation import find_installation
 from agent.mcp.settings import McpServer, McpServerSettings, revealed
 from agent.mcp.types import McpError
 from agent.sandbox import Launch, Sandbox
+from agent.sandbox.family import kill_group
 from agent.sandbox.launch import PATH
 from agent.sandbox.layout import ReadOnly
-from agent.sandbox.process import kill_group, limit_memory
+from agent.sandbox.process import yielding
+from agent.sandbox.watch import Watch
 
 WATCH_SECONDS = 1
 
@@ -38,24 +41,24 @@ async def spawn_in_sandbox(
     # load modules and rc files from it, and so lend the model whatever the server is granted.
     granted = server.env or server.hosts or server.mounts
     own = {"HOME": "/tmp", "PATH": ":".join([*map(str, found.programs), PATH])}
-    async with (
-        sandbox.launch(
-            found.argv,
-            workspace=workspace,
-            read_only=read_only,
-            grant=server.grant(*found.mounts),
-            env=(_inherited() if sandbox.mode == "none" else own) | revealed(server.env),
-            cwd=str(server.cwd.expanduser()) if server.cwd else "/" if granted else ".",
-        ) as launch,
-        _spawn(launch) as process,
-    ):
-        most = sandbox.limits.memory_bytes
-        watch = asyncio.create_task(limit_memory(process.pid, most, WATCH_SECONDS))
+    async with sandbox.launch(
+        found.argv,
+        workspace=workspace,
+        read_only=read_only,
+        grant=server.grant(*found.mounts),
+        env=(_inherited() if sandbox.mode == "none" else own) | revealed(server.env),
+        cwd=str(server.cwd.expanduser()) if server.cwd else "/" if granted else ".",
+    ) as launch:
+        watch = Watch(replace(launch, limits=sandbox.limits), WATCH_SECONDS)
+        command, *args = yielding(launch)
         try:
-            yield process
+            with ExitStack() as watching:
+                async with _spawn(replace(launch, command=command, args=args)) as process:
+                    watching.enter_context(watch.over(process.pid))
+                    yield process
         finally:
-            if not watch.cancel() and not watch.cancelled():
-                raise McpError(f"it used over {most >> 20} MiB of memory")
+            if watch.complaint:
+                raise McpError(f"it was stopped: {watch.complaint}")
 
 
 def _inherited() -> dict[str, str]:

@@ -5,8 +5,8 @@ import hashlib
 import json
 import re
 from collections import Counter
-from collections.abc import Hashable, Mapping
-from contextlib import AbstractAsyncContextManager
+from collections.abc import AsyncIterator, Hashable, Mapping
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -15,12 +15,14 @@ from agent.images import ImageError, fit_image
 from agent.mcp.connection import McpConnection
 from agent.mcp.listing import Listing
 from agent.mcp.pool import McpPool
-from agent.mcp.process import spawn_in_sandbox
+from agent.mcp.process import Process, spawn_in_sandbox
 from agent.mcp.settings import McpServer, revealed
 from agent.mcp.types import McpError, McpResult, RemoteTool
 from agent.messages import Media
+from agent.quota import current_quota
 from agent.sandbox import Sandbox
 from agent.sandbox.layout import ReadOnly
+from agent.shares import Party, charged_to, current_party
 from agent.tools.base import Tool, ToolContext, ToolError, ToolResult
 from agent.tools.masking import Masker
 from agent.tools.output import cap
@@ -95,10 +97,17 @@ class McpTools:
         await self._pool.close(chosen)
 
     def _use(self, instance: _Instance) -> AbstractAsyncContextManager[McpConnection]:
-        server = self._servers[instance.server]
-        spawn = partial(
-            spawn_in_sandbox, server, self._sandbox, instance.workspace, self._read_only
-        )
+        server, party, quota = self._servers[instance.server], current_party(), current_quota()
+
+        @asynccontextmanager
+        async def spawn() -> AsyncIterator[Process]:
+            # The server's task has no context of its own.
+            with charged_to(party if instance.session else Party(party.tenant)), quota.applied():
+                async with spawn_in_sandbox(
+                    server, self._sandbox, instance.workspace, self._read_only
+                ) as process:
+                    yield process
+
         return self._pool.use(instance, partial(McpConnection, server, spawn))
 
     async def _list(self, name: str) -> list[RemoteTool]:

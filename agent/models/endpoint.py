@@ -11,6 +11,7 @@ from agent.models.prices import Listing, look_up
 from agent.models.prompt import Prompt
 from agent.models.settings import ModelSettings
 from agent.models.wires.base import Take
+from agent.shares import Places
 
 T = TypeVar("T")
 
@@ -31,7 +32,7 @@ class Sdk(Protocol):
 
 
 def slots(concurrency: int | None) -> AbstractAsyncContextManager[None]:
-    return asyncio.Semaphore(concurrency) if concurrency else nullcontext()
+    return Places(concurrency, keeps_room=False) if concurrency else nullcontext()
 
 
 class Endpoint(Connection):

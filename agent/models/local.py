@@ -3,11 +3,11 @@
 import asyncio
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
 from agent.extras import MissingExtra
 from agent.models.base import Connection, ModelError
+from agent.shares import Threads
 
 T = TypeVar("T")
 
@@ -17,7 +17,7 @@ class LocalModel(Connection, ABC):
         self._name = name
         self._weights: Any = None
         # One call uses every core. A thread of its own keeps waiting calls out of the shared pool.
-        self._thread = ThreadPoolExecutor(max_workers=1, thread_name_prefix="local-model")
+        self._thread = Threads(1, "local-model")
 
     @property
     def name(self) -> str:

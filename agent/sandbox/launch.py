@@ -6,12 +6,13 @@ import shutil
 import subprocess
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path, PurePath
 from typing import Literal
 
 from agent.sandbox import proxy, root
+from agent.sandbox.disk import DiskMeter
 from agent.sandbox.errors import SandboxError
 from agent.sandbox.grants import Grant
 from agent.sandbox.layout import WORKSPACE, ReadOnly, mount_point, own_folder
@@ -24,6 +25,7 @@ PATH = "/usr/local/bin:/usr/bin:/bin:/usr/local/sbin:/usr/sbin:/sbin"
 @dataclass(frozen=True, kw_only=True, slots=True)
 class SandboxLimits:
     memory_bytes: int = 2048 * MIB
+    """For all of one person's programs together."""
     processes: int = 256
     """Threads count too."""
     file_bytes: int = 1024 * MIB
@@ -39,6 +41,11 @@ class Launch:
     env: dict[str, str] = field(repr=False)
     """The whole environment. Secrets travel here, because anyone can read an argv."""
     cwd: Path = Path("/")
+    workspace: Path | None = None
+    limits: SandboxLimits | None = None
+    disk: DiskMeter | None = None
+    loan: root.Loan | None = None
+    """With the three above, what a `Watch` holds the program to."""
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -79,16 +86,27 @@ class Sandbox:
                     raise SandboxError(problem)
                 variables = _environment(grant) | dict(env or {})
                 if self.mode == "none":
-                    return _on_host(argv, workspace, read_only or {}, variables, cwd)
-                mounts = self._mounts(workspace, read_only or {}, grant)
-                command, *args = self._command_line(argv, mounts, cwd, connect)
-                variables = (proxy.VARIABLES if connect else {}) | variables
-                return Launch(command=command, args=args, env=variables)
+                    launch = _on_host(argv, workspace, read_only or {}, variables, cwd)
+                    return replace(launch, workspace=workspace, disk=_meter(workspace))
+                mounts, loan = self._mounts(workspace, read_only or {}, grant)
+                disk = _meter(workspace)
+                command, *args = self._command_line(argv, mounts, cwd, connect, disk)
+                return Launch(
+                    command=command,
+                    args=args,
+                    env=(proxy.VARIABLES if connect else {}) | variables,
+                    workspace=workspace,
+                    limits=self.limits,
+                    disk=disk,
+                    loan=loan,
+                )
 
             yield await asyncio.to_thread(prepare)
 
-    def _mounts(self, workspace: Path | None, read_only: ReadOnly, grant: Grant) -> Mounts:
-        mounts = Mounts(self.hide, staged=root.is_root())
+    def _mounts(
+        self, workspace: Path | None, read_only: ReadOnly, grant: Grant
+    ) -> tuple[Mounts, root.Loan | None]:
+        mounts, loan = Mounts(self.hide, staged=root.is_root()), None
         mounts.system()
         mounts.inner += ["--proc", "/proc", "--dev", "/dev"]
         mounts.scratch("/dev/shm", self.limits.tmp_bytes)
@@ -106,15 +124,24 @@ class Sandbox:
             raise SandboxError(f"The workspace holds {hidden[0]}, which must stay hidden.")
         else:
             _make_ready(workspace, folders)
-            mounts.writable(workspace.resolve(), WORKSPACE)
+            staged = mounts.writable(workspace.resolve(), WORKSPACE)
+            if root.Loan.is_needed(workspace):
+                loan = root.Loan(workspace.resolve())
+                mounts.between += loan.words(staged)
         for name, path in folders.items():
             mounts.read_only(path, mount_point(name))
-        return mounts
+        return mounts, loan
 
     def _command_line(
-        self, argv: Sequence[str], mounts: Mounts, cwd: str, connect: Sequence[str] = ()
+        self,
+        argv: Sequence[str],
+        mounts: Mounts,
+        cwd: str,
+        connect: Sequence[str] = (),
+        disk: DiskMeter | None = None,
     ) -> list[str]:
         bwrap, limits = _program("bwrap"), self.limits
+        file_bytes = min(limits.file_bytes, disk.file_bytes) if disk else limits.file_bytes
         line = [bwrap, "--die-with-parent", "--unshare-all", "--unshare-user", "--disable-userns"]
         line += ["--share-net"] if connect else []
         line += ["--uid", "1000", "--gid", "1000", "--hostname", "sandbox", *mounts.inner]
@@ -123,13 +150,14 @@ class Sandbox:
         line += ["--", _program("setsid"), _program("prlimit"), "--core=0"]
         # The data limit, unlike the one on address space, lets Node, Go and Java start.
         line += [f"--data={limits.memory_bytes}", f"--nproc={limits.processes}"]
-        line += [f"--fsize={limits.file_bytes}", "--", *argv]
+        line += [f"--fsize={file_bytes}", "--", *argv]
         if root.is_root():
             line = root.step_down(_program("setpriv"), line)
         if mounts.outer or connect:
             # An outer sandbox stages private folders, and owns the network that the proxy joins.
             outer = [bwrap, "--die-with-parent", "--dev-bind", "/", "/", *mounts.outer]
-            line = [*outer, *(["--unshare-net"] if connect else []), "--", *connect, *line]
+            outer += ["--unshare-net"] if connect else []
+            line = [*outer, "--", *mounts.between, *connect, *line]
         return line
 
 
@@ -154,16 +182,18 @@ def _environment(grant: Grant) -> dict[str, str]:
     } | {name: value.get_secret_value() for name, value in grant.env.items()}
 
 
+def _meter(workspace: Path | None) -> DiskMeter | None:
+    return DiskMeter(workspace) if workspace else None
+
+
 def _make_ready(workspace: Path, folders: ReadOnly) -> None:
-    workspace.mkdir(parents=True, exist_ok=True)
+    root.make_workspace(workspace)
     for name in folders:
         try:
             with own_folder(workspace, name):
                 pass
         except NotADirectoryError:
             raise SandboxError(f"A file is in the way of {mount_point(name)}.") from None
-    if root.is_root():
-        root.hand_over(workspace.resolve())
 
 
 def _on_host(
@@ -191,7 +221,8 @@ def _on_host(
 def _probe() -> str | None:
     sandbox = Sandbox()
     try:
-        line = sandbox._command_line(["bash", "-c", ":"], sandbox._mounts(None, {}, Grant()), ".")
+        mounts, _ = sandbox._mounts(None, {}, Grant())
+        line = sandbox._command_line(["bash", "-c", ":"], mounts, ".")
         done = subprocess.run(line, env={"PATH": PATH}, capture_output=True, text=True)
     except (SandboxError, OSError) as error:
         why, fix = str(error), "On Linux, install the bubblewrap and util-linux packages."

@@ -5,6 +5,8 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path, PurePosixPath
 
+from agent.sandbox import root
+
 WORKSPACE = PurePosixPath("/workspace")
 """The session's folder. It is also the working directory and `~`."""
 
@@ -23,7 +25,7 @@ def mount_point(name: str) -> PurePosixPath:
 @contextmanager
 def own_folder(workspace: Path, name: str) -> Iterator[int]:
     """Open a folder that we keep in the workspace, replacing any link planted in its place."""
-    workspace.mkdir(parents=True, exist_ok=True)
+    root.make_workspace(workspace)
     folder = os.open(workspace, os.O_DIRECTORY)
     try:
         for part in mount_point(name).relative_to(WORKSPACE).parts:
@@ -32,6 +34,7 @@ def own_folder(workspace: Path, name: str) -> Iterator[int]:
                 os.unlink(part, dir_fd=folder)
             with suppress(FileExistsError):
                 os.mkdir(part, dir_fd=folder)
+                root.inherit_owner(folder, part)
             parent, folder = folder, os.open(part, os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=folder)
             os.close(parent)
         yield folder

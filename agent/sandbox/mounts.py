@@ -36,6 +36,8 @@ class Mounts:
         self._hidden = {_with_slash(os.path.realpath(path.expanduser())) for path in hide}
         self._staged = staged
         self.outer: list[str] = ["--tmpfs", str(STAGE)] if staged else []
+        self.between: list[str] = []
+        """A program that the outer sandbox runs first, and that goes on to the inner one."""
         self.inner: list[str] = []
 
     def hidden_in(self, folder: Path) -> list[Path]:
@@ -55,8 +57,10 @@ class Mounts:
         source = source.resolve()
         self.inner += self._show(source, self._stage(source), at)
 
-    def writable(self, source: Path, at: PurePath) -> None:
-        self.inner += ["--bind", str(self._stage(source)), str(at)]
+    def writable(self, source: Path, at: PurePath) -> Path:
+        """Return where the outer sandbox has it."""
+        self.inner += ["--bind", str(staged := self._stage(source)), str(at)]
+        return staged
 
     def scratch(self, at: PurePath | str, size: int) -> None:
         self.inner += ["--size", str(size), "--tmpfs", str(at)]

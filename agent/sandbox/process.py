@@ -3,50 +3,51 @@
 import asyncio
 import fcntl
 import os
-import re
-import signal
 import subprocess
 import sys
 import threading
 from collections.abc import Awaitable, Callable
 from concurrent.futures import Future
 from contextlib import suppress
-from pathlib import Path
 
 from agent.sandbox.errors import SandboxError
+from agent.sandbox.family import kill_group
 from agent.sandbox.launch import Launch
+from agent.sandbox.watch import Watch
 
 OnOutput = Callable[[bytes], Awaitable[None]]
 
 CHUNK_BYTES = 1024 * 1024
 WATCH_SECONDS = 0.25
 _FLOOD_BYTES = 32 * 1024
-_PRIVATE_MEMORY = re.compile(r"^Pss_(?:Anon|Shmem): +(\d+) kB", re.MULTILINE)
 # Leaves a watcher that kills the process group when our pipe closes, as it does if we are killed.
 # On the host nothing else would, nor in the moment in which a sandbox is still being built.
-_LIFELINE = 'exec 3<&0 </dev/null; (read _ <&3; kill -9 0) >/dev/null 2>&1 & exec "$@" 3<&-'
+_LIFELINE = "exec 3<&0 </dev/null; (read _ <&3; kill -9 0) >/dev/null 2>&1 & "
 
 
-async def run(launch: Launch, on_output: OnOutput, memory_bytes: int | None = None) -> int:
+async def run(launch: Launch, on_output: OnOutput) -> int:
     """Return the exit code. Cancelling, or our own death, kills the program and its children.
 
-    They are also killed if together they take more than `memory_bytes`.
+    So does taking more than their share, which the output then says.
     """
-    loop = asyncio.get_running_loop()
     child = _Child(launch)
-    watch = loop.create_task(_watch_memory(child, memory_bytes)) if memory_bytes else None
     try:
         while chunk := await _read(child.output):
             await on_output(chunk)
         code = await asyncio.wrap_future(child.exit_code)
-        if watch and watch.done():
-            await on_output(watch.result().encode())
+        if complaint := await child.watch.verdict():
+            await on_output(f"\n[Stopped: {complaint}.]".encode())
+            return code or 1
         return code
     finally:
         child.kill()
         os.close(child.output)
-        if watch:
-            watch.cancel()
+
+
+def yielding(launch: Launch, first: str = "") -> list[str]:
+    """The command line, such that it gives way to us for the CPU and when memory runs out."""
+    script = f'{first}{{ echo 1000 >/proc/self/oom_score_adj; }} 2>/dev/null; exec nice "$@" 3<&-'
+    return ["/bin/sh", "-c", script, "sh", launch.command, *launch.args]
 
 
 async def _read(pipe: int) -> bytes:
@@ -76,6 +77,7 @@ class _Child:
     """
 
     def __init__(self, launch: Launch) -> None:
+        self.watch = Watch(launch, WATCH_SECONDS)
         self.pid: Future[int] = Future()
         self.exit_code: Future[int] = Future()
         for promise in (self.pid, self.exit_code):
@@ -94,7 +96,7 @@ class _Child:
     def _attend(self, launch: Launch, output: int) -> None:
         try:
             process = subprocess.Popen(
-                ["/bin/sh", "-c", _LIFELINE, "sh", launch.command, *launch.args],
+                yielding(launch, _LIFELINE),
                 env=launch.env,
                 cwd=launch.cwd,
                 stdin=subprocess.PIPE,
@@ -109,38 +111,7 @@ class _Child:
             os.close(output)
         with process:
             self.pid.set_result(process.pid)
-            code = process.wait()
-            self.kill()
+            with self.watch.over(process.pid):
+                code = process.wait()
+                self.kill()
         self.exit_code.set_result(code if code >= 0 else 128 - code)
-
-
-def kill_group(pid: int) -> None:
-    with suppress(ProcessLookupError, PermissionError):
-        os.killpg(pid, signal.SIGKILL)
-
-
-async def limit_memory(pid: int, limit: int, every: float) -> None:
-    """Kill a process group, and return, once it holds more than `limit` bytes in all.
-
-    A resource limit binds each process alone, and does not count shared memory.
-    """
-    await asyncio.sleep(every)
-    while await asyncio.to_thread(_memory_of, pid) <= limit:
-        await asyncio.sleep(every)
-    kill_group(pid)
-
-
-async def _watch_memory(child: _Child, limit: int) -> str:
-    await limit_memory(await asyncio.wrap_future(child.pid), limit, WATCH_SECONDS)
-    return f"\n[Killed for using more than {limit >> 20} MiB of memory.]"
-
-
-def _memory_of(pid: int) -> int:
-    total, waiting = 0, [Path(f"/proc/{pid}")]
-    while waiting:
-        process = waiting.pop()
-        with suppress(OSError):
-            for children in process.glob("task/*/children"):
-                waiting += (Path("/proc", child) for child in children.read_text().split())
-            total += sum(map(int, _PRIVATE_MEMORY.findall((process / "smaps_rollup").read_text())))
-    return total * 1024

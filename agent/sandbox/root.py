@@ -1,18 +1,25 @@
-"""Under root, commands run as another user: the kernel holds root to no process limit."""
+"""Under root, commands run as another user: the kernel holds root to no process limit.
+
+A workspace that we make among our own folders is that user's. Any other is only lent to it.
+"""
 
 import os
 import stat
+import subprocess
+import sys
+from collections.abc import Iterator
 from contextlib import suppress
-from pathlib import Path
+from pathlib import Path, PurePath
 
+from agent.quota import current_quota
 from agent.sandbox.errors import SandboxError
+from agent.trees import Node, walk
 
 STAND_IN = 65_533
 """That user and its group. Debian reserves the id, so no account has it."""
-_NEVER_HANDED_OVER = ("~", "/etc", "/home", "/opt", "/tmp", "/usr/local", "/var/lib")
-_RECHECKED_ENTRIES = 500
-"""Our tools keep the owner, so a folder that commands own is searched only for files put there by
-hand. That must not slow every command in a large workspace."""
+_NEVER_LENT = ("~", "/etc", "/home", "/opt", "/tmp", "/usr/local", "/var/lib")
+_IDMAP = Path(__file__).with_name("idmap.py")
+_SET_ID = stat.S_ISUID | stat.S_ISGID
 
 
 def is_root() -> bool:
@@ -34,33 +41,69 @@ def check_readable(path: Path) -> None:
         )
 
 
-def hand_over(workspace: Path) -> None:
-    """Let commands own what root has written. Root's own tools can use it all the same."""
-    if any(Path(path).expanduser().is_relative_to(workspace) for path in _NEVER_HANDED_OVER):
-        raise SandboxError(f"{workspace} cannot be root's workspace. Use a folder of its own.")
-    left = _RECHECKED_ENTRIES
-    for _, folders, files, folder in os.fwalk(workspace):
-        if not _take(".", folder):
-            del files[max(left, 0) :]
-            left -= 1 + len(files)
-        for name in files:
-            _take(name, folder)
-        if left <= 0:
-            folders[:] = [name for name in folders if not _is_taken(name, folder)]
+def make_workspace(workspace: Path) -> None:
+    try:
+        workspace.mkdir(parents=True)
+    except FileExistsError:
+        return
+    # A caller will put files of their own in theirs, which commands can change only if it is lent.
+    if is_root() and (current_quota().areas or not Loan.is_possible(workspace)):
+        give_to_commands(None, workspace)
 
 
-def _is_taken(name: str, folder: int) -> bool:
-    with suppress(FileNotFoundError):
-        return os.lstat(name, dir_fd=folder).st_uid == STAND_IN
-    return True
+def give_to_commands(folder: int | None, name: str | Path) -> None:
+    """Only for what we have just made."""
+    _set_owner(folder, name, STAND_IN, STAND_IN)
 
 
-def _take(name: str, folder: int) -> bool:
-    """False if there was nothing to do."""
-    with suppress(FileNotFoundError):
-        found = os.lstat(name, dir_fd=folder)
-        # A file with a second hard link may also live outside the workspace.
-        if found.st_uid != STAND_IN and (name == "." or found.st_nlink == 1):
-            os.chown(name, STAND_IN, STAND_IN, dir_fd=folder, follow_symlinks=False)
-            return True
-    return False
+def inherit_owner(folder: int, name: str | Path, like: os.stat_result | None = None) -> None:
+    """Give what we have just made the owner of its folder, or of the file that it replaces."""
+    owner = like or os.fstat(folder)
+    _set_owner(folder, name, owner.st_uid, owner.st_gid)
+
+
+class Loan:
+    """Lets commands act as the owner of a workspace that is not theirs, in that folder alone."""
+
+    def __init__(self, workspace: Path) -> None:
+        if any(Path(path).expanduser().is_relative_to(workspace) for path in _NEVER_LENT):
+            raise SandboxError(f"{workspace} cannot be root's workspace. Use a folder of its own.")
+        self._workspace = workspace
+        self._known = {_version(node) for node in self._set_id_files()}
+
+    @staticmethod
+    def is_needed(workspace: Path) -> bool:
+        return is_root() and workspace.stat().st_uid != STAND_IN
+
+    @staticmethod
+    def is_possible(folder: Path) -> bool:
+        with suppress(OSError):
+            trial = ["unshare", "--mount", *Loan.words(folder), "/bin/true"]
+            return subprocess.run(trial, capture_output=True).returncode == 0
+        return False
+
+    @staticmethod
+    def words(staged: PurePath) -> list[str]:
+        """To put before the command line, in the outer sandbox."""
+        return [sys.executable, "-I", "-S", str(_IDMAP), str(staged), str(STAND_IN)]
+
+    def end(self) -> None:
+        """A command must not leave a program that gives whoever runs it the owner's rights."""
+        for node in self._set_id_files():
+            if _version(node) not in self._known:
+                with suppress(OSError), os.fdopen(node.open()) as file:
+                    os.fchmod(file.fileno(), stat.S_IMODE(node.status.st_mode) & ~_SET_ID)
+
+    def _set_id_files(self) -> Iterator[Node]:
+        nodes = walk(self._workspace)
+        return (node for node in nodes if node.is_file and node.status.st_mode & _SET_ID)
+
+
+def _version(node: Node) -> tuple[int, int]:
+    return node.status.st_ino, node.status.st_ctime_ns
+
+
+def _set_owner(folder: int | None, name: str | Path, user: int, group: int) -> None:
+    if is_root():
+        with suppress(OSError):  # Not every volume has owners, nor every container that user.
+            os.chown(name, user, group, dir_fd=folder, follow_symlinks=False)

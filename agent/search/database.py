@@ -4,9 +4,10 @@ import asyncio
 import sqlite3
 import time
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, TypeVar
+
+from agent.shares import Threads
 
 T = TypeVar("T")
 
@@ -29,7 +30,7 @@ class Database:
         self.path = path
         self._sync = "FULL" if durable else "NORMAL"
         self._schema, self._version = schema, version
-        self._threads = {mode: ThreadPoolExecutor(1, "sqlite") for mode in ("read", "write")}
+        self._threads = {mode: Threads(1, "sqlite") for mode in ("read", "write")}
         self._connections: dict[str, sqlite3.Connection] = {}
 
     def exists(self) -> bool:

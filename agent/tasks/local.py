@@ -17,6 +17,7 @@ from agent.local import stored_session, with_person, workspace_of
 from agent.messages import new_id
 from agent.profiles import ASSISTANT, Profile
 from agent.run import Identity, Run
+from agent.shares import Places
 from agent.tasks.archives import restore_archive, save_archive
 from agent.tasks.board import TaskBoard
 from agent.tasks.records import ACTIVE, Checkpoint, State, Task, TaskError
@@ -34,7 +35,7 @@ class Tasks(TaskBoard):
         self._agent, self._report = agent, report
         self._folder = home() / "tasks" / quote(agent.name, safe="")
         self._sqlite = SqliteTaskStore(self._folder / "tasks.sqlite")
-        self._slots = asyncio.Semaphore(at_once)
+        self._slots = Places(at_once, keeps_room=False)
         self._workers: dict[str, set[asyncio.Task[None]]] = {}
         self._held = AsyncExitStack()
         super().__init__(self._sqlite, stored_session, self._start)

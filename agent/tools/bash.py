@@ -12,9 +12,10 @@ from pydantic import Field
 
 from agent.sandbox import Grant, Sandbox, process
 from agent.sandbox.layout import ReadOnly
+from agent.shares import Places
 from agent.tools.base import Tool, ToolContext, ToolError, ToolResult, tool
 from agent.tools.masking import Masker
-from agent.tools.output import MAX_BYTES, Output
+from agent.tools.output import Output
 from agent.tools.policy import ApprovalPolicy
 
 DEFAULT_SECONDS = 120
@@ -22,6 +23,9 @@ MAX_COMMAND_BYTES = 100_000
 """Linux takes no argument longer than 128 KiB."""
 UPDATE_SECONDS = 0.25
 UPDATE_CHARS = 2_000
+
+_RUNNING = Places(128)
+"""For the whole process. A command that must wait does so within its timeout."""
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -93,7 +97,7 @@ class Shell:
         output = Output(workspace, keep="tail", masker=self._masker)
 
         async def take(chunk: bytes) -> None:
-            light = len(chunk) < MAX_BYTES and not output.truncated
+            light = not output.would_spill(chunk)
             added = output.write(chunk) if light else await asyncio.to_thread(output.write, chunk)
             if added and on_text:
                 on_text(added)
@@ -137,16 +141,18 @@ class Shell:
         return self.on_spawn(command) if self.on_spawn else command
 
     async def _in_sandbox(self, command: Command, on_output: process.OnOutput) -> int:
-        async with self.sandbox.launch(
-            ["bash", "--norc", "-c", "--", command.text],
-            workspace=command.workspace,
-            read_only=command.read_only,
-            grant=command.grant,
-            env=command.env,
-            cwd=command.cwd,
-        ) as launch:
-            memory = self.sandbox.limits.memory_bytes if self._sandboxed else None
-            return await process.run(launch, on_output, memory)
+        async with (
+            _RUNNING,
+            self.sandbox.launch(
+                ["bash", "--norc", "-c", "--", command.text],
+                workspace=command.workspace,
+                read_only=command.read_only,
+                grant=command.grant,
+                env=command.env,
+                cwd=command.cwd,
+            ) as launch,
+        ):
+            return await process.run(launch, on_output)
 
     @property
     def description(self) -> str:

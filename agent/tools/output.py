@@ -13,8 +13,10 @@ from weakref import WeakKeyDictionary
 
 from agent.hooks import Hook
 from agent.messages import Message, ToolCall
+from agent.quota import current_quota
 from agent.run import Run
 from agent.sandbox.layout import own_folder
+from agent.sandbox.root import inherit_owner
 from agent.tools.masking import Masker
 
 log = logging.getLogger(__name__)
@@ -47,7 +49,7 @@ class Output:
         self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
         self._held = ""
         self._kept = b""
-        self._bytes = self._line_ends = self._saved = 0
+        self._bytes = self._line_ends = self._saved = self._allowed = 0
         self._open_line = False
         self._file: int | None = None
         # A cancelled call closes the file while a worker thread may still be writing to it.
@@ -60,6 +62,11 @@ class Output:
     @property
     def truncated(self) -> bool:
         return self._bytes > self._max_bytes or self.lines > self._max_lines
+
+    def would_spill(self, piece: bytes) -> bool:
+        """Whether adding it may touch the disk."""
+        lines, size = self.lines + piece.count(b"\n") + 1, self._bytes + len(piece)
+        return size > self._max_bytes or lines > self._max_lines
 
     def write(self, piece: bytes | str) -> str:
         """Add a piece, and return the text that it adds, masked."""
@@ -134,9 +141,14 @@ class Output:
         if self._workspace is None or self._saved >= MAX_FILE_BYTES:
             return
         try:
+            data = data[: MAX_FILE_BYTES - self._saved]
+            if self._saved + len(data) > self._allowed:
+                more = max(len(data), self._saved)
+                current_quota().require_room(self._workspace, more)
+                self._allowed += more
             if self._file is None:
                 self._file, self.path = _new_file(self._workspace)
-            self._saved += os.write(self._file, data[: MAX_FILE_BYTES - self._saved])
+            self._saved += os.write(self._file, data)
         except OSError as error:
             log.warning("could not save a tool's output: %s", error)
             self.close()
@@ -149,6 +161,7 @@ def _new_file(workspace: Path) -> tuple[int, str]:
             with suppress(OSError):
                 os.unlink(old, dir_fd=folder)
         file = os.open(name, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o644, dir_fd=folder)
+        inherit_owner(folder, name)
     return file, f"{FOLDER}/{name}"
 
 

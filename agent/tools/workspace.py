@@ -14,8 +14,9 @@ from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 from typing import BinaryIO
 
+from agent.quota import NAME_BYTES, current_quota
 from agent.sandbox.layout import WORKSPACE, ReadOnly, mount_point
-from agent.tools import quota
+from agent.sandbox.root import inherit_owner, make_workspace
 from agent.tools.base import ToolError
 from agent.tools.versions import Versions
 
@@ -55,7 +56,8 @@ class Workspace:
         with self._locate(path, writing=True, create=True) as (folder, name, real):
             _lock(folder)
             before = _state(folder, name)
-            quota.require_room(self.root, len(data) - (before[2] if before else 0))
+            more = len(data) - before[2] if before else max(len(data), NAME_BYTES)
+            current_quota().require_room(self.root, more)
             with _replacing(folder, real, self.versions) as file:
                 file.write(data)
 
@@ -73,6 +75,8 @@ class Workspace:
                 _replacing(folder, real, self.versions) as new,
                 self._open(folder, name, path) as old,
             ):
+                # Both are on the disk until the block ends.
+                current_quota().require_room(self.root, os.fstat(old.fileno()).st_size)
                 yield old, new
 
     @contextmanager
@@ -133,7 +137,7 @@ class _Walk:
         self._mounts = {_names(str(mount_point(n))): at for n, at in workspace.read_only.items()}
         self._unwritable = {names[0] for names in self._mounts if writing}
         if create:
-            workspace.root.mkdir(parents=True, exist_ok=True)
+            make_workspace(workspace.root)
         self.trail: list[str] = []
         self._folders = [self._open(workspace.root)]
 
@@ -173,7 +177,7 @@ class _Walk:
         if self._create and parent is not None:
             with suppress(FileExistsError):
                 os.mkdir(name, dir_fd=parent)
-                _inherit_owner(parent, name)
+                inherit_owner(parent, name)
         try:
             flags = os.O_DIRECTORY | (0 if parent is None else os.O_NOFOLLOW)
             folder = os.open(name, flags, dir_fd=parent)
@@ -211,13 +215,6 @@ def _link_target(folder: int, name: str) -> str | None:
     return None
 
 
-def _inherit_owner(folder: int, name: str | Path) -> None:
-    """Under root, a running sandbox is another user, who must be able to change what we write."""
-    if os.geteuid() == 0:
-        owner = os.fstat(folder)
-        os.chown(name, owner.st_uid, owner.st_gid, dir_fd=folder, follow_symlinks=False)
-
-
 def _lock(folder: int) -> None:
     """Hold the folder until it is closed. A lock on the file would go when the file is replaced."""
     deadline = time.monotonic() + LOCK_SECONDS
@@ -238,7 +235,7 @@ def _replacing(folder: int, path: str, versions: Versions | None) -> Iterator[Bi
     descriptor = os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o644, dir_fd=folder)
     try:
         with os.fdopen(descriptor, "wb") as file:
-            _inherit_owner(folder, draft)
+            inherit_owner(folder, draft, os.lstat(name, dir_fd=folder) if before else None)
             if before:
                 os.fchmod(descriptor, before[0] & 0o777)
             yield file

@@ -62,8 +62,9 @@ def tenant_names(config: "Config", only: str | None) -> list[str]:
 
 def attached(config: "Config", work: Callable[["Gateway"], Awaitable[T]], alone: bool = False) -> T:
     """Do the work on the config's Redis, beside any daemon that is running."""
-    import uvloop
+    import asyncio
 
+    from gateway.event_loop import EventLoop
     from gateway.store.clients import StoreError
     from gateway.store.opening import open_store
 
@@ -75,7 +76,8 @@ def attached(config: "Config", work: Callable[["Gateway"], Awaitable[T]], alone:
                 return await work(gateway)
 
     try:
-        return uvloop.run(main())
+        with asyncio.Runner(loop_factory=EventLoop) as runner:
+            return runner.run(main())
     except StoreError as error:
         raise Problem(f"Redis stopped answering: {error}") from None
 

@@ -14,6 +14,7 @@ from agent.lints.hook import name_of
 from agent.mcp import McpServer, load_mcp_servers
 from agent.mcp.servers_file import located
 from agent.profiles import ASSISTANT, Profile
+from agent.quota import WORKSPACE_BYTES
 from agent.sandbox import Grant
 from agent.sandbox.grants import Host
 from gateway.config.core import CoreKeys
@@ -115,6 +116,8 @@ class ToolKeys(CoreKeys):
     """What a command may reach beyond its workspace, by name."""
     sandbox: Literal["bubblewrap", "none"] = "bubblewrap"
     """With "none", commands run on the host, and each one asks an owner."""
+    workspace_mb: int = Field(default=WORKSPACE_BYTES >> 20, ge=1)
+    """The most that one conversation's workspace may hold, [if the disk has room](shares.md)."""
     skills: SkillRules = SkillRules()
     """Where skills are, and which to offer."""
     mcp_file: Path | None = None

@@ -1,12 +1,17 @@
 """Tells the operator of faults: in the log, and in the chat that they name."""
 
 import logging
+from contextlib import suppress
 
+from channels.errors import ChannelError
+from channels.markup import split
 from channels.messages import Reply
+from channels.sending import send_part
 from gateway.config.tenant import Tenant
 from gateway.delivery.letters import unasked
 from gateway.delivery.recipients import chats_of
 from gateway.feature import Service
+from gateway.intake.people import address_of
 from gateway.store.change import Change
 
 log = logging.getLogger(__name__)
@@ -33,3 +38,18 @@ class Operator(Service):
                 change.send(letter.model_copy(update={"for_operator": True}))
         if await self.store.commit(change):
             log.warning("for the operator: %s", text)
+
+    async def tell_without_store(self, text: str) -> None:
+        """Straight to the first of their chats that takes it, and with no second try."""
+        log.error("for the operator: %s", text)
+        config = self.gateway.config
+        if (route := config.gateway.operator) is None:
+            return
+        person = config.tenants[route.tenant].people.get(route.to)
+        for address in map(address_of, person.ids if person else [route.to]):
+            if bot := self.gateway.bots.get(route.tenant, address.channel):
+                with suppress(ChannelError):
+                    channel = await bot.ready()
+                    for part in split(Reply(text=text, verbatim=True), channel.capabilities):
+                        await send_part(channel, address, part)
+                    return

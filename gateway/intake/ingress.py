@@ -9,6 +9,7 @@ from aiohttp import web
 from gateway.config.values import Listen
 from gateway.core import Gateway
 from gateway.problem import Problem
+from gateway.service.store_watch import StoreWatch
 from gateway.turns.worker import Worker
 
 
@@ -22,13 +23,14 @@ def public_app(gateway: Gateway, worker: Worker) -> web.Application:
         raise web.HTTPNotFound
 
     async def alive(request: web.Request) -> web.Response:
-        return _verdict({name: is_well() for name, is_well in gateway.vitals.items()})
+        vitals = {name: is_well() for name, is_well in gateway.vitals.items()}
+        return _verdict(vitals | {"store": gateway.feature(StoreWatch).is_well})
 
     async def ready(request: web.Request) -> web.Response:
         faults = [bot.fault for bot in gateway.bots]
         # One tenant's failing bot must not take the others out of a load balancer.
         channels = not faults or "" in faults
-        redis = await gateway.store.is_up()
+        redis = gateway.feature(StoreWatch).is_well and await gateway.store.is_up()
         return _verdict({"worker": worker.is_alive, "redis": redis, "channels": channels})
 
     app = web.Application()

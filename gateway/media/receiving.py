@@ -15,6 +15,7 @@ from agent.models.base import ModelError
 from agent.outcome import Stop
 from agent.run import Run
 from agent.sandbox.layout import own_folder
+from agent.shares import Places
 from agent.tools.workspace import Workspace, WorkspaceError
 from channels.errors import ChannelError, Unreadable
 from channels.messages import Attachment, Reply
@@ -27,6 +28,8 @@ log = logging.getLogger(__name__)
 
 LARGEST_FILE_MB = 25
 
+_IN_MEMORY = Places(32)
+"""For the files that are being fetched or read."""
 _COPY = re.compile(r"is in your workspace as inbox/([\w.-]+)]")
 
 
@@ -50,16 +53,17 @@ class Receiving(Feature):
         lines, media, refusals = [message.content], [], []
         for number, attachment in enumerate(entry.message.attachments, 1):
             try:
-                data = await self._download(turn, attachment)
-                if attachment.kind == "audio":
-                    lines.append(f"[Voice note] {await self._transcribe(turn, attachment, data)}")
-                    continue
-                name = _file_name(attachment, number)
-                if turn.actor.role != "guest":  # A guest has no tools to open it with.
-                    lines.append(await _put_in_workspace(turn, entry, name, data))
-                media.append(
-                    await self._keep(turn, Media(mime=attachment.mime, name=name, data=data))
-                )
+                async with _IN_MEMORY:
+                    data = await self._download(turn, attachment)
+                    if attachment.kind == "audio":
+                        words = await self._transcribe(turn, attachment, data)
+                        lines.append(f"[Voice note] {words}")
+                        continue
+                    name = _file_name(attachment, number)
+                    if turn.actor.role != "guest":  # A guest has no tools to open it with.
+                        lines.append(await _put_in_workspace(turn, entry, name, data))
+                    file = Media(mime=attachment.mime, name=name, data=data)
+                    media.append(await self._keep(turn, file))
             except Refused as refusal:
                 refusals.append(str(refusal))
         if refusals:
@@ -102,16 +106,21 @@ class Receiving(Feature):
     async def _keep(self, turn: Turn, media: Media) -> Media:
         """Store the file and read it now, so that the sender hears at once if that fails."""
         assets = self.gateway.feature(Files).assets(turn.config, turn.tenant.name)
-        kept = await assets.keep(turn.tenant.name, turn.session, media)
-        assert kept.asset
+        kept = media
         try:
+            kept = await assets.keep(turn.tenant.name, turn.session, media)
+            assert kept.asset
             await assets.content(turn.tenant.name, turn.session, kept.asset)
         except DocumentError as error:
             reason = str(error).removeprefix(media.name).lstrip(": ")
-            raise Refused(
-                turn.sentence("file_unreadable", name=media.name, reason=reason)
-            ) from None
-        return kept
+        except OSError as error:
+            log.warning("a file could not be kept: %s", error, extra={"reference": turn.entry.id})
+            reason = "there is no room left to keep it."
+        else:
+            return kept
+        # No message will refer to it, so nothing else would ever remove it.
+        await assets.delete(turn.tenant.name, turn.session, filter(None, [kept.asset]))
+        raise Refused(turn.sentence("file_unreadable", name=media.name, reason=reason))
 
 
 def remove_copies(workspace: Path, messages: Iterable[Message]) -> None:

@@ -8,6 +8,7 @@ from functools import cache
 from pathlib import Path, PurePosixPath
 
 from agent.messages import new_id
+from agent.quota import current_quota
 from agent.run import Run
 from agent.tools.base import Tool, ToolContext, ToolError, tool
 from agent.tools.workspace import Workspace
@@ -74,5 +75,9 @@ def _copy(turn: Turn, path: str, copy: Path) -> None:
     text = data.decode(errors="replace")
     if config.masker.mask(text) != text:
         raise ToolError(f"{path} holds a secret, so it may not be sent. Remove the secret first.")
+    try:
+        current_quota().require_share(copy.parent, len(data))
+    except OSError as error:
+        raise ToolError(f"{path} cannot be sent: {error.strerror}.") from None
     copy.parent.mkdir(parents=True, exist_ok=True)
     copy.write_bytes(data)

@@ -2,7 +2,6 @@
 
 import os
 import shutil
-import stat
 from collections.abc import Iterator
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any
@@ -15,6 +14,7 @@ from agent.memory import Scope, Unsupported
 from agent.messages import Message
 from agent.search.entries import storable
 from agent.sessions.erasure import standing
+from agent.trees import walk
 from gateway.config.schema import Config
 from gateway.memory.compaction import open_session
 from gateway.memory.shelves import Shelves, documents_root
@@ -32,6 +32,8 @@ if TYPE_CHECKING:
     from gateway.core import Gateway
 
 VERSION = 1
+
+_DEEPEST = 100
 
 
 async def records_of(gateway: "Gateway", subject: Subject) -> dict[str, Any]:
@@ -130,11 +132,8 @@ def _files(
 
 def _walk(folder: Path, prefix: str) -> Iterator[tuple[str, IO[bytes]]]:
     """Plain files only. A command could have planted a link to someone else's."""
-    if not folder.is_dir():
-        return
-    for parent, _, names, descriptor in os.fwalk(folder):
-        for name in names:
-            if stat.S_ISREG(os.lstat(name, dir_fd=descriptor).st_mode):
-                flags = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
-                with open(os.open(name, flags, dir_fd=descriptor), "rb") as source:  # noqa: PTH123
-                    yield f"{prefix}/{Path(parent, name).relative_to(folder)}", source
+    for number, node in enumerate(node for node in walk(folder) if node.is_file):
+        # No program could unpack a path of any length.
+        steps = node.trail if len(node.trail) <= _DEEPEST else ["deeply nested", str(number)]
+        with os.fdopen(node.open(), "rb") as source:
+            yield "/".join([prefix, *steps, node.name]), source

@@ -1,6 +1,5 @@
 """Picks lasting facts out of chats, many turns at a time, from a cursor in each ledger."""
 
-import asyncio
 import logging
 import time
 from collections.abc import Mapping, Sequence
@@ -14,6 +13,7 @@ from agent.models.base import Model, ModelError, OnText, Request
 from agent.outcome import Outcome, Stop
 from agent.run import Identity
 from agent.sessions.rows import read_entries
+from agent.shares import Places
 from gateway.config.tenant import Tenant
 from gateway.feature import Feature, TimerHandler
 from gateway.memory.shelves import MOST_OPEN, Shelves
@@ -45,7 +45,7 @@ class Learning(Feature):
     def __init__(self, gateway: "Gateway") -> None:
         super().__init__(gateway)
         # Each holds a shelf while a model answers, and turns must find one free.
-        self._at_once = asyncio.Semaphore(MOST_OPEN // 3)
+        self._at_once = Places(MOST_OPEN // 2)
 
     def timers(self) -> Mapping[str, TimerHandler]:
         return {LEARN: partial(chores.do, self.store, self._learn)}

@@ -11,7 +11,7 @@ from gateway.spend.books import Books, Charge
 from gateway.spend.credit import Pauses
 from gateway.spend.notices import Notices
 from gateway.spend.reserving import Reservations
-from gateway.store.usage import Call, Cap, Hold, Labels, Tab, UsageSheets
+from gateway.store.usage import Call, Cap, Hold, Labels, Obstacle, UsageSheets
 
 if TYPE_CHECKING:
     from gateway.core import Gateway
@@ -72,15 +72,19 @@ class Meter:
         name, reservations = account.tenant.name, self.spending.reservations
         # It names nobody, as an erasure would not find it.
         lost = Labels(name, str(day), "", model, INTERRUPTED)
-        worst = Call(lost, counts_of(estimate), list(tabs), Hold(name, new_id()) if caps else None)
+        hold = Hold(name, new_id()) if caps else None
+        # A cap of their own is the operator's word on a guest's share.
+        own = [tab for tab, its_caps in tabs.items() if whose(tab) == "person" and not its_caps]
+        worst = Call(lost, counts_of(estimate), list(tabs), hold, own if account.is_guest else ())
         if caps:
             sparing = self.only_if_ample and estimate.output_tokens > SHORT_ANSWER
             obstacle = await reservations.make(worst, caps, only_if_ample=sparing)
             if obstacle and not obstacle.is_spent:
                 raise TooMuchToReserve
             if obstacle:
-                await self.spending.notices.spent(account, obstacle.cap)
-                refusal = account.tenant.say(_refusal(obstacle.cap.tab))
+                if not obstacle.is_share:
+                    await self.spending.notices.spent(account, obstacle.cap)
+                refusal = account.tenant.say(_refusal(obstacle))
                 raise Stop("blocked", "max_budget_usd", refusal)
         return Reservation(lost._replace(person=account.person, purpose=purpose), worst, caps)
 
@@ -90,11 +94,15 @@ class Meter:
             self.spending.reservations.end(worst.hold)
         call = Call(reservation.labels._replace(model=model), used, worst.tabs, worst.hold)
         overran = any(used.amount(cap.unit) > worst.counts.amount(cap.unit) for cap in caps)
+        # Redis judges a share by what has been written, so a large step in one cannot wait either.
+        overran |= bool(worst.sharers) and any(used.amount(c.unit) > c.limit / 1000 for c in caps)
         self.spending.books.enter(Charge(call, self.account, caps, overran))
         if usage.cost_usd is None and any(cap.unit == "usd" for cap in caps):
             self.spending.flag_unpriced(model)
 
 
-def _refusal(tab: Tab) -> str:
+def _refusal(obstacle: Obstacle) -> str:
     """None of these names an amount: a guest may be reading, if only in the same room."""
-    return f"budget_own_{tab.span}" if whose(tab) == "person" else f"budget_{tab.span}"
+    tab = obstacle.cap.tab
+    is_own = obstacle.is_share or whose(tab) == "person"
+    return f"budget_own_{tab.span}" if is_own else f"budget_{tab.span}"

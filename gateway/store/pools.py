@@ -9,36 +9,40 @@ from typing import Any
 import redis
 import redis.asyncio
 
+from agent.shares import Party, Places, current_party
+
 _ASKING_SECONDS = 1
 """How often the Sentinels are asked. redis-py asks only once a connection has broken, but a primary
 that was replaced may hang, or go on taking writes that it will later throw away."""
 
 
 class FairPool(redis.asyncio.ConnectionPool):
-    """First come, first served. In redis-py's blocking pool, newcomers overtake those who wait."""
+    """Tenants and people take turns. In redis-py's blocking pool, newcomers overtake everyone."""
 
     def __init__(self, **options: Any) -> None:
         super().__init__(**options)
         kind: Any = self.connection_class
         self.connection_class = _cancellable(kind)
-        self._turns = asyncio.Semaphore(self.max_connections)
-        self._lent: set[Any] = set()
+        self._places = Places(self.max_connections, keeps_room=False)
+        self._lent: dict[Any, Party] = {}
 
     @property
     def lent(self) -> int:
         return len(self._lent)
 
     async def get_connection(self, *_: Any, **__: Any) -> Any:
+        party = current_party()
         try:
             async with asyncio.timeout(30):
-                await self._turns.acquire()
+                await self._places.take(party)
         except TimeoutError:
             raise redis.ConnectionError("No connection is free.") from None
         try:
-            self._lent.add(connection := await super().get_connection())  # type: ignore[no-untyped-call]
+            connection = await super().get_connection()  # type: ignore[no-untyped-call]
         except BaseException:
-            self._turns.release()
+            self._places.give_back(party)
             raise
+        self._lent[connection] = party
         return connection
 
     async def release(self, connection: Any) -> None:
@@ -46,8 +50,7 @@ class FairPool(redis.asyncio.ConnectionPool):
             await super().release(connection)
         finally:
             if connection in self._lent:
-                self._lent.remove(connection)
-                self._turns.release()
+                self._places.give_back(self._lent.pop(connection))
 
 
 class SentinelPool(FairPool, redis.asyncio.SentinelConnectionPool):

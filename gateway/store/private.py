@@ -15,6 +15,7 @@ from urllib.parse import quote
 
 from filelock import FileLock, Timeout
 
+from agent.quota import Volume
 from gateway.problem import Problem
 from gateway.records import reference
 from gateway.store.repair import LogFiles
@@ -24,6 +25,7 @@ log = logging.getLogger(__name__)
 _FOLDER = "redis"
 _LONGEST_SOCKET_PATH = 100
 _RESTART_SECONDS = 0.5
+_REWRITTEN_BYTES = 64 << 20
 _OPTIONS = {
     "port": "0",
     "unixsocketperm": "600",
@@ -112,6 +114,9 @@ class PrivateRedis:
             time.sleep(0.02)
         LogFiles(self.folder).mend_tail()
         options = _OPTIONS | {"dir": str(self.folder), "unixsocket": str(self.socket)}
+        # The log, and its rewrite beside it, must fit in the reserve of a small volume.
+        least = min(Volume.of(self.folder).reserve // 4, _REWRITTEN_BYTES)
+        options["auto-aof-rewrite-min-size"] = str(least)
         with (self.folder / "redis.log").open("wb") as output:
             self._process = subprocess.Popen(
                 [

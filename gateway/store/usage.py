@@ -89,12 +89,16 @@ class Call:
     counts: Counts
     tabs: Sequence[Tab]
     hold: Hold | None
+    sharers: Sequence[Tab] = ()
+    """Those of `tabs` that may use only a person's share of each wider cap of their period."""
 
 
 class Obstacle(NamedTuple):
     cap: Cap
     is_spent: bool
     """If not, the rest is only reserved."""
+    is_share: bool = False
+    """Only the caller's share of it is spent."""
 
 
 class UsageSheets:
@@ -107,16 +111,20 @@ class UsageSheets:
         self, worst: Call, caps: Sequence[Cap], *, only_if_ample: bool = False
     ) -> Obstacle | None:
         """Hold the most that a call can use. If the hold expires, that is what it has used."""
+        sharer = {tab.period: tab.scope for tab in worst.sharers}
         found = await self._script(
             action="reserve",
             hold=worst.hold,
             hold_ms=milliseconds(self.hold_seconds),
-            caps=[(_spent_key(cap.tab), cap.tab.scope, cap.unit, cap.limit) for cap in caps],
+            caps=[
+                (_spent_key(tab), tab.scope, unit, limit, sharer.get(tab.period, ""))
+                for tab, unit, limit in caps
+            ],
             most={"usd": worst.counts.amount("usd"), "tokens": worst.counts.amount("tokens")},
             worst=_stated(worst),
             only_if_ample=only_if_ample,
         )
-        return Obstacle(caps[found[0] - 1], bool(found[1])) if found else None
+        return Obstacle(caps[found[0] - 1], *map(bool, found[1:])) if found else None
 
     async def withdraw(self, hold: Hold) -> None:
         """For a call that was never made."""

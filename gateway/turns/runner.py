@@ -4,17 +4,20 @@ import asyncio
 import json
 import logging
 import time
+from collections import Counter
 from contextlib import suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from agent.outcome import Abort, Stop
 from agent.sessions.session import Session
+from agent.shares import room
 from channels.local import CONNECTED
 from channels.messages import Reply
 from gateway.config.tenant import Tenant
 from gateway.feature import Service
 from gateway.records import Actor, route_of
+from gateway.shares import Shares
 from gateway.store.change import Change
 from gateway.store.clients import StoreError
 from gateway.store.ledger import RedisLedger
@@ -37,6 +40,7 @@ class Runner(Service):
     def __init__(self, gateway: "Gateway") -> None:
         super().__init__(gateway)
         self._in_line: set[str] = set()
+        self._slots_of = Counter[str]()
 
     async def take_turn(self, session: str) -> None:
         """Whatever goes wrong here, the entries stay in the mailbox and the sweeper tries again."""
@@ -44,9 +48,28 @@ class Runner(Service):
             return
         if session in self._in_line:  # The sweeper has taken its first wake-up for lost.
             return
+        tenant = session.partition("/")[0]
+        if self._has_its_share(tenant):
+            return
+        self._slots_of[tenant] += 1
+        try:
+            await self._take_turn(tenant, session)
+        finally:
+            self._slots_of[tenant] -= 1
+            if not self._slots_of[tenant]:
+                del self._slots_of[tenant]
+
+    def _has_its_share(self, tenant: str) -> bool:
+        """`tenant_slots` lets a few tenants fill a process, so its last tenth is shared."""
+        config = self.gateway.config
+        free = config.gateway.slots - self._slots_of.total()
+        is_scarce = len(config.tenants) > 1 and free <= config.gateway.slots // 10
+        return is_scarce and room(free, self._slots_of[tenant], None) <= 0
+
+    async def _take_turn(self, tenant: str, session: str) -> None:
         self._in_line.add(session)
         try:
-            await self.gateway.intake.pace(session.partition("/")[0], "turns")
+            await self.gateway.intake.pace(tenant, "turns")
         finally:
             self._in_line.remove(session)
         stop, mailboxes = StopRequest(), self.store.mailboxes
@@ -62,7 +85,10 @@ class Runner(Service):
                 "stop", session, lambda: self.gateway.background.spawn(look())
             ):
                 if claim := await mailboxes.claim(session):
-                    await self._run(claim, stop)
+                    # A run that acts as nobody, such as a trigger's, has a person's share too.
+                    person = claim.entries[0].actor.person or session
+                    with self.gateway.feature(Shares).of(tenant, person):
+                        await self._run(claim, stop)
         except (Abort, StoreError) as error:
             log.warning("turn left for another try: %r", error, extra={"session": session})
 

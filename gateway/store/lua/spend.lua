@@ -67,10 +67,12 @@ function actions.reserve()
   local reserved, amounts, crowded = key('reserved', tenant), {}, nil
   charge_lapsed(tenant)
   for index, cap in ipairs(input.caps) do
-    local sheet, scope, unit, limit = unpack(cap)
+    local sheet, scope, unit, limit, sharer = unpack(cap)
     local sum, used = unit .. ' ' .. scope, spent(sheet, scope, unit)
     if used >= limit then return {index, 1} end
     local held, left = number_in(reserved, sum), limit - used
+    -- A person's share, by the rule of agent/shares.py, were they their tenant's only one.
+    if sharer ~= '' and 2 * spent(sheet, sharer, unit) >= left then return {index, 1, 1} end
     local is_tight = input.only_if_ample and held + input.most[unit] > left * AMPLE
     if held >= left or is_tight then crowded = index end
     if input.most[unit] > 0 then amounts[sum] = whole(input.most[unit]) end

@@ -187,17 +187,17 @@ async def test_a_server_whose_processes_together_take_too_much_memory_is_ended(o
     sandbox = Sandbox(limits=SandboxLimits(memory_bytes=100 << 20))
     mcp = offer({"t": {"command": sys.executable, "args": ["-c", hog]}}, sandbox=sandbox)
     [problem] = await mcp.check()
-    assert "used over 100 MiB of memory" in problem
+    assert "more than 100 MiB of memory" in problem
 
 
 async def test_a_crowd_of_sessions_takes_turns_within_the_cap(offer, call):
-    pool = McpPool(max_live=2, wait_seconds=100)
+    pool = McpPool(max_live=3, wait_seconds=100)
     mcp = offer({"t": tiny()}, pool=pool, first_wait=60)
     crowd = asyncio.gather(*(call(mcp, "mcp_t_life", f"s{n}") for n in range(6)))
     counts = []
     await until(lambda: counts.append(pool.live) or crowd.done(), 100)
     assert len({result.content for result in crowd.result() if result.status == "ok"}) == 6
-    assert max(counts) == 2
+    assert max(counts) == 3
 
 
 async def test_the_tool_list_is_kept_so_that_a_turn_starts_no_server(offer, tmp_path):

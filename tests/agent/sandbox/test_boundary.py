@@ -9,8 +9,10 @@ from pathlib import Path
 import psutil
 import pytest
 
+from agent.quota import Quota
 from agent.sandbox import Grant, Sandbox, SandboxError, SandboxLimits
 from agent.tools.bash import Shell
+from agent.tools.workspace import Workspace
 from tests.waiting import until
 
 MIB = 1024 * 1024
@@ -134,11 +136,37 @@ async def test_a_mounted_program_is_on_the_path(sh, tmp_path):
 
 
 @as_root
-async def test_root_hands_over_nothing_outside_a_workspace(sh, tmp_path, monkeypatch):
-    outside = write(tmp_path / "outside", "mine")
+@pytest.mark.parametrize("owner", [0, 1234])
+async def test_root_changes_the_owner_of_nothing_that_it_did_not_make(sh, tmp_path, owner):
+    work = write(tmp_path / "work/src/notes", "mine\n").parents[1]
+    (tool := write(work / "tool", "")).chmod(0o4755)
+    for path in (work, *work.rglob("*")):
+        os.chown(path, owner, owner)
+        path.chmod(0o4700 if path == tool else 0o700)
+
+    said = await sh("echo more >>src/notes; cat src/notes; cp /bin/true new; chmod 6755 new")
+    Workspace(work).write("src/written", b"")
+
+    assert said == "mine\nmore\n"
+    found = {path.name: path.stat() for path in (work, *work.rglob("*"))}
+    assert {(each.st_uid, each.st_gid) for each in found.values()} == {(owner, owner)}
+    modes = {name: found[name].st_mode & 0o7777 for name in ("work", "notes", "tool", "new")}
+    assert modes == {"work": 0o700, "notes": 0o700, "tool": 0o4700, "new": 0o755}
+
+
+@as_root
+async def test_a_file_put_in_our_workspace_keeps_its_owner_even_when_replaced(sh, tmp_path):
+    with Quota(areas=[tmp_path]).applied():
+        await sh("true")
+    mine = write(tmp_path / "work/mine", "mine")
+    assert await sh("cat mine") == "mine"
+    Workspace(mine.parent).write("mine", b"edited")
+    assert (mine.parent.stat().st_uid, mine.stat().st_uid) == (65533, 0)
+
+
+@as_root
+async def test_roots_home_is_no_workspace(sh, tmp_path, monkeypatch):
     (tmp_path / "work").mkdir()
-    (tmp_path / "work/link").hardlink_to(outside)
-    assert "Permission denied" in await sh("echo theirs > link")
     monkeypatch.setenv("HOME", str(tmp_path / "work/home"))
     with pytest.raises(SandboxError, match="a folder of its own"):
         await sh("true")
@@ -273,21 +301,6 @@ asyncio.run(Shell().run("echo ran"))
     assert "the shell is off" in error
     assert says in error
     assert Sandbox().problem() is None
-
-
-@as_root
-async def test_a_large_workspace_is_handed_over_whole_and_not_searched_again(
-    sh, tmp_path, monkeypatch
-):
-    for number in range(1500):
-        write(tmp_path / f"work/modules/{number % 15}/{number}", "")
-    assert await sh("find . ! -writable") == "(no output)"
-    write(tmp_path / "work/copied/by/hand", "")
-    looked_at, lstat = [], os.lstat
-    monkeypatch.setattr(os, "lstat", lambda path, **at: looked_at.append(path) or lstat(path, **at))
-
-    assert await sh("find . ! -writable") == "(no output)"
-    assert len(looked_at) < 1000
 
 
 async def test_with_no_sandbox_a_command_finds_the_hosts_programs(sh, tmp_path, monkeypatch):

@@ -76,9 +76,33 @@ async def test_guests_share_two_million_tokens_a_day_by_default(site, model):
     await site.start()
     model.will(costing(1_999_999), costing(1))
 
-    assert [await site.ask(GUEST, word) for word in "ab"] == ["ok", "ok"]
+    assert [await site.ask(guest, "a") for guest in (GUEST, OTHER_GUEST)] == ["ok", "ok"]
     assert await site.ask(OTHER_GUEST, "c") == BUDGET_SPENT
     assert await site.ask(MEMBER, "d") == "echo: d"
+
+
+@pytest.mark.parametrize(
+    "budget", [{}, {"daily_tokens": 2_000_000, "guests": {"daily_tokens": False}}]
+)
+async def test_one_guest_gets_a_third_of_what_guests_share(site, model, budget):
+    site.tenant["budget"] = budget
+    let_guests_in(site)
+    await site.start()
+    model.will(costing(664_000), costing(3000), costing(900_000))
+
+    assert [await site.ask(GUEST, word) for word in "abc"] == ["ok", "ok", ALLOWANCE_SPENT]
+    assert [await site.ask(MEMBER, word) for word in "de"] == ["ok", "echo: e"]
+    assert await site.ask(OTHER_GUEST, "f") == "echo: f"
+    assert heard_by(site) == []
+
+
+async def test_a_guests_own_cap_takes_the_place_of_their_share(site, model):
+    site.tenant["budget"] = {"per_person": {"daily_tokens": 1_500_000}}
+    let_guests_in(site)
+    await site.start()
+    model.will(costing(1_000_000))
+
+    assert [await site.ask(GUEST, word) for word in "ab"] == ["ok", "echo: b"]
 
 
 async def test_a_budget_renews_at_midnight_in_the_tenants_zone(site, clock):

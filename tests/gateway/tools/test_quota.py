@@ -1,8 +1,5 @@
-import os
-
 import pytest
 
-from agent.tools.quota import MAX_BYTES
 from tests.fakes.platform import Upload
 from tests.gateway.tools.obedient import do, transcript, workspace
 from tests.site import ADA, MEMBER
@@ -10,16 +7,16 @@ from tests.site import ADA, MEMBER
 
 @pytest.fixture
 async def full(site):
+    site.tenant["workspace_mb"] = 2
     (video := workspace(site) / "inbox/video").parent.mkdir(parents=True)
-    video.touch()
-    os.truncate(video, MAX_BYTES)
+    video.write_bytes(bytes(2 << 20))
     await site.start()
 
 
 async def test_a_full_workspace_takes_no_more_until_a_file_is_emptied(site, full):
     note = do("write", path="note", content="Hello")
 
-    assert "would pass 2 GiB" in await site.ask(ADA, note)
+    assert "would pass its limit of 2 MiB" in await site.ask(ADA, note)
     assert "Wrote 5 bytes" in await site.ask(MEMBER, note)
 
     await site.ask(ADA, do("write", path="inbox/video", content=""))
