@@ -3,22 +3,33 @@
 manifest.json   the format's version, and when and where it was taken
 redis.jsonl     one key a line
 data/…          the data folder, with `%` and bytes that are not UTF-8 percent-encoded
+deep/<number>   what is nested too deeply to name that way
+
+Members come depth first. A comment on one is an `Extra`.
 """
 
 import re
-from collections.abc import Callable
+import stat
+import struct
+from collections.abc import Callable, Sequence
 from datetime import datetime
 from pathlib import Path, PurePosixPath
 from urllib.parse import quote, unquote
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
-FORMAT = 1
-MANIFEST, KEYS, DATA = "manifest.json", "redis.jsonl", "data/"
+FORMAT = 2
+MANIFEST, KEYS, DATA, DEEP = "manifest.json", "redis.jsonl", "data/", "deep/"
+SPECIAL = (stat.S_IFLNK, stat.S_IFIFO)
+"""The kinds that are kept only in a workspace."""
+PIECE = struct.Struct("<QI")
+"""The offset and the size of the piece of a file that follows it."""
+PIECE_BYTES = 1 << 20
 SCRATCH = ".unfinished-"
 """Begins the name of a folder that a backup or a restore works in."""
 
 _NOT_DATA = ("redis", "index", "indexes", "cache", "models", "terminals", "lost+found")
+_DEEPEST, _LONGEST_NAME = 40, 1000
 
 Advance = Callable[[int], None]
 
@@ -29,19 +40,45 @@ class Manifest(BaseModel):
     data_dir: Path
 
 
+class Extra(BaseModel):
+    """What a zip file has no field for."""
+
+    depth: int | None = None
+    name: str | None = None
+    """With `depth`, for a member of deep/: it is in the latest folder of that many steps."""
+    length: int | None = Field(default=None, ge=0, lt=1 << 63)
+    """Of a file with holes. Its member holds only the rest, each piece after its `PIECE`."""
+    twin: int | None = None
+    """The same for all the names of one file. Only the first has the content."""
+
+
 def is_data(name: str) -> bool:
     """For a name at the top of the data folder. The rest is the private Redis's, or is rebuilt."""
     return name not in _NOT_DATA and not name.startswith(SCRATCH)
 
 
-def in_workspace(path: PurePosixPath) -> bool:
-    """Whether an agent may have written it. Nothing follows a link there out of its workspace."""
-    return len(path.parts) > 4 and path.parts[0] == "tenants" and path.parts[2] == "workspaces"
+def in_workspace(folder: Sequence[str]) -> bool:
+    """Whether an agent may have written what is in it. Nothing follows a link there outside."""
+    return len(folder) >= 4 and folder[0] == "tenants" and folder[2] == "workspaces"
 
 
-def member_name(path: PurePosixPath) -> str:
-    odd = "[%\udc80-\udcff]"
-    return DATA + re.sub(odd, lambda char: quote(char[0], errors="surrogateescape"), str(path))
+def member_name(folder: Sequence[str], name: str) -> str | None:
+    """None if it belongs in deep/, as then does all below it."""
+    if len(folder) > _DEEPEST or sum(map(len, folder)) + len(name) > _LONGEST_NAME:
+        return None
+    return DATA + spelt("/".join([*folder, name]))
+
+
+def spelt(name: str) -> str:
+    return re.sub("[%\udc80-\udcff]", lambda char: quote(char[0], errors="surrogateescape"), name)
+
+
+def plain_name(written: str) -> str:
+    """Raise `ValueError` unless it is one step down."""
+    name = unquote(written, errors="surrogateescape")
+    if name in ("", ".", "..") or "/" in name:
+        raise ValueError(f"{written!r} lies outside its folder")
+    return name
 
 
 def member_path(name: str) -> PurePosixPath:

@@ -1,21 +1,21 @@
 """Brings a backup back: all of it or none. The archive is not trusted."""
 
-import calendar
 import os
 import shutil
-import stat
 import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from tempfile import TemporaryDirectory
-from zipfile import BadZipFile, ZipFile, ZipInfo
+from tempfile import mkdtemp
+from zipfile import BadZipFile, ZipFile
 
 from pydantic import ValidationError
 
+from agent.trees import remove_tree
 from gateway.config.schema import GatewaySettings
 from gateway.problem import Problem
 from gateway.service import archive
+from gateway.service.unpacking import Unpacker
 from gateway.store import snapshots
 from gateway.store.moving import moved
 from gateway.store.opening import open_store
@@ -36,7 +36,11 @@ class Backup:
                 f"{path} has format {self.manifest.format}, and this Pulsegate reads format "
                 f"{archive.FORMAT}. Upgrade Pulsegate first."
             )
-        self.size = sum(member.file_size for member in self._zipped.infolist())
+        members = self._zipped.infolist()
+        self.size = sum(member.file_size for member in members)
+        packed = sum(member.compress_size for member in members)
+        self._least_bytes = packed if self.manifest.format == 1 else self.size
+        """Format 1 does not say how much of a file is holes."""
 
     def close(self) -> None:
         self._zipped.close()
@@ -50,16 +54,20 @@ class Backup:
 
     def _restore(self, url: str, folder: Path, advance: archive.Advance) -> None:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        if self.size > (free := shutil.disk_usage(folder).free):
-            raise Problem(f"The backup needs {self.size >> 20} MB, and {folder} has {free >> 20}.")
-        with TemporaryDirectory(prefix=archive.SCRATCH, dir=folder) as scratch, ExitStack() as undo:
+        if self._least_bytes > (free := shutil.disk_usage(folder).free):
+            needs = self._least_bytes >> 20
+            raise Problem(f"The backup needs {needs} MB, and {folder} has {free >> 20}.")
+        with ExitStack() as stack, ExitStack() as undo:
+            scratch, twins = (Path(mkdtemp(prefix=archive.SCRATCH, dir=folder)) for _ in range(2))
+            for each in (scratch, twins):
+                stack.callback(remove_tree, each)
             with self._reading():
-                self._unpack(Path(scratch).resolve(), advance)
+                Unpacker(self._zipped, twins, advance).unpack(scratch)
 
             def keys_then_files() -> Iterator[snapshots.SavedKey]:
                 yield from self._keys(folder, advance)
                 # All is checked by now, and Redis has yet to commit.
-                for top in list(Path(scratch).iterdir()):
+                for top in list(scratch.iterdir()):
                     undo.callback(top.rename(folder / top.name).rename, top)
                 os.sync()
 
@@ -73,34 +81,6 @@ class Backup:
                 saved = snapshots.SavedKey.model_validate_json(line)
                 saved.words = moved(saved.name, saved.words, self.manifest.data_dir, folder)
                 yield saved
-
-    def _unpack(self, root: Path, advance: archive.Advance) -> None:
-        links = []
-        for member in self._zipped.infolist():
-            if member.filename in (archive.MANIFEST, archive.KEYS):
-                continue
-            path = archive.member_path(member.filename)
-            (target := root / path).parent.mkdir(parents=True, exist_ok=True)
-            if member.is_dir():
-                target.mkdir(exist_ok=True)
-                target.chmod(_permissions(member) | stat.S_IRWXU)
-            elif not stat.S_ISLNK(member.external_attr >> 16):
-                self._write(member, target, advance)
-            elif archive.in_workspace(path):
-                links.append((target, os.fsdecode(self._small(member.filename))))
-            else:
-                raise ValueError(f"{member.filename!r} is a link outside a workspace")
-        # Last, when every folder on the way to one is real, so that nothing is written through one.
-        for target, leads_to in links:
-            target.symlink_to(leads_to)
-
-    def _write(self, member: ZipInfo, target: Path, advance: archive.Advance) -> None:
-        with self._zipped.open(member) as packed, target.open("xb") as file:
-            while chunk := packed.read(1 << 20):
-                advance(file.write(chunk))
-        target.chmod(_permissions(member) | stat.S_IRUSR)
-        changed = calendar.timegm(member.date_time)
-        os.utime(target, (changed, changed))
 
     def _small(self, name: str) -> bytes:
         with self._zipped.open(name) as member:
@@ -119,10 +99,6 @@ class Backup:
             raise Problem(
                 f"{self.path} is damaged, or is no Pulsegate backup ({cause}). Nothing was changed."
             ) from None
-
-
-def _permissions(member: ZipInfo) -> int:
-    return member.external_attr >> 16 & 0o755
 
 
 async def _require_empty(store: Store, folder: Path) -> None:

@@ -7,18 +7,20 @@ import sqlite3
 import stat
 from contextlib import closing, nullcontext
 from pathlib import Path
-from zipfile import ZipFile, ZipInfo
+from zipfile import ZIP_DEFLATED, ZipFile, ZipInfo
 
 import pytest
 from click.testing import CliRunner
 
 from agent.messages import Record
+from agent.trees import walk
 from channels.messages import File, Reply, Value
 from gateway.cli import main
 from gateway.store import snapshots
 from gateway.tools.approvals import Approvals
 from tests.gateway.console.pages.visitors import bury
 from tests.gateway.memory.remembering import is_summary, obedient, stored, use
+from tests.hostile import litter, small_volume
 from tests.redis_server import RedisServer
 from tests.site import ADA, MEMBER
 from tests.waiting import until
@@ -48,6 +50,30 @@ def crafted(*members, keys=KEY, manifest=MANIFEST):
 def link(name):
     (member := ZipInfo(name)).external_attr = (stat.S_IFLNK | 0o777) << 16
     return member
+
+
+def noted(name, /, **extra):
+    (member := ZipInfo(name)).comment = json.dumps(extra).encode()
+    return member
+
+
+def listing(root):
+    """All that a backup keeps of each name."""
+    found = []
+    for node in walk(root):
+        status, content = node.status, b""
+        if node.is_file:
+            with os.fdopen(node.open(), "rb") as file:
+                file.seek(500 << 20 if node.name == "sparse" else 0)
+                content = (status.st_size, status.st_nlink, file.read(64))
+        found.append((len(node.trail), node.name, status.st_mode, content))
+    return found
+
+
+@pytest.fixture
+def volume(tmp_path):
+    with small_volume(tmp_path / "volume", 40) as folder:
+        yield folder
 
 
 @pytest.mark.parametrize("from_private", [True, False])
@@ -243,16 +269,64 @@ async def test_files_come_back_as_they_were_and_no_link_is_followed(site, pulseg
 
     assert (await pulsegate("restore", ARCHIVE)).exit_code == 0
 
-    assert "nested too deeply" in taken.output
+    assert "Left out" not in taken.output
     assert not [name for name in ZipFile(ARCHIVE).namelist() if "secret" in name]
     assert (site.data_dir / "tenants/acme/travel-journal").exists()
     back = site.data_dir / inside
-    assert {path.name for path in back.iterdir()} == {odd, "way-out", "empty", "deep"}
+    assert {path.name for path in back.iterdir()} == {odd, "way-out", "empty", "deep", "pipe"}
     assert (back / "way-out").readlink() == outside
     found = (back / odd).stat()
     assert (found.st_mode & 0o7777, found.st_mtime, found.st_size) == (0o755, 1_700_000_000, 7)
     with closing(sqlite3.connect(site.data_dir / "tenants/acme/notes.db")) as database:
         assert database.execute("SELECT a FROM t").fetchall() == [(7,)]
+
+
+async def test_whatever_a_member_leaves_comes_back_on_the_same_small_volume(
+    volume, site, pulsegate, tmp_path
+):
+    inside, archive = Path("tenants/acme/workspaces/person:ada"), volume / ARCHIVE
+    site.settings |= {"data_dir": str(volume / "old"), "redis_url": ""}
+    site.write()
+    litter(volume / "old" / inside, tmp_path)
+    for number in range(3000):
+        (volume / "old" / inside / f"empty{number}").touch()
+    (documents := volume / "old/tenants/acme/documents/person-1").mkdir(parents=True)
+    (documents / "fake.txt").write_bytes(b"SQLite format 3\0, or so it says")
+
+    taken = await pulsegate("backup", archive)
+    site.settings["data_dir"] = str(volume / "new")
+    site.write()
+    restored = await pulsegate("restore", archive)
+
+    assert (taken.exit_code, restored.exit_code) == (0, 0), taken.output + restored.output
+    assert "Left out" not in taken.output
+    assert len(before := listing(volume / "old" / inside)) > 4700
+    assert listing(volume / "new" / inside) == before
+    assert {node.status.st_uid for node in walk(volume / "new" / inside)} == {65533}
+
+
+async def test_a_backup_stops_short_of_the_stores_reserve(volume, site, pulsegate):
+    site.settings |= {"data_dir": str(volume / "data"), "redis_url": ""}
+    site.write()
+    (shared := volume / "data/tenants/acme/shared").mkdir(parents=True)
+    (shared / "noise").write_bytes(os.urandom(19 << 20))
+
+    result = await pulsegate("backup", volume / ARCHIVE)
+
+    assert (result.exit_code, "reserved for the store" in result.output) == (1, True)
+    assert [path.name for path in volume.iterdir()] == ["data"]
+
+
+async def test_an_older_archive_that_spelt_holes_out_fits_where_its_data_did(
+    volume, site, pulsegate
+):
+    site.settings |= {"data_dir": str(volume / "data"), "redis_url": ""}
+    site.write()
+    (member := ZipInfo(f"{WORKSPACE}/sparse")).compress_type = ZIP_DEFLATED
+    crafted((member, bytes(60 << 20) + b"end"))
+
+    assert (await pulsegate("restore", ARCHIVE)).exit_code == 0
+    assert (volume / WORKSPACE / "sparse").read_bytes() == bytes(60 << 20) + b"end"
 
 
 async def test_nothing_is_overwritten(site, redis, pulsegate):
@@ -304,11 +378,15 @@ BAD_ARCHIVES = {
     "through a link": lambda: crafted(
         (link(f"{WORKSPACE}/out"), str(Path.cwd())), (f"{WORKSPACE}/out/escaped", "x")
     ),
+    "a deep name that climbs": lambda: crafted((noted("deep/1", depth=1, name=".."), "x")),
+    "a deep path": lambda: crafted((noted("deep/1", depth=1, name="..%2F..%2Fescaped"), "x")),
+    "deep in no folder": lambda: crafted((noted("deep/1", depth=0, name="redis"), "x")),
+    "a twin outside a workspace": lambda: crafted((noted("data/admin_token", twin=1), "x")),
     "a link as a workspace": lambda: crafted((link(WORKSPACE), str(Path.cwd()))),
     "the private Redis's files": lambda: crafted(("data/redis/appendonly.aof", "x")),
     "another program's key": lambda: crafted(keys=KEY * 600 + KEY.replace("pg:", "rq:")),
     "half a hash": lambda: crafted(keys=KEY + KEY.replace(', "c"', "")),
-    "newer archive": lambda: crafted(manifest=MANIFEST | {"format": 2}),
+    "newer archive": lambda: crafted(manifest=MANIFEST | {"format": 99}),
     "newer data": lambda: crafted(keys=KEY + '{"name":"pg:format","kind":"string","words":["99"]}'),
     "cut short": lambda: (crafted(), ARCHIVE.write_bytes(ARCHIVE.read_bytes()[:-40])),
     "a flipped byte": lambda: (
