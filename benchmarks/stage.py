@@ -85,7 +85,7 @@ class Stage:
         self._numbers = itertools.count()
         del site.tables["tenant_defaults"]
         self.model.requests, self.model.headers = deque(maxlen=1), deque(maxlen=1)
-        self.model.answer_with(self._answer)
+        self.model.answer_with(self.answer)
 
     def add(self, platform, tenant="acme", members=10):
         """Person 1 is an owner there, and those from 2 on are members."""
@@ -137,7 +137,7 @@ class Stage:
             "total_mb": (own + others) / 1e6,
         }
 
-    async def _answer(self, body):
+    async def answer(self, body):
         """Make the call that a message spells out with `do`. End an answer with its tag."""
         instructions = text_of(body["messages"][0])
         for purpose, (sign, answer) in _SIDE_CALLS.items():
