@@ -134,11 +134,12 @@ class Intake(Service):
             mailboxes.stop(change, tenant.name, entry.session)
         else:
             mailboxes.require_room(change, entry, self.gateway.config.gateway.mailbox_depth)
-        if tenant.while_busy == "interrupt" and entry.batch:
-            mailboxes.interrupt(change, entry)
         is_whole = entry.message.address.channel in CONNECTED or not entry.batch
         waits = not is_whole and Shape.of(entry.message).is_partial
-        return change.post(entry, settle=MOMENT_SECONDS if waits else 0)
+        change.post(entry, settle=MOMENT_SECONDS if waits else 0)
+        if tenant.while_busy == "interrupt" and entry.batch:
+            mailboxes.interrupt(change, entry)
+        return change
 
     def _arrived(self, tenant: Tenant, entry: Entry, refusal: str = "") -> Change:
         """What is stored of any message, taken or not."""

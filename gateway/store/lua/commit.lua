@@ -46,14 +46,37 @@ function steps.transcribe(tenant, session, row)
   call('ZADD', key('oldest', tenant), 'NX', now / 1000, session)
 end
 
+-- Each new start costs a model call, so someone who never pauses is answered after these.
+local RESTARTS = 4
+
+local function settle(session, ms)
+  call('HSET', key('session', session), 'state', 'settling')
+  look_in(ms, 'session ' .. session)
+end
+
+-- Tells a running turn of an entry that it would have taken, had it begun a moment later.
+local function offer(session, entry, place)
+  local hash = key('session', session)
+  local batch, taken, attempts, stopped =
+    unpack(call('HMGET', hash, 'batch', 'taken', 'attempts', 'stopped'))
+  if batch == '' or attempts ~= '1' or stopped or place ~= tonumber(taken) + 1 then return end
+  if number_in(hash, 'restarts') >= RESTARTS or cjson.decode(entry).batch ~= batch then return end
+  call('HSET', hash, 'offered', 1)
+  call('PUBLISH', key('signal', 'all'), 'stop ' .. session)
+end
+
 function steps.post(session, entry, settle_ms)
   if input.doubted then call('SADD', input.doubted, 'posted') end
-  call('RPUSH', key('mailbox', session), entry)
+  local place = call('RPUSH', key('mailbox', session), entry)
   call('ZADD', key('sessions', tenant_of(session)), now, session)
-  if call('HEXISTS', key('session', session), 'state') == 1 then return end
-  if settle_ms == 0 then return line_up(session) end
-  call('HSET', key('session', session), 'state', 'settling')
-  look_in(settle_ms, 'session ' .. session)
+  local state = call('HGET', key('session', session), 'state')
+  if state == 'running' then
+    offer(session, entry, place)
+  elseif settle_ms > 0 and (not state or (state == 'settling' and place < LARGEST_BATCH)) then
+    settle(session, settle_ms)
+  elseif not state then
+    line_up(session)
+  end
 end
 
 -- 'stopped' counts the cancelled entries at the head of the mailbox.
@@ -88,15 +111,32 @@ function steps.finish(session)
   else
     call('HDEL', hash, 'stopped')
   end
-  call('HDEL', hash, 'state', 'job', 'taken', 'batch', 'attempts')
+  call('HDEL', hash, 'state', 'job', 'taken', 'batch', 'attempts', 'offered', 'restarts')
   end_lease('session ' .. session)
   call('SREM', key('active', tenant_of(session)), session)
   if call('EXISTS', mailbox) == 1 then line_up(session) else fill_slots(tenant_of(session)) end
 end
 
+-- Forgets a turn that has stored nothing, so that the next takes its entries and those that followed.
+function steps.begin_again(session, settle_ms)
+  local hash = key('session', session)
+  -- Any other stop would have counted the offered entry too.
+  local is_interrupted = number_in(hash, 'stopped') == number_in(hash, 'taken')
+  if is_interrupted then call('HDEL', hash, 'stopped') end
+  call('HDEL', hash, 'job', 'taken', 'batch', 'attempts', 'offered')
+  call('HINCRBY', hash, 'restarts', 1)
+  end_lease('session ' .. session)
+  call('SREM', key('active', tenant_of(session)), session)
+  settle(session, settle_ms)
+  fill_slots(tenant_of(session))
+end
+
 -- A worker that is shutting down hands its turn on. That is not the message's fault.
 function steps.hand_back(session)
   call('HINCRBY', key('session', session), 'attempts', -1)
+  -- It may have stored steps, and must go on from them.
+  call('HSET', key('session', session), 'restarts', RESTARTS)
+  call('HDEL', key('session', session), 'offered')
   call('DEL', key('lease', 'session ' .. session))
   enqueue(session)
 end

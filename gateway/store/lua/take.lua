@@ -1,6 +1,4 @@
 -- Extends a turn over the consecutive entries of its batch, and returns the new ones.
-local LARGEST_BATCH = 50
-
 local function take(session)
   local hash = key('session', session)
   local taken, stopped = number_in(hash, 'taken'), number_in(hash, 'stopped')

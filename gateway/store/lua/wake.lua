@@ -1,4 +1,4 @@
--- A session with work is 'settling' (more of an album is due), 'ready' (its tenant has no free
+-- A session with work is 'settling' (more parts of an act are due), 'ready' (its tenant has no free
 -- slot), 'queued' (an RQ job will wake a worker) or 'running'. An idle one has no state.
 local QUEUE = 'pulsegate'
 local jobs = 0
