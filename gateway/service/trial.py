@@ -36,9 +36,7 @@ class Trial:
         self, subject: str, settings: ModelSettings, request: Request, stream: bool
     ) -> None:
         self._subject, self._settings, self._stream = subject, settings, stream
-        self._request = replace(
-            request, max_tokens=settings.max_tokens or LONGEST_ANSWER, retry=False
-        )
+        self._request = replace(request, max_tokens=settings.max_tokens or LONGEST_ANSWER)
         self._left_out: list[str] = []
         self._model: ConnectedModel = connect(settings, self._left_out.append)
 
