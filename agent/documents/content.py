@@ -62,6 +62,26 @@ class Content(Record):
     def text(self) -> str:
         return "\n\n".join(f"[{s.place}]\n{s.text}" if s.place else s.text for s in self.sections)
 
+    @property
+    def chars(self) -> int:
+        return sum(len(section.text) for section in self.sections)
+
+    def including(self, name: str, inner: "Content") -> "Content":
+        """With what a file within this one holds, under that file's name."""
+
+        def within(place: str) -> str:
+            return f"{name}, {place}" if place else name
+
+        sections = (
+            each.model_copy(update={"place": within(each.place)}) for each in inner.sections
+        )
+        pictures = (each.model_copy(update={"name": within(each.name)}) for each in inner.images)
+        return Content(
+            sections=(*self.sections, *sections),
+            pictures=(*self.pictures, *pictures),
+            caveats=(*self.caveats, *(f"{name}: {caveat}" for caveat in inner.caveats)),
+        )
+
     def passages(self) -> Iterator[Passage]:
         """Pieces to search. Each piece of a table begins with the names of its columns."""
         for section in self.sections:

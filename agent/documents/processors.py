@@ -14,18 +14,19 @@ from pathlib import Path, PurePath
 from agent.documents.content import UNREADABLE, Content, DocumentError
 from agent.documents.text import read_csv, read_page, read_text
 from agent.images import ImageError, fit_image, sniff_image
-from agent.messages import Media, Record
-from agent.readers.reading import MOST_PICTURES, listed, too_long, too_many_pictures
+from agent.messages import Record
+from agent.readers.reading import MOST_PICTURES, too_long, too_many_pictures
 from agent.shares import Places
 
 Processor = Callable[[bytes, str], Awaitable[Content]]
 """Takes a file and its declared charset, if any. Raises `DocumentError` with what is wrong."""
 
-READERS = 6
 MAX_BYTES = 25 << 20
 MAX_CHARS = 5_000_000
 UNSUPPORTED = "its type is not supported. Use text, CSV, PDF, an Office file or an image"
 
+_READERS = Places(6)
+"""For the whole process, so that attachments, tools and collections share them."""
 _CHARS_PER_BYTE = 3
 """A large file may hold more than `MAX_CHARS`, but a small one cannot unpack into that much."""
 _OFFICE = "application/vnd.openxmlformats-officedocument"
@@ -79,11 +80,10 @@ class _Answer(Record):
 
 
 class Processors:
-    """Reads files by their MIME type. Share one instance, as it has the places for readers."""
+    """Reads files by their type."""
 
     def __init__(self, *, seconds: float = 60, memory: int = 512 << 20) -> None:
         self._seconds, self._memory = seconds, memory
-        self._slots = Places(READERS)
         self._by_mime: dict[str, Processor] = {}
         self._by_suffix: dict[str, str] = {}
         text, table = partial(_in_thread, read_text), partial(_in_thread, read_csv)
@@ -121,7 +121,7 @@ class Processors:
         """Return what the file holds, or raise `DocumentError`."""
         try:
             read = self._reader(data, name, mime)
-            async with self._slots, asyncio.timeout(self._seconds):
+            async with _READERS, asyncio.timeout(self._seconds):
                 return _checked(await read(), _most_chars(data))
         except TimeoutError:
             cause = f"it takes over {self._seconds:g} seconds. Split it"
@@ -160,45 +160,33 @@ class Processors:
 
     async def _isolated(self, reader: str, data: bytes, charset: str = "") -> Content:
         answer = await self._ask_child(reader, data)
-        if reader == "pictures" and len(answer.content.pictures) == 1:
-            return Content(image=answer.content.pictures[0])
-        return await self._with_files(answer) if answer.files else answer.content
-
-    async def _with_files(self, answer: _Answer) -> Content:
-        """Add what each file within it holds, under that file's name."""
-        own = answer.content
-        sections, pictures, caveats = list(own.sections), list(own.pictures), list(own.caveats)
-        unopened = []
-        for name, data in answer.files:
-            mime = "" if PurePath(name).suffix else "text/plain"  # Such as README.
-            kind = sniff(data) or self.type_of(name, mime) or ""
-            # An archive within an archive could go on without end.
-            if not kind or (
-                kind in _ISOLATED["archives"] and "vnd." not in (self.type_of(name) or "")
-            ):
-                unopened.append(name)
-                continue
+        content = answer.content
+        if reader == "pictures" and len(content.pictures) == 1:
+            return Content(image=content.pictures[0])
+        caveats = []
+        for name, member in answer.files:
+            room = _most_chars(data) - content.chars
             try:
-                inner = _checked(await self._reader(data, name, mime)(), _most_chars(data))
+                content = content.including(name, _checked(await self._member(name, member), room))
             except DocumentError as error:
-                caveats.append(f"{name}: {error}.")
-                continue
-            sections += [
-                s.model_copy(update={"place": _within(name, s.place)}) for s in inner.sections
-            ]
-            pictures += [
-                Media(mime=i.mime, name=_within(name, i.name), data=i.data) for i in inner.images
-            ]
-            caveats += [f"{name}: {caveat}" for caveat in inner.caveats]
-        if unopened:
-            caveats.append(f"Listed, but not opened: {listed(unopened)}.")
-        if rest := pictures[MOST_PICTURES:]:
+                caveats.append(f"{name} is only listed: {error}.")
+        if rest := content.pictures[MOST_PICTURES:]:
             caveats.append(too_many_pictures([picture.name for picture in rest]))
-        return Content(
-            sections=tuple(sections),
-            pictures=tuple(pictures[:MOST_PICTURES]),
-            caveats=tuple(caveats),
+        shown = content.pictures[:MOST_PICTURES]
+        return content.model_copy(
+            update={"pictures": shown, "caveats": (*content.caveats, *caveats)}
         )
+
+    async def _member(self, name: str, data: bytes) -> Content:
+        """A file of an archive. Archives within archives could go on without end."""
+        mime = "" if PurePath(name).suffix else "text/plain"  # Such as README.
+        if not (kind := sniff(data) or self.type_of(name, mime)):
+            raise DocumentError("its type needs other tools")
+        if kind not in _ISOLATED["archives"]:
+            return await self._reader(data, name, mime)()
+        if (answer := await self._ask_child("archives", data)).files:
+            raise DocumentError("it is an archive itself")
+        return answer.content
 
     async def _ask_child(self, reader: str, data: bytes) -> _Answer:
         limits = map(str, (math.ceil(self._seconds), self._memory, _most_chars(data)))
@@ -246,14 +234,10 @@ def _most_chars(data: bytes) -> int:
     return max(MAX_CHARS, len(data) * _CHARS_PER_BYTE)
 
 
-def _within(file: str, place: str) -> str:
-    return f"{file}, {place}" if place else file
-
-
 def _checked(content: Content, chars: int) -> Content:
     sections = tuple(s for s in content.sections if s.text and not s.text.isspace())
     if not sections and not content.images:
         raise DocumentError(" ".join(["it is blank.", *content.caveats]).removesuffix("."))
-    if sum(len(section.text) for section in sections) > chars:
+    if content.chars > chars:
         raise DocumentError(too_long(chars))
     return content.model_copy(update={"sections": sections})

@@ -5,7 +5,6 @@ import codecs
 import io
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
-from functools import cache
 from pathlib import Path, PurePosixPath
 from typing import Annotated, BinaryIO, Protocol
 
@@ -127,7 +126,7 @@ def _show(file: BinaryIO, path: str, offset: int, limit: int) -> ToolResult | by
 async def _document(data: bytes, path: str, offset: int, limit: int) -> ToolResult:
     """Text keeps its own lines, whatever its suffix, so that their numbers hold for bash."""
     try:
-        content = await _processors().read(data, mime="text/plain")
+        content = await Processors().read(data, mime="text/plain")
     except DocumentError as error:
         raise ToolError(f"{path}{UNREADABLE}{error.cause}") from None
     page = ""
@@ -139,11 +138,6 @@ async def _document(data: bytes, path: str, offset: int, limit: int) -> ToolResu
         return ToolResult(page)
     said = "\n".join(filter(None, [*content.remarks, page]))
     return ToolResult(said or f"Read the image {path}.", media=content.images)
-
-
-@cache
-def _processors() -> Processors:
-    return Processors()
 
 
 def _image(data: bytes, path: str) -> ToolResult:

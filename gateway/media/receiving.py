@@ -5,11 +5,12 @@ import logging
 import mimetypes
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
 from agent.documents import Attachments, DocumentError
+from agent.documents.processors import UNSUPPORTED
 from agent.messages import Media, Message
 from agent.models.base import ModelError
 from agent.outcome import Stop
@@ -50,8 +51,9 @@ class Receiving(Feature):
     async def compose(self, turn: Turn, entry: Entry, message: Message) -> Message:
         if not (entry.message and entry.message.attachments):
             return message
-        lines, media, refusals = [message.content], [], []
+        lines, media, notices = [message.content], list[Media](), list[str]()
         for number, attachment in enumerate(entry.message.attachments, 1):
+            name, copy = _file_name(attachment, number), ""
             try:
                 async with _IN_MEMORY:
                     data = await self._download(turn, attachment)
@@ -59,17 +61,20 @@ class Receiving(Feature):
                         words = await self._transcribe(turn, attachment, data)
                         lines.append(f"[Voice note] {words}")
                         continue
-                    name = _file_name(attachment, number)
                     if turn.actor.role != "guest":  # A guest has no tools to open it with.
-                        lines.append(await _put_in_workspace(turn, entry, name, data))
+                        lines.append(copy := await _put_in_workspace(turn, entry, name, data))
                     file = Media(mime=attachment.mime, name=name, data=data)
-                    media.append(await self._keep(turn, file))
+                    kept, caveats = await self._keep(turn, file, copied=bool(_COPY.search(copy)))
             except Refused as refusal:
-                refusals.append(str(refusal))
-        if refusals:
-            turn.reply(Reply(text="\n".join(refusals), verbatim=True))
+                notices.append(str(refusal))
+                continue
+            media.append(kept)
+            if caveats:
+                notices.append(turn.sentence("file_caveats", name=name, caveats=" ".join(caveats)))
+        if notices:
+            turn.reply(Reply(text="\n".join(notices), verbatim=True))
             if any(lines) or media:
-                lines += [f"[The sender has been told: {refusal}]" for refusal in refusals]
+                lines += [f"[The sender has been told, so do not repeat it: {n}]" for n in notices]
         content = "\n".join(filter(None, lines))
         return message.model_copy(update={"content": content, "media": tuple(media)})
 
@@ -103,23 +108,25 @@ class Receiving(Feature):
             log.error("transcription failed: %s", error, extra={"reference": turn.entry.id})
         raise Refused(turn.sentence("voice_failed"))
 
-    async def _keep(self, turn: Turn, media: Media) -> Media:
-        """Store the file and read it now, so that the sender hears at once if that fails."""
+    async def _keep(self, turn: Turn, media: Media, *, copied: bool) -> tuple[Media, Sequence[str]]:
+        """Store the file and read it now, so that the sender hears at once what is missing."""
         assets = self.gateway.feature(Files).assets(turn.config, turn.tenant.name)
-        kept = media
+        kept, owner = media, (turn.tenant.name, turn.session)
         try:
-            kept = await assets.keep(turn.tenant.name, turn.session, media)
+            kept = await assets.keep(*owner, media)
             assert kept.asset
-            await assets.content(turn.tenant.name, turn.session, kept.asset)
+            content = await assets.preview(*owner, await assets.read(*owner, kept.asset))
         except DocumentError as error:
-            reason = str(error).removeprefix(media.name).lstrip(": ")
+            reason = error.cause
         except OSError as error:
             log.warning("a file could not be kept: %s", error, extra={"reference": turn.entry.id})
             reason = "there is no room left to keep it."
         else:
-            return kept
+            return kept, content.caveats
         # No message will refer to it, so nothing else would ever remove it.
-        await assets.delete(turn.tenant.name, turn.session, filter(None, [kept.asset]))
+        await assets.delete(*owner, filter(None, [kept.asset]))
+        if copied and reason.startswith(UNSUPPORTED):  # The agent's tools may yet open it.
+            raise Refused(turn.sentence("file_in_workspace", name=media.name))
         raise Refused(turn.sentence("file_unreadable", name=media.name, reason=reason))
 
 

@@ -13,7 +13,7 @@ async def test_the_files_in_a_zip_are_read_by_their_own_types_and_the_rest_named
         "c.png": png(),
         "d.pdf": pdf("x", password="pw"),
         "e.bin": b"\0\1",
-        "inner.zip": zipped({"deep.txt": "Deep"}),
+        "inner.docx": zipped({"deep.txt": "Deep"}),
         "__MACOSX/._c.png": b"\0",
     }
 
@@ -26,10 +26,18 @@ async def test_the_files_in_a_zip_are_read_by_their_own_types_and_the_rest_named
         ("b.docx", "Signed\n"),
     ]
     assert [(each.name, colour_of(each)) for each in content.pictures] == [("c.png", "red")]
-    assert content.caveats[-2:] == (
-        "d.pdf: it is protected by a password. Save a copy without one.",
-        "Listed, but not opened: e.bin, inner.zip.",
+    assert content.caveats[-3:] == (
+        "d.pdf is only listed: it is protected by a password. Save a copy without one.",
+        "e.bin is only listed: its type needs other tools.",
+        "inner.docx is only listed: it is an archive itself.",
     )
+
+
+async def test_a_file_with_too_much_text_does_not_cost_the_others():
+    content = await Processors().read(zipped({"a.log": "x" * 6_000_000, "b.txt": "Tea"}))
+
+    assert content.text.endswith("[b.txt]\nTea")
+    assert content.caveats[0].startswith("a.log is only listed: it holds over")
 
 
 async def test_no_more_is_unpacked_than_the_limits_allow():

@@ -6,6 +6,7 @@ import pytest
 from aiohttp import ClientSession
 from PIL import Image
 
+from tests.agent.documents.samples import pdf, scan, zipped
 from tests.fakes.platform import Upload
 from tests.site import ADA, STRANGER
 from tests.waiting import until
@@ -146,3 +147,84 @@ async def test_a_rooms_album_is_taken_whole_when_its_caption_mentions_the_bot(
     await until(lambda: telegram.sent)
 
     assert json.dumps(model.requests[0]).count("data:image/jpeg") == 2
+
+
+@pytest.mark.parametrize("count", [6, 10])
+async def test_the_model_sees_all_of_an_album_at_once(site, telegram, model, count):
+    await site.start()
+    await site.ask(ADA, "An older one", file=photo())
+    ada = telegram.user(ADA)
+
+    for number in range(count):
+        event = telegram.write(ada, "" if number else "Which is best?", file=photo())
+        event.payload["message"]["media_group_id"] = "album"
+        await telegram.redeliver(event)
+
+    await until(lambda: json.dumps(model.requests[-1]).count("data:image/jpeg") == count + 1)
+
+
+async def test_a_scanned_page_reaches_the_model_and_both_hear_of_those_that_do_not(
+    site, telegram, model
+):
+    await site.start()
+    model.will_say("A lease.")
+    upload = Upload("lease.pdf", "application/pdf", pdf("Typed", *[scan()] * 12))
+
+    await site.ask(ADA, "What is this?", file=upload)
+    await site.drain()
+
+    notice, answer = telegram.replies(telegram.user(ADA))
+    sent = json.dumps(model.requests[0])
+    assert re.fullmatch(r"About lease\.pdf: Only 10 .*: page 12 to 13\.", notice)
+    assert (answer, sent.count("data:image/jpeg")) == ("A lease.", 10)
+    assert "Typed" in sent
+    assert "page 12 to 13" in sent
+
+
+async def test_both_hear_which_encoding_was_assumed(site, model):
+    await site.start()
+    upload = Upload("a.csv", "text/csv", "name\nMuñoz".encode("cp1252"))
+
+    notice = await site.ask(ADA, "Who?", file=upload)
+    await site.drain()
+
+    assumed = re.search(r"taken to be .*\(Windows-125\d\)", notice)[0]
+    assert assumed in json.dumps(model.requests[0])
+
+
+@pytest.mark.parametrize("person", [ADA, STRANGER])
+async def test_a_zip_is_read_and_not_refused(site, telegram, model, person):
+    site.tenant["channels"]["telegram"]["allow"] = ["*"]
+    await site.start()
+    model.will_say("At noon.")
+
+    await site.ask(
+        person, "When?", file=Upload("a.zip", "application/zip", zipped({"a.txt": "Lunch"}))
+    )
+    await site.drain()
+
+    assert telegram.replies(telegram.user(person)) == ["At noon."]
+    assert "Lunch" in json.dumps(model.requests[0])
+
+
+async def test_a_type_with_no_reader_is_refused_only_where_no_tool_can_open_it(site, model):
+    site.tenant["channels"]["telegram"]["allow"] = ["*"]
+    await site.start()
+    upload = Upload("shop.db", "application/octet-stream", b"SQLite format 3\0")
+
+    to_owner = await site.ask(ADA, "Sum it", file=upload)
+    await site.drain()
+    to_guest = await site.ask(STRANGER, "Sum it", file=upload)
+
+    assert to_owner.startswith("I have shop.db in my workspace.")
+    assert re.search(r"inbox/\w+-shop\.db", json.dumps(model.requests[0]))
+    assert to_guest.startswith("I could not read shop.db: its type is not supported.")
+
+
+async def test_a_refusal_says_its_cause_once(site):
+    await site.start()
+    locked = Upload("a.pdf", "application/pdf", pdf("x", password="pw"))
+
+    assert await site.ask(ADA, "Read it", file=locked) == (
+        "I could not read a.pdf: it is protected by a password. Save a copy without one."
+    )
