@@ -28,8 +28,10 @@ _ENCODINGS = {
     "cp949": "Korean (Windows-949)",
     "gb18030": "Chinese (GBK)",
     "big5hkscs": "Chinese (Big5)",
+    "iso8859-2": "Central European (ISO 8859-2)",
+    "euc_jis_2004": "Japanese (EUC-JP)",
 }
-"""What Windows saves text as. Asked about all that it knows, the library is wrong more often."""
+"""What Windows, and older Unix, save text as. Asked about all that it knows, the library is wrong more often."""
 _WIDE = ("utf-16", "utf-16-le", "utf-16-be", "utf-32")
 _CLOSE, _SLIGHT = 2, 0.01
 """A guess is sure if it beats all that read otherwise by this factor, and by this much."""
@@ -70,7 +72,8 @@ def _decoded(data: bytes, charset: str) -> tuple[str, tuple[str, ...]]:
     best, *others = _likely(sample, _WIDE if wide else _ENCODINGS)
     text = data.decode(best, "replace")
     start = sample.decode(best, "replace")
-    if "\ufffd" not in text and all(sample.decode(each, "replace") == start for each in others):
+    rivals = set(others) - {"iso8859-2"}  # It is always close to Windows-1250, and far rarer.
+    if "\ufffd" not in text and all(sample.decode(each, "replace") == start for each in rivals):
         return text, ()
     return text, (
         f"Its encoding is not certain, and was taken to be {_ENCODINGS.get(best, best)}. "

@@ -14,7 +14,6 @@ __all__ = ["Files", "session_dir"]
 class Files(Feature):
     @cached_property
     def processors(self) -> Processors:
-        """Shared by every tenant, so that its cap on readers holds for the whole process."""
         return Processors()
 
     def assets(self, config: Config, tenant_name: str) -> Assets:
