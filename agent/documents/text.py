@@ -31,7 +31,7 @@ _ENCODINGS = {
     "iso8859-2": "Central European (ISO 8859-2)",
     "euc_jis_2004": "Japanese (EUC-JP)",
 }
-"""What Windows, and older Unix, save text as. Asked about all that it knows, the library is wrong more often."""
+"""What people's programs save text as. Given all that it knows, the library errs more often."""
 _WIDE = ("utf-16", "utf-16-le", "utf-16-be", "utf-32")
 _CLOSE, _SLIGHT = 2, 0.01
 """A guess is sure if it beats all that read otherwise by this factor, and by this much."""

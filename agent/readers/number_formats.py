@@ -32,13 +32,16 @@ def formatter(code: str, from_1904: bool = False) -> Callable[[str], str]:
     """It takes the number as a file writes it, and returns any other text as it is."""
     sections: list[list[str]] = [[]]
     for token in _TOKEN.findall(code):
-        sections.append([]) if token == ";" else sections[-1].append(token)
+        if token == ";":
+            sections.append([])
+        else:
+            sections[-1].append(token)
     signs = {token.lower() for token in sections[0]}
     if signs <= {"general", "@"}:
         return _plain
     if any(re.fullmatch(r"\[(h+|m+|s+)\]", sign) for sign in signs):
         show: Callable[[float], str] = _duration
-    elif signs & set("ymdhs"):
+    elif signs & set("ymdhs") and not re.match(r"[#0]", code):  # "0.00 USD" is no date.
         show = _moment(from_1904, dated=bool(signs & set("yd")) or not signs & set("hs"))
     elif signs & set("e/") or re.search(r"\[[<>=]", code):
         return _plain  # Powers of ten, fractions and conditions say no more than the number.

@@ -15,6 +15,9 @@ _UNSEEN = ("tracked-changes", "forms", "title", "desc", "binary-data", "number",
 _UNREAD = {"object-ole": "an embedded object", "plugin": "a video or a sound"}
 _WIDEST = 16_384
 
+_Merge = tuple[int, int, int]
+"""Its top row, its column and its bottom row."""
+
 
 def read(package: Package, path: str) -> None:
     if b"encryption-data" in package.archive.read("META-INF/manifest.xml"):
@@ -61,29 +64,30 @@ class _Document:
     def read_sheets(self) -> None:
         """Row by row, as a whole sheet's elements would not fit in memory."""
         reading = self._package.reading
-        grid, count, merges = Grid(reading), 0, list[tuple[int, int, int]]()
+        grid, count, merges = Grid(reading), 0, list[_Merge]()
         for element in self._package.each(_CONTENT, "automatic-styles", "table-row", "table"):
             if name_of(element) == "automatic-styles":
                 self.learn_styles(element)
             elif name_of(element) == "table-row":
-                cells = list(self._cells(element))
-                merges += [
-                    (count, n, count + rows - 1) for n, (_, rows) in enumerate(cells) if rows > 1
-                ]
-                repeats = int(attribute(element, "number-rows-repeated") or 1)
-                end = count + repeats
-                for _ in range(repeats if any(text for text, _ in cells) else 0):
-                    grid.put(count, [text for text, _ in cells])
-                    if attribute(element, "visibility") in ("collapse", "filter"):
-                        grid.hide_row(count)
-                    count += 1
-                count = end
+                count = self._put_rows(element, grid, count, merges)
                 element.clear()
             else:
                 self._finish_sheet(element, grid, merges)
                 grid, count, merges = Grid(reading), 0, []
 
-    def _finish_sheet(self, sheet: Element, grid: Grid, merges: list[tuple[int, int, int]]) -> None:
+    def _put_rows(self, row: Element, grid: Grid, first: int, merges: list[_Merge]) -> int:
+        """One element stands for a run of equal rows. Return the number of the row after them."""
+        cells = list(self._cells(row))
+        merges += [(first, n, first + rows - 1) for n, (_, rows) in enumerate(cells) if rows > 1]
+        texts = [text for text, _ in cells]
+        end = first + int(attribute(row, "number-rows-repeated") or 1)
+        for number in range(first, end) if any(texts) else ():
+            grid.put(number, texts)
+            if attribute(row, "visibility") in ("collapse", "filter"):
+                grid.hide_row(number)
+        return end
+
+    def _finish_sheet(self, sheet: Element, grid: Grid, merges: list[_Merge]) -> None:
         name, reading = attribute(sheet, "name"), self._package.reading
         if self._style(sheet, "table-properties", "display") == "false":
             reading.unread(f"the hidden sheet {name}")
@@ -210,19 +214,14 @@ class _Document:
         """Each one's text, and how many rows it spans."""
         for cell in row:
             named = {key.rpartition("}")[2]: value for key, value in cell.items()}
-            text = (
-                one_line(self.inner(cell))
-                if len(cell)
-                else named.get("formula", "").partition(":")[2]
-            )
+            unshown = named.get("value") or named.get("formula", "").partition(":")[2]
+            text = one_line(self.inner(cell)) if len(cell) else unshown
             if date := named.get("date-value"):  # As it is shown, 01/02/27 could be either month.
                 notes = "".join(map(self.text, cell.iterfind("{*}annotation")))
                 text = date.replace("T", " ").removesuffix(" 00:00:00") + notes
             if text or cell.getnext() is not None:
                 repeats = min(int(named.get("number-columns-repeated", 1)), _WIDEST)
-                yield from [
-                    (text or named.get("value", ""), int(named.get("number-rows-spanned", 1)))
-                ] * repeats
+                yield from [(text, int(named.get("number-rows-spanned", 1)))] * repeats
 
     def _on_frame(self, frame: Element) -> str:
         """Its children are the same thing in several forms, the best one first."""
