@@ -2,7 +2,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from urllib.parse import parse_qs
 
-from aiohttp import web
+from aiohttp import ClientSession, web
 from yarl import URL
 
 from channels import transport
@@ -50,19 +50,24 @@ class Slack(Channel):
         self.settings, self.errands = settings, Errands()
 
     async def setup(self, host: Host) -> None:
-        self.host, self.api = host, Api(self.settings, host.http)
-        self.names = Names(self._name_of, self.errands)
-        identity = await self.api.auth_test()
-        if not identity.get("bot_id"):
-            raise BadCredentials('bot_token is not a bot\'s token, which starts with "xoxb-"')
-        self.bot: str = identity["user_id"]
-        self.scopes: str = identity.headers.get("X-OAuth-Scopes", "")
+        self.host, self.names = host, Names(self._name_of, self.errands)
+        await self.identify(host.http)
         self.catch_up = SlackCatchUp(host, self.api, self.bot, self.errands, self._receive)
         if self.settings.app_token:
             host.listen(self._hold_socket)
         else:
             host.mount(webhook(self._on_request))
             host.listen(self.catch_up.run)
+
+    async def identify(self, http: ClientSession) -> str:
+        self.api = Api(self.settings, http)
+        identity = await self.api.auth_test()
+        if not identity.get("bot_id"):
+            raise BadCredentials('bot_token is not a bot\'s token, which starts with "xoxb-"')
+        self.bot: str = identity["user_id"]
+        self.scopes: str = identity.headers.get("X-OAuth-Scopes", "")
+        self.bot_id = f"{identity['team_id']}/{self.bot}"
+        return self.bot_id
 
     async def _on_request(self, request: web.Request, body: bytes) -> web.Response | None:
         assert self.settings.signing_secret

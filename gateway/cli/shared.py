@@ -42,18 +42,19 @@ def config_at(path: Path | None, *, required: bool = False) -> "Config":
 
 
 def tenant_named(config: "Config", name: str | None) -> "Tenant":
+    """To reach its data, give this an attached gateway's config, which has the keys."""
     from gateway.config.values import suggestion
 
     # One whose file is broken counts, or a command meant for it would go to the other.
-    names = sorted(config.tenants.keys() | config.broken.keys())
+    names = sorted(map(config.name_of, config.tenants.keys() | config.broken.keys()))
     if name is None and len(names) == 1:
         (name,) = names
     if name is None:
         raise Problem(f"Say which tenant with --tenant. {suggestion('', names)}")
-    if name not in config.tenants:
+    if (key := config.key_of(name)) not in config.tenants:
         unknown = f'There is no tenant "{name}". {suggestion(name, names)}'
-        raise Problem(config.broken.get(name, unknown))
-    return config.tenants[name]
+        raise Problem(config.broken.get(key, unknown))
+    return config.tenants[key]
 
 
 def tenant_names(config: "Config", only: str | None) -> list[str]:

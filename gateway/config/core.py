@@ -160,12 +160,13 @@ class CoreKeys(Section):
         return [self.name_of(person) for person in self.people]
 
     def with_keys(self, key: str, naming: Naming) -> Self:
-        """Unlike `model_copy`, this carries over nothing that was cached."""
-        fields = dict(self) | {"name": key, "naming": naming}
+        changes: dict[str, Any] = {"name": key, "naming": naming}
         if any(name != own for name, own in naming.by_name.items()):
-            fields |= self.people_named(lambda name: naming.by_name.get(name, name))
-        known = {name: fields[name] for name in type(self).model_fields}
-        return self.model_construct(self.model_fields_set, **known)
+            changes |= self.people_named(lambda name: naming.by_name.get(name, name))
+        keyed = self.model_copy(update=changes)
+        for cached in vars(keyed).keys() - type(self).model_fields.keys():
+            del vars(keyed)[cached]
+        return keyed
 
     def people_named(self, key_of: Callable[[str], str]) -> dict[str, Any]:
         """Each key that names people, with their keys instead. A subclass adds its own."""

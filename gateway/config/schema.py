@@ -128,11 +128,11 @@ class Config(Section):
     ) -> "Config":
         keyed, gateway = {tenant.name: tenant for tenant in tenants}, self.gateway
         if route := gateway.operator:
-            tenant = keyed.get(keys[route.tenant])
-            route = tenant and OperatorRoute(
-                tenant=tenant.name, to=tenant.naming.by_name.get(route.to, route.to)
-            )
-            gateway = gateway.model_copy(update={"operator": route})
+            operator = None
+            if tenant := keyed.get(keys[route.tenant]):
+                to = tenant.naming.by_name.get(route.to, route.to)
+                operator = route.model_copy(update={"tenant": tenant.name, "to": to})
+            gateway = gateway.model_copy(update={"operator": operator})
         return self.replacing(
             gateway=gateway, tenants=keyed, broken=broken, tenant_keys=keys, written=self
         )

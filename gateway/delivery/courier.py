@@ -60,8 +60,9 @@ class Courier(Service):
         reason = self.gateway.masker.mask(str(error))
         log.error("dead letter: %s", reason, extra={"route": letter.route, "letter": letter.id})
         if not (letter.for_operator or isinstance(error, OptedOut)):
+            route = self.gateway.config.name_of(letter.route)
             text = (
-                f"A message to {letter.route} could not be delivered: {reason}\n"
+                f"A message to {route} could not be delivered: {reason}\n"
                 "`pulsegate dead-letters` lists such messages and resends them."
             )
             await self.gateway.operator.tell(f"dead/{letter.route}", text)

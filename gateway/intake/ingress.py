@@ -15,10 +15,11 @@ from gateway.turns.worker import Worker
 
 def public_app(gateway: Gateway, worker: Worker) -> web.Application:
     async def webhook(request: web.Request) -> web.StreamResponse:
-        bot = gateway.bots.get(request.match_info["tenant"], request.match_info["channel"])
+        tenant = gateway.config.key_of(request.match_info["tenant"])
+        bot = gateway.bots.get(tenant, request.match_info["channel"])
         if bot and bot.webhook:
             return await bot.webhook(request)
-        if bot and bot.fault != "":
+        if (bot and bot.fault != "") or gateway.config.is_suspended(tenant):
             raise web.HTTPServiceUnavailable(text="This bot is not set up yet. Send it again.")
         raise web.HTTPNotFound
 

@@ -79,7 +79,7 @@ async def snapshot(store: Store, scratch: Path) -> AsyncGenerator[list[SavedKey]
 
 async def holds_data(store: Store) -> bool:
     async for name in store.client.scan_iter("pg:*", 1000):
-        if name not in (keys.FORMAT, keys.SETTINGS, keys.key("table", "clock/all")):
+        if name not in (keys.FORMAT, keys.SETTINGS, keys.ROSTER, keys.key("table", "clock/all")):
             return True
     return False
 

@@ -36,6 +36,8 @@ class Store:
         self.url = url
         self.data_dir = data_dir or home()
         """Compacted history is kept there, not in Redis."""
+        self.folders: dict[str, str] = {}
+        """The name of each tenant's folder in it, where that is not the tenant's key."""
         self.is_ours = is_ours
         """Whether this process runs the server, and so is the only one at work."""
         self.client: Any = connect(url, connections=16)
