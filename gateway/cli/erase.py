@@ -26,13 +26,22 @@ def command(
     PERSON is a name from `people`, or an id such as telegram:1000.
     """
     from gateway.memory.subjects import Subject
+    from gateway.memory.survey import Survey
 
     config = shared.config_at(path)
-    subject = shared.attached(
-        config, lambda it: Subject.typed(it, shared.tenant_named(it.config, tenant_name), person)
-    )
+
+    async def look(gateway: "Gateway") -> tuple[Subject, str]:
+        tenant = shared.tenant_named(gateway.config, tenant_name)
+        subject = await Subject.typed(gateway, tenant, person)
+        if agreed:
+            return subject, ""
+        survey = await Survey.of(gateway, tenant, subject.orders())
+        return subject, survey.told(tenant.say, in_private=True)
+
+    subject, listing = shared.attached(config, look)
     tenant, who = subject.tenant, shared.printable(", ".join(subject.called))
     if not agreed:
+        click.echo("\n".join(map(shared.printable, listing.splitlines())), err=True)
         question = f"Erase {who} from {tenant.label}? This cannot be undone."
         click.confirm(question, abort=True, err=True)
     shared.attached(config, lambda gateway: _erase(gateway, subject))
@@ -49,7 +58,7 @@ def command(
 
 async def _erase(gateway: "Gateway", subject: "Subject") -> None:
     from gateway.cli.progress import progress
-    from gateway.memory.erasure import Erasure, Order
+    from gateway.memory.erasure import Erasure
     from gateway.store.change import Change
     from gateway.store.erasing import rewrite_log
 
@@ -57,9 +66,8 @@ async def _erase(gateway: "Gateway", subject: "Subject") -> None:
     for earlier, pending in (await erasure.pending.all(tenant)).items():
         if pending.failure:
             erasure.pending.delete(change, tenant, earlier)
-    for name in subject.names:
-        session = subject.identity(name).session
-        erasure.order(change, tenant, session, Order(what="everything", person=name))
+    for session, order in subject.orders().items():
+        erasure.order(change, tenant, session, order)
     await subject.unpair(gateway, change)
     await gateway.store.commit(change)
     with progress("Erasing"):

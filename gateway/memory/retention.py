@@ -6,8 +6,9 @@ from functools import partial
 from agent.memory import Unsupported
 from gateway.config.schema import Config
 from gateway.feature import Feature, TimerHandler
-from gateway.memory.erasure import Erasure, Order
+from gateway.memory.erasure import Erasure
 from gateway.memory.indexing import ERASED
+from gateway.memory.orders import Order
 from gateway.memory.scrubbing import ask_for_scrub
 from gateway.memory.shelves import Shelves
 from gateway.store import chores
@@ -65,7 +66,7 @@ class Retention(Feature):
                 if await shelf.memory.delete_older(name, self.store.clock.cutoff(kept)):
                     ask_for_scrub(change.signal(ERASED, name), self.gateway.config)
         except Unsupported as error:
-            text = f"tenants.{name}.retention.memories has no effect. {error}"
+            text = f"tenants.{tenant.label}.retention.memories has no effect. {error}"
             await self.gateway.operator.tell(f"retention/{name}", text)
         return chores.ask(change, "old-memories", name, _period(kept))
 

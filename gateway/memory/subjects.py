@@ -13,6 +13,7 @@ from gateway.delivery.windows import Windows
 from gateway.identity.matching import former_name, meant_by, spelt
 from gateway.intake.pairing import Pairing, PairingRequest
 from gateway.intake.people import address_of
+from gateway.memory.orders import Order
 from gateway.memory.speakers import Speakers
 from gateway.problem import Problem
 from gateway.records import Letter, route_of, session_name
@@ -66,6 +67,11 @@ class Subject:
 
     def identity(self, name: str) -> Identity:
         return Identity(tenant=self.tenant.name, session=session_name("person", name), person=name)
+
+    def orders(self) -> dict[str, Order]:
+        """Those that erase them, by session."""
+        orders = (Order(what="everything", person=name, team=True) for name in self.names)
+        return {self.identity(order.person).session: order for order in orders}
 
     def receives(self, letter: Letter) -> bool:
         """Whether it goes to them in private, or answers them in a room."""

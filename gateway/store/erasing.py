@@ -7,6 +7,8 @@ import asyncio
 import time
 from collections.abc import Callable, Iterable
 
+from redis import ResponseError
+
 from channels.local import CONNECTED
 from gateway.problem import Problem
 from gateway.records import Entry, Letter
@@ -79,12 +81,19 @@ async def must_answer_first(store: Store, tenant: str, session: str, kind: str) 
 
 async def rewrite_log(store: Store) -> None:
     """Have Redis write its append-only file anew, from what it holds now."""
+    files = log_files(store.data_dir)
+    # Any that a live rewrite is writing is gone by the time that ours has run.
+    drafts = await asyncio.to_thread(files.drafts)
     # One that is under way may have begun before the erasure.
     await _rewritten(store)
-    await store.client.bgrewriteaof()
+    try:
+        await store.client.bgrewriteaof()
+    except ResponseError as error:
+        if "already in progress" not in str(error):  # Another has just begun one, which will do.
+            raise
     if not await _rewritten(store):
         raise Problem("Redis could not rewrite its append-only file. Is the disk full?")
-    await asyncio.to_thread(log_files(store.data_dir).remove_copies)
+    await asyncio.to_thread(files.remove_copies, drafts)
 
 
 async def _rewritten(store: Store) -> bool:

@@ -4,6 +4,7 @@ import logging
 import shlex
 import shutil
 import time
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
@@ -63,8 +64,14 @@ class LogFiles:
             return text
         return ""
 
-    def remove_copies(self) -> None:
+    def drafts(self) -> list[Path]:
+        """A rewrite writes one, and Redis never removes that of one which was killed."""
+        return [*self._folder.glob("temp-*")]
+
+    def remove_copies(self, drafts: Iterable[Path]) -> None:
         """They hold whatever has been erased since they were made."""
+        for draft in drafts:
+            draft.unlink(missing_ok=True)
         with suppress(FileNotFoundError):
             shutil.rmtree(self._copies)
 
