@@ -126,6 +126,10 @@ class Quota:
             if not self._grants(own, more_bytes, math.inf):
                 raise OSError(errno.EDQUOT, "this conversation has used up its share of the disk")
 
+    def has_spare(self, more_bytes: int) -> bool:
+        """For what is nobody's own, and must only stay out of the reserve."""
+        return not self.areas or Volume.of(self.areas[0]).spare >= more_bytes
+
     def room(self, workspace: Path, held: Held) -> float:
         """How many more bytes a workspace may take, given a fresh count. It may be negative."""
         self._counts[workspace] = _Count(held)

@@ -11,7 +11,8 @@ import os
 import statistics
 import sys
 import time
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from dataclasses import replace
 
 from openpyxl import Workbook
 
@@ -19,6 +20,7 @@ from agent.quota import Volume
 from benchmarks.stage import prose, staged
 from benchmarks.timing import exit_by_targets, report
 from tests.agent.mcp.test_tools import tiny
+from tests.fakes.model import call, last_user_text
 from tests.fakes.platform import Upload
 from tests.fakes.telegram import FakeTelegram
 from tests.gateway.tools.obedient import do
@@ -70,8 +72,9 @@ class Scene:
             is_over = loading.done() or time.monotonic() - began > LONGEST_SECONDS
             if is_over and times >= LEAST_TIMES:
                 break
-        if not loading.cancel():
-            loading.result()
+        loading.cancel()
+        with suppress(asyncio.CancelledError):
+            await loading
         figures = {f"usual_{name}_ms": ms for name, ms in usual.items()}
         figures |= {f"worst_{name}_ms": ms for name, ms in worst.items()}
         targets = {f"worst_{name}_ms": 2 * ms + 1000 for name, ms in usual.items()}
@@ -173,18 +176,16 @@ async def long_reads():
 
 async def guests_tokens():
     async with scene() as here:
-        model, answer = here.stage.model, here.stage.answer
+        model, answer, calls = here.stage.model, here.stage.answer, itertools.count(1)
 
         async def look_ups(body):
-            messages = body["messages"]
-            asked = max(n for n, each in enumerate(messages) if each["role"] == "user")
-            if "Look it all up" in str(messages[asked]) and len(messages) - asked < 90:
-                body = {"messages": [{"role": "user", "content": do("memory_recall", query="x")}]}
+            if "Look it all up" in last_user_text(body) and next(calls) % 46:
+                return replace(call("memory_recall", query="x"), usage=(15_000, 20, 0))
             return await answer(body)
 
         async def load():
             for _ in range(3):
-                last = await here.send(GUESTS[0], "Look it all up. " + prose(12_000))
+                last = await here.send(GUESTS[0], "Look it all up.")
             assert "your allowance" in last, last
             assert "ref1x" in await here.send(GUESTS[1], "ref1x Hello")
 

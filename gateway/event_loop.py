@@ -10,9 +10,9 @@ import uvloop
 
 from agent.shares import Threads
 
-THREADS, LOOK_UPS = 12, 32
+THREADS, LOOK_UPS = 8, 32
 
-_SWITCH_SECONDS = 0.0005
+_SWITCH_SECONDS = 0.0002
 
 
 class EventLoop(uvloop.Loop):

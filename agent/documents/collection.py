@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from agent.documents.content import UNREADABLE, Content, DocumentError, Section
 from agent.documents.processors import MAX_BYTES, MAX_CHARS, Processors
+from agent.quota import current_quota
 from agent.readers.reading import listed, too_long
 from agent.search import Entry, SearchIndex
 from agent.search.entries import storable
@@ -33,6 +34,8 @@ class Report:
     changed: list[str] = field(default_factory=list)
     removed: list[str] = field(default_factory=list)
     unchanged: int = 0
+    is_complete: bool = True
+    """If not, there was no room for the rest, which the next `sync` takes up."""
     problems: list[str] = field(default_factory=list)
 
 
@@ -65,6 +68,10 @@ class Collection:
                 report.problems.append(str(error))
                 await self._drop({name: known[name]} if name in known else {})
                 continue
+            if not await asyncio.to_thread(current_quota().has_spare, _index_bytes(entries)):
+                report.problems.append(f"{name} and the rest wait, as the disk is full.")
+                report.is_complete = False
+                break
             if name in known:
                 changes.append(_File(name, found[name], entries))
                 report.changed.append(name)
@@ -92,6 +99,7 @@ class Collection:
         entries = await self._entries(name, data)
 
         def write() -> str:
+            current_quota().require_share(self.folder, len(data) + _index_bytes(entries))
             self.folder.mkdir(0o700, parents=True, exist_ok=True)
             path.parent.mkdir(parents=True, exist_ok=True)
             with locked(self.folder):
@@ -201,6 +209,11 @@ def fingerprint(folder: Path) -> int:
 
 def _ids(name: str, cursor: str) -> list[str]:
     return [f"{name}#{number}" for number in range(int(cursor.split()[0]))]
+
+
+def _index_bytes(entries: list[Entry]) -> int:
+    """Roughly: the text, its terms, and both once more in the log."""
+    return 4 * sum(len(entry.text) for entry in entries)
 
 
 def _scan(folder: Path, problems: list[str]) -> dict[str, str]:

@@ -3,6 +3,7 @@
 import asyncio
 import codecs
 import io
+import time
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path, PurePosixPath
@@ -178,7 +179,10 @@ def _skip_to(file: BinaryIO, offset: int) -> None:
             count = line - 1 if ended else line
             raise ToolError(f"The file ends at line {count}. Use a smaller offset.")
         # The offset's line must have begun, so a line end that closes the block is not enough.
-        if line + block.count(b"\n", 0, -1) >= offset:
+        ends, ended = block.count(b"\n"), block.endswith(b"\n")
+        if line + ends - ended >= offset:
             file.seek(file.tell() - len(block.split(b"\n", offset - line)[-1]))
             return
-        line, ended = line + block.count(b"\n"), block.endswith(b"\n")
+        line += ends
+        # Threads that retake the GIL straight after a short read would keep it from all others.
+        time.sleep(0)

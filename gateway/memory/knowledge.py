@@ -7,11 +7,12 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from agent.documents.collection import fingerprint
+from agent.documents.collection import Report, fingerprint
 from gateway.config.schema import Config
 from gateway.config.tenant import Tenant
 from gateway.feature import Feature
 from gateway.memory.shelves import Shelves, index_path
+from gateway.shares import Shares
 
 if TYPE_CHECKING:
     from gateway.core import Gateway
@@ -79,7 +80,8 @@ class KnowledgeFolders(Feature):
 
     def _sync(self, tenant: Tenant) -> tuple[asyncio.Task[None], float]:
         if tenant.name not in self._syncs:
-            task = self.gateway.background.spawn(self._index(tenant))
+            with self.gateway.feature(Shares).of(tenant.name):
+                task = self.gateway.background.spawn(self._index(tenant))
             task.add_done_callback(lambda _: self._syncs.pop(tenant.name))
             self._syncs[tenant.name] = task, time.monotonic()
         return self._syncs[tenant.name]
@@ -88,12 +90,13 @@ class KnowledgeFolders(Feature):
         config = self.gateway.config
         folder = _folder(config, tenant)
         mark = await asyncio.to_thread(fingerprint, folder)
-        problems: list[str] = []
+        report = Report()
         if mark or index_path(config, tenant.name).exists():
             async with self.gateway.feature(Shelves).of(tenant) as shelf:
-                problems = (await shelf.knowledge.sync()).problems
-        self._indexed[tenant.name] = mark
-        if mark and problems:
+                report = await shelf.knowledge.sync()
+        if report.is_complete:
+            self._indexed[tenant.name] = mark
+        if mark and (problems := report.problems):
             listed = "\n".join(problems[:_PROBLEMS_TOLD])
             text = f"{len(problems)} of the files in {folder} are not searched:\n{listed}"
             await self.gateway.operator.tell(f"knowledge/{tenant.name}", text)

@@ -8,6 +8,7 @@ import time
 from gateway.background import wait_at_most
 from gateway.core import Gateway
 from gateway.proactive.leaps import follow_clock
+from gateway.shares import Shares
 from gateway.store.change import Timer
 from gateway.store.clients import StoreError
 
@@ -59,4 +60,5 @@ async def _fire(gateway: Gateway, timer: Timer) -> None:
     if gateway.config.is_suspended(timer.id):
         return
     if handler := gateway.timers.get(timer.kind):
-        await handler(timer)
+        with gateway.feature(Shares).of(timer.id.partition("/")[0]):
+            await handler(timer)

@@ -86,6 +86,35 @@ async def test_a_guests_files_stop_at_their_share(volume, site, loud):
     assert await is_served(site)
 
 
+async def test_what_the_agent_copies_or_indexes_stays_within_a_share(volume, site, loud):
+    await site.start()
+    await site.ask(ADA, bash("yes word | head -c 4M >big.txt"))
+    assert "Added big.txt" in await site.ask(ADA, do("rag_ingest", path="big.txt"))
+    with (volume / "filler").open("wb") as filler:
+        os.posix_fallocate(filler.fileno(), 0, int(Volume.of(volume).spare) - (5 << 20))
+
+    for call in ("rag_ingest", "send_file"):
+        assert "its share of the disk" in await site.ask(ADA, do(call, path="big.txt"))
+    assert "its share" in await site.ask(ADA, do("edit", path="big.txt", old_text="a", new_text=""))
+
+
+async def test_knowledge_waits_for_room(volume, site, loud, telegram, monkeypatch):
+    monkeypatch.setattr("gateway.memory.knowledge.LOOK_SECONDS", 0.1)
+    (folder := volume / "tenants/acme/knowledge").mkdir(parents=True)
+    (folder / "menu.txt").write_text("Dessert is quince tart.")
+    with (volume / "filler").open("wb") as filler:
+        os.posix_fallocate(filler.fileno(), 0, int(Volume.of(volume).spare))
+    await site.start()
+    await heard(telegram, telegram.user(OPERATOR), "menu.txt and the rest wait")
+
+    (volume / "filler").unlink()
+
+    async def is_found():
+        return "quince" in await site.ask(ADA, do("rag_query", query="dessert"))
+
+    await until(is_found)
+
+
 @pytest.mark.parametrize("name", ["unknown.bin", "damaged.xlsx"])
 async def test_a_refused_file_is_not_kept(site, loud, name):
     await site.start()
