@@ -22,7 +22,9 @@ class Links(Feature):
         if (public_url := self.gateway.config.gateway.public_url) is None:
             raise Undeliverable("this channel sends files as links, which needs gateway.public_url")
         token = secrets.token_urlsafe(24)
-        link = self.store.flags.set(Change(), f"link/{token}", LINK_SECONDS, file.model_dump_json())
+        # Only the link has the name, so that erasing the file leaves no word of it.
+        nameless = file.model_copy(update={"name": ""}).model_dump_json()
+        link = self.store.flags.set(Change(), f"link/{token}", LINK_SECONDS, nameless)
         await self.store.commit(link)
         return f"{public_url}/media/{token}/{quote(file.name, safe='')}"
 
@@ -32,9 +34,10 @@ class Links(Feature):
         if file is None:
             raise web.HTTPNotFound
         # The agent wrote this file, so a browser must not run it as a page of ours.
+        name = quote(request.match_info["name"], safe="")
         headers = {
             "Content-Type": file.mime,
-            "Content-Disposition": f"attachment; filename*=UTF-8''{quote(file.name, safe='')}",
+            "Content-Disposition": f"attachment; filename*=UTF-8''{name}",
             "Content-Security-Policy": "sandbox",
             "X-Content-Type-Options": "nosniff",
         }

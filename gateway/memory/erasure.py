@@ -26,7 +26,9 @@ from gateway.memory.words import having
 from gateway.records import NOBODY, Entry
 from gateway.store import chores, erasing
 from gateway.store.change import Change
+from gateway.store.ledger import sessions_named
 from gateway.tools.erasing import erase_tasks, tasks_started
+from gateway.tools.subagents import sub_agents_of
 from gateway.transcript import TranscriptLine
 from gateway.turns.turn import Turn
 
@@ -108,6 +110,7 @@ class Erasure(Feature):
             if order.what != "everything" and is_chat(turn.session):
                 started = tasks_started(doomed)
                 await erase_tasks(self.gateway, turn.tenant.name, turn.session, started, has_words)
+            await self._order_helpers(turn, order, doomed)
             await leftovers.withdraw_calls(turn, ids)
             await leftovers.drop_answers(turn, messages, ids, has_words)
         await asyncio.to_thread(remove_copies, turn.workspace, doomed)
@@ -130,6 +133,16 @@ class Erasure(Feature):
             erasing.unlist(turn.change, turn.tenant.name, turn.session)
         if not order.words:
             erasing.blank_traces(turn.change, leftovers.traced(doomed))
+
+    async def _order_helpers(self, turn: Turn, order: Order, doomed: list[Message]) -> None:
+        """Stored at once, since only the messages that are about to go lead to them."""
+        tenant, change = turn.tenant.name, Change()
+        helpers = sub_agents_of(turn.session, doomed)
+        for task in tasks_started(doomed):
+            helpers.update(await sessions_named(self.store, tenant, f"{turn.session}~task-{task}~"))
+        for helper in helpers:
+            self.order(change, tenant, helper, Order(what="everything", request=order.request))
+        await self.store.commit(change)
 
     async def _erase_transcript(
         self, turn: Turn, order: Order, erased: list[Message]

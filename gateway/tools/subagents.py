@@ -1,11 +1,12 @@
 """The `task` tool in the daemon, where a sub-agent's history is a child of its session."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import lru_cache, partial
 from typing import Any
 
 from agent.journal import MemoryJournal
+from agent.messages import Message
 from agent.profiles import Profile
 from agent.sessions import Session
 from agent.subagents import task_tool
@@ -21,6 +22,13 @@ def sub_agent_tool(agents: Sequence[Profile]) -> Tool:
 
     offered = tuple(Profile(name=agent.name, description=agent.description) for agent in agents)
     return replace(_template(offered), execute=execute)
+
+
+def sub_agents_of(session: str, messages: Iterable[Message]) -> set[str]:
+    """The sessions of those that these messages started. Their own lie beside them."""
+    named = (str((each.details or {}).get("session", "")) for each in messages)
+    parent = session.partition("~sub-")[0]
+    return {child_session(parent, name.rpartition(".")[2]) for name in named if ".sub-" in name}
 
 
 @lru_cache(maxsize=256)

@@ -127,6 +127,19 @@ async def test_ones_own_words_in_rooms_go_before_it_says_so(site, telegram, mode
     assert ["Mine" in said, "Other words" in said, "Whose" in said] == [False, True, True]
 
 
+async def test_what_a_sub_agent_was_told_in_a_room_goes_with_who_asked(site, telegram, redis):
+    await site.start()
+    room = {"room": telegram.room(1)}
+    for person, prompt in ((ADA, SECRET), (MEMBER, "the member's errand")):
+        assert "Noted" in await use(site, person, "task", room, prompt=prompt, agent_name="")
+    assert any("~sub-" in key for key in in_redis(redis.client, SECRET))
+
+    await forget(site, ADA)
+
+    assert in_redis(redis.client, SECRET) == []
+    assert any("~sub-" in key for key in in_redis(redis.client, "errand"))
+
+
 async def test_it_does_not_say_erased_when_a_room_could_not_be(site, telegram, monkeypatch):
     await site.start()
     await site.ask(ADA, SECRET, room=telegram.room(1))
