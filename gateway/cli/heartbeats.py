@@ -66,7 +66,7 @@ def _run(view: "HeartbeatView", run: "LoggedRun") -> list[str]:
     result = f"{run.kind} ({run.skip_reason})" if run.skip_reason else run.kind
     times = f" x{run.times}" if run.times > 1 else ""
     sent = (f"{each.to}: {view.delivery.get(each.reference, 'expired')}" for each in run.deliveries)
-    text = f"{run.error} {run.text}".strip()
+    text = f"{run.error} {run.summary}".strip()
     return [shared.local_time(run.at), result + times, ", ".join(dict.fromkeys(sent)), text]
 
 

@@ -37,8 +37,9 @@ def command(
     if revoke:
         # One id can be paired with several tenants.
         tenant = shared.tenant_named(config, tenant_name).name
-        shared.attached(config, lambda gateway: _revoke(gateway, tenant, revoke))
-        shared.report(as_json, f"{revoke} is no longer paired.", tenant=tenant, id=revoke)
+        warning = shared.attached(config, lambda gateway: _revoke(gateway, tenant, revoke))
+        words = f"{revoke} is no longer paired. {warning}".strip()
+        shared.report(as_json, words, tenant=tenant, id=revoke, still_let_in=bool(warning))
     elif code:
         tenant, who = shared.attached(config, lambda gateway: _let_in(gateway, tenants, code, role))
         words = f"{who.name} ({who.id}) is let in to {tenant} as a {role}."
@@ -51,13 +52,14 @@ def command(
             shared.print_table([name.upper() for name in _COLUMNS], rows)
 
 
-async def _revoke(gateway: "Gateway", tenant: str, who: str) -> None:
-    from gateway.store.change import Change
+async def _revoke(gateway: "Gateway", tenant: str, who: str) -> str:
+    """Return a warning, if they can still chat."""
+    from gateway.intake.pairing import Pairing, why_still_in
 
-    paired = gateway.people.paired
-    change = paired.require(Change(), tenant, who, present=True)
-    if not await gateway.store.commit(paired.delete(change, tenant, who)):
+    pairing, settings = gateway.feature(Pairing), gateway.config.tenants[tenant]
+    if not await pairing.revoke(settings, who):
         raise Problem(f"{who} is not paired. `pulsegate pair` lists who is.")
+    return why_still_in(settings, who)
 
 
 async def _let_in(

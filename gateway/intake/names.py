@@ -28,20 +28,22 @@ class Names:
             self.latest.put(change, tenant, actor.id, DisplayName(name=name))
 
     async def of(self, tenant: Tenant, ids: Collection[str]) -> dict[str, str]:
-        """For those that have one. The config's name for someone comes before their own."""
+        """For ids and people's keys. The config's name for someone comes before their own."""
         paired = await self._paired.some(tenant.name, ids)
         latest = await self.latest.some(tenant.name, ids)
         own = {who: each.name for who, each in (paired | latest).items()}
-        return own | {who: tenant.person_by_id[who] for who in ids if who in tenant.person_by_id}
+        for who in ids:
+            if (name := tenant.name_of(tenant.person_by_id.get(who, who))) != who:
+                own[who] = name
+        return own
 
     async def find(self, tenant: Tenant, words: str) -> set[str]:
         """The ids of those who have these words in any of their names."""
         paired, latest = await self._paired.all(tenant.name), await self.latest.all(tenant.name)
         names = [(who, each.name) for who, each in (paired | latest).items()]
+        names += [(who, tenant.name_of(person)) for who, person in tenant.person_by_id.items()]
         wanted = _plain(words)
-        return {
-            who for who, name in (*names, *tenant.person_by_id.items()) if wanted in _plain(name)
-        }
+        return {who for who, name in names if wanted in _plain(name)}
 
 
 def _plain(name: str) -> str:

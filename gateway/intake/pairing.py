@@ -80,6 +80,12 @@ class Pairing(Feature):
         change.send(_letter(tenant, request, tenant.say("pairing_welcome"), session))
         return request if await self.store.commit(change) else None
 
+    async def revoke(self, tenant: Tenant, who: str) -> bool:
+        """False if that id is not paired."""
+        paired = self.gateway.people.paired
+        change = paired.require(Change(), tenant.name, who, present=True)
+        return await self.store.commit(paired.delete(change, tenant.name, who))
+
     async def _pair(self, turn: Turn, words: str) -> None:
         turn.ending.relays = True
         match words.lower().split():
@@ -103,6 +109,17 @@ class Pairing(Feature):
     async def _expire(self, timer: Timer) -> None:
         tenant, code = timer.id.split("/")
         await self.store.commit(self._requests.delete(Change().firing(timer), tenant, code))
+
+
+def why_still_in(tenant: Tenant, who: str) -> str:
+    """A warning for whoever unpairs that id, or "" if that shuts it out."""
+    channel, _, own_id = who.partition(":")
+    allowed = tenant.channels[channel].allow if channel in tenant.channels else ()
+    if who in tenant.person_by_id or own_id in allowed:
+        return "They can still chat, because the config lists them. Remove them there."
+    if "*" in allowed:
+        return f'They can still chat as a guest, because {channel} has allow = ["*"].'
+    return ""
 
 
 def _greeted(tenant: Tenant, request: PairingRequest) -> str:

@@ -2,6 +2,7 @@
 
 import csv
 import io
+from collections import defaultdict
 from collections.abc import AsyncIterator, Iterable, Sequence
 from datetime import date, timedelta
 from operator import add
@@ -104,6 +105,16 @@ async def standings(gateway: "Gateway", tenants: Iterable[str]) -> list[Standing
         for (tab, unit, limit), counts in zip(
             caps, await sheets.spent([cap.tab for cap in caps]), strict=True
         )
+    ]
+
+
+def by_tenant(rows: Iterable[Row]) -> list[Row]:
+    groups: dict[str, list[Row]] = defaultdict(list)
+    for row in rows:
+        groups[row.tenant].append(row)
+    return [
+        Row(tenant=tenant, **{name: sum(getattr(row, name) for row in its) for name in FIGURES})
+        for tenant, its in groups.items()
     ]
 
 

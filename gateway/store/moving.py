@@ -19,7 +19,6 @@ _PATH_FIELDS = {
     key("transcript", ""): ("reply.files.path",),
     key("progress", ""): ("file.path",),
     key("flag", "link/"): ("path",),
-    key("flag", "web-file/"): ("path",),
     key("table", "approvals/"): ("workspace",),
     key("table", "decisions/"): ("workspace",),
 }

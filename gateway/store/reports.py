@@ -88,6 +88,20 @@ class Reports:
     async def recent(self, tenant: str, count: int) -> list[Trace]:
         return await self.traces(await self._client.lrange(key("recent", tenant), 0, count - 1))
 
+    async def references(self, tenants: Sequence[str], start: str) -> list[str]:
+        """Those of the latest that begin so."""
+        found = []
+        for tenant in tenants:
+            latest = await self._client.lrange(key("recent", tenant), 0, -1)
+            found += [each for each in latest if each.startswith(start)]
+        return found
+
+    async def last_active(self, tenant: str, sessions: Sequence[str]) -> dict[str, float]:
+        """Of those that are listed."""
+        ids = [session_id(tenant, session) for session in sessions]
+        times = await self._client.zmscore(key("sessions", tenant), ids)
+        return {session: at / 1000 for session, at in zip(sessions, times, strict=True) if at}
+
     async def sessions(self, tenant: str, start: int = 0, count: int = 0) -> dict[str, float]:
         """Names and times of last activity, latest first. With no `count`, all of them."""
         stop = start + count - 1 if count else -1

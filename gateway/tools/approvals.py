@@ -74,6 +74,12 @@ class Approval(Record):
         actor = self.origin.actor
         return one_line(actor.name or actor.person) or self.origin.session
 
+    @property
+    def asker(self) -> str:
+        """By id, which nobody can pick, where there is one."""
+        actor = self.origin.actor
+        return actor.id or actor.person or self.origin.session
+
     def open_to(self, person: str) -> bool:
         return not (self.second_person and person == self.origin.actor.person)
 

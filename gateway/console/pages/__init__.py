@@ -1,6 +1,7 @@
 """The web console."""
 
 from collections.abc import Awaitable, Callable
+from functools import partial
 from pathlib import Path
 
 from aiohttp import web
@@ -14,11 +15,13 @@ from gateway.console.pages import (
     heartbeats,
     letters,
     messages,
+    people,
     schedules,
     spend,
     tenants,
 )
 from gateway.console.pages.chat import Chats
+from gateway.console.pages.forms import Action, submit
 from gateway.console.pages.login import Logins
 from gateway.console.pages.responses import explain_trouble, protect
 from gateway.console.pages.visit import Visit
@@ -64,29 +67,28 @@ def mount(app: web.Application, gateway: Gateway) -> None:
         "messages": messages.recent,
         "messages/{reference}": messages.path,
         "conversations": conversations.listed,
-        "conversations/{session}": conversations.history,
-        "people": approvals.paired,
+        "conversations/{session}": conversations.one,
+        "people": people.listed,
         "handovers/{code}": handovers.one,
-        "handovers/{code}/lines": handovers.lines,
         "heartbeats/{name}": heartbeats.one,
         "chat": chats.page,
         "chat/files/{id}": chats.download,
     }
-    actions: dict[str, Page] = {
+    actions: dict[str, Action] = {
         "approvals/{id}/{verdict:approve|deny}": approvals.decide,
         "pairing/{code}/{role:guest|member}": approvals.let_in,
-        "unpair": approvals.unpair,
+        "unpair": people.unpair,
         "handovers/{code}/{step:take|answer|hand-back}": handovers.act,
         "dead-letters/{id}/{fate:resend|discard}": letters.act,
         "heartbeats/{name}/wake": heartbeats.wake,
         "schedules/{id}/{action:pause|resume|cancel}": schedules.change,
-        "chat": chats.send,
-        "chat/listen": chats.listen,
     }
+    posts: dict[str, Page] = {path: partial(submit, action) for path, action in actions.items()}
+    posts |= {"chat": chats.send, "chat/listen": chats.listen}
     app.router.add_get("/", served(tenants.everyone))
     for path, page in _LISTS.items():
         app.router.add_get(f"/{path}", served(page))
     for path, page in pages.items():
         app.router.add_get(f"/t/{{tenant}}/{path}", served(page))
-    for path, action in actions.items():
-        app.router.add_post(f"/t/{{tenant}}/{path}", served(action))
+    for path, page in posts.items():
+        app.router.add_post(f"/t/{{tenant}}/{path}", served(page))

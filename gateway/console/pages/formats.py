@@ -6,9 +6,27 @@ from datetime import datetime
 from urllib.parse import quote, unquote
 from zoneinfo import ZoneInfo
 
+from channels.markup import split
+from channels.messages import Reply
+from gateway.console.pages.tab import CAPABILITIES
 from gateway.memory.speakers import speaker
+from gateway.records import Letter
 
 _UNITS = (("d", 86400), ("h", 3600), ("min", 60))
+_REASONS = {
+    "max_budget_usd": "A budget is spent, or the model's account has no credit.",
+    "max_time": "It ran out of time.",
+    "max_tokens": "It reached the limit of tokens.",
+    "max_turns": "It reached the limit of rounds.",
+    "refusal": "The model declined to answer.",
+    "lint_exhausted": "The answer still failed a review after its last try.",
+    "repeated_failure": "The same call kept failing.",
+    "stop_hook": "A tool or a hook ended the turn.",
+    "rate_minute": "The guest sent too many messages in a minute.",
+    "rate_day": "The guest has used up the day's messages.",
+    "mailbox_full": "Too many messages were waiting in its conversation.",
+    "message_too_long": "It was too long.",
+}
 
 
 def usd(amount: float) -> str:
@@ -59,6 +77,28 @@ def session_title(session: str) -> str:
     return unquote(session.partition(":")[2] or session).replace("~", " › ")
 
 
+def session_person(session: str) -> str:
+    """The name or id of whoever it belongs to, or ""."""
+    kind, _, person = session.partition("~")[0].partition(":")
+    return unquote(person) if kind == "person" else ""
+
+
+def reason(detail: str) -> str:
+    """A trace's detail, which may be a code."""
+    return _REASONS.get(detail, detail)
+
+
+def addressee(letter: Letter) -> str:
+    """A person's id, or a room's."""
+    return letter.to.recipient or letter.to.address.key
+
+
+def as_html(reply: Reply) -> str:
+    """All text is escaped. The only tags are those of emphasis, code, quotes and safe links."""
+    words = Reply(text=reply.text, verbatim=reply.verbatim)
+    return "".join(part.text for part in split(words, CAPABILITIES))
+
+
 def session_kind(session: str) -> str:
     kind = session.partition(":")[0]
     return "helper" if "~" in session else {"person": "private", "room": "group"}.get(kind, kind)
@@ -74,5 +114,9 @@ FILTERS: dict[str, Callable[..., str]] = {
     "segment": segment,
     "speaker": speaker,
     "session_title": session_title,
+    "session_person": session_person,
+    "reason": reason,
+    "addressee": addressee,
+    "as_html": as_html,
     "session_kind": session_kind,
 }

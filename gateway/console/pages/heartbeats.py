@@ -2,6 +2,7 @@
 
 from aiohttp import web
 
+from gateway.console.pages.forms import Done
 from gateway.console.pages.responses import Trouble, not_found
 from gateway.console.pages.visit import Visit
 from gateway.proactive.heartbeats.overview import Heartbeats
@@ -17,13 +18,17 @@ async def listed(visit: Visit) -> web.Response:
 async def one(visit: Visit) -> web.Response:
     for view in await visit.gateway.feature(Heartbeats).overview(visit.tenant):
         if view.name == visit["name"]:
+            told = [each.to for run in view.runs for each in run.deliveries]
+            hushers = [each.by for each in view.hushes.values()]
+            await visit.meet((view.tenant, who) for who in told + hushers)
             return await visit.show("heartbeat", beat=view)
     raise not_found()
 
 
-async def wake(visit: Visit) -> web.Response:
+async def wake(visit: Visit) -> Done:
     if (name := visit["name"]) not in visit.tenant.all_heartbeats:
         raise not_found()
     if not await visit.gateway.feature(Heartbeats).wake(visit.tenant, name):
         raise Trouble(409, "It is awake already", "A tick is waiting or running. Look again soon.")
-    return await visit.done(f"{name} is awake. Reload in a moment for its result.", "heartbeats")
+    note = f"{visit.tenant.name}'s heartbeat {name} is awake. Reload in a moment for its result."
+    return Done(note=note, then="heartbeats")

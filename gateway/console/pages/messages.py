@@ -1,19 +1,26 @@
 """The latest messages, and the whole path of one."""
 
 import json
+import math
 from dataclasses import dataclass
 from typing import Any, Literal
 
 from aiohttp import web
 
-from gateway.console.pages.conversations import turn_of
-from gateway.console.pages.formats import segment
+from agent.sessions.rows import Entry
+from gateway.console.pages.exchanges import transcript_of, woven, writers
+from gateway.console.pages.histories import between
+from gateway.console.pages.references import path_to_reference, reference_in, visible_traces
 from gateway.console.pages.responses import Trouble, redirect
 from gateway.console.pages.visit import Visit
 from gateway.store.change import RECENT_MESSAGES
 from gateway.store.reports import Trace
+from gateway.transcript import TranscriptLine
 
 _WRONG = ("failed", "refused", "held", "dead")
+_ENDS = ("answered", "failed", "refused", "cancelled")
+_ROUNDING = 0.0005
+"""States are stored to the millisecond."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,30 +36,52 @@ class Stage:
 
 
 async def recent(visit: Visit) -> web.Response:
-    if trace := await _own_trace(visit, visit.search):
-        return redirect(f"{visit.base}messages/{segment(trace.reference)}")
-    only_wrong = "wrong" in visit.request.query
-    traces = [
-        trace
-        for trace in await visit.store.reports.recent(visit.tenant.name, RECENT_MESSAGES)
-        if not visit.search or trace.is_from(visit.search)
-        if trace.state in _WRONG or not only_wrong
-    ]
-    return await visit.show("messages", page=visit.paged(traces), only_wrong=only_wrong)
+    tenant, start, only_wrong = visit.tenant, reference_in(visit), "wrong" in visit.request.query
+    named = await visit.gateway.names.find(tenant, visit.search) if visit.search else set()
+    traces = await visit.store.reports.recent(tenant.name, RECENT_MESSAGES)
+    if visit.search:
+        theirs = [each for each in traces if each.is_from(visit.search) or each.sender in named]
+        traces = theirs or [each for each in traces if start and each.reference.startswith(start)]
+        if not (theirs or traces[1:]) and (found := await path_to_reference(visit)):
+            return redirect(found)
+    page = visit.paged([each for each in traces if each.state in _WRONG or not only_wrong])
+    await visit.meet((tenant.name, trace.sender) for trace in page.rows)
+    return await visit.show("messages", page=page, only_wrong=only_wrong)
 
 
 async def path(visit: Visit) -> web.Response:
-    if (trace := await _own_trace(visit, visit["reference"])) is None:
+    if not (found := await visible_traces(visit, [visit["reference"]])):
         advice = "A message's path is kept for 48 hours. Its words stay in its conversation."
         raise Trouble(404, "No message has that reference", advice)
-    said = await turn_of(visit, trace.session, trace.reference)
-    return await visit.show("message", trace=trace, stages=_stages(trace), said=said)
+    (trace,) = found
+    conversation = trace.session.partition("~")[0]
+    transcript = await transcript_of(visit, conversation)
+    lines, work = _lines_of(trace, transcript), await _work_of(visit, trace)
+    said = woven(lines, work, -math.inf if lines else math.inf)
+    await visit.meet((trace.tenant, who) for who in {trace.sender, *writers(said)})
+    return await visit.show(
+        "message",
+        trace=trace,
+        stages=_stages(trace),
+        said=said,
+        conversation=conversation if lines else trace.session,
+        position=work[-1].sequence if work and conversation == trace.session else None,
+    )
 
 
-async def _own_trace(visit: Visit, reference: str) -> Trace | None:
-    """References are not kept by tenant, so each look-up must check whose it found."""
-    found = await visit.store.reports.traces([reference])
-    return next((trace for trace in found if trace.tenant == visit.tenant.name), None)
+def _lines_of(trace: Trace, transcript: list[TranscriptLine]) -> list[TranscriptLine]:
+    """Its own, the letters that answer it, and the other messages that those answer."""
+    letters = [line for line in transcript if trace.reference in line.answers]
+    ids = {trace.reference}.union(*({letter.id, *letter.answers} for letter in letters))
+    return [line for line in transcript if line.id in ids]
+
+
+async def _work_of(visit: Visit, trace: Trace) -> list[Entry]:
+    """A session takes one turn at a time, so all that it stored meanwhile is this one's."""
+    if not (trace.session and (began := trace.times.get("started"))):
+        return []
+    ended = min((trace.times[state] for state in _ENDS if state in trace.times), default=math.inf)
+    return await between(visit, trace.session, began - _ROUNDING, ended + _ROUNDING)
 
 
 def _stages(trace: Trace) -> list[Stage]:
@@ -73,8 +102,8 @@ def _stages(trace: Trace) -> list[Stage]:
         if "tool" in step:
             stages.append(Stage("tool", step["tool"], began, at, status=step["status"]))
         elif "model" in step:
-            cost = {"tokens": step["tokens"], "usd": step["usd"]}
-            stages.append(Stage("model", step["model"], began, at, **cost))
+            facts = {name: step[name] for name in ("status", "tokens", "usd") if name in step}
+            stages.append(Stage("model", step["model"], began, at, **facts))
         else:
             stages.append(Stage("state", step["state"], began, at))
         before = at

@@ -44,11 +44,14 @@ def not_found() -> Trouble:
     return Trouble(404, "There is no such page", "Check the address, or start from the overview.")
 
 
-async def html(template: str, status: int = 200, /, **values: object) -> web.Response:
-    def render() -> bytes:
-        return _templates().get_template(f"{template}.html").render(values).encode(errors="replace")
+async def render(template: str, /, **values: object) -> str:
+    return await asyncio.to_thread(
+        lambda: _templates().get_template(f"{template}.html").render(values)
+    )
 
-    body = await asyncio.to_thread(render)
+
+async def html(template: str, status: int = 200, /, **values: object) -> web.Response:
+    body = (await render(template, **values)).encode(errors="replace")
     return web.Response(body=body, status=status, content_type="text/html", charset="utf-8")
 
 

@@ -4,25 +4,29 @@ from typing import cast
 
 from aiohttp import web
 
+from gateway.console.pages.formats import gist
+from gateway.console.pages.forms import Done
 from gateway.console.pages.responses import Trouble
 from gateway.console.pages.visit import Visit
 from gateway.proactive.schedules.managing import Action, change_schedule, list_schedules
 from gateway.proactive.schedules.wording import how_often
 from gateway.problem import Problem
 
-_DONE = {"pause": "Paused.", "resume": "Resumed.", "cancel": "Cancelled."}
+_DONE = {"pause": "Paused", "resume": "Resumed", "cancel": "Cancelled"}
 
 
 async def listed(visit: Visit) -> web.Response:
     sizes = await visit.having(lambda load: load.schedules)
     page = await visit.gathered(sizes, lambda name: list_schedules(visit.gateway, name))
+    await visit.meet((job.tenant, job.person) for job in page.rows)
     return await visit.show("schedules", page=page, how_often=how_often)
 
 
-async def change(visit: Visit) -> web.Response:
+async def change(visit: Visit) -> Done:
     action = cast("Action", visit["action"])
     try:
-        await change_schedule(visit.gateway, visit.tenant.name, visit["id"], action)
+        job = await change_schedule(visit.gateway, visit.tenant.name, visit["id"], action)
     except Problem as problem:
         raise Trouble(409, "That schedule was not changed", str(problem)) from None
-    return await visit.done(_DONE[action], "schedules")
+    note = f"{_DONE[action]} for {await visit.title(job.person)}: “{gist(job.text, 80)}”"
+    return Done(note=note, then="schedules")

@@ -11,7 +11,6 @@ from gateway.console.pages.responses import Trouble
 from gateway.console.pages.visit import Visit
 from gateway.spend import reports
 from gateway.spend.accounts import today
-from gateway.store.usage import Tab
 
 _USUAL_DAYS = 30
 _MONTHS_OFFERED = 13
@@ -29,22 +28,24 @@ class Period:
 
 async def charted(visit: Visit) -> web.Response:
     period, now = _period(visit), _today(visit)
-    page = visit.paged(await _dearest_first(visit, period), _TENANTS_A_PAGE)
 
     async def usage(*by: reports.By) -> list[reports.Row]:
         found = await reports.usage(
-            visit.gateway, page.rows, by, since=period.first, until=period.last
+            visit.gateway, visit.names, by, since=period.first, until=period.last
         )
-        return sorted(found, key=lambda row: (-row.usd, -_tokens(row)))
+        return _dearest_first(found)
 
-    totals = await usage()
-    unit = visit.request.query.get("unit") or ("usd" if any(r.usd for r in totals) else "tokens")
     daily = await (usage("day", "model") if visit.scope else usage("day"))
+    totals = _dearest_first(reports.by_tenant(daily))
+    page = visit.paged(totals, _TENANTS_A_PAGE)
+    unit = visit.request.query.get("unit") or ("usd" if any(r.usd for r in totals) else "tokens")
     points = (
         (row.day, row.model or row.tenant, row.usd if unit == "usd" else _tokens(row))
         for row in daily
     )
     kinds: tuple[reports.By, ...] = ("model", "purpose", "person")
+    tables = {by: await usage(by) for by in kinds} if visit.scope else {}
+    await visit.meet((row.tenant, row.person) for row in tables.get("person", [])[:_ROWS_SHOWN])
     months = [now.replace(day=1)]
     while len(months) < _MONTHS_OFFERED:
         months.append((months[-1] - timedelta(1)).replace(day=1))
@@ -56,7 +57,7 @@ async def charted(visit: Visit) -> web.Response:
         unit=unit,
         totals=totals,
         chart=stacked(points, period.first, period.last),
-        tables={by: await usage(by) for by in kinds} if visit.scope else {"tenant": totals},
+        tables=tables or {"tenant": page.rows},
         shown=_ROWS_SHOWN if visit.scope else _TENANTS_A_PAGE,
         caps=await reports.standings(visit.gateway, visit.names) if visit.scope else [],
     )
@@ -96,16 +97,8 @@ def _today(visit: Visit) -> date:
     return max(today(visit.config.tenants[name]) for name in visit.names)
 
 
-async def _dearest_first(visit: Visit, period: Period) -> list[str]:
-    """By the running totals that budgets keep, which cost one read each. Older months have none."""
-    months = {str(day)[:7] for day in (period.first, period.last)}
-    tabs = [Tab(name, "tenant", "monthly", month) for name in visit.names for month in months]
-    spent = dict.fromkeys(visit.names, 0)
-    for tab, counts in zip(
-        tabs, await visit.gateway.models.spending.sheets.spent(tabs), strict=True
-    ):
-        spent[tab.tenant] += counts.amount("usd")
-    return sorted(spent, key=lambda name: -spent[name])
+def _dearest_first(rows: list[reports.Row]) -> list[reports.Row]:
+    return sorted(rows, key=lambda row: (-row.usd, -_tokens(row)))
 
 
 def _tokens(row: reports.Row) -> int:

@@ -2,11 +2,12 @@
 
 from aiohttp import web
 
-from gateway.console.pages.formats import segment
+from gateway.console.pages.references import path_to_reference
 from gateway.console.pages.responses import redirect
-from gateway.console.pages.visit import Visit
+from gateway.console.pages.visit import PAGE_ROWS, Visit
 from gateway.overview import overview
 from gateway.spend import reports
+from gateway.spend.accounts import today
 
 _LATEST = 8
 
@@ -15,8 +16,6 @@ async def everyone(visit: Visit) -> web.Response:
     """Those that need someone come first. A message's reference leads straight to the message."""
     if visit.scope:
         return redirect(visit.base)
-    for trace in await visit.store.reports.traces([visit.search]):
-        return redirect(f"/t/{segment(trace.tenant)}/messages/{segment(trace.reference)}")
     whole = await overview(visit.gateway, visit.names)
     caps = await reports.standings(visit.gateway, visit.names)
     capped = {cap.tenant for cap in caps if cap.scope == "tenant" and cap.used >= cap.cap}
@@ -26,6 +25,8 @@ async def everyone(visit: Visit) -> web.Response:
         for name, tenant in whole.tenants.items()
         if wanted in name.casefold() or wanted in tenant.bots
     ]
+    if not found and (path := await path_to_reference(visit)):
+        return redirect(path)
     found.sort(key=lambda row: (not (row[1].faults or row[0] in capped), not row[1].needs, row[0]))
     page = visit.paged(found)
     spent = await reports.usage(visit.gateway, [name for name, _ in page.rows])
@@ -34,6 +35,8 @@ async def everyone(visit: Visit) -> web.Response:
         workers=whole.workers,
         tenants=whole.tenants.values(),
         page=page,
+        people=[] if found or not wanted else await _people_called(visit),
+        months={name: _this_month(visit, name) for name, _ in page.rows},
         capped=capped,
         spent={row.tenant: row for row in spent},
     )
@@ -41,6 +44,8 @@ async def everyone(visit: Visit) -> web.Response:
 
 async def one(visit: Visit) -> web.Response:
     whole = await overview(visit.gateway, visit.names)
+    traces = await visit.store.reports.recent(visit.tenant.name, _LATEST)
+    await visit.meet((trace.tenant, trace.sender) for trace in traces)
     return await visit.show(
         "tenant",
         workers=whole.workers,
@@ -48,5 +53,20 @@ async def one(visit: Visit) -> web.Response:
         load=(await visit.loads())[visit.tenant.name],
         spent=await reports.usage(visit.gateway, visit.names),
         caps=await reports.standings(visit.gateway, visit.names),
-        traces=await visit.store.reports.recent(visit.tenant.name, _LATEST),
+        month=_this_month(visit, visit.tenant.name),
+        traces=traces,
     )
+
+
+async def _people_called(visit: Visit) -> list[tuple[str, str]]:
+    """Each is a tenant's name and an id."""
+    found: list[tuple[str, str]] = []
+    for name in visit.names:
+        ids = await visit.gateway.names.find(visit.config.tenants[name], visit.search)
+        found += [(name, who) for who in sorted(ids)[: PAGE_ROWS - len(found)]]
+    await visit.meet(found)
+    return found
+
+
+def _this_month(visit: Visit, tenant: str) -> str:
+    return f"{today(visit.config.tenants[tenant]):%Y-%m}"

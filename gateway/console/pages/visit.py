@@ -1,18 +1,20 @@
 """One request for a page. Pages reach tenants only through this, so only those that it may see."""
 
-from collections.abc import Awaitable, Callable, Sequence
+from collections import defaultdict
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Generic, TypeVar
+from typing import Generic, Literal, TypeVar
 from urllib.parse import quote, unquote
 
 from aiohttp import web
 
+from agent.messages import new_id
 from gateway.config.tenant import Tenant
 from gateway.console.access import PRINCIPAL
 from gateway.console.pages.login import csrf_token, set_cookie
-from gateway.console.pages.responses import field, html, is_own_path, not_found, redirect
+from gateway.console.pages.responses import field, html, not_found
 from gateway.core import Gateway
-from gateway.records import Actor
+from gateway.records import Actor, reference
 from gateway.store.outboxes import DeadLetter
 from gateway.store.reports import Load
 
@@ -44,6 +46,9 @@ class Visit:
         self.base = f"/t/{quote(name)}/" if name else "/"
         self.search = request.query.get("q", "").strip()[:_LONGEST_SEARCH]
         self.csrf = csrf_token(request)
+        self.once = new_id()
+        """Tells this page's forms from those of any other showing of it."""
+        self.called: dict[tuple[str, str], str] = {}
         self._loads: dict[str, Load] | None = None
 
     def __getitem__(self, part: str) -> str:
@@ -100,18 +105,38 @@ class Visit:
             "handovers": sum(load.handovers for load in loads),
             "dead-letters": sum(load.dead_letters for load in loads),
         }
-        note = unquote(self.request.cookies.get(_NOTE, ""))
-        response = await html(template, visit=self, badges=badges, note=note, **values)
-        if note:
+        # A page that is only being kept up to date must leave another tab's note alone.
+        left = "" if "X-Poll" in self.request.headers else self.request.cookies.get(_NOTE, "")
+        tone, _, note = unquote(left).partition(" ")
+        response = await html(template, visit=self, badges=badges, note=note, tone=tone, **values)
+        if left:
             response.del_cookie(_NOTE)
         return response
 
-    async def done(self, note: str, then: str) -> web.Response:
-        """End an action: go back to the form's page, or else to `then`, and say what was done."""
-        back = await field(self.request, "back")
-        response = redirect(back if is_own_path(back) else self.base + then)
-        set_cookie(self.request, response, _NOTE, quote(note[:300], safe=""), 30)
-        return response
+    def leave_note(self, response: web.Response, tone: Literal["good", "warn"], note: str) -> None:
+        """For the next page's banner."""
+        set_cookie(self.request, response, _NOTE, quote(f"{tone} {note[:300]}", safe=""), 30)
+
+    async def form_id(self) -> str:
+        """The same when the same form is sent again with the same values. A script's has none."""
+        if not await field(self.request, "once"):
+            return ""
+        values = [*map(repr, (await self.request.post()).items())]
+        return reference(self.csrf, self.request.raw_path, *values)
+
+    async def meet(self, people: Iterable[tuple[str, str]]) -> None:
+        """Put in `called` the names behind these ids, each given after its tenant's name."""
+        ids = defaultdict(set)
+        for tenant, who in people:
+            ids[tenant].add(who)
+        for tenant, its_ids in ids.items():
+            names = await self.gateway.names.of(self.config.tenants[tenant], its_ids)
+            self.called |= {(tenant, who): name for who, name in names.items()}
+
+    async def title(self, who: str) -> str:
+        """One of the tenant's people, for a note."""
+        await self.meet([(self.tenant.name, who)])
+        return f"{name} ({who})" if (name := self.called.get((self.tenant.name, who))) else who
 
     async def loads(self) -> dict[str, Load]:
         if self._loads is None:

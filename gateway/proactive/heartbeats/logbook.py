@@ -1,8 +1,9 @@
 """What is stored about heartbeats. Each record has one writer, and a fixed largest size."""
 
+from collections.abc import Iterable
 from typing import Self
 
-from agent.heartbeat.records import Hush, Kind, Result, SkipReason, State, Why
+from agent.heartbeat.records import Hush, Kind, Notice, Result, SkipReason, State, Suppression, Why
 from agent.messages import Record
 from agent.sessions.trimming import shorten
 from gateway.proactive.heartbeats.beat import Beat
@@ -47,7 +48,12 @@ class LoggedRun(Record):
     skip_reason: SkipReason | None = None
     error: str = ""
     text: str = ""
+    cleared: str = ""
     deliveries: tuple[Delivery, ...] = ()
+
+    @property
+    def summary(self) -> str:
+        return "\n".join(filter(None, [self.text, self.cleared and f"Cleared: {self.cleared}"]))
 
     def repeats(self, other: Self) -> bool:
         return self.model_copy(update={"at": other.at, "times": other.times}) == other
@@ -77,13 +83,14 @@ class Logbook(Record):
     """When it last put a call to the owners, unless they have approved that call."""
 
     def with_result(self, result: Result, deliveries: list[Delivery]) -> Self:
-        texts = [each.text for each in result.notices] + [s.text for s in result.suppressions]
+        found = [each for each in result.notices if each.kind != "cleared"]
         run = LoggedRun(
             at=result.at,
             kind=result.kind,
             skip_reason=result.skip_reason,
             error=shorten(result.error, _TEXT_TOKENS),
-            text=shorten("\n".join(dict.fromkeys(texts)), _TEXT_TOKENS),
+            text=_joined([*found, *result.suppressions]),
+            cleared=_joined([each for each in result.notices if each.kind == "cleared"]),
             deliveries=tuple(deliveries[:DELIVERIES_KEPT]),
         )
         runs = list(self.runs)
@@ -103,6 +110,10 @@ class Logbook(Record):
                 "suppressions": tuple(reversed(unsent.values()))[:SUPPRESSIONS_KEPT],
             }
         )
+
+
+def _joined(things: Iterable[Notice | Suppression]) -> str:
+    return shorten("\n".join(dict.fromkeys(each.text for each in things)), _TEXT_TOKENS)
 
 
 class Logbooks:

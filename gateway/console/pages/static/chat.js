@@ -1,40 +1,34 @@
-// The chat page. `html` in an event is made by the server, which escapes all text (tab.py).
-const form = document.querySelector("#composer");
-const log = document.querySelector("#log");
+import { LOGIN_ENDED, UNSURE, box, form, keepingToTheEnd, log, merge, notice, parsed, pause, renew, setDraft } from "./talk.js";
+
 const draft = document.querySelector("#draft");
-const notice = document.querySelector("#notice");
-const box = form.elements.text;
+const SETTLING_MS = 600;
+let stopped = false;
+let lost = {};
+let lastPress = -Infinity;
 
 function post(url, fields = {}) {
   const body = new URLSearchParams({ csrf: form.elements.csrf.value, ...fields });
   return fetch(url, { method: "POST", body, redirect: "manual" });
 }
 
-function keepingToTheEnd(change) {
-  const wasAtEnd = log.scrollHeight - log.scrollTop - log.clientHeight < 80;
-  change();
-  if (wasAtEnd) log.scrollTop = log.scrollHeight;
-}
-
-function bubble(side) {
-  const element = document.createElement("div");
-  element.className = `bubble text ${side}`;
-  draft.before(element);
-  return element;
-}
-
 async function send(text) {
-  const own = bubble("own");
+  const own = document.createElement("div");
+  own.className = "bubble text own";
   own.textContent = text;
+  draft.before(own);
   draft.hidden = false;
   log.scrollTop = log.scrollHeight;
-  const response = await post(form.action, { text }).catch(() => null);
+  renew();
+  const fields = lost.text === text ? lost : { text, once: form.elements.once.value };
+  lost = {};
+  const response = await post(form.action, fields).catch(() => null);
   if (response?.type === "opaqueredirect") return;
+  lost = fields;
   own.remove();
-  box.value ||= text;
+  setDraft(box.value || text);
   notice.textContent = response?.status === 413
     ? "That is too long. Send it in smaller parts."
-    : "That was not sent. Try again, or copy it and reload the page.";
+    : UNSURE;
 }
 
 const events = {
@@ -46,23 +40,15 @@ const events = {
     draft.hidden = false;
     draft.innerHTML = html;
   },
-  reply({ html, buttons }) {
-    events.state({ busy: false });
-    const reply = bubble("other");
-    reply.innerHTML = html;
-    if (!buttons.length) return;
-    const row = reply.appendChild(document.createElement("div"));
-    row.className = "actions";
-    for (const { label, command } of buttons) {
-      const button = row.appendChild(document.createElement("button"));
-      button.textContent = label;
-      button.onclick = () => (row.remove(), send(command));
-    }
+  replies({ html }) {
+    merge(parsed(html), (bubble) => {
+      events.state({ busy: false });
+      draft.before(bubble);
+    });
   },
   elsewhere: () => stop("This chat is now open in another tab. Reload to use it here."),
 };
 
-let stopped = false;
 function stop(why) {
   stopped = form.querySelector("fieldset").disabled = true;
   notice.textContent = why;
@@ -70,9 +56,7 @@ function stop(why) {
 
 async function listen() {
   const response = await post(`${form.action}/listen`);
-  if (response.status >= 400 && response.status < 500) {
-    return stop("Your login has ended. Reload to log in again.");
-  }
+  if (response.status >= 400 && response.status < 500) return stop(LOGIN_ENDED);
   if (!response.ok) return;
   notice.textContent = "";
   const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
@@ -85,10 +69,17 @@ async function listen() {
   }
 }
 
+log.onclick = ({ target, timeStamp }) => {
+  // A press moves the bubbles, and may put another button under the second half of a double click.
+  if (!target.dataset.command || stopped || timeStamp - lastPress < SETTLING_MS) return;
+  lastPress = timeStamp;
+  target.parentElement.remove();
+  send(target.dataset.command);
+};
 form.onsubmit = (event) => {
   event.preventDefault();
   const text = box.value.trim();
-  box.value = notice.textContent = "";
+  setDraft((notice.textContent = ""));
   if (text) send(text);
 };
 box.onkeydown = (event) => {
@@ -97,9 +88,8 @@ box.onkeydown = (event) => {
   form.requestSubmit();
 };
 
-log.scrollTop = log.scrollHeight;
 while (!stopped) {
   await listen().catch(() => {});
   if (!stopped) notice.textContent = "Connecting again…";
-  await new Promise((resume) => setTimeout(resume, 1000));
+  await pause(1);
 }

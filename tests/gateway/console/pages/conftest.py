@@ -45,7 +45,7 @@ async def visitor(site):
         await one.http.close()
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="session")
 def chromium(tmp_path_factory):
     """The address of one browser, in which each test has contexts of its own."""
     if not (program := shutil.which("chromium")):
@@ -76,7 +76,7 @@ async def tab(site, chromium):
             faults.append(message.text)
 
     async def open_tab(token, **options):
-        context = await browser.new_context(base_url=site.admin_url, **options)
+        context = await browser.new_context(**{"base_url": site.admin_url} | options)
         page = await context.new_page()
         page.on("console", hear)
         page.on("pageerror", faults.append)

@@ -15,10 +15,28 @@ async def test_an_approved_call_runs_once(site, visitor, telegram):
 
     after = await operator.press(waiting, "Approve")
 
-    assert (after.url.path, after.texts(".banner")) == ("/approvals", ["The call is approved."])
+    assert after.url.path == "/approvals"
+    assert after.texts(".banner") == [
+        'Approved for Hello (telegram:1002): write { "path": "note", "content": "Hello" }'
+    ]
     await heard(telegram, telegram.user(MEMBER), "Wrote 5 bytes")
-    assert "decided it already" in (await operator.press(waiting, "Approve")).text
+    assert (await operator.press(waiting, "Approve")).texts(".banner") == after.texts(".banner")
+    assert "decided it already" in (await operator.press(waiting, "Deny")).text
     assert (await operator.get("/approvals")).texts(".banner") == []
+
+
+async def test_a_form_that_is_sent_again_later_says_so_and_does_nothing(site, visitor, redis):
+    ids = await start_busy(site, "Hello")
+    client = await visitor(CONSOLE)
+    page = await client.get(f"/t/acme/handovers/{ids.handover}")
+    await client.press(page, "Send", text="One")
+    redis.client.delete(*redis.client.keys("pg:flag:form/*/answer"))
+
+    again = await client.press(page, "Send", text="One")
+    other = await client.press(page, "Send", text="Two")
+
+    assert (again.status, again.texts("h1")) == (409, ["That form was sent already"])
+    assert other.texts(".own .text") == ["One", "Two"]
 
 
 async def test_a_denied_call_does_not_run(site, visitor, telegram):
@@ -55,7 +73,7 @@ async def test_dead_letters_are_resent_once_and_in_order(site, visitor, telegram
     page = await client.get("/t/acme/dead-letters")
 
     await client.press(page, "Resend")
-    assert (await client.press(page, "Resend")).status == 409
+    assert (await client.press(page, "Resend", once="another page")).status == 409
     after = await client.press(page, "Yes, resend them all")
 
     await site.drain()

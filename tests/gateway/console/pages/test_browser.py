@@ -1,9 +1,10 @@
 """The main paths, in a real Chromium."""
 
-from tests.admin import ADMIN, CONSOLE
+from tests.admin import ADMIN
 from tests.fakes.platform import Upload
-from tests.gateway.console.pages.visitors import GLOBEX, PAIRED, pages_with_words, start_busy
-from tests.gateway.tools.obedient import do, heard, workspace
+from tests.gateway.console.pages.browsing import PHONE, chat_in, reply, say
+from tests.gateway.console.pages.visitors import GLOBEX, pages_with_words, start_busy
+from tests.gateway.tools.obedient import do, workspace
 from tests.site import ADA
 from tests.waiting import until
 
@@ -12,29 +13,11 @@ NOTE_DRAFTS = """() => {
     const draft = document.querySelector("#draft"), drafts = (window.drafts = []);
     new MutationObserver(() => drafts.push(draft.textContent)).observe(draft, { childList: true });
 }"""
-PHONE = {"width": 360, "height": 740}
 
 
 async def assert_inert(page):
     assert await page.evaluate("window.ran") is None
     assert await page.locator("[onerror], [onmouseover], script:not([src])").count() == 0
-
-
-async def say(page, text):
-    await page.get_by_label("Message", exact=True).fill(text)
-    await page.keyboard.press("Enter")
-
-
-async def reply(page, words):
-    bubble = page.locator(".bubble.other:not(#draft)", has_text=words)
-    await bubble.wait_for()
-    return bubble
-
-
-async def chat_in(tab, token=CONSOLE, **options):
-    page = await tab(token, **options)
-    await page.goto("/t/acme/chat")
-    return page
 
 
 async def test_script_in_messages_names_and_file_names_stays_text_and_fits_a_phone(site, tab):
@@ -52,11 +35,11 @@ async def test_script_in_messages_names_and_file_names_stays_text_and_fits_a_pho
     await page.goto("/t/acme/dead-letters")
     assert (await page.text_content(".file")).startswith(SCRIPT)
     await page.goto("/t/acme/conversations/person:ada")
-    assert (await page.text_content(".file")).endswith("script_.txt")
+    assert (await page.text_content(".file")) == f"{SCRIPT}.txt"
     await page.goto("/")
     await page.get_by_role("searchbox").fill(SCRIPT)
     await page.keyboard.press("Enter")
-    await page.get_by_text("Nothing matches").wait_for()
+    await page.get_by_role("link", name="telegram:1002").wait_for()
     await assert_inert(page)
 
 
@@ -80,26 +63,6 @@ async def test_the_operator_finds_a_message_and_a_rival_tenant_cannot(site, tab)
         assert "zebra" not in await rival.content()
 
 
-async def test_a_hand_over_is_taken_answered_and_handed_back(site, tab, telegram):
-    await start_busy(site, "Where is my parcel?")
-    guest, page = telegram.user(PAIRED), await tab(CONSOLE)
-
-    await page.get_by_role("link", name="1 hand-over").click()
-    await page.get_by_role("link", name="Open").click()
-    await page.get_by_role("button", name="Take it").click()
-    await page.get_by_text("It is yours").wait_for()
-    await page.get_by_label("Your answer").fill("It leaves today.")
-    await telegram.say(guest, "It is order 7.")
-    await page.frame_locator("iframe").get_by_text("It is order 7.").wait_for()
-    await page.get_by_role("button", name="Send").click()
-    await heard(telegram, guest, "It leaves today.")
-    await page.get_by_role("button", name="Hand back").click()
-
-    await page.get_by_text("Nobody is waiting").wait_for()
-    await site.drain()
-    assert await site.ask(PAIRED, "Thanks") == "echo: Thanks"
-
-
 async def test_the_chat_previews_a_reply_and_keeps_it_over_a_reload(site, tab, model):
     await site.start()
     model.will_say("Lunch " + "is " * 30 + "at **noon**.", pause=0.05)
@@ -113,7 +76,7 @@ async def test_the_chat_previews_a_reply_and_keeps_it_over_a_reload(site, tab, m
     await reply(page, "at noon.")
     assert any("Lunch" in text and "noon" not in text for text in await page.evaluate("drafts"))
     await page.reload()
-    assert await page.locator(".bubble.own").all_inner_texts() == ["When is lunch?"]
+    assert await page.locator(".bubble.own").all_inner_texts() == ["/help", "When is lunch?"]
     assert await page.locator(".bubble.other b").all_inner_texts() == ["noon"]
 
 

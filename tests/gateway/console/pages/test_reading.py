@@ -12,27 +12,11 @@ from gateway.records import NOBODY, Entry, session_name
 from gateway.spend.accounts import today
 from gateway.store.change import Change
 from gateway.store.ledger import RedisLedger
-from gateway.store.usage import NANO, Call, Counts, Labels
 from tests.admin import ADMIN, CONSOLE
 from tests.fakes.model import Failure
-from tests.gateway.console.pages.visitors import bury
+from tests.gateway.console.pages.visitors import bury, spend
 from tests.gateway.tools.obedient import do
 from tests.site import ADA, MEMBER
-
-
-async def spend(site, *calls):
-    """Each call is a tenant, so many days ago, a person and dollars."""
-    now = today(site.gateway.config.tenants["acme"])
-    made = [
-        Call(
-            Labels(tenant, str(now - timedelta(ago)), person, "small", "chat"),
-            Counts(1, 100, 20, nano_usd=round(usd * NANO)),
-            (),
-            None,
-        )
-        for tenant, ago, person, usd in calls
-    ]
-    await site.gateway.models.spending.sheets.write("test", 1, made, ())
 
 
 async def test_tenants_in_trouble_come_first_and_all_can_be_paged_and_found(
@@ -105,8 +89,11 @@ async def test_a_failed_message_is_found_and_says_why(site, visitor, model):
 
     problems = await client.follow(await client.get("/t/acme/messages"), "Only problems")
 
-    assert problems.texts("td.lead") == ["ada telegram"]
-    assert "The prompt was refused." in (await client.follow(problems, "ada")).texts(".banner")[0]
+    assert problems.texts("td.lead") == ["ada telegram:1001"]
+    assert (
+        "The prompt was refused."
+        in (await client.follow(problems, "ada telegram:1001")).texts(".banner")[0]
+    )
     assert len((await client.get("/t/acme/messages?q=ada")).texts("td.lead")) == 1
 
 
@@ -120,7 +107,7 @@ async def test_conversations_are_newest_first_and_searchable(site, visitor, tele
     listed = await client.get("/t/acme/conversations")
 
     assert listed.texts("td .pill") == ["group", "private"]
-    assert listed.texts("td.words")[1] == "echo: First"
+    assert listed.texts("td.words")[1].startswith("Write to me")
     room = await client.follow(listed, listed.texts("td.lead")[0])
     assert "In the room" in room.text
     assert (await client.get("/t/acme/conversations?q=ADA")).texts("td.lead") == ["ada"]

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from datetime import timedelta
 
 from aiohttp import ClientSession, CookieJar
 from bs4 import BeautifulSoup
@@ -13,7 +14,9 @@ from gateway.console.handover.desk import Desk
 from gateway.intake.pairing import Pairing
 from gateway.proactive.heartbeats.overview import Heartbeats
 from gateway.records import Letter, Target
+from gateway.spend.accounts import today
 from gateway.store.change import Change
+from gateway.store.usage import NANO, Call, Counts, Labels
 from gateway.tools.approvals import Approvals
 from tests.gateway.tools.obedient import do
 from tests.site import ADA, MEMBER, STRANGER
@@ -93,13 +96,28 @@ async def write_as(site, person, name, text):
     await site.drain()
 
 
-async def bury(site, text, **more):
-    """Give up on a letter to Ada."""
-    to = Target(address=Address(channel="telegram", chat=site.platform.user(ADA)))
+async def bury(site, text, person=ADA, **more):
+    """Give up on a letter."""
+    to = Target(address=Address(channel="telegram", chat=site.platform.user(person)))
     reply = text if isinstance(text, Reply) else Reply(text=text)
     letter, store = Letter(tenant="acme", to=to, reply=reply, **more), site.gateway.store
     await store.commit(store.outboxes.bury(Change(), letter, "the platform refused it"))
     return letter
+
+
+async def spend(site, *calls):
+    """Each call is a tenant, so many days ago, a person and dollars."""
+    now = today(site.gateway.config.tenants["acme"])
+    made = [
+        Call(
+            Labels(tenant, str(now - timedelta(ago)), person, "small", "chat"),
+            Counts(1, 100, 20, nano_usd=round(usd * NANO)),
+            (),
+            None,
+        )
+        for tenant, ago, person, usd in calls
+    ]
+    await site.gateway.models.spending.sheets.write("test", 1, made, ())
 
 
 @dataclass
@@ -146,6 +164,6 @@ def pages_with_words(ids):
     """Those under /t/acme/ that show what `start_busy` was given."""
     return [
         *("approvals", "conversations", "conversations/person:ada", "dead-letters", "handovers"),
-        *(f"handovers/{ids.handover}", f"handovers/{ids.handover}/lines", "heartbeats"),
+        *(f"handovers/{ids.handover}", "heartbeats"),
         *("heartbeats/default", f"messages/{ids.reference}", "people", "schedules"),
     ]
