@@ -131,7 +131,9 @@ async def test_what_a_sub_agent_was_told_in_a_room_goes_with_who_asked(site, tel
     await site.start()
     room = {"room": telegram.room(1)}
     for person, prompt in ((ADA, SECRET), (MEMBER, "the member's errand")):
-        assert "Noted" in await use(site, person, "task", room, prompt=prompt, agent_name="")
+        assert "Noted" in await use(
+            site, person, "task", room, prompt=prompt, agent_name="assistant"
+        )
     assert any("~sub-" in key for key in in_redis(redis.client, SECRET))
 
     await forget(site, ADA)
