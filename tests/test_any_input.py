@@ -171,7 +171,8 @@ async def test_a_models_events_arrive_whole_wherever_the_stream_is_cut():
             events = [*(json.dumps(each, ensure_ascii=False) for each in sent), "[DONE]"]
             stream = "".join(map(frame.format, events))
 
-            await exchange(sdk._client, "/", {"stream": stream, "size": size}, {}, taken.append)
+            body = {"stream": stream, "size": size}
+            await exchange(sdk._client, "/", body, {}, taken.append, lambda: asyncio.sleep(0))
 
             assert taken == [*sent, {"done": True}]
         await sdk.close()

@@ -3,12 +3,12 @@
 import json
 
 from agent.messages import Message, ToolCall, Usage, new_id
-from agent.models.base import Json, OnText, Request
+from agent.models.base import RUNAWAY, Json, OnText, Request
 from agent.models.failures import ProviderFault
 from agent.models.layout import Layout
 from agent.models.prices import Listing
 from agent.models.prompt import Prompt
-from agent.models.tokens import estimate_usage
+from agent.models.tokens import BYTES_A_TOKEN, PER_MESSAGE, estimate_tokens, size_of
 from agent.models.tool_calls import CallJoiner, StreamedCall
 from agent.models.wires.responses import FEWEST_TOKENS
 
@@ -24,7 +24,7 @@ class Accumulator:
         self._half = ""
         self._joiner = CallJoiner({tool["name"] for tool in prompt.tools})
         self._layout = Layout()
-        self._drafts: list[str] = []
+        self._size = 0
         self._reasoning: list[str] = []
         self._reasoning_key = "reasoning_content"
         self._thinking_blocks: list[Json] = []
@@ -35,6 +35,20 @@ class Accumulator:
         self.began = False
         self.given_up = False
         """The provider has the prompt, and may charge for it, though nothing came."""
+
+    @property
+    def written(self) -> int:
+        """Tokens so far, by estimate: text, reasoning and calls."""
+        return self._size // BYTES_A_TOKEN
+
+    @property
+    def is_ending(self) -> bool:
+        return bool(self._finish_reason)
+
+    def cut_off(self) -> None:
+        """Keep the text. A call may be half written, and no count of the provider's is final."""
+        self._finish_reason, self._usage = RUNAWAY, {}
+        self._joiner, self._layout = CallJoiner(()), Layout()
 
     def take(self, chunk: Json) -> None:
         if error := chunk.get("error"):
@@ -84,11 +98,11 @@ class Accumulator:
             finish_reason=self._ending(bool(calls)),
             provider_data=self._provider_data(calls),
         )
-        return answer.model_copy(update={"usage": self._priced_usage(request, answer, listing)})
+        return answer.model_copy(update={"usage": self._priced_usage(request, listing)})
 
     def spent_so_far(self, request: Request, listing: Listing) -> Usage:
-        partial = Message(role="assistant", content="".join(self._drafts + self._text))
-        return listing.priced(estimate_usage(request, partial))
+        read, written = estimate_tokens(request), PER_MESSAGE + self.written
+        return listing.priced(Usage(input_tokens=read, output_tokens=written, estimated=True))
 
     def _ending(self, has_calls: bool) -> str:
         # Some servers call a cut answer finished, but their count gives it away.
@@ -96,7 +110,7 @@ class Accumulator:
         limits = (limit, max(limit, FEWEST_TOKENS)) if limit else ()
         if self._finish_reason in CUT or self._usage.get("completion_tokens") in limits:
             return "length"
-        if self._finish_reason == "content_filter":
+        if self._finish_reason in ("content_filter", RUNAWAY):
             return self._finish_reason
         return "tool_calls" if has_calls else "stop"
 
@@ -120,13 +134,14 @@ class Accumulator:
             return
         for piece in _calls_in(delta):
             self._joiner.take(piece)
+            self._size += size_of(str((piece.get("function") or piece).get("arguments") or ""))
         if draft := delta.get("draft"):
-            self._drafts.append(draft)
+            self._size += size_of(draft)
         key = "reasoning_content" if delta.get("reasoning_content") else "reasoning"
         if (reasoning := delta.get(key)) and isinstance(reasoning, str):
             self._reasoning_key = key
             self._reasoning.append(reasoning)
-            self._drafts.append(reasoning)
+            self._size += size_of(reasoning)
         for block in delta.get("thinking_blocks") or ():
             self._take_thinking(block)
         self._reasoning_details += delta.get("reasoning_details") or ()
@@ -140,6 +155,7 @@ class Accumulator:
             if self._on_text:
                 self._on_text(text, len(self._text))
             self._text.append(text)
+            self._size += size_of(text)
 
     def _take_thinking(self, piece: Json) -> None:
         """A block's text comes in pieces, and its signature closes it."""
@@ -165,10 +181,10 @@ class Accumulator:
         kept = {key: value for key, value in data.items() if value}
         return dict(json.loads(_whole(json.dumps(kept, ensure_ascii=False)))) if kept else None
 
-    def _priced_usage(self, request: Request, answer: Message, listing: Listing) -> Usage:
+    def _priced_usage(self, request: Request, listing: Listing) -> Usage:
         reported = self._usage
         if not reported.get("prompt_tokens"):
-            return listing.priced(estimate_usage(request, answer))
+            return self.spent_so_far(request, listing)
         details = reported.get("prompt_tokens_details") or {}
         prompt = reported["prompt_tokens"]
         # Some providers count reasoning in the total alone, and charge for it as output.

@@ -15,7 +15,7 @@ from agent.models.prompt import Prompt
 from agent.models.settings import ModelSettings
 from agent.models.transport import client_options, exchange
 from agent.models.wires import messages
-from agent.models.wires.base import Take
+from agent.models.wires.base import Pace, Take
 
 ANTHROPIC = "https://api.anthropic.com"
 
@@ -46,14 +46,14 @@ class AnthropicSdk:
             **client_options(settings, url, anthropic.DefaultAioHttpClient),
         )
 
-    async def chat(self, prompt: Prompt, take: Take) -> None:
+    async def chat(self, prompt: Prompt, take: Take, pace: Pace) -> None:
         if prompt.json_schema:
             prompt = replace(prompt, json_schema=_enforceable(prompt.json_schema))
         body, headers = messages.body(prompt, self._model, self._options), self._headers
         if "block_binding" in body.get("thinking", ()):
             betas = filter(None, [headers.get("anthropic-beta"), messages.BINDING_BETA])
             headers = headers | {"anthropic-beta": ",".join(betas)}
-        await exchange(self._client, messages.PATH, body, headers, messages.reader(take))
+        await exchange(self._client, messages.PATH, body, headers, messages.reader(take), pace)
 
     async def embed(self, texts: Sequence[str]) -> NoReturn:
         raise ProviderFault("Anthropic has no embedding models.", 400)

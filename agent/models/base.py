@@ -1,6 +1,6 @@
 """What the loop asks of a model."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, Protocol
 
@@ -13,6 +13,9 @@ Failure = Literal["auth", "billing", "rate_limit", "unavailable", "too_long", "r
 
 OnText = Callable[[str, int], None]
 """Takes a piece of streamed text and its index. Index 0 starts over, as after a retry."""
+
+RUNAWAY = "runaway"
+"""The finish reason of an answer that we cut off, because it would not end."""
 
 
 def unheard(text: str, index: int) -> None:
@@ -60,6 +63,9 @@ class Request:
     """False gives up at the first fault, for a caller that has somewhere else to go."""
     impatient: bool = False
     """Give up on a provider whose answer does not begin soon, because another stands ready."""
+    on_growth: Callable[[int], Awaitable[None]] | None = None
+    """Takes the tokens that a stream has added, reasoning and calls included. The stream waits for
+    it, and ends if it raises `Stop`."""
 
 
 class ModelError(Exception):

@@ -10,7 +10,8 @@ from agent.models.failures import classify, retrying
 from agent.models.prices import Listing, look_up
 from agent.models.prompt import Prompt
 from agent.models.settings import ModelSettings
-from agent.models.wires.base import Take
+from agent.models.wires.base import Pace, Take
+from agent.outcome import Stop
 from agent.shares import Places
 
 T = TypeVar("T")
@@ -22,7 +23,7 @@ Upload = tuple[str, bytes, str]
 class Sdk(Protocol):
     """Gives what it gets as plain dictionaries, in OpenAI's form."""
 
-    async def chat(self, prompt: Prompt, take: Take) -> None: ...
+    async def chat(self, prompt: Prompt, take: Take, pace: Pace) -> None: ...
 
     async def embed(self, texts: Sequence[str]) -> Json: ...
 
@@ -78,6 +79,8 @@ class Endpoint(Connection):
             sdk = await self._sdk()
             async with self._slots:
                 yield sdk
+        except Stop:
+            raise
         except Exception as error:
             fault = classify(error, self.name, self.settings.secrets())
         else:

@@ -13,7 +13,7 @@ from agent.models.endpoint import Upload
 from agent.models.prompt import Prompt
 from agent.models.settings import CONNECT_SECONDS, ModelSettings
 from agent.models.wires import chat
-from agent.models.wires.base import Take
+from agent.models.wires.base import Pace, Take
 from agent.proxies import proxy_for, spell_out_proxies
 
 # litellm reads these as it is imported. Without them it downloads lists, loads any `.env` file
@@ -63,7 +63,7 @@ class LiteLlmSdk:
             }
         self._open.add(self)
 
-    async def chat(self, prompt: Prompt, take: Take) -> None:
+    async def chat(self, prompt: Prompt, take: Take, pace: Pace) -> None:
         body = chat.body(prompt, self._model, self._options, marks_cache="claude" in self._model)
         response = await litellm.acompletion(**self._target | body)
         if not body.get("stream"):
@@ -71,9 +71,9 @@ class LiteLlmSdk:
             return
         try:
             if response.custom_llm_provider in READ_DIRECTLY:
-                await _read_directly(response, take)
+                await _read_directly(response, take, pace)
             else:
-                await _read_wrapped(response, take)
+                await _read_wrapped(response, take, pace)
         finally:
             await response.aclose()
 
@@ -89,7 +89,7 @@ class LiteLlmSdk:
             await litellm.close_litellm_async_clients()
 
 
-async def _read_directly(wrapper: Any, take: Take) -> None:
+async def _read_directly(wrapper: Any, take: Take, pace: Pace) -> None:
     """The wrapper would build each chunk a second time, which triples the cost of a call."""
     if wrapper.completion_stream is None:
         await wrapper.fetch_stream()
@@ -97,9 +97,10 @@ async def _read_directly(wrapper: Any, take: Take) -> None:
         # Blank lines and keep-alives come as dictionaries.
         if isinstance(chunk, litellm.ModelResponseStream):
             take(_plain(chunk))
+            await pace()
 
 
-async def _read_wrapped(wrapper: Any, take: Take) -> None:
+async def _read_wrapped(wrapper: Any, take: Take, pace: Pace) -> None:
     """Leave out the finish reason and the usage that the wrapper makes up when it got none."""
     async for chunk in wrapper:
         plain = _plain(chunk)
@@ -109,6 +110,7 @@ async def _read_wrapped(wrapper: Any, take: Take) -> None:
         if plain.get("usage") and not any(getattr(c, "usage", None) for c in wrapper.chunks):
             del plain["usage"]
         take(plain)
+        await pace()
 
 
 def _plain(response: Any) -> Json:

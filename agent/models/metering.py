@@ -2,10 +2,11 @@
 
 import asyncio
 import logging
+import time
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, replace
-from typing import Any, Generic, Protocol, TypeVar
+from typing import Any, Generic, Protocol, TypeVar, runtime_checkable
 
 from agent.messages import Message, Usage
 from agent.models.base import (
@@ -18,8 +19,14 @@ from agent.models.base import (
     Vectors,
 )
 from agent.models.tokens import estimate_tokens
+from agent.outcome import Stop
 
 log = logging.getLogger(__name__)
+
+STRETCH = 4_096
+"""Tokens that a stream may grow by before the meter is asked again."""
+UNSEEN_A_SECOND = 50
+"""Tokens that a stopped call is taken to have reasoned in private, before its first came."""
 
 Reservation = TypeVar("Reservation")
 Inner = TypeVar("Inner", ConnectedModel, ConnectedEmbedder, ConnectedTranscriber)
@@ -36,10 +43,38 @@ class Meter(Protocol[Reservation]):
         """Replace the reservation with what was used. `model` is the one that answered."""
 
 
+@runtime_checkable
+class ExtendingMeter(Meter[Reservation], Protocol):
+    async def extend(self, reservation: Reservation, used: Usage, estimate: Usage) -> None:
+        """Raise the reservation to at least the new estimate, or raise `Stop` to cut the stream."""
+
+
 @dataclass(slots=True)
 class _Bill:
+    reservation: Any
     model: str
     usage: Usage
+
+
+class _Progress:
+    """What a model has written of an answer that may never be finished."""
+
+    def __init__(self) -> None:
+        self.texts: list[str] = []
+        """For a model that reports no growth."""
+        self._written = 0
+        self._began = time.monotonic()
+        self._first_token_at = 0.0
+
+    def add(self, tokens: int) -> int:
+        self._first_token_at = self._first_token_at or time.monotonic()
+        self._written += tokens
+        return self._written
+
+    def so_far(self, longest: int) -> int:
+        silence = int((self._first_token_at or time.monotonic()) - self._began)
+        seen = max(self._written, estimate_tokens("".join(self.texts)))
+        return 1 + seen + min(silence * UNSEEN_A_SECOND, longest)
 
 
 class _Wrapper(Generic[Inner]):
@@ -61,18 +96,20 @@ class _Wrapper(Generic[Inner]):
     async def _billed(self, purpose: str, estimate: Usage) -> AsyncIterator[_Bill]:
         """A call that is cancelled was probably made, so its estimate stands unless corrected."""
         reservation = await self._meter.reserve(self.name, purpose, estimate)
-        bill = _Bill(self.name, estimate)
+        bill = _Bill(reservation, self.name, estimate)
         try:
             yield bill
+        except Stop:
+            raise
         except Exception as error:
             bill.usage = error.usage if isinstance(error, ModelError) else Usage()
             raise
         finally:
-            await asyncio.shield(self._settle(reservation, bill))
+            await asyncio.shield(self._settle(bill))
 
-    async def _settle(self, reservation: object, bill: _Bill) -> None:
+    async def _settle(self, bill: _Bill) -> None:
         try:
-            await self._meter.settle(reservation, bill.model, bill.usage)
+            await self._meter.settle(bill.reservation, bill.model, bill.usage)
         except Exception:
             # The answer is paid for. Losing it as well would only buy it again.
             log.exception("a call to %s could not be metered: %r", bill.model, bill.usage)
@@ -87,20 +124,33 @@ class Metered(_Wrapper[ConnectedModel], ConnectedModel):
         return await self._inner.quote(request)
 
     async def complete(self, request: Request, on_text: OnText | None = None) -> Message:
-        written: list[str] = []
+        allowed = STRETCH
 
         def watch(text: str, index: int) -> None:
-            written.append(text)
+            progress.texts.append(text)
             if on_text:
                 on_text(text, index)
 
+        async def with_answer_of(tokens: int) -> Usage:
+            return await self.quote(replace(request, max_tokens=tokens, ceiling=None))
+
+        async def grow(tokens: int) -> None:
+            nonlocal allowed
+            written = progress.add(tokens)
+            if written >= allowed and isinstance(self._meter, ExtendingMeter):
+                allowed = written + STRETCH
+                used, estimate = await with_answer_of(written), await with_answer_of(allowed)
+                await self._meter.extend(bill.reservation, used, estimate)
+            if request.on_growth:
+                await request.on_growth(tokens)
+
         async with self._billed(request.purpose, await self.quote(request)) as bill:
+            progress, watched = _Progress(), replace(request, on_growth=grow)
             try:
-                answer = await self._inner.complete(request, watch if on_text else None)
-            except asyncio.CancelledError:
+                answer = await self._inner.complete(watched, watch if on_text else None)
+            except (asyncio.CancelledError, Stop):
                 # The prompt was read, but hardly the longest answer written.
-                so_far = 1 + estimate_tokens("".join(written))
-                bill.usage = await self.quote(replace(request, max_tokens=so_far))
+                bill.usage = await with_answer_of(progress.so_far(bill.usage.output_tokens))
                 raise
             bill.model, bill.usage = answer.model or self.name, answer.usage or bill.usage
             return answer

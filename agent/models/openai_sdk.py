@@ -14,7 +14,7 @@ from agent.models.prompt import Prompt
 from agent.models.settings import ModelSettings
 from agent.models.transport import client_options, exchange, parse
 from agent.models.wires import chat, responses
-from agent.models.wires.base import Take, Wire
+from agent.models.wires.base import Pace, Take, Wire
 
 OPENAI = "https://api.openai.com/v1"
 WIRES: dict[str, Wire] = {"chat": chat, "responses": responses}
@@ -48,16 +48,16 @@ class OpenAiSdk:
         self._may_switch = settings.api is None
         self._is_elsewhere = url != OPENAI
 
-    async def chat(self, prompt: Prompt, take: Take) -> None:
+    async def chat(self, prompt: Prompt, take: Take, pace: Pace) -> None:
         wire = self._wire
         try:
-            await self._ask(wire, prompt, take)
+            await self._ask(wire, prompt, take, pace)
         except openai.APIStatusError as refusal:
             if not (self._may_switch and self._needs_other_wire(wire, refusal)):
                 raise
             other = self._wire = WIRES["responses" if wire is chat else "chat"]
             try:
-                await self._ask(other, prompt, take)
+                await self._ask(other, prompt, take, pace)
             except openai.APIStatusError as second:
                 if not self._needs_other_wire(other, second):
                     raise
@@ -86,9 +86,9 @@ class OpenAiSdk:
     async def close(self) -> None:
         await self._client.close()
 
-    async def _ask(self, wire: Wire, prompt: Prompt, take: Take) -> None:
+    async def _ask(self, wire: Wire, prompt: Prompt, take: Take, pace: Pace) -> None:
         body = wire.body(prompt, self._model, self._options)
-        await exchange(self._client, wire.PATH, body, self._headers, wire.reader(take))
+        await exchange(self._client, wire.PATH, body, self._headers, wire.reader(take), pace)
 
     def _needs_other_wire(self, wire: Wire, refusal: openai.APIStatusError) -> bool:
         said = refusal.message

@@ -2,19 +2,21 @@
 
 import asyncio
 import logging
+from contextlib import suppress
 from dataclasses import replace
 
 from agent.messages import Message, Usage
 from agent.models.accumulator import Accumulator
-from agent.models.base import ConnectedModel, Json, ModelError, OnText, Request
+from agent.models.base import RUNAWAY, ConnectedModel, Json, ModelError, OnText, Request
 from agent.models.endpoint import Endpoint, Sdk
 from agent.models.failures import ProviderFault, TimedOut, answer_with_retries
-from agent.models.prices import Listing
+from agent.models.prices import LONGEST_ANSWER, Listing
 from agent.models.prompt import Prompt, build_prompt
 from agent.models.refusals import find_refusal
 from agent.models.settings import ModelSettings
 from agent.models.tokens import USUAL_LONGEST_ANSWER, upper_estimate
 from agent.models.toolset import OnLeftOut, Toolset
+from agent.models.wires.base import Pace
 
 log = logging.getLogger(__name__)
 
@@ -65,7 +67,9 @@ class RemoteModel(Endpoint, ConnectedModel):
             answer = Accumulator(prompt, on_text)
             try:
                 async with self.calling() as sdk:
-                    await _listen(sdk, prompt, answer, patience if stream else None)
+                    with suppress(_Runaway):
+                        pace = _pacing(request, prompt, answer)
+                        await _listen(sdk, prompt, answer, pace, patience if stream else None)
                     answer.check_finished()
                     message = answer.message(request, self.name, listing)
                 break
@@ -86,15 +90,39 @@ class RemoteModel(Endpoint, ConnectedModel):
             if len(self._stale) > MOST_STALE:
                 self._stale.clear()
             self._stale.update(each.id for each in request.messages if each.provider_data)
-        if message.usage:
+        if message.usage and message.finish_reason != RUNAWAY:
             self._longest_so_far = max(self._longest_so_far, message.usage.output_tokens)
         return message
 
 
-async def _listen(sdk: Sdk, prompt: Prompt, answer: Accumulator, patience: float | None) -> None:
+class _Runaway(Exception):
+    pass
+
+
+def _pacing(request: Request, prompt: Prompt, answer: Accumulator) -> Pace:
+    """Report a stream's growth, and end one that has outgrown any real answer."""
+    longest, reported = max(LONGEST_ANSWER, prompt.max_tokens or 0), 0
+
+    async def pace() -> None:
+        nonlocal reported
+        if answer.is_ending:
+            return
+        added, reported = answer.written - reported, answer.written
+        if added and request.on_growth:
+            await request.on_growth(added)
+        if reported >= longest:
+            answer.cut_off()
+            raise _Runaway
+
+    return pace
+
+
+async def _listen(
+    sdk: Sdk, prompt: Prompt, answer: Accumulator, pace: Pace, patience: float | None
+) -> None:
     """The first chunk, be it only reasoning, must come within `patience` seconds."""
     if patience is None:
-        return await sdk.chat(prompt, answer.take)
+        return await sdk.chat(prompt, answer.take, pace)
     deadline = asyncio.timeout(patience)
 
     def take(chunk: Json) -> None:
@@ -104,7 +132,7 @@ async def _listen(sdk: Sdk, prompt: Prompt, answer: Accumulator, patience: float
 
     try:
         async with deadline:
-            await sdk.chat(prompt, take)
+            await sdk.chat(prompt, take, pace)
     except TimeoutError:
         if not deadline.expired():
             raise

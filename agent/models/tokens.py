@@ -7,6 +7,7 @@ from pydantic_core import to_json
 from agent.messages import Message, Usage
 from agent.models.base import Request
 
+BYTES_A_TOKEN = 4
 PER_MESSAGE = 5
 PER_IMAGE = 1_500
 USUAL_LONGEST_ANSWER = 4_096
@@ -21,7 +22,7 @@ def estimate_tokens(subject: Request | Iterable[Message] | str) -> int:
     return (
         estimate_tokens(subject.messages)
         + sum(map(_in_text, (subject.instructions, *subject.notes)))
-        + len(to_json([schemas, subject.json_schema], fallback=dict)) // 4
+        + len(to_json([schemas, subject.json_schema], fallback=dict)) // BYTES_A_TOKEN
     )
 
 
@@ -41,10 +42,13 @@ def upper_estimate(request: Request, max_tokens: int | None = None) -> Usage:
     )
 
 
+def size_of(text: str) -> int:
+    """Counting bytes keeps other scripts, which take more tokens a letter, from looking cheap."""
+    return len(text) if text.isascii() else len(text.encode(errors="replace"))
+
+
 def _in_text(text: str) -> int:
-    # Counting bytes keeps other scripts, which take more tokens a letter, from looking cheap.
-    size = len(text) if text.isascii() else len(text.encode(errors="replace"))
-    return (size + 3) // 4
+    return -(-size_of(text) // BYTES_A_TOKEN)
 
 
 def _in_message(message: Message) -> int:

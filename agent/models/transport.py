@@ -16,7 +16,7 @@ from pydantic_core import from_json, to_json
 from agent.models.base import Json
 from agent.models.failures import ProviderFault
 from agent.models.settings import CONNECT_SECONDS, ModelSettings
-from agent.models.wires.base import Take
+from agent.models.wires.base import Pace, Take
 from agent.proxies import proxy_for
 
 
@@ -50,7 +50,9 @@ def _trust(*urls: str) -> ssl.SSLContext:
     return ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
 
 
-async def exchange(client: Any, path: str, body: Json, headers: dict[str, str], take: Take) -> None:
+async def exchange(
+    client: Any, path: str, body: Json, headers: dict[str, str], take: Take, pace: Pace
+) -> None:
     """Pass each event of the response to `take`. One that is not streamed is a single event."""
     response = await client.post(
         path,
@@ -61,14 +63,14 @@ async def exchange(client: Any, path: str, body: Json, headers: dict[str, str], 
     )
     try:
         if "text/event-stream" in response.headers.get("content-type", ""):
-            await _read_events(response, take)
+            await _read_events(response, take, pace)
         else:
             take(parse(await response.aread()))
     finally:
         await response.aclose()
 
 
-async def _read_events(response: httpx2.Response, take: Take) -> None:
+async def _read_events(response: httpx2.Response, take: Take, pace: Pace) -> None:
     def read(line: bytes) -> None:
         if line.startswith(b"data:") and (data := line[5:].strip()):
             take({"done": True} if data == b"[DONE]" else parse(data))
@@ -77,7 +79,9 @@ async def _read_events(response: httpx2.Response, take: Take) -> None:
     async for received in response.aiter_bytes():
         *lines, unfinished = (unfinished + received).split(b"\n")
         for line in lines:
-            read(line)
+            if line:
+                read(line)
+                await pace()
     if unfinished.endswith((b"}", b"[DONE]")):
         read(unfinished)
 

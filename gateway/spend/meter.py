@@ -1,6 +1,6 @@
 """Counts each call to an account, and keeps it within the account's caps."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 from agent.messages import Usage, new_id
@@ -48,7 +48,7 @@ class Spending(Service):
         await self.books.close()
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Reservation:
     labels: Labels
     worst: Call
@@ -63,6 +63,10 @@ class Meter:
     """A model in this process is counted, but uses up no cap."""
     only_if_ample: bool = False
     """Raise `TooMuchToReserve` rather than tie up much of a budget for a long answer."""
+
+    @property
+    def is_capped(self) -> bool:
+        return any(self.account.tabs(today(self.account.tenant)).values())
 
     async def reserve(self, model: str, purpose: str, estimate: Usage) -> Reservation:
         account = self.account
@@ -82,11 +86,17 @@ class Meter:
             if obstacle and not obstacle.is_spent:
                 raise TooMuchToReserve
             if obstacle:
-                if not obstacle.is_share:
-                    await self.spending.notices.spent(account, obstacle.cap)
-                refusal = account.tenant.say(_refusal(obstacle))
-                raise Stop("blocked", "max_budget_usd", refusal)
+                raise await self._refused(obstacle)
         return Reservation(lost._replace(person=account.person, purpose=purpose), worst, caps)
+
+    async def extend(self, reservation: Reservation, used: Usage, estimate: Usage) -> None:
+        if not (caps := reservation.caps):
+            return
+        worst = replace(reservation.worst, counts=counts_of(estimate))
+        if obstacle := await self.spending.reservations.extend(worst, caps, counts_of(used)):
+            raise await self._refused(obstacle)
+        if worst.counts.output_tokens > reservation.worst.counts.output_tokens:
+            reservation.worst = worst
 
     async def settle(self, reservation: Reservation, model: str, usage: Usage) -> None:
         used, worst, caps = counts_of(usage), reservation.worst, reservation.caps
@@ -100,9 +110,16 @@ class Meter:
         if usage.cost_usd is None and any(cap.unit == "usd" for cap in caps):
             self.spending.flag_unpriced(model)
 
+    async def _refused(self, obstacle: Obstacle) -> Stop:
+        if obstacle.is_spent and not obstacle.is_share:
+            await self.spending.notices.spent(self.account, obstacle.cap)
+        return Stop("blocked", "max_budget_usd", self.account.tenant.say(_refusal(obstacle)))
+
 
 def _refusal(obstacle: Obstacle) -> str:
     """None of these names an amount: a guest may be reading, if only in the same room."""
+    if not obstacle.is_spent:
+        return "budget_reserved"
     tab = obstacle.cap.tab
     is_own = obstacle.is_share or whose(tab) == "person"
     return f"budget_own_{tab.span}" if is_own else f"budget_{tab.span}"

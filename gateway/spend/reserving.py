@@ -10,7 +10,7 @@ from gateway.background import Background, wait_at_most
 from gateway.spend.books import Books
 from gateway.store.clients import StoreError
 from gateway.store.signals import Signals
-from gateway.store.usage import Call, Cap, Hold, Obstacle, UsageSheets
+from gateway.store.usage import Call, Cap, Counts, Hold, Obstacle, UsageSheets
 
 _LOOK_AGAIN_SECONDS = 1
 """No signal tells of a hold that expired."""
@@ -47,6 +47,13 @@ class Reservations:
             if not self._renewing:
                 self._renewing.spawn(self._renew_forever())
         return obstacle
+
+    async def extend(self, worst: Call, caps: Sequence[Cap], used: Counts) -> Obstacle | None:
+        """It never waits for room, since two streams could be waiting for each other."""
+        with suppress(StoreError):  # The answer is paid for, and its length has a limit.
+            await self._books.flush()
+            return await self._sheets.extend(worst, caps, used)
+        return None
 
     def end(self, hold: Hold) -> None:
         """Stop renewing it. The books release it, together with counting what the call used."""

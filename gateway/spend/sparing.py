@@ -4,7 +4,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from agent.messages import Message, Usage
-from agent.models.base import ConnectedModel, Model, OnText, Request
+from agent.models.base import ConnectedModel, Model, OnText, Request, unheard
 from agent.models.failures import also_charged
 from agent.models.metering import Metered
 from gateway.spend.meter import SHORT_ANSWER, Meter, TooMuchToReserve
@@ -14,6 +14,7 @@ class Sparing(Model):
     """Where a budget is tight, asks for a short answer first, and in full if that is cut off."""
 
     def __init__(self, inner: ConnectedModel, meter: Meter) -> None:
+        self._meter = meter
         self._metered = Metered(inner, meter)
         self._if_ample = Metered(inner, replace(meter, only_if_ample=True))
 
@@ -22,6 +23,9 @@ class Sparing(Model):
         return self._metered.name
 
     async def complete(self, request: Request, on_text: OnText | None = None) -> Message:
+        # Only a stream can be counted, and cut, as it grows. Some providers stream no schema.
+        if not (on_text or request.json_schema) and self._meter.is_capped:
+            on_text = unheard
         with suppress(TooMuchToReserve):
             return await self._if_ample.complete(request, on_text)
         short = await self._metered.complete(replace(request, ceiling=SHORT_ANSWER), on_text)

@@ -18,7 +18,7 @@ from collections.abc import AsyncIterator, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import date, timedelta
 from itertools import islice
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from pydantic_core import from_json, to_json
 
@@ -111,20 +111,11 @@ class UsageSheets:
         self, worst: Call, caps: Sequence[Cap], *, only_if_ample: bool = False
     ) -> Obstacle | None:
         """Hold the most that a call can use. If the hold expires, that is what it has used."""
-        sharer = {tab.period: tab.scope for tab in worst.sharers}
-        found = await self._script(
-            action="reserve",
-            hold=worst.hold,
-            hold_ms=milliseconds(self.hold_seconds),
-            caps=[
-                (_spent_key(tab), tab.scope, unit, limit, sharer.get(tab.period, ""))
-                for tab, unit, limit in caps
-            ],
-            most={"usd": worst.counts.amount("usd"), "tokens": worst.counts.amount("tokens")},
-            worst=_stated(worst),
-            only_if_ample=only_if_ample,
-        )
-        return Obstacle(caps[found[0] - 1], *map(bool, found[1:])) if found else None
+        return await self._hold("reserve", worst, caps, only_if_ample=only_if_ample)
+
+    async def extend(self, worst: Call, caps: Sequence[Cap], used: Counts) -> Obstacle | None:
+        """Raise a call's hold to its new worst case, unless what it has `used` no longer fits."""
+        return await self._hold("extend", worst, caps, used=_amounts(used))
 
     async def withdraw(self, hold: Hold) -> None:
         """For a call that was never made."""
@@ -197,6 +188,24 @@ class UsageSheets:
         ]
         await self._script(action="move", moves=moves)
 
+    async def _hold(
+        self, action: str, worst: Call, caps: Sequence[Cap], **more: Any
+    ) -> Obstacle | None:
+        sharer = {tab.period: tab.scope for tab in worst.sharers}
+        found = await self._script(
+            action=action,
+            hold=worst.hold,
+            hold_ms=milliseconds(self.hold_seconds),
+            caps=[
+                (_spent_key(tab), tab.scope, unit, limit, sharer.get(tab.period, ""))
+                for tab, unit, limit in caps
+            ],
+            most=_amounts(worst.counts),
+            worst=_stated(worst),
+            **more,
+        )
+        return Obstacle(caps[found[0] - 1], *map(bool, found[1:])) if found else None
+
     async def _rows(
         self, sheets: Iterable[tuple[str, str]]
     ) -> AsyncIterator[tuple[tuple[str, str], list[str], Counts]]:
@@ -210,6 +219,10 @@ class UsageSheets:
                     yield sheet, from_json(field), _counts(stored)
                 # A long report must not hold up the turns.
                 await asyncio.sleep(0)
+
+
+def _amounts(counts: Counts) -> dict[Unit, int]:
+    return {"usd": counts.amount("usd"), "tokens": counts.amount("tokens")}
 
 
 def _stated(call: Call) -> tuple[Counts, list[tuple[str, str, int]]]:

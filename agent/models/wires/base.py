@@ -1,6 +1,6 @@
 """What every wire does."""
 
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from typing import Protocol
 
 from agent.models.base import Json
@@ -12,6 +12,8 @@ Take = Callable[[Json], None]
 Three keys are ours. A delta's "part" adds to the answer's `Layout`. Its "draft" is a piece of
 reasoning or of a call that will come again whole. A chunk's "done" is the end of the stream.
 """
+Pace = Callable[[], Awaitable[None]]
+"""Awaited before more of a stream is read. It raises to end the stream."""
 
 
 class Wire(Protocol):

@@ -9,6 +9,12 @@ local function spent(sheet, scope, unit)
   return unit == 'usd' and counts[5] + counts[6] or counts[2] + counts[3]
 end
 
+-- A person's share, by the rule of agent/shares.py, were they their tenant's only one.
+local function is_past_share(cap, more, left)
+  local sheet, _, unit, _, sharer = unpack(cap)
+  return sharer ~= '' and 2 * (spent(sheet, sharer, unit) + more) >= left
+end
+
 -- Returns the hold's worst case, if there was such a hold.
 local function release(tenant, id)
   local reserved = key('reserved', tenant)
@@ -67,12 +73,11 @@ function actions.reserve()
   local reserved, amounts, crowded = key('reserved', tenant), {}, nil
   charge_lapsed(tenant)
   for index, cap in ipairs(input.caps) do
-    local sheet, scope, unit, limit, sharer = unpack(cap)
+    local sheet, scope, unit, limit = unpack(cap)
     local sum, used = unit .. ' ' .. scope, spent(sheet, scope, unit)
     if used >= limit then return {index, 1} end
     local held, left = number_in(reserved, sum), limit - used
-    -- A person's share, by the rule of agent/shares.py, were they their tenant's only one.
-    if sharer ~= '' and 2 * spent(sheet, sharer, unit) >= left then return {index, 1, 1} end
+    if is_past_share(cap, 0, left) then return {index, 1, 1} end
     local is_tight = input.only_if_ample and held + input.most[unit] > left * AMPLE
     if held >= left or is_tight then crowded = index end
     if input.most[unit] > 0 then amounts[sum] = whole(input.most[unit]) end
@@ -84,6 +89,31 @@ function actions.reserve()
   for sum, amount in pairs(amounts) do call('HINCRBY', reserved, sum, amount) end
   call('HSET', reserved, id, cjson.encode({amounts = amounts, worst = input.worst, ms = input.hold_ms}))
   keep(tenant, id, 'NX')
+  return {}
+end
+
+-- A stream goes on while what it has used fits. Past its hold, it must fit beside the others' too.
+function actions.extend()
+  local tenant, id = unpack(input.hold)
+  local reserved = key('reserved', tenant)
+  local stored = call('HGET', reserved, id)
+  local hold, growth = stored and cjson.decode(stored), {}
+  for index, cap in ipairs(input.caps) do
+    local sheet, scope, unit, limit = unpack(cap)
+    local sum, left = unit .. ' ' .. scope, limit - spent(sheet, scope, unit) - input.used[unit]
+    if left <= 0 then return {index, 1} end
+    if is_past_share(cap, input.used[unit], left) then return {index, 1, 1} end
+    local own = tonumber(hold and hold.amounts[sum] or 0)
+    if hold and input.most[unit] > own then
+      if number_in(reserved, sum) - own >= left then return {index, 0} end
+      growth[sum] = {own, input.most[unit]}
+    end
+  end
+  for sum, step in pairs(growth) do
+    call('HINCRBY', reserved, sum, whole(step[2] - step[1]))
+    hold.amounts[sum], hold.worst = whole(step[2]), input.worst
+  end
+  if hold then call('HSET', reserved, id, cjson.encode(hold)) end
   return {}
 end
 

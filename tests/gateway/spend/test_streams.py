@@ -1,0 +1,122 @@
+"""Calls that are stopped, and models that do not stop."""
+
+import asyncio
+
+import pytest
+
+from tests.fakes.model import Reply
+from tests.gateway.spend.spending import (
+    ALLOWANCE_SPENT,
+    BUDGET_SPENT,
+    GUEST,
+    heard_by,
+    let_guests_in,
+    report,
+)
+from tests.site import ADA, MEMBER
+from tests.waiting import until
+
+FULL = "I broke off that long answer"
+
+
+def tokens(count):
+    """In chunks of 250 tokens."""
+    return ("la." * 333 + " ") * (count // 250)
+
+
+async def used(site):
+    await site.drain()
+    (row,) = await report(site)
+    return row.input_tokens + row.output_tokens
+
+
+@pytest.mark.parametrize("previews", [True, False])
+async def test_stopped_reasoning_uses_up_the_cap(site, telegram, model, previews):
+    site.tenant |= {"budget": {"daily_tokens": 20_000}, "previews": previews}
+    model.answer_with(lambda body: Reply("a " * 9000, thinking=tokens(3500), pause=0.05))
+    await site.start()
+
+    stops = 0
+    while BUDGET_SPENT not in heard_by(site, MEMBER) and stops < 10:
+        await telegram.say(telegram.user(MEMBER), "Think hard")
+        await until(lambda: model.streaming or BUDGET_SPENT in heard_by(site, MEMBER))
+        stops += model.streaming
+        await asyncio.sleep(0.3)
+        await site.ask(MEMBER, "/stop")
+        await site.drain()
+
+    (row,) = await report(site)
+    assert stops <= 5
+    assert row.output_tokens >= 10_000
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [{}, {"prices": None}, {"max_tokens": 100_000}, {"model": "hosted_vllm/fake-model"}],
+    ids=["priced", "unpriced", "reserved in full", "litellm"],
+)
+@pytest.mark.parametrize("previews", [True, False])
+async def test_a_looping_model_is_cut_at_the_cap(site, model, settings, previews):
+    table = site.tables["models"]["default"] | settings
+    site.tables["models"]["default"] = {key: value for key, value in table.items() if value}
+    site.tenant |= {"budget": {"daily_tokens": 50_000}, "previews": previews}
+    model.will_say(tokens(615_000))
+    await site.start()
+
+    await site.ask(MEMBER, "Sing")
+
+    assert 50_000 <= await used(site) < 56_000
+    assert heard_by(site, MEMBER) == [BUDGET_SPENT]
+    assert (await site.ask(MEMBER, "Hello"), len(model.requests)) == (BUDGET_SPENT, 1)
+    assert "is spent" in heard_by(site, ADA)[-1]
+
+
+async def test_a_stream_passes_a_cap_on_money_by_one_stretch_at_most(site, model):
+    site.tenant["budget"] = {"daily_usd": 20}
+    model.will_say(tokens(100_000))
+    await site.start()
+
+    await site.ask(MEMBER, "Sing")
+
+    assert 20_000 <= await used(site) < 30_000
+    assert heard_by(site, MEMBER) == [BUDGET_SPENT]
+
+
+async def test_a_long_answer_that_fits_is_whole_and_leaves_no_hold(site, model, redis):
+    site.tenant["budget"] = {"daily_tokens": 50_000}
+    model.will_say(tokens(9000) + "The end.", usage=(100, 9000, 0))
+    await site.start()
+
+    await site.ask(MEMBER, "Sing")
+
+    assert await used(site) == 9100
+    assert heard_by(site, MEMBER)[-1].endswith("The end.")
+    assert redis.client.keys("*reserved*") == []
+
+
+async def test_looping_streams_share_what_is_left(site, telegram, model):
+    site.tenant["budget"] = {"daily_tokens": 80_000}
+    people = range(20, 24)
+    site.tenant["channels"]["telegram"]["allow"] += [telegram.user(each) for each in people]
+    model.answer_with(lambda body: Reply(tokens(200_000), pause=0.01))
+    await site.start()
+
+    await asyncio.gather(*(site.ask(each, "Sing") for each in people))
+
+    assert 80_000 <= await used(site) < 80_000 + 4 * 6_000
+    said = [reply for each in people for reply in heard_by(site, each)]
+    assert len(said) == 4
+    assert all(reply.startswith((FULL, BUDGET_SPENT)) for reply in said)
+
+
+async def test_a_guests_stream_ends_at_their_share(site, model):
+    let_guests_in(site)
+    site.tenant["budget"] = {"guests": {"daily_tokens": 60_000}}
+    model.will_say(tokens(100_000))
+    await site.start()
+
+    await site.ask(GUEST, "Sing")
+
+    assert 20_000 <= await used(site) < 30_000
+    assert heard_by(site, GUEST) == [ALLOWANCE_SPENT]
+    assert await site.ask(GUEST + 1, "Hello") == "echo: Hello"
