@@ -6,15 +6,16 @@ import time
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
-from channels.errors import BadCredentials, RetryLater, Undeliverable, WindowClosed
+from channels.errors import BadCredentials, ChannelError, RetryLater, Undeliverable, WindowClosed
 from channels.messages import Part
 from channels.sending import send_part
 from gateway.background import Background, backoff
-from gateway.delivery.letters import delivered, parts_of, rerouted
+from gateway.delivery.letters import delivered, rerouted
 from gateway.delivery.provisional import Provisional
 from gateway.delivery.windows import OptedOut, Windows
 from gateway.feature import Service
 from gateway.intake.bot import Bot
+from gateway.media.overflow import Overflow
 from gateway.records import Letter
 from gateway.store.change import Change
 from gateway.store.clients import StoreError
@@ -31,6 +32,7 @@ STALE_SECONDS = 7 * 24 * 3600
 REROUTE_SECONDS = 60
 """How long an alert waits for a failing channel, when the person has another."""
 
+_UPLOAD_TRIES = 3
 _LONGEST_BACKOFF = 15
 _LONG_OUTAGE_TRIES = 40
 _LONG_OUTAGE_BACKOFF = 120
@@ -40,6 +42,7 @@ class Courier(Service):
     def __init__(self, gateway: "Gateway") -> None:
         super().__init__(gateway)
         self._sends = Background()
+        self._overflow = Overflow(gateway)
 
     def start(self) -> None:
         self.store.courier = self._take
@@ -97,7 +100,7 @@ class Courier(Service):
             return parcel.done(delivered(Change(), letter))
         try:
             bot = await self._cleared(letter, bot)
-            parts = parts or await parts_of(letter, self.gateway.masker, bot.channel.capabilities)
+            parts = parts or await self._overflow.parts(letter, bot.channel.capabilities)
             while sent < len(parts):
                 if self.store.courier is None:
                     return parcel.hand_back(parts, sent)
@@ -141,7 +144,18 @@ class Courier(Service):
         is_stale = abs(time.time() - parcel.leased_at) > self.store.leases.seconds / 4
         if len(parts) > 1 or is_stale:
             await self.store.commit_held(parcel.receipt(parts, index))
-        message_id = await send_part(channel, parcel.letter.to.address, parts[index])
+        try:
+            message_id = await send_part(channel, parcel.letter.to.address, parts[index])
+        except (ChannelError, OSError) as error:
+            may_pass = isinstance(error, RetryLater) and parcel.tries < _UPLOAD_TRIES
+            if may_pass or isinstance(error, WindowClosed):
+                raise
+            if not await self._overflow.do_without(
+                parcel.letter, parts, index, channel.capabilities
+            ):
+                raise
+            await self._send(bot, parcel, parts, index)
+            return
         if bot.refused:
             bot.report(None)
         if channel.capabilities.reports_delivery:

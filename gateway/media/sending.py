@@ -33,13 +33,18 @@ class Sending(Feature):
 
     async def _expire(self, timer: Timer) -> None:
         tenant, session, name = timer.id.split("/")
-        copy = _sent_files(self.gateway.config, tenant, session) / name
+        copy = sent_files(self.gateway.config, tenant, session) / name
         await asyncio.to_thread(copy.unlink, missing_ok=True)
         await self.store.commit(Change().firing(timer))
 
 
-def _sent_files(config: Config, tenant: str, session: str) -> Path:
+def sent_files(config: Config, tenant: str, session: str) -> Path:
     return session_dir(config.tenant_dir(tenant), session) / "sent"
+
+
+def expire_later(change: Change, tenant: str, session: str, copy: Path) -> Change:
+    name = f"{tenant}/{session}/{copy.name}"
+    return change.set_timer("sent-file", name, time.time() + KEPT_SECONDS)
 
 
 async def send_file(context: ToolContext, path: str) -> str:
@@ -47,16 +52,13 @@ async def send_file(context: ToolContext, path: str) -> str:
     turn: Turn = context.run.deps
     tenant, name = turn.tenant.name, PurePosixPath(path).name
     # A copy, because a command could change the file or swap it for a link before it is sent.
-    copy = _sent_files(turn.config, tenant, turn.session) / new_id()
+    copy = sent_files(turn.config, tenant, turn.session) / new_id()
     await asyncio.to_thread(_copy, turn, path, copy)
     mime = mimetypes.guess_type(name)[0] or "application/octet-stream"
     reply = Reply(files=(File(path=copy, name=name, mime=mime),))
     change = Change().holding(turn.claim.lease)
     change.send(turn.letter(reply))
-    change.set_timer(
-        "sent-file", f"{tenant}/{turn.session}/{copy.name}", time.time() + KEPT_SECONDS
-    )
-    await turn.gateway.store.commit_held(change)
+    await turn.gateway.store.commit_held(expire_later(change, tenant, turn.session, copy))
     return f"{name} is on its way."
 
 
