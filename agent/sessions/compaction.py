@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import sys
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from weakref import WeakKeyDictionary
@@ -21,6 +22,9 @@ from agent.sessions.trimming import pinned, trim
 log = logging.getLogger(__name__)
 
 RETRIES = 3
+USUAL_WINDOW = 128_000
+"""Assumed of a model whose window is unknown, until it says that a request is too long."""
+ANSWER_TOKENS = 16_000
 MOST_MESSAGES = 250
 """Past this many, even short messages are worth a summary: every turn pays to load them."""
 
@@ -34,14 +38,15 @@ class Summary(Record):
 
 @dataclass
 class _Progress:
-    limit: int
+    most: int = sys.maxsize
+    """Falls each time that the provider finds a request too long."""
     sent: int = 0
     retries: int = 0
     summary_failed: bool = False
 
 
 class Compactor(Hook):
-    """Holds what a model is shown of the history under `limit` tokens.
+    """Holds earlier turns under `limit` tokens. The running turn may use the whole window.
 
     As a hook it summarises only once a request would pass the limit. To spare replies that wait,
     check `needs_compaction` after each one, `summarise` in the background, and `apply` the result.
@@ -49,6 +54,7 @@ class Compactor(Hook):
 
     def __init__(self, limit: int = 24_000, *, context_window: int | None = None) -> None:
         self.limit = min(limit, context_window // 2) if context_window else limit
+        self._window = context_window or USUAL_WINDOW
         self._runs: WeakKeyDictionary[Run, _Progress] = WeakKeyDictionary()
 
     def needs_compaction(self, session: Session, unsaved: Sequence[Message] = ()) -> bool:
@@ -86,15 +92,18 @@ class Compactor(Hook):
         return summary is not None and await self.apply(session, summary)
 
     async def before_model(self, request: Request, run: Run) -> Request:
-        progress = self._runs.setdefault(run, _Progress(self.limit))
-        messages = request.messages
-        progress.sent = estimate_tokens(messages)
-        if progress.sent <= progress.limit:
+        progress = self._runs.setdefault(run, _Progress())
+        progress.sent = estimate_tokens(request.messages)
+        if progress.sent <= min(self.limit, progress.most):
             return request
-        if summary := await self._compact_now(run, progress):
-            messages = [summary.message, *(m for m in messages if m.id not in summary.covers)]
-        if estimate_tokens(messages) > progress.limit:
-            messages = trim(messages, progress.limit, whole_request=progress.retries < 2)
+        room = min(self._room(request), progress.most)
+        running = {message.id for message in run.exchange}
+        for_earlier = room - estimate_tokens(m for m in request.messages if m.id in running)
+        # Earlier turns make way first. The running one gives only when it fills the window itself.
+        if for_earlier >= min(self.limit, room // 8):
+            messages = await self._fit(request, run, min(self.limit, for_earlier), running)
+        else:
+            messages = await self._fit(request, run, room, set())
         progress.sent = estimate_tokens(messages)
         return replace(request, messages=messages)
 
@@ -103,19 +112,38 @@ class Compactor(Hook):
         if error.failure != "too_long" or progress is None or progress.retries >= RETRIES:
             return False
         progress.retries += 1
-        progress.limit = max(min(progress.sent, progress.limit) // 2, SMALLEST_PIECE)
-        return progress.sent > progress.limit
+        half = min(progress.sent, progress.most) // 2
+        # Refused twice, the window is far smaller than was thought.
+        progress.most = max(min(half, self.limit) if progress.retries > 1 else half, SMALLEST_PIECE)
+        return progress.sent > progress.most
 
-    async def _compact_now(self, run: Run, progress: _Progress) -> Summary | None:
-        session = run.journal
+    def _room(self, request: Request) -> int:
+        """What the window leaves for messages, beside instructions, tools and an answer."""
+        fixed = estimate_tokens(replace(request, messages=()))
+        return max(self._window - fixed - min(self._window // 4, ANSWER_TOKENS), self.limit)
+
+    async def _fit(self, request: Request, run: Run, limit: int, spared: set[str]) -> list[Message]:
+        """Bring all but the spared messages, which come last, under the limit."""
+        progress = self._runs[run]
+        messages = [message for message in request.messages if message.id not in spared]
+        if estimate_tokens(messages) > limit and (
+            summary := await self._compact_now(run, limit, spared)
+        ):
+            messages = [summary.message, *(m for m in messages if m.id not in summary.covers)]
+        if estimate_tokens(messages) > limit:
+            messages = trim(messages, limit, whole_request=not spared and progress.retries < 2)
+        return [*messages, *(message for message in request.messages if message.id in spared)]
+
+    async def _compact_now(self, run: Run, limit: int, spared: set[str]) -> Summary | None:
+        session, progress = run.journal, self._runs[run]
         if progress.summary_failed or not isinstance(session, Session):
             return None
         unsaved = {message.id for message in run.unsaved}
-        older = _older([*session.messages, *run.unsaved], progress.limit, unsaved)
-        if not _worthwhile(older, progress.limit):
+        loaded = [each for each in (*session.messages, *run.unsaved) if each.id not in spared]
+        if not _worthwhile(older := _older(loaded, limit, unsaved), limit):
             return None
         try:
-            summary = await _summarise(older, run.model, progress.limit)
+            summary = await _summarise(older, run.model, min(self.limit, progress.most))
         except SummaryFailed as failure:
             log.warning("could not compact %s: %s", session.name, failure)
             progress.summary_failed = True

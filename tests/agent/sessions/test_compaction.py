@@ -99,7 +99,8 @@ async def test_a_long_task_keeps_its_request_and_rules_verbatim_and_can_resume()
     steps = iter([calls("look")] * 12)
     model = model_that(lambda _: next(steps, "done"))
     look = tool(lambda: WORDS * 4, name="look")
-    options = {"hooks": [Compactor(LIMIT)], "tools": [look], "instructions": "Be brief."}
+    compactor = Compactor(context_window=LIMIT)
+    options = {"hooks": [compactor], "tools": [look], "instructions": "Be brief."}
 
     await run_loop(Run(model=model, journal=session, **options), request)
     resumed = await run_loop(Run(model=model, journal=Session(session.ledger), **options), request)
@@ -241,3 +242,32 @@ async def test_when_compaction_is_due():
     assert compactor.needs_compaction(chatty)
     await compactor.compact(chatty, model_that())
     assert not compactor.needs_compaction(chatty)
+
+
+@pytest.mark.parametrize("window", [200_000, None])
+@pytest.mark.parametrize("earlier_turns", [0, 150])
+async def test_the_running_turn_may_use_the_whole_window(window, earlier_turns):
+    files = {name: f"{name}-start {name * 47_000} {name}-end" for name in "abc"}
+    steps = iter([calls("read", name=name) for name in files])
+    model, session = model_that(lambda _: next(steps, "ok")), await long_chat(earlier_turns)
+    read = tool(lambda name: files[name], name="read")
+
+    await turn(session, model, "Compare them", Compactor(context_window=window), tools=[read])
+
+    sent = asked(model, "chat")[-1].messages
+    assert [message.content for message in sent if message.role == "tool"] == [*files.values()]
+    assert estimate_tokens(sent[:-7]) <= 24_000
+
+
+async def test_in_a_small_window_earlier_turns_make_way_for_the_running_one():
+    steps = iter([calls("look"), calls("look")])
+    model = model_that(lambda _: next(steps, "ok"), window=8_000)
+    look = tool(lambda: WORDS * 20, name="look")
+
+    await turn(
+        await long_chat(), model, "Look twice", Compactor(context_window=8_000), tools=[look]
+    )
+
+    sent = asked(model, "chat")[-1].messages
+    assert sent[0].origin == "summary"
+    assert [message.content for message in sent if message.role == "tool"] == [WORDS * 20] * 2
