@@ -120,6 +120,10 @@ class ModelSettings(BaseModel):
             raise ValueError('api is only for a model whose name begins with "openai/"')
         return self
 
+    def __hash__(self) -> int:
+        """Its tables cannot be hashed."""
+        return hash((self.model, self.api_base))
+
     @property
     def body_options(self) -> dict[str, Any]:
         """Providers' docs put their own parameters in `extra_body`, which only SDKs know."""
