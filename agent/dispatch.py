@@ -6,14 +6,15 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
-from pydantic_core import from_json
+from pydantic_core import from_json, to_json
 
 from agent.events import ToolEnd, ToolStart, ToolUpdate
-from agent.journal import unanswered_calls
+from agent.journal import last_round, unanswered_calls
 from agent.messages import Message, ToolCall, ToolStatus
 from agent.models.base import ModelError
 from agent.outcome import Abort, Delegation, Stop, Waiting
 from agent.run import Run
+from agent.tools.arguments import as_meant
 from agent.tools.base import Interrupt, Tool, ToolContext, ToolError, ToolResult
 
 log = logging.getLogger(__name__)
@@ -23,6 +24,7 @@ OUTCOME_UNKNOWN = (
     "Do not repeat it: check its effect, or ask the user."
 )
 NOT_RUN = "This call was not run, because the request was stopped."
+CUT_SHORT = "Not run: this call was cut off at the limit on length. Do the work in smaller calls."
 DELEGATED = "sub_agent_waiting"
 """The detail under which an interrupt carries a sub-agent's waiting call."""
 
@@ -68,7 +70,7 @@ async def dispatch(asked: ToolCall, run: Run) -> None:
     call, began, ending = asked, time.monotonic(), None
     run.emit(ToolStart, call=call)
     try:
-        _find(call, run)
+        call = _as_meant(call, _find(call, run), run)
         for hook in run.hooks:
             call = await hook.before_tool(call, run)
         tool, arguments = _find(call, run), parse_arguments(call)
@@ -125,6 +127,18 @@ def _find(call: ToolCall, run: Run) -> Tool:
             return tool
     offered = ", ".join(tool.name for tool in run.tools) or "none"
     raise ToolError(f"There is no tool named {call.name!r}. Your tools: {offered}.")
+
+
+def _as_meant(call: ToolCall, tool: Tool, run: Run) -> ToolCall:
+    """Before any hook, so that a policy judges the very arguments that the tool will get."""
+    asking = last_round(run.exchange)[0]
+    is_cut = asking.finish_reason == "length" and call == asking.tool_calls[-1]
+    if is_cut and (call.arguments == "{}" or not call.arguments.rstrip().endswith("}")):
+        raise ToolError(CUT_SHORT)
+    arguments = parse_arguments(call)
+    if (meant := as_meant(arguments, tool.parameters)) == arguments:
+        return call
+    return call.model_copy(update={"arguments": to_json(meant).decode()})
 
 
 def _failure(call: ToolCall, error: Exception) -> Message:

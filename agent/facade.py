@@ -162,13 +162,13 @@ class Agent:
     async def _decide(
         self, waiting: Waiting, incoming: list[Message], session: History, overrides: Overrides
     ) -> Outcome:
-        if session is None:
+        if is_chat := session is None:
             session = self._own_chat(overrides)
             history = await read_history(session)
             if not any(entry.message.id == waiting.id for entry in history.entries):
                 raise ValueError("Pass the session= of the run that was interrupted.")
-        # The request may have come through `run` or `chat`. Either way its contracts still hold.
-        lints = replace(chat_lints(), extraction="always")
+        # With a session given, the request may have come through `run`, whose contracts hold.
+        lints = chat_lints() if is_chat else replace(chat_lints(), extraction="always", warns=True)
         return await self._finish(self._build(session, lints, overrides), incoming)
 
     def _own_chat(self, overrides: Overrides) -> Session:

@@ -4,7 +4,7 @@ import asyncio
 import logging
 import math
 import time
-from collections.abc import AsyncIterator, Iterator, Sequence
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -16,6 +16,7 @@ from agent.journal import Journal, MemoryJournal
 from agent.messages import Message, ToolCall, Usage
 from agent.models.base import Model
 from agent.outcome import Outcome, Stop, Waiting
+from agent.replies import without_reasoning
 from agent.tools.base import Tool
 
 log = logging.getLogger(__name__)
@@ -57,6 +58,10 @@ class Run:
     listeners: Sequence[Listener] = ()
     stream: bool = False
     purpose: str = "chat"
+    visible: Callable[[str], str] = without_reasoning
+    """What a person would see of the model's text."""
+    keeps_asides: bool = True
+    """Whether what the model says beside a tool call is a part of its answer."""
     deps: Any = None
     """Whatever the embedding program's own tools and hooks need."""
     parent: "Run | None" = None

@@ -85,6 +85,7 @@ def _child_of(parent: Run, profile: Profile, journal: Journal) -> Run:
         hooks=[OneWaitAtATime(), *hooks],
         listeners=parent.listeners,
         purpose="sub-agent",
+        visible=parent.visible,
         deps=parent.deps,
         parent=parent,
     )

@@ -107,7 +107,7 @@ class Reporting(Hook):
         self._run: Run | None = None
 
     async def before_model(self, request: Request, run: Run) -> Request:
-        self._run, run.purpose = run, PURPOSE
+        self._run, run.purpose, run.keeps_asides = run, PURPOSE, False
         return replace(request, purpose=run.purpose)
 
     async def after_model(self, message: Message, run: Run) -> Message:

@@ -2,8 +2,10 @@
 
 import re
 
+from agent.ending import sent_back
 from agent.lints.constraints import Action, Deliverable
-from agent.lints.context import Final, Lint, LintContext
+from agent.lints.context import FILE_TOOLS, Final, Lint, LintContext
+from agent.phrases import claims_to_have_acted, says_only_done
 
 _PLAN = re.compile(
     r"\bnext steps?\W{0,3}[:：]|^#+ *next steps?\b"
@@ -19,6 +21,13 @@ _COURTESY = re.compile(
     r"\b(if you|once you|when you|let me know|just say|feel free|would you like)\b|如果|如有|随时",
     re.I,
 )
+_EMPTY = "Your answer was empty. Say what you found or did."
+_UNSEEN = "The person has not seen that answer, so give all of it again."
+_UNBACKED = (
+    "Your answer says that something is done, but no tool has done anything for this message. "
+    "If it is still to do, do it now, unless it was refused or may have run already. If you "
+    f"cannot, say so. If it was done earlier, or you claimed nothing, change nothing. {_UNSEEN}"
+)
 _SENTENCE = re.compile(r"[^.!?。！？\n]+")
 _SCAFFOLDING = re.compile(
     r"no (matching )?tools? (were |was )?(found|match)|found \d+ matching tools?\b"
@@ -30,7 +39,9 @@ _SCAFFOLDING = re.compile(
 def no_planning_only_finish(answer: str, context: LintContext) -> str | None:
     if context.blocked or len(answer.strip().encode()) > 600:
         return None
-    sentences = _SENTENCE.findall(answer.strip()[-200:])
+    # What it said beside an earlier call may well announce that call.
+    last_words = context.run.visible(context.run.exchange[-1].content).strip() or answer.strip()
+    sentences = _SENTENCE.findall(last_words[-200:])
     if any(_PLAN.search(sentence) and not _COURTESY.search(sentence) for sentence in sentences):
         return "You announced work and then stopped. Do it now and give the result."
     return None
@@ -44,12 +55,24 @@ def file_task_must_write(answer: str, context: LintContext) -> str | None:
 def non_empty_final_answer(answer: str, context: LintContext) -> str | None:
     text = answer.strip()
     if len(text.encode()) < 2 and not text.isalnum():  # "4" and "B" are answers.
-        return "Your answer was empty. Say what you found or did."
+        return _EMPTY
     return None
 
 
 def no_blank_answer(answer: str, context: LintContext) -> str | None:
-    return None if answer.strip() else non_empty_final_answer(answer, context)
+    if answer.strip():
+        return None
+    return Final(_EMPTY) if _EMPTY in sent_back(context.run) else _EMPTY
+
+
+def no_unbacked_claim(answer: str, context: LintContext) -> str | None:
+    """Only asks, and only once: the words may be about an earlier turn, or about someone else."""
+    if context.acted or _UNBACKED in sent_back(context.run) or context.run.closing:
+        return None
+    # After any call, a mere "Done" may be about that call.
+    is_idle = not any(message.tool_calls for message in context.run.exchange)
+    is_claim = claims_to_have_acted(answer) or (is_idle and says_only_done(answer))
+    return _UNBACKED if is_claim else None
 
 
 def task_delivery_contract(answer: str, context: LintContext) -> str | None:
@@ -88,7 +111,19 @@ BUILT_IN: tuple[Lint, ...] = (
     no_tool_scaffolding_answer,
     deliverable_block_must_carry_work,
 )
-CHAT: tuple[Lint, ...] = (no_blank_answer, task_delivery_contract, requested_action_contract)
+CHAT: tuple[Lint, ...] = (
+    no_blank_answer,
+    task_delivery_contract,
+    requested_action_contract,
+    no_unbacked_claim,
+)
+CONTRACTS: tuple[Lint, ...] = (
+    file_task_must_write,
+    task_delivery_contract,
+    requested_action_contract,
+    deliverable_block_must_carry_work,
+)
+"""These hold a run to its constraints. An honest explanation is no breach of one."""
 
 
 def cannot_deliver(context: LintContext) -> bool:
@@ -108,10 +143,20 @@ def _unmet(demand: Deliverable | Action, context: LintContext) -> str | None:
     written = context.wrote(path) if path and (tools or context.declared) else None
     if written or (written is None and (not tools or tools & context.called)):
         return None
+    if not context.declared and _other_means(demand, context) - (FILE_TOOLS if path else set()):
+        return None
     if path:
         reason = f"The file {path} is missing, empty or unchanged. Write it"
     else:
         task = demand.description or f"the {demand.kind}"
         reason = f"Not done yet: {task}. Call {' or '.join(sorted(tools))} with success"
-    reason += ", or say plainly why you cannot."
+    reason += f", or say plainly why you cannot. {_UNSEEN}"
     return Final(reason) if tools & context.unrepeatable else reason
+
+
+def _other_means(demand: Deliverable | Action, context: LintContext) -> set[str]:
+    """A model only guessed the tool, so any that acted will do, unless it met another demand."""
+    due = context.constraints
+    demands: list[Deliverable | Action] = [*due.deliverables, *due.requested_actions]
+    spoken_for = (context.tools_for(each) for each in demands if each is not demand)
+    return context.acted.difference(*spoken_for)

@@ -61,6 +61,11 @@ class LintContext:
         return succeeded(self.run)
 
     @property
+    def acted(self) -> set[str]:
+        """Those of `called` that do more than look."""
+        return self.called - {tool.name for tool in self.run.tools if not tool.side_effects}
+
+    @property
     def unrepeatable(self) -> set[str]:
         """The tools with a call that was put to a person, or that may have taken effect."""
         return {

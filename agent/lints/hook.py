@@ -6,10 +6,11 @@ from dataclasses import KW_ONLY, dataclass, field, replace
 from typing import Literal, get_args
 from weakref import WeakKeyDictionary
 
-from agent.ending import unverified
+from agent.answers import GO_ON
+from agent.ending import NO_ANSWER, sent_back, unverified
 from agent.events import Event
 from agent.hooks import Hook
-from agent.lints.builtin import BUILT_IN, CHAT, GIVE_THE_WORK, cannot_deliver
+from agent.lints.builtin import BUILT_IN, CHAT, CONTRACTS, GIVE_THE_WORK, cannot_deliver
 from agent.lints.constraints import Constraints
 from agent.lints.context import Final, Lint, LintContext, goal_of, succeeded
 from agent.lints.extraction import extract
@@ -17,8 +18,10 @@ from agent.lints.signals import SIGNALS, as_answer
 from agent.messages import Message, ToolCall
 from agent.models.base import Request
 from agent.outcome import Stop
+from agent.phrases import explains_itself
 from agent.run import Run
 from agent.tools.base import ToolError
+from agent.written_calls import WRITE_IT_PROPERLY
 
 Extraction = Literal["always", "lazy", "off"]
 
@@ -46,6 +49,8 @@ class Lints(Hook):
     """Known constraints, which take the place of extraction."""
     signals: bool = True
     """Whether to offer `task_complete` and `task_blocked`."""
+    warns: bool = True
+    """Whether an answer that still fails after its retries comes with a warning."""
     deferring: Collection[str] = ()
     """Tools that put work off, as into a task. After one succeeds, nothing is due from this run."""
     _found: WeakKeyDictionary[Run, tuple[str, Constraints]] = field(
@@ -76,31 +81,43 @@ class Lints(Hook):
         return call
 
     async def review(self, answer: str, run: Run) -> str | None:
-        sent_back = [message.content for message in run.exchange if message.origin == "lint"]
-        due = self._constraints(run)
+        feedback, due = sent_back(run), self._constraints(run)
         if due is not _NONE and not succeeded(run).isdisjoint(self.deferring):
             due = _NONE
         context = LintContext(
             run=run,
             constraints=due,
             declared=self.declared is not None,
-            retries=len(sent_back) - sent_back.count(REDIRECT),
+            retries=sum(each not in (REDIRECT, GO_ON, WRITE_IT_PROPERLY) for each in feedback),
         )
-        may_redirect = not run.closing and REDIRECT not in sent_back
+        may_redirect = not run.closing and REDIRECT not in feedback
         if context.blocked and may_redirect and cannot_deliver(context):
             return REDIRECT
         for check in self.checks:
             verdict = check(answer, context)
-            if reason := await verdict if inspect.isawaitable(verdict) else verdict:
+            if not (reason := await verdict if inspect.isawaitable(verdict) else verdict):
+                continue
+            if check not in CONTRACTS or not explains_itself(answer):
                 run.emit(LintFailed, lint=name_of(check), reason=reason)
-                if not run.closing and (context.retries >= self.retries or type(reason) is Final):
-                    raise Stop("blocked", "lint_exhausted", unverified(answer))
-                return reason
+                return self._retry(reason, answer, context)
+            if self.declared:  # The program must be able to tell that it did not get this.
+                raise Stop("blocked", "end_turn", answer)
         return None
 
     def for_child(self) -> "Lints":
         """A sub-agent gets a part of the work, so it need not deliver the whole."""
         return replace(self, declared=None, extraction="off") if self.declared else self
+
+    def _retry(self, reason: str, answer: str, context: LintContext) -> str:
+        """Give the feedback, or end the run if no retry is left."""
+        last_word = unverified(answer) if self.warns else answer.strip() or NO_ANSWER
+        if context.run.closing:
+            if self.warns:
+                return reason
+            raise Stop("blocked", "max_turns", last_word)
+        if context.retries >= self.retries or type(reason) is Final:
+            raise Stop("blocked", "lint_exhausted", last_word)
+        return reason
 
     def _constraints(self, run: Run) -> Constraints:
         return self.declared or self._found.get(run, ("", _NONE))[1]
@@ -114,8 +131,8 @@ class Lints(Hook):
 
 
 def chat_lints(*more: Lint) -> Lints:
-    """For conversation: no extra tool, and no extra call unless the model asks for a tool."""
-    return Lints((*CHAT, *more), extraction="lazy", signals=False)
+    """For conversation: no extra tool, no extra call on an ordinary turn, and no warning."""
+    return Lints((*CHAT, *more), extraction="off", signals=False, warns=False)
 
 
 def name_of(check: Lint) -> str:

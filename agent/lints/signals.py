@@ -4,6 +4,7 @@ import json
 from dataclasses import dataclass
 from typing import Any
 
+from agent.answers import with_aside
 from agent.dispatch import parse_arguments
 from agent.ending import GAVE_UP
 from agent.messages import Message
@@ -50,5 +51,6 @@ def as_answer(message: Message) -> Message:
         text = None
     if not isinstance(text, str | None):
         text = json.dumps(text, ensure_ascii=False)
-    answer = {"content": text or message.content, "finish_reason": signal.finish_reason}
+    said = with_aside(message.content, text) if text else message.content
+    answer = {"content": said, "finish_reason": signal.finish_reason}
     return message.model_copy(update=answer | {"tool_calls": (), "provider_data": None})

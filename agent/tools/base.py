@@ -70,7 +70,9 @@ class Tool:
     """A JSON Schema."""
     execute: Callable[[dict[str, Any], ToolContext], Awaitable[ToolResult]]
     side_effects: bool = True
-    """False lets a call that a crash cut short be made again."""
+    """False for a tool that only looks. A call of one that a crash cut short is made again."""
+    repeatable: bool = False
+    """It acts, but making a call twice is the same as making it once, so that is safe too."""
 
 
 class _UntitledSchema(GenerateJsonSchema):

@@ -130,8 +130,8 @@ class ToolKeys(CoreKeys):
     """The limits on background tasks."""
     lints: Many[Annotated[str, AfterValidator(_is_lint)]] = ()
     """More checks on every answer: a built-in lint's name, or your own "module:function"."""
-    constraints: Literal["lazy", "always", "off"] = "lazy"
-    """When a chat request's demands are extracted. "lazy" waits until a tool is asked for."""
+    constraints: Literal["lazy", "always", "off"] | None = None
+    """When a chat request's demands are extracted. Left out, only a task's are."""
 
     @field_validator("mcp_file")
     @classmethod

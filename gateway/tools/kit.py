@@ -46,7 +46,9 @@ class Kit:
         self._outfits: dict[tuple[str, ...] | None, Outfit] = {}
         more = [lint_named(name) for name in tenant.lints]
         self._chat_lints = replace(
-            chat_lints(*more), extraction=tenant.constraints, deferring=("task_start", "schedule")
+            chat_lints(*more),
+            extraction=tenant.constraints or "off",
+            deferring=("task_start", "schedule"),
         )
         self._task_lints = Lints(
             (*BUILT_IN, *more), extraction="off" if tenant.constraints == "off" else "always"

@@ -8,6 +8,7 @@ from agent.messages import Message, ToolCall
 from agent.outcome import Outcome
 from agent.run import Limits, Run
 from agent.tools.masking import MaskSecrets
+from channels.markup import visible
 from gateway.store.change import Change
 from gateway.turns.steps import Steps
 from gateway.turns.turn import Turn
@@ -28,6 +29,7 @@ def new_run(turn: Turn, *, model: str | None = None, purpose: str = "chat") -> R
         hooks=[MaskSecrets(turn.config.masker)],
         listeners=[Steps(turn.ending.steps).hear],
         purpose=purpose,
+        visible=visible,
         deps=turn,
     )
 

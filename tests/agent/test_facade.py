@@ -183,7 +183,8 @@ async def test_memory_follows_the_person_and_no_other_session_sees_it():
 
 
 async def test_a_request_is_still_held_to_its_deliverables_after_an_approval():
-    office, wanted = Office(), '{"deliverables": [{"kind": "email", "satisfied_by": "send"}]}'
+    office = Office()
+    wanted = '{"deliverables": [{"satisfied_by": "pay"}, {"satisfied_by": "send"}]}'
     replies = wanted, calls("pay", to="ada"), wanted, "All done.", calls("send", to="bob"), "Done."
     agent = Agent(ScriptedModel(*replies), tools=office.tools)
     [waiting] = (await agent.run("Pay Ada and mail Bob.", session="bills")).waiting

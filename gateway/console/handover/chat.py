@@ -1,6 +1,7 @@
 """Hand-over as it is met in a chat: the commands, the tool, and the messages that pass."""
 
 from collections.abc import Awaitable, Callable, Iterable, Mapping
+from dataclasses import replace
 from functools import cache, partial
 from typing import TYPE_CHECKING
 
@@ -155,7 +156,7 @@ async def ask_for_person(context: ToolContext) -> str:
 
 @cache
 def _tool() -> Tool:
-    return tool(ask_for_person, side_effects=False)
+    return replace(tool(ask_for_person), repeatable=True)
 
 
 async def _in_own_chat(run: OwnersCommand, turn: Turn, words: str) -> None:

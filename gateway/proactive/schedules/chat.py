@@ -1,6 +1,7 @@
 """What a person can do with their own schedules: by asking the agent, or by `/schedules`."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from functools import cache
 from typing import Annotated, Literal, cast, get_args
 
@@ -37,8 +38,7 @@ class ScheduleChat(Feature):
 
 @cache
 def _tools() -> tuple[Tool, ...]:
-    """Either is safe to call again after a crash."""
-    return tool(schedule, side_effects=False), tool(schedules, side_effects=False)
+    return replace(tool(schedule), repeatable=True), replace(tool(schedules), repeatable=True)
 
 
 async def schedule(

@@ -94,7 +94,7 @@ async def test_giving_up_for_lack_of_a_tool_is_redirected_only_once(linted):
     lints = declaring(kind="email")
     outcome = await linted.go(lints, calls("task_blocked", blocker=blocker))
     assert (outcome.status, outcome.text, outcome.rounds) == ("blocked", blocker, 2)
-    await linted.go(lints, "Cannot.", blocker)
+    await linted.go(lints, "Hm.", blocker)
     assert linted.failed == ["deliverable_block_must_carry_work"]
 
 
@@ -104,7 +104,7 @@ async def test_the_closing_answer_is_linted_once(linted):
     assert (outcome.status, outcome.reason, outcome.rounds) == ("blocked", "max_turns", 2)
 
 
-@pytest.mark.parametrize("lints", [Lints(), chat_lints()])
+@pytest.mark.parametrize("lints", [Lints(), Lints(extraction="lazy", signals=False)])
 async def test_forbidden_tools_are_neither_offered_nor_run(linted, lints):
     replies = [f"Here you are:\n```json\n{NO_TOOLS}\n```", calls("send", to="ada")]
     await linted.go(lints, *(replies if lints.signals else replies[::-1]), "Jupiter.")
@@ -120,10 +120,10 @@ async def test_plain_chat_costs_one_call_and_no_extra_tool(linted, answer):
 
 
 async def test_in_chat_a_failed_call_does_not_deliver(linted):
-    replies = calls("send"), json.dumps(SEND), "Sent!", calls("send", to="ada"), "Sent now."
+    replies = calls("send"), "Sent!", calls("send", to="ada"), "Sent now."
     assert (await linted.go(chat_lints(), *replies)).text == "Sent now."
-    assert linted.failed == ["task_delivery_contract"]
-    assert [request.purpose for request in linted.model.requests].count("constraints") == 1
+    assert linted.failed == ["no_unbacked_claim"]
+    assert {request.purpose for request in linted.model.requests} == {"chat"}
 
 
 async def test_a_lint_never_pushes_the_model_to_repeat_a_denied_call(linted):

@@ -129,11 +129,18 @@ async def test_words_before_a_tool_call_are_not_streamed(site, api, model):
     assert "".join(await api.pieces("Read it.")) == LONG
 
 
+async def test_a_streamed_answer_beside_a_tool_call_stands(site, api, model):
+    await site.start()
+    model.will(Reply(LONG, calls=[("read", {"path": "a"})], pause=0.01), "There is no file.")
+
+    assert "".join(await api.pieces("Read it.")) == f"{LONG.strip()}\n\nThere is no file."
+
+
 async def test_a_streamed_draft_that_does_not_stand_is_followed_by_the_whole_answer(
     site, api, model
 ):
     await site.start()
-    model.will(Reply(LONG, calls=[("read", {"path": "a"})], pause=0.01), "There is no file.")
+    model.will(Reply(f"{LONG} I have saved it.", pause=0.01), "There is no file.")
 
     draft, answer = "".join(await api.pieces("Read it.")).split("…\n\n")
 
@@ -143,7 +150,7 @@ async def test_a_streamed_draft_that_does_not_stand_is_followed_by_the_whole_ans
 
 async def test_an_answer_that_was_cut_short_says_so(site, api, model):
     await site.start()
-    model.will_say("It was a dark and", finish="length")
+    model.will(*[Reply("It was a dark and", finish="length")] * 2)
 
     assert (await api.create("A story.")).choices[0].finish_reason == "length"
 

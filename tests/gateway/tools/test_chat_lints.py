@@ -58,8 +58,8 @@ async def test_a_claimed_file_must_be_written(site, model):
 
 @pytest.fixture
 def extracting(site, model):
-    """Default settings, with this reply to each call that extracts constraints."""
-    del site.tables["tenant_defaults"]
+    """Lazy extraction, with this reply to each call that extracts constraints."""
+    site.tenant["constraints"] = "lazy"
     asked = []
 
     def extracting(reply, otherwise=obey):
@@ -126,3 +126,58 @@ async def test_work_handed_to_a_task_is_not_demanded_of_the_chat_turn(site, tele
     await site.drain()
 
     assert "On its way." in telegram.replies(telegram.user(ADA))
+
+
+@pytest.fixture
+async def defaults(site):
+    del site.tables["tenant_defaults"]
+    await site.start()
+    return site
+
+
+async def test_by_default_a_turn_with_tools_makes_no_call_of_ours(defaults, model):
+    model.will(call("write", path="note", content="x"), "I have saved it.")
+
+    assert await defaults.ask(ADA, "Save x") == "I have saved it."
+    assert len(model.requests) == 2
+
+
+async def test_a_reminder_that_was_only_claimed_is_then_set(defaults, telegram, model):
+    claim = "Done, I have set your reminder."
+    model.will(claim, call("schedule", text="Tea", delay="1h", at=None, cron=None), claim)
+
+    await defaults.ask(ADA, "Remind me of tea in an hour")
+    await defaults.drain()
+
+    assert telegram.replies(telegram.user(ADA)).count(claim) == 1
+    assert len(model.requests) == 3
+    assert "Tea" in await defaults.ask(ADA, "/schedules")
+
+
+async def test_an_answer_beside_a_call_arrives(defaults, model):
+    saving = [("memory_save", {"content": "Ada likes France."})]
+    model.will(Reply("It is Paris.", calls=saving), "Noted.")
+
+    assert await defaults.ask(ADA, "I like France. Its capital?") == "It is Paris.\n\nNoted."
+
+
+async def test_a_cut_answer_arrives_whole_or_marked(defaults, model):
+    model.will(Reply("One two thr", finish="length"), "ee.", *[Reply("La ", finish="length")] * 2)
+
+    assert await defaults.ask(ADA, "Count") == "One two three."
+    assert (await defaults.ask(ADA, "Sing")).startswith("La La\n\n[The answer was cut off")
+
+
+async def test_a_call_written_as_text_runs(defaults, model):
+    written = "<function=write><parameter=path>n</parameter><parameter=content>7</parameter>"
+    model.will(f"I'll save that.\n{written}</function>", "It is in n.")
+
+    assert await defaults.ask(ADA, "Save 7") == "It is in n."
+    assert (workspace(defaults) / "n").read_text() == "7"
+
+
+@pytest.mark.parametrize("hidden", ["<thinking>Paris.</thinking>", "[THINK]Paris.[/THINK]"])
+async def test_an_answer_that_would_show_nothing_is_sent_back(defaults, model, hidden):
+    model.will(hidden, "Paris.")
+
+    assert await defaults.ask(ADA, "The capital?") == "Paris."

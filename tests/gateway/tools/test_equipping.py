@@ -25,7 +25,7 @@ TOKEN = "ghp_acme_0123456789"
 
 
 async def test_a_plain_turn_makes_one_model_call_with_a_small_prompt(site, model):
-    site.tenant["constraints"] = "lazy"
+    del site.tables["tenant_defaults"]
     await site.start()
 
     await site.ask(MEMBER, "Hello")

@@ -1,0 +1,94 @@
+"""What the person gets: the last message, and whatever the model meant for them on the way."""
+
+import re
+from dataclasses import dataclass
+
+from agent.phrases import substance
+from agent.replies import without_reasoning
+from agent.run import Run
+
+GO_ON = (
+    "Your answer was cut off at the limit on length. Go on from where it stopped, beginning with "
+    "its last few words. Keep the rest short."
+)
+CUT_OFF = "[The answer was cut off here, because it was too long.]"
+
+_OVERLAP = range(400, 7, -1)
+"""How many characters of its last words a continuation may repeat."""
+_SAID_AGAIN = 0.9
+"""A passage is left out when a later one has this share of its words."""
+
+
+@dataclass
+class _Passage:
+    text: str
+    is_aside: bool
+    """It came beside a tool call."""
+
+
+def answer_of(run: Run) -> str:
+    passages = _passages(run)
+    kept = [passage.text for at, passage in enumerate(passages) if _is_meant(at, passages, run)]
+    if len(kept) == 1:
+        return kept[0]
+    return "\n\n".join(filter(None, (run.visible(text).strip() for text in kept)))
+
+
+def with_aside(aside: str, answer: str) -> str:
+    """For an answer that came in a call, with more text beside it."""
+    said = substance(without_reasoning(aside))[0]
+    return f"{aside.strip()}\n\n{answer}" if said and not _is_said_in(said, answer) else answer
+
+
+def marked_as_cut(text: str) -> str:
+    closing_fence = "\n```" if len(re.findall(r"(?m)^ *```", text)) % 2 else ""
+    return f"{text.rstrip()}{closing_fence}\n\n{CUT_OFF}"
+
+
+def _passages(run: Run) -> list[_Passage]:
+    """Since the last point at which its words were delivered, or were sent back."""
+    passages: list[_Passage] = []
+    goes_on = False
+    for message in run.exchange:
+        if message.origin == "lint" and message.content == GO_ON:
+            goes_on = True
+        elif message.origin in ("lint", "resume"):
+            passages = []
+        elif message.role == "assistant":
+            text = message.content
+            if goes_on and passages:
+                text = _continued(run.visible(passages.pop().text), run.visible(text))
+            passages.append(_Passage(text, bool(message.tool_calls)))
+            goes_on = False
+    return passages
+
+
+def _continued(start: str, rest: str) -> str:
+    if len(start) >= _OVERLAP[-1] and rest.startswith(start[: _OVERLAP[0]]):
+        return max(rest, start, key=len)  # It began again from the top.
+    ending, going_on = start.rstrip(), rest.lstrip(" \n.…")
+    repeated = next((size for size in _OVERLAP if ending[-size:] == going_on[:size]), 0)
+    return ending + going_on[repeated:] if repeated else start + rest
+
+
+def _is_meant(at: int, passages: list[_Passage], run: Run) -> bool:
+    if not passages[at].is_aside:
+        # An earlier answer in the exchange is one that was delivered, or that the caller gave.
+        return at == len(passages) - 1
+    if not (run.keeps_asides and passages[at].text):
+        return False
+    said, announces = substance(run.visible(passages[at].text))
+    later = [run.visible(passage.text) for passage in passages[at + 1 :]]
+    is_midway = at > 0 and len(later) > 1
+    if not said or (announces and is_midway and len(said) < len(later[-1])):
+        return False
+    return not any(_is_said_in(said, text) for text in later)
+
+
+def _is_said_in(said: str, text: str) -> bool:
+    words = _words(said)
+    return bool(words) and len(words & _words(text)) >= _SAID_AGAIN * len(words)
+
+
+def _words(text: str) -> set[str]:
+    return set(re.findall(r"\w+", text.lower()))
