@@ -18,7 +18,12 @@ class Hook:
         return ()
 
     async def before_model(self, request: Request, run: "Run") -> Request:
+        """Add to `notes` at every call: the loop leaves out what the model has been told."""
         return request
+
+    async def before_note(self, text: str, run: "Run") -> str:
+        """Change a new note, whichever hook added it, before it is sent and stored."""
+        return text
 
     async def recover(self, error: ModelError, run: "Run") -> bool:
         """Return True after removing the cause of `error`, to have the call made again."""

@@ -1,17 +1,21 @@
 """The agent loop: ask the model, run its tool calls, and repeat until it answers."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from agent import events
+from agent.answers import answer_of
 from agent.dispatch import run_open_calls
 from agent.ending import checked, conclude
 from agent.messages import Message
 from agent.models.base import ModelError, Request
+from agent.notes import Note, stored_note, untold
 from agent.outcome import Outcome, Stop
 from agent.recovery import Arrival, take_in
 from agent.run import Run
+from agent.written_calls import with_written_calls
 
-OUT_OF_ROUNDS = "You may call no more tools. Say what you did and what is left to do."
+OUT_OF_ROUNDS = "Call no more tools for this request. Say what you did and what is left to do."
 MAX_RECOVERIES = 3
 
 
@@ -55,7 +59,7 @@ async def _rounds(run: Run, arrival: Arrival) -> Stop:
         run.emit(events.TurnEnd, round=run.rounds)
         if not answer.tool_calls and (stop := await conclude(answer, run)):
             return stop
-    return Stop("interrupted", "interrupt")
+    return Stop("interrupted", "interrupt", answer_of(run))
 
 
 async def _call_model(run: Run, recoveries: int = 0) -> Message:
@@ -65,13 +69,15 @@ async def _call_model(run: Run, recoveries: int = 0) -> Message:
     request = Request(
         instructions=run.instructions,
         messages=await run.messages(),
+        # Some servers ignore `tool_choice`, so the closing call has no tools at all.
         tools=() if run.closing else run.tools,
-        notes=(OUT_OF_ROUNDS,) if run.closing else (),
+        notes=(Note({f"closing {run.exchange[-1].id}": OUT_OF_ROUNDS}),) if run.closing else (),
         purpose=run.purpose,
     )
     for hook in run.hooks:
         request = await hook.before_model(request, run)
     run.check_limits()
+    request = await _with_new_notes(request, run)
     run.emit(events.MessageStart)
     try:
         answer = await run.model.complete(request, on_text if run.stream else None)
@@ -80,9 +86,23 @@ async def _call_model(run: Run, recoveries: int = 0) -> Message:
             return await _call_model(run, recoveries + 1)
         raise
     run.spend(answer.usage)
+    if not run.closing:
+        answer = with_written_calls(answer, [tool.name for tool in request.tools], request.messages)
     for hook in run.hooks:
         answer = await hook.after_model(answer, run)
     if run.closing:
         answer = answer.model_copy(update={"tool_calls": ()})
     run.emit(events.MessageEnd, message=answer)
     return answer
+
+
+async def _with_new_notes(request: Request, run: Run) -> Request:
+    """Keep only what the model has not been told, and store that in the history."""
+    texts = []
+    for note in untold(request.notes, request.messages):
+        text: str = note
+        for hook in run.hooks:
+            text = await hook.before_note(text, run)
+        run.unsaved.append(stored_note(text, note.parts))
+        texts.append(text)
+    return replace(request, notes=tuple(texts))

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from agent.dispatch import close_calls, run_open_calls, waiting_for
 from agent.journal import last_round, results, unanswered_calls
 from agent.messages import Message
+from agent.notes import CONTEXT
 from agent.run import Run
 
 
@@ -56,7 +57,8 @@ async def take_in(incoming: Sequence[Message], run: Run) -> Arrival:
 
     tail = last_round(history)
     run.waiting += [waiting_for(*pair) for pair in results(tail) if pair[1].status == "waiting"]
-    if begun and not any(t.name == begun.name and not t.side_effects for t in run.tools):
+    safe = (tool.name for tool in run.tools if tool.repeatable or not tool.side_effects)
+    if begun and begun.name not in safe:
         run.unsaved += close_calls([begun], begun)
     last = history[-1]
     answered = last.role == "assistant" and not last.tool_calls and last.id not in ids
@@ -64,8 +66,8 @@ async def take_in(incoming: Sequence[Message], run: Run) -> Arrival:
 
 
 def is_request(message: Message) -> bool:
-    """Whether someone asked this, as opposed to a review sending an answer back."""
-    return message.role == "user" and message.origin != "lint"
+    """Whether someone asked this, as opposed to a note or a review sending an answer back."""
+    return message.role == "user" and message.origin not in ("lint", CONTEXT)
 
 
 def _last_request(history: Sequence[Message], before: int) -> int:

@@ -10,7 +10,7 @@ from dataclasses import replace
 from functools import partial
 from hashlib import sha256
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, NamedTuple
 from weakref import WeakKeyDictionary
 
 from pydantic import Field
@@ -19,13 +19,16 @@ from agent.documents.collection import Collection
 from agent.documents.content import DocumentError
 from agent.documents.processors import MAX_BYTES, Processors
 from agent.hooks import Hook
+from agent.messages import Message
 from agent.models.base import Request
+from agent.notes import Note, digest, told_in
 from agent.recovery import is_request
 from agent.run import Identity, Run
 from agent.sandbox.layout import WORKSPACE
 from agent.search import Hit, SearchIndex
 from agent.search.words import FILLER, words
 from agent.sessions.storage import session_folder
+from agent.sessions.withdrawal import quoting, withdraw
 from agent.tools.base import Tool, ToolContext, ToolError, tool
 from agent.tools.workspace import Workspace
 
@@ -37,6 +40,12 @@ PREFACE = (
 )
 WEAKEST = 0.35
 """A passage that scores less than this share of the best is left out of a turn's notes."""
+
+
+class _Found(NamedTuple):
+    query: str
+    notes: tuple[str, ...]
+    outdated: set[str]
 
 
 class Documents(Hook):
@@ -61,7 +70,7 @@ class Documents(Hook):
         self._filled_generation: int | None = None
         self._index, self._root, self._tenant, self._guests = index, root, tenant, guests
         self._processors = processors or Processors()
-        self._notes: WeakKeyDictionary[Run, tuple[str, tuple[str, ...]]] = WeakKeyDictionary()
+        self._found: WeakKeyDictionary[Run, _Found] = WeakKeyDictionary()
         self.knowledge = self._collection("knowledge", Path(knowledge)) if knowledge else None
         """Call its `sync` at the start, and when the folder changes."""
 
@@ -105,10 +114,14 @@ class Documents(Hook):
 
     async def before_model(self, request: Request, run: Run) -> Request:
         query = "\n".join(message.content for message in run.exchange if is_request(message))
-        if run not in self._notes or self._notes[run][0] != query:
-            self._notes[run] = query, await self._look_up(query, run.identity)
-        notes = self._notes[run][1]
-        return replace(request, notes=(*request.notes, *notes)) if notes else request
+        found = self._found.get(run)
+        if found is None or found.query != query:
+            notes = await self._look_up(query, run.identity)
+            outdated = await self._outdated(request.messages, run.identity)
+            await withdraw(run, outdated)
+            found = self._found[run] = _Found(query, notes, outdated)
+        messages = [message for message in request.messages if message.id not in found.outdated]
+        return replace(request, messages=messages, notes=(*request.notes, *found.notes))
 
     def tools(self, *, hide: Sequence[Path] = ()) -> list[Tool]:
         """`hide` names what is off limits even within a workspace, as for the file tools."""
@@ -118,7 +131,7 @@ class Documents(Hook):
         ) -> str:
             """Search the documents that you may read here. Name the sources that you use."""
             hits = await self.search(context.run.identity, query, limit)
-            return _quote(hits) if hits else "No document matches. Try other words."
+            return str(_quote(hits)) if hits else "No document matches. Try other words."
 
         async def rag_ingest(context: ToolContext, path: str) -> str:
             """Add a workspace file to the documents of this person or group, for rag_query."""
@@ -133,8 +146,7 @@ class Documents(Hook):
                 raise ToolError(str(error)) from None
             return f"Added {name}. Passages: {count}."
 
-        # Adding a file twice is the same as adding it once.
-        return [tool(rag_query, side_effects=False), tool(rag_ingest, side_effects=False)]
+        return [tool(rag_query, side_effects=False), replace(tool(rag_ingest), repeatable=True)]
 
     async def _look_up(self, query: str, who: Identity) -> tuple[str, ...]:
         if FILLER.issuperset(words(query[:1_000])):
@@ -145,6 +157,23 @@ class Documents(Hook):
             log.exception("answering without documents, because their search failed")
             return ()
         return (_quote(hits),) if hits else ()
+
+    async def _outdated(self, messages: Sequence[Message], who: Identity) -> set[str]:
+        """The ids of stored notes with a passage that has changed, gone or is closed to `who`."""
+        if not (told := passages_told(messages)):
+            return set()
+        scopes = [self.own(who).scope]
+        if self.knowledge and (who.team or self._guests):
+            scopes.append(self.knowledge.scope)
+        ids, current = {source.split(" ", 2)[2] for source in told}, set()
+        try:
+            for scope in scopes:
+                texts = await self._index.texts(scope, ids)
+                current |= {_source(id_, text) for id_, text in texts.items()}
+        except Exception:
+            log.exception("could not check the passages that were told earlier")
+            return set()
+        return quoting(messages, told - current)
 
     def _owned_by(self, owner: str) -> Collection:
         return self._collection(owner, _folder(self._root, self._tenant, owner))
@@ -170,5 +199,14 @@ def _folder(root: Path | str, tenant: str, owner: str) -> Path:
     return session_folder(root, tenant, "documents") / owner
 
 
-def _quote(hits: Sequence[Hit]) -> str:
-    return "\n\n".join([PREFACE, *(hit.entry.text for hit in hits)])
+def passages_told(messages: Sequence[Message]) -> set[str]:
+    return {source for source in told_in(messages) if source.startswith("passage ")}
+
+
+def _source(entry_id: str, text: str) -> str:
+    return f"passage {digest(text)} {entry_id}"
+
+
+def _quote(hits: Sequence[Hit]) -> Note:
+    parts = {_source(hit.entry.id, hit.entry.text): hit.entry.text for hit in hits}
+    return Note(parts, PREFACE, "\n\n")

@@ -4,6 +4,7 @@ from agent.messages import Message, Usage
 from agent.models.base import ConnectedModel, OnText, Request
 from agent.models.scripted import deliver
 from agent.models.tokens import upper_estimate
+from agent.notes import is_note
 
 ANSWER = """\
 I am the demo model, not an AI: I only repeat what I am told.
@@ -23,6 +24,7 @@ class DemoModel(ConnectedModel):
         return upper_estimate(request)
 
     async def complete(self, request: Request, on_text: OnText | None = None) -> Message:
-        said = next((m.content for m in reversed(request.messages) if m.role == "user"), "")
+        asked = (m for m in reversed(request.messages) if m.role == "user" and not is_note(m))
+        said = next((message.content for message in asked), "")
         answer = "{}" if request.json_schema else ANSWER.format(said=said)
         return deliver(answer, self.name, request, on_text)

@@ -6,7 +6,7 @@ and signed reasoning hold only while nothing before them changes.
 
 import base64
 import re
-from collections.abc import Container, Iterator, Set
+from collections.abc import Container, Iterator, Sequence, Set
 from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple
 
@@ -17,6 +17,7 @@ from agent.models.base import Json, Request
 from agent.models.history import MISTRAL_ID, PORTABLE_ID, Exchange, repair
 from agent.models.prices import Listing
 from agent.models.settings import ModelSettings
+from agent.notes import as_sent
 
 IMAGE_TYPES = {"image/png", "image/jpeg", "image/gif", "image/webp"}
 _NOT_IN_A_NAME = re.compile(r"[^A-Za-z0-9_-]")
@@ -118,40 +119,33 @@ def _tools(request: Request) -> list[Json]:
 def _utterances(
     request: Request, model: str, avoid: Set[str], stale: Container[str]
 ) -> list[Utterance]:
-    sent = list(_history(request, model, avoid, stale))
-    if not sent or sent[0].role != "user":
-        sent.insert(0, Utterance("user", "(The conversation begins.)"))
-    notes = [note for note in request.notes if note.strip()]
+    notes = list(request.notes)
     if request.json_schema and "response_format" in avoid:
         schema = to_json(request.json_schema, fallback=dict).decode()
         notes.append(f"Answer with nothing but JSON that fits this schema: {schema}")
-    # A small model answers whatever comes last, so a person's new messages go after the notes.
-    latest: list[Utterance] = []
-    while notes and sent and sent[-1].role == "user":
-        latest.append(sent.pop())
-    if not notes and sent[-1].role == "assistant":
+    sent = list(_history(as_sent(request.messages, notes), model, avoid, stale))
+    if not sent or sent[0].role != "user":
+        sent.insert(0, Utterance("user", "(The conversation begins.)"))
+    if sent[-1].role == "assistant":
         sent.append(Utterance("user", "(Go on.)"))
     # Writing to a cache costs more, and nobody will continue a summary or an extraction.
-    if sent and (request.tools or request.purpose == "chat"):
+    if request.tools or request.purpose == "chat":
         _mark_cache_ends(sent)
-    if notes:
-        text = _encodable("\n\n".join(notes)).replace("</context>", "</ context>")
-        sent += [Utterance("user", f"<context>\n{text}\n</context>"), *reversed(latest)]
     return _taking_turns(sent) if "repeated_roles" in avoid else sent
 
 
 def _history(
-    request: Request, model: str, avoid: Set[str], stale: Container[str]
+    messages: Sequence[Message], model: str, avoid: Set[str], stale: Container[str]
 ) -> Iterator[Utterance]:
     valid_id = MISTRAL_ID if "mistral" in model else PORTABLE_ID
-    newest = next((m for m in reversed(request.messages) if m.media), None)
+    newest = next((m for m in reversed(messages) if m.media), None)
 
     def content(message: Message) -> tuple[str, list[Picture]]:
         hidden = "images" in avoid or ("earlier_images" in avoid and message is not newest)
         return _content(message, hidden)
 
     follows_answer = False
-    for message, exchanges in repair(request.messages, valid_id):
+    for message, exchanges in repair(messages, valid_id):
         if message.role == "user":
             follows_answer = False
             yield Utterance("user", *content(message))

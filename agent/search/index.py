@@ -1,5 +1,6 @@
 """The index as its callers see it."""
 
+import json
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from pathlib import Path
 from sqlite3 import Connection
@@ -170,6 +171,12 @@ class SearchIndex:
             return []
         rows = await self._meaning.near(vector, sorted(set(scopes)), limit)
         return await self._db.read(_hits, by_place(rows))
+
+    async def texts(self, scope: str, ids: Iterable[str]) -> dict[str, str]:
+        """The text of each of these entries that exists."""
+        query = "SELECT id, text FROM entries WHERE scope = ? AND id IN"
+        asked = json.dumps(list(ids))
+        return dict(await self._db.rows(f"{query} (SELECT value FROM json_each(?))", scope, asked))
 
     async def latest(self, scope: str, limit: int, kind: str | None = None) -> list[Entry]:
         """The entries that were added last, newest first."""

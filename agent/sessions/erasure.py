@@ -7,6 +7,7 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import TYPE_CHECKING
 
 from agent.messages import Message
+from agent.notes import is_note
 from agent.sessions import rows
 from agent.sessions.ledger import Conflict
 from agent.sessions.modes import Mode, exchanges, is_request
@@ -137,7 +138,8 @@ def _summaries_of(ids: set[str], entries: Sequence[Entry], stored: Sequence[str]
         if entry := by_position.get(position):
             if tainted and entry.origin == SUMMARY:
                 found.add(entry.message.id)
-            tainted |= entry.message.id in ids and not entry.erased
+            # No summary is made from what a note quotes.
+            tainted |= entry.message.id in ids and not (entry.erased or is_note(entry.message))
         elif (seal := rows.read_seal(row)) and seal.cause == "reset":
             tainted = False
     return found

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from agent.messages import Message
 from agent.models.tokens import estimate_tokens
+from agent.notes import CONTEXT, is_note
 from agent.sessions.rows import SUMMARY
 
 Mode = Callable[[Sequence[Message]], Sequence[Message]]
@@ -26,7 +27,7 @@ def exchanges(messages: Iterable[Message]) -> list[list[Message]]:
 
 
 def is_from_a_person(message: Message) -> bool:
-    return message.role == "user" and message.origin not in ("lint", SUMMARY)
+    return message.role == "user" and message.origin not in ("lint", SUMMARY, CONTEXT)
 
 
 def is_request(message: Message) -> bool:
@@ -35,9 +36,10 @@ def is_request(message: Message) -> bool:
 
 
 def in_hand(messages: Sequence[Message]) -> list[Message]:
-    """What a run needs in order to finish, or to resume: its request and its last step."""
+    """What a run needs in order to finish, or to resume: its request, notes and last step."""
     steps = exchanges(_unanswered(messages))
-    needed = [step for step in steps if is_request(step[0]) or step is steps[-1]]
+    last = next((step for step in reversed(steps) if not is_note(step[0])), None)
+    needed = [step for step in steps if is_request(step[0]) or is_note(step[0]) or step is last]
     return [message for step in needed for message in step]
 
 

@@ -5,6 +5,9 @@
     -msg, -copy    their tombstones; the proof is the hash of the row that was there
     seal   the snapshot that ends every batch; the proof is the head of the hash chain
 
+A stored note is in version 2, so that a reader of version 1 refuses it and does not take it for a
+person's words. Every other row is in version 1.
+
 The chain is made of tombstones, so erasing a row leaves it valid. The salt goes with the text,
 so what stays cannot confirm a guess at it.
 """
@@ -20,9 +23,10 @@ from pydantic import ValidationError
 from pydantic_core import from_json
 
 from agent.messages import Kind, Message
+from agent.notes import CONTEXT
 from agent.sessions.ledger import LedgerError
 
-VERSION = "1"
+VERSION, NOTE_VERSION = "1", "2"
 SUMMARY = "summary"
 """The origin of a message that stands for earlier ones."""
 QUOTES = "quotes"
@@ -106,7 +110,8 @@ def read_entries(rows: Sequence[str], start: int = 0) -> Iterator[Entry]:
 
 
 def _row(tag: str, proof: str, body: object) -> str:
-    return f"{VERSION} {tag} {proof} {_json(body)}"
+    is_note = isinstance(body, dict) and body.get("origin") == CONTEXT
+    return f"{NOTE_VERSION if is_note else VERSION} {tag} {proof} {_json(body)}"
 
 
 def _json(value: object) -> str:
@@ -121,9 +126,10 @@ def _base64(data: bytes) -> str:
 
 def _split(row: str) -> list[str]:
     version, *parts = row.split(" ", 3)
-    if version == VERSION and len(parts) == 3:
+    is_known = version in (VERSION, NOTE_VERSION)
+    if is_known and len(parts) == 3:
         return parts
-    if version != VERSION and version.isdecimal():
+    if not is_known and version.isdecimal():
         raise LedgerError(f"This history is in format {version}. Upgrade Pulsegate to read it.")
     raise LedgerError("A row of the history is damaged.")
 

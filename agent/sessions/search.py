@@ -11,6 +11,7 @@ from typing import Annotated
 from pydantic import Field
 
 from agent.documents.content import split
+from agent.notes import CONTEXT
 from agent.run import Identity
 from agent.search import Entry, Hit, SearchIndex
 from agent.sessions import rows
@@ -146,7 +147,7 @@ def _entries(scope: str, session: str, stored: Sequence[str], start: int) -> lis
         for entry in rows.read_entries(stored, start)
         if entry.message.content.strip()
         and not entry.repeated
-        and entry.origin not in (SUMMARY, "lint")
+        and entry.origin not in (SUMMARY, CONTEXT, "lint")
         and QUOTES not in (entry.message.details or {})
         for offset, text in split(entry.message.content)
     ]

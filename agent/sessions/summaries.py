@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from agent.messages import Message, Usage
 from agent.models.base import Model, ModelError, Request
+from agent.notes import TIME, as_sent, is_note, told_by
 from agent.sessions.rows import SUMMARY
 from agent.sessions.trimming import shorten
 
@@ -26,7 +27,9 @@ class SummaryFailed(Exception):
 
 async def write_summary(messages: Sequence[Message], model: Model, limit: int) -> Message:
     """Summarise in pieces of at most `limit` tokens, halving them if the model finds one long."""
-    rest = "\n\n".join(shorten(_transcribe(message), limit) for message in messages).encode()
+    # Memories and passages are told again when they matter, and could not be erased from here.
+    said = (each for each in as_sent(messages) if not is_note(each) or TIME in told_by(each))
+    rest = "\n\n".join(shorten(_transcribe(message), limit) for message in said).encode()
     notes, usage, piece = "", Usage(), limit
     while rest:
         text = rest[: piece * 4].decode(errors="ignore")
@@ -61,6 +64,8 @@ def _request(notes: str, text: str, piece: int) -> Request:
 def _transcribe(message: Message) -> str:
     if message.origin == SUMMARY:
         return f"Earlier notes:\n{message.content.removeprefix(HEADING)}"
+    if is_note(message):
+        return message.content
     if message.role == "tool":
         return f"tool ({message.status}): {shorten(message.content, TOOL_TEXT_TOKENS)}"
     lines = [f"{message.role}: {message.content}"]

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from agent.hooks import Hook
 from agent.models.base import Request
+from agent.notes import Note
 from agent.recovery import is_request
 from agent.run import Run
 from agent.sandbox.layout import mount_point
@@ -57,7 +58,8 @@ class SuggestSkills(Hook):
         suggested = self._skills.suggest(next((message.content for message in asked), ""))
         if not suggested:
             return request
-        note = f"Skills that may help, to load with {NAME}:\n{_listing(suggested)}"
+        parts = {f"skill {skill.name}": _listing([skill]) for skill in suggested}
+        note = Note(parts, f"Skills that may help, to load with {NAME}:")
         return replace(request, notes=(*request.notes, note))
 
 

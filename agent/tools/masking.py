@@ -117,8 +117,10 @@ class MaskSecrets(Hook):
             request,
             instructions=self._mask(request.instructions),
             messages=[self._message(message) for message in request.messages],
-            notes=tuple(map(self._mask, request.notes)),
         )
+
+    async def before_note(self, text: str, run: Run) -> str:
+        return self._mask(text)
 
     async def after_model(self, message: Message, run: Run) -> Message:
         return self._message(message)

@@ -6,6 +6,7 @@ from gateway.memory.forgetting import Forgetting
 from gateway.memory.indexing import Indexing
 from gateway.memory.knowledge import KnowledgeFolders
 from gateway.memory.learning import Learning
+from gateway.memory.notes import Withdrawal
 from gateway.memory.recall import Recall
 from gateway.memory.retention import Retention
 from gateway.memory.scrubbing import Scrubbing
@@ -22,6 +23,7 @@ FEATURES: tuple[type[Feature], ...] = (
     Learning,
     Indexing,
     Erasure,
+    Withdrawal,
     Forgetting,
     Retention,
     Scrubbing,

@@ -1,14 +1,15 @@
 """Gives each run its memories, its documents and the tools that search them."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from agent.documents.rag import own_folder
+from agent.documents.rag import own_folder, passages_told
 from agent.hooks import Hook
-from agent.memory import MemoryService, MemoryStore, RecallHook, visible_scopes
+from agent.memory import Memory, MemoryService, MemoryStore, RecallHook, visible_scopes
+from agent.memory.telling import memories_told
 from agent.models.base import Request
 from agent.run import Identity, Run
 from agent.tools.base import Tool, ToolContext, ToolResult
@@ -17,6 +18,7 @@ from gateway.config.schema import Config
 from gateway.config.tenant import Tenant
 from gateway.feature import Feature
 from gateway.memory.knowledge import KnowledgeFolders
+from gateway.memory.notes import mark_as_team_reader
 from gateway.memory.shelves import Shelves, documents_root
 from gateway.turns.turn import Turn
 
@@ -41,10 +43,14 @@ class Recall(Feature):
         closed = {"rag_query": not may_know, "rag_ingest": not who.team}
         tools = self._tools or await self._describe_tools(tenant)
         run.tools = [*run.tools, *(tool for tool in tools if not closed.get(tool.name))]
-        if tenant.memory.store != REDIS or not shelves.heads.are_empty(visible_scopes(who)):
-            run.hooks = [*run.hooks, RecallHook(_Memory(shelves, tenant))]
+        # What was told of a source that has since been emptied must still be taken back.
+        history = await turn.history.load()
+        is_empty = tenant.memory.store == REDIS and shelves.heads.are_empty(visible_scopes(who))
+        if not is_empty or memories_told(history):
+            run.hooks = [*run.hooks, RecallHook(_Memory(shelves, turn))]
         knows = may_know and await self.gateway.feature(KnowledgeFolders).has_files(tenant)
-        if knows or own_folder(documents_root(turn.config, tenant.name), who).exists():
+        own = own_folder(documents_root(turn.config, tenant.name), who)
+        if knows or own.exists() or passages_told(history):
             run.hooks = [*run.hooks, _Documents(shelves, tenant)]
 
     async def close(self) -> None:
@@ -67,13 +73,20 @@ class Recall(Feature):
 class _Memory(MemoryService):
     """Holds the tenant's shelf for the search alone, not while the model answers."""
 
-    def __init__(self, shelves: Shelves, tenant: Tenant) -> None:
+    def __init__(self, shelves: Shelves, turn: Turn) -> None:
         super().__init__(MemoryStore())
-        self._shelves, self._tenant = shelves, tenant
+        self._shelves, self._turn = shelves, turn
 
     async def notes(self, identity: Identity, query: str, limit: int = 5) -> tuple[str, ...]:
-        async with self._shelves.of(self._tenant) as shelf:
-            return await shelf.memory.notes(identity, query, limit)
+        async with self._shelves.of(self._turn.tenant) as shelf:
+            notes = await shelf.memory.notes(identity, query, limit)
+        if notes and identity.team:
+            await mark_as_team_reader(self._turn)
+        return notes
+
+    async def get_all(self, identity: Identity, ids: Collection[str]) -> list[Memory]:
+        async with self._shelves.of(self._turn.tenant) as shelf:
+            return await shelf.memory.get_all(identity, ids)
 
 
 class _Documents(Hook):

@@ -20,6 +20,7 @@ from gateway.config.schema import Config
 from gateway.config.tenant import Tenant
 from gateway.feature import Feature
 from gateway.memory.files import Files
+from gateway.memory.notes import withdraw_everywhere
 from gateway.memory.speakers import Speakers
 from gateway.records import reference
 from gateway.store.ledger import RedisLedger
@@ -68,7 +69,7 @@ class Shelf:
             records = settings.open_store(config.tenant_dir(tenant.name) / "memories", embedder)
             if isinstance(records, IndexedStore):
                 records.index = self._index
-        self.memory = MemoryService(records, settings.guidance)
+        self.memory = MemoryService(records, settings.guidance, partial(withdraw_everywhere, store))
         self.history = HistorySearch(
             self._index, partial(RedisLedger, store), gateway.feature(Speakers).visible
         )

@@ -1,6 +1,8 @@
 """Sessions' mailboxes, and the claim that lets one worker take a turn."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import compress
 from typing import Any
 
 from agent.sessions.ledger import Window
@@ -59,6 +61,13 @@ class Mailboxes:
 
     async def settings(self, tenant: str, session: str) -> dict[str, str]:
         return _settings(await self._client.hgetall(key("session", session_id(tenant, session))))
+
+    async def having(self, tenant: str, sessions: Sequence[str], name: str) -> list[str]:
+        """Those of the sessions that have this setting."""
+        async with self._client.pipeline(transaction=False) as asked:
+            for session in sessions:
+                asked.hexists(key("session", session_id(tenant, session)), _SETTING + name)
+            return list(compress(sessions, await asked.execute()))
 
     @staticmethod
     def set(change: Change, tenant: str, session: str, name: str, value: str | None) -> Change:

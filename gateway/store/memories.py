@@ -68,6 +68,10 @@ class RedisMemories(IndexedStore):
         stored = await self._stored(scope, memory_id)
         return Memory.model_validate_json(stored) if stored else None
 
+    async def get_all(self, scope: Scope, ids: Sequence[str]) -> list[Memory]:
+        rows = await self._store.client.hmget(key("memories", scope.key), ids)
+        return [Memory.model_validate_json(row) for row in rows if row]
+
     async def scopes(self, tenant: str) -> list[Scope]:
         return [Scope.parse(name) for name in await self._store.client.hkeys(_heads(tenant))]
 

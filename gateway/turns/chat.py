@@ -7,6 +7,7 @@ from datetime import datetime
 from agent.hooks import Hook
 from agent.messages import Message
 from agent.models.base import ModelError, Request
+from agent.notes import TIME, Note
 from agent.outcome import Outcome
 from agent.run import Run
 from channels.markup import visible
@@ -91,15 +92,16 @@ def _model_failed(turn: Turn, error: ModelError) -> None:
 
 
 class _Circumstances(Hook):
-    """Who is writing, from where and when. As a note, it leaves the cached prefix alone."""
+    """When a message came and, whenever that changes, from whom and where."""
 
     def __init__(self, turn: Turn) -> None:
         zone = turn.tenant.zone_of(turn.actor.person)
-        self._note = f"It is {datetime.now(zone):%A %Y-%m-%d %H:%M} in {zone.key}."
+        parts = {TIME: f"It is {datetime.now(zone):%A %Y-%m-%d %H:%M} in {zone.key}."}
         if address := turn.entry.address:
             name = one_line(turn.actor.name) or "someone"
             place = "private" if turn.entry.private else "group"
-            self._note += f' You are answering "{name}" in a {place} chat on {address.channel}.'
+            parts["place"] = f'You are answering "{name}" in a {place} chat on {address.channel}.'
+        self._note = Note(parts, separator=" ")
 
     async def before_model(self, request: Request, run: Run) -> Request:
         return replace(request, notes=(self._note, *request.notes))

@@ -1,5 +1,6 @@
 """What memory asks of a store."""
 
+import asyncio
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -49,6 +50,10 @@ class MemoryStore:
 
     async def get(self, scope: Scope, memory_id: str) -> Memory | None:
         return next((memory for memory in await self.all(scope) if memory.id == memory_id), None)
+
+    async def get_all(self, scope: Scope, ids: Sequence[str]) -> list[Memory]:
+        found = await asyncio.gather(*(self.get(scope, memory_id) for memory_id in ids))
+        return [memory for memory in found if memory]
 
     async def replace(self, old: Memory, new: Memory) -> bool:
         """Return False, and change nothing, if what is stored is no longer `old`."""

@@ -77,7 +77,8 @@ async def test_a_turn_gets_the_relevant_passage_and_its_source_in_one_model_call
 async def test_notes_last_the_whole_turn_and_leave_the_cached_prefix_alone(documents):
     first, second = await requests_for(documents, "refund?", calls("rag_query", query="leave"))
 
-    assert first.notes == second.notes != ()
+    assert (len(first.notes), second.notes) == (1, ())
+    assert first.notes[0] in second.messages[1].content
     assert (first.instructions, first.messages[0].content) == ("", "refund?")
     assert "[hr/leave.txt]\nParental leave" in second.messages[-1].content
 

@@ -53,7 +53,7 @@ async def test_the_model_is_shown_the_index_and_picks_from_it(memory, folder):
 
     request = await turn(memory, ADA, "Lunch in Lisbon?", calls("memory_recall", query=long.id))
 
-    recalled, index = request.notes
+    recalled, index = (m.content[10:-11] for m in request.messages if m.origin == "context")
     assert recalled.endswith("] Books the Lisbon office")
     assert index.splitlines()[1:] == [long.line(100)]
     assert "peanuts" not in index + request.instructions

@@ -94,7 +94,8 @@ async def test_recall_searches_once_in_a_run_by_meaning_and_adds_no_model_call(o
     run = Run(model=model, identity=ADA, hooks=[RecallHook(memory)])
     await run_loop(run, [Message(role="user", content="my dog")])
     first, second = model.requests
-    assert first.notes == second.notes
+    assert second.notes == ()
+    assert first.notes[0] in second.messages[1].content
     assert first.notes[0].endswith("] Has a puppy")
     assert embedder.texts.count("my dog") == 1
 

@@ -8,6 +8,7 @@ import pytest
 from agent.loop import run_loop
 from agent.messages import ToolCall
 from agent.models.base import ModelError
+from agent.notes import stored_note
 from agent.run import Run
 from tests.agent.models.asking import PHOTO, Preview, ask, assistant, result, user, weather
 from tests.fakes.anthropic import FakeAnthropic
@@ -143,12 +144,12 @@ async def test_writing_to_anthropics_cache_costs_more(connected, stream):
     ("more", "after"),
     [
         ([assistant("Hello."), user("Now?")], ["Now?"]),
-        ([assistant("Hello."), user("A letter"), user("Sum it up")], ["A letter", "Sum it up"]),
+        ([assistant("Hello."), user("A letter"), user("Sum it up")], ["Sum it up"]),
         ([assistant("", "a"), result("a")], []),
     ],
     ids=["user", "two messages", "tool"],
 )
-async def test_anthropics_cache_ends_before_the_notes_and_a_new_message_comes_last(
+async def test_anthropics_cache_takes_in_the_notes_and_a_new_message_comes_last(
     connected, more, after
 ):
     request = ask(user("hi"), *more, instructions="Be brief.", notes=("Noon.",), tools=[weather])
@@ -156,20 +157,21 @@ async def test_anthropics_cache_ends_before_the_notes_and_a_new_message_comes_la
         await connected(provider).complete(request)
 
     blocks = [block for sent in provider.requests[0]["messages"] for block in sent["content"]]
-    note = blocks.index({"type": "text", "text": "<context>\nNoon.\n</context>"})
+    texts = [block.get("text") for block in blocks]
     assert "cache_control" in provider.requests[0]["system"][-1]
-    assert "cache_control" in blocks[note - 1]
-    assert blocks[note + 1 :] == [{"type": "text", "text": text} for text in after]
+    assert "cache_control" in blocks[-1]
+    assert texts[texts.index("<context>\nNoon.\n</context>") + 1 :] == after
 
 
 async def test_notes_and_repairs_leave_the_prompts_prefix_stable(fake, connected):
     model, history = connected(fake), BROKEN_HISTORIES["reused ids"]
 
     await model.complete(ask(*history, instructions="Be brief.", notes=("Noon.",)))
-    await model.complete(ask(*history, user("and?"), instructions="Be brief.", notes=("Dusk.",)))
+    history = [*history, stored_note("Noon."), user("and?")]
+    await model.complete(ask(*history, instructions="Be brief.", notes=("Dusk.",)))
 
     first, second = (body["messages"] for body in fake.requests)
-    assert first[:-1] == second[:-2]
+    assert first == second[:-2]
 
 
 async def test_a_json_schema_reaches_the_model(provider, connected):

@@ -150,7 +150,7 @@ CHAT = user("One"), assistant("Hm."), user("Two"), assistant("", "a"), result("a
 CACHES = {
     "a chat": (ask(*CHAT, tools=[weather]), ["Two", "Sunny."], [], None),
     "a summary": (ask(user("One"), purpose="compaction"), [], [], "explicit"),
-    "a note": (ask(*CHAT[:3], notes=("Noon.",)), ["One", "Hm."], ["One"], "explicit"),
+    "a note": (ask(*CHAT[:3], notes=("Noon.",)), ["One", "Two"], [], None),
 }
 
 

@@ -91,8 +91,8 @@ async def test_another_tenant_cannot_open_the_history():
 
 async def test_a_newer_format_is_refused():
     session = await session_of(chat("hello"))
-    await session.ledger.rewrite({0: "2 something else"})
-    with pytest.raises(LedgerError, match=r"format 2\. Upgrade"):
+    await session.ledger.rewrite({0: "3 something else"})
+    with pytest.raises(LedgerError, match=r"format 3\. Upgrade"):
         await Session(session.ledger).load()
 
 

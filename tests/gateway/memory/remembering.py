@@ -2,6 +2,7 @@
 
 import json
 
+from agent.notes import CONTEXT
 from agent.sessions import read_history
 from gateway.memory.compaction import open_session
 from tests.fakes.model import call, last_user_text, text_of
@@ -42,10 +43,10 @@ async def forget(site, person, words="", **where):
     await site.drain()
 
 
-async def stored(site, session="person:ada"):
+async def stored(site, session="person:ada", *, notes=False):
     """The text of every message in a history, whose hash chain is checked on the way."""
     history = await read_history(open_session(site.gateway.store, "acme", session))
-    return [entry.message.content for entry in history.entries]
+    return [entry.message.content for entry in history.entries if notes or entry.origin != CONTEXT]
 
 
 async def loaded(site, session="person:ada"):

@@ -157,8 +157,7 @@ async def test_recall_and_the_clock_leave_the_cached_prefix_alone(site, model, c
     assert "served at four" in prompt(model.requests[0])
     assert "Memories that may be relevant" in prompt(model.requests[1])
     for earlier, later in pairwise(model.requests):
-        *prefix, _notes, question = earlier["messages"]
-        assert later["messages"][: len(prefix) + 1] == [*prefix, question]
+        assert later["messages"][: len(earlier["messages"])] == earlier["messages"]
         assert later["tools"] == earlier["tools"]
 
 

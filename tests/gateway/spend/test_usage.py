@@ -63,9 +63,7 @@ async def test_the_prompts_prefix_stays_the_same_from_turn_to_turn(site, model, 
         clock.advance(3600)
 
     _, earlier, later = model.requests
-    *cached, _notes, question = earlier["messages"]
-    assert [message["role"] for message in cached] == ["system", "user", "assistant"]
-    assert later["messages"][:4] == [*cached, question]
+    assert later["messages"][:-3] == earlier["messages"]
     assert later.get("tools") == earlier.get("tools")
 
 
