@@ -14,6 +14,7 @@ RUN python3 -m venv /opt/uv \
  && /opt/uv/bin/uv pip install --python /opt/pulsegate --no-cache --compile-bytecode \
       --require-hashes -r requirements/run.txt
 COPY pyproject.toml README.md ./
+COPY deploy/pulsegate.pth deploy/
 COPY agent agent
 COPY channels channels
 COPY gateway gateway

@@ -11,7 +11,7 @@ install: .venv/.run
 	@scripts/need redis
 	@scripts/need --optional bubblewrap
 
-test: .venv/.dev
+test: .venv/.dev .venv/django
 	@scripts/need redis bubblewrap curl git
 	@scripts/need --optional chromium
 	@scripts/pgvector
@@ -42,9 +42,15 @@ lock: $(BIN)/uv
 	$(PIN) pyproject.toml --all-extras --group dev -o requirements/dev.txt
 	$(PIN) pyproject.toml --constraint requirements/dev.txt --no-annotate -o requirements/run.txt
 	echo uv | $(PIN) - --no-annotate -o requirements/uv.txt
+	echo channels | $(PIN) - --no-annotate -o requirements/django.txt
 
 $(BIN)/uv:
 	@scripts/make-venv
+
+# For the test that our wheel leaves Django Channels alone.
+.venv/django: requirements/django.txt | $(BIN)/uv
+	@$(BIN)/uv pip install --quiet --python .venv --target $@ --require-hashes -r $<
+	@touch $@
 
 .venv/.%: requirements/%.txt pyproject.toml | $(BIN)/uv
 	@echo "Installing Python packages into .venv" >&2
