@@ -1,7 +1,6 @@
 """A real PostgreSQL with pgvector, started for the tests."""
 
 import os
-import shutil
 import subprocess
 import sys
 import tempfile
@@ -9,6 +8,13 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
+
+# PostgreSQL refuses to run as root. The right to open any file lets it find its own, by the paths
+# that are built into it, where the clone lies in a folder such as root's home.
+AS_NOBODY = [
+    *("setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"),
+    *("--inh-caps=+dac_override", "--ambient-caps=+dac_override", "--securebits=+no_setuid_fixup"),
+]
 
 
 def _binaries():
@@ -26,14 +32,12 @@ def _binaries():
 def postgres():
     """Yield the DSN of a new server, which listens only on a socket in its own folder."""
     binaries = _binaries()
-    user = "nobody" if os.geteuid() == 0 else None  # PostgreSQL refuses to run as root.
+    as_user = AS_NOBODY if os.geteuid() == 0 else []
     with tempfile.TemporaryDirectory() as folder:
-        if user:
-            shutil.chown(folder, user)
 
         def run(program, *arguments):
-            command = [binaries / program, "-D", f"{folder}/data", *arguments]
-            subprocess.run(command, user=user, cwd=folder, check=True, stdout=subprocess.DEVNULL)
+            command = [*as_user, binaries / program, "-D", f"{folder}/data", *arguments]
+            subprocess.run(command, cwd=folder, check=True, stdout=subprocess.DEVNULL)
 
         run("initdb", "--no-sync", "--auth=trust", "--username=test", "--no-locale", "-E", "UTF8")
         run("pg_ctl", "start", "-l", f"{folder}/log", "-o", f"-F -h '' -p 5432 -k {folder}")
