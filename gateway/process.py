@@ -9,7 +9,6 @@ import signal
 from collections.abc import Callable
 from contextlib import suppress
 
-from agent.sandbox import Sandbox
 from gateway.background import Background, wait_at_most
 from gateway.core import Gateway
 from gateway.daemon import working
@@ -20,6 +19,7 @@ from gateway.service import systemd
 from gateway.service.hearing import Hearing
 from gateway.service.recycling import watch_size
 from gateway.service.reload import Reloader, start_logs
+from gateway.service.sandboxes import answering_doctor, warn_of_sandbox
 
 log = logging.getLogger(__name__)
 
@@ -47,13 +47,13 @@ async def run_until_signalled(
     loop.add_signal_handler(signal.SIGTERM, stop.set)
     loop.add_signal_handler(signal.SIGINT, stop.set)
     loop.add_signal_handler(signal.SIGHUP, reloader.asked.set)
-    async with working(gateway, listens=listens):
+    async with answering_doctor(gateway.store), working(gateway, listens=listens):
         # What start-up built lives for good, so collections need not walk it again.
         gc.freeze()
         watchers = Background()
         watchers.spawn(reloader.run())
         watchers.spawn(hearing.run())
-        watchers.spawn(_warn_of_sandbox(gateway))
+        watchers.spawn(warn_of_sandbox(gateway.config))
         watchers.spawn(answer_status(gateway))
         watchers.spawn(watch_size(gateway, outgrown))
         systemd.notify("READY=1")
@@ -87,14 +87,6 @@ async def _keep_pulse(
             systemd.notify("WATCHDOG=1")
         await wait_at_most(min(_PULSE_SECONDS, (watchdog or math.inf) / 4), stop)
     return []
-
-
-async def _warn_of_sandbox(gateway: Gateway) -> None:
-    """`doctor` cannot see what this process's supervisor forbids it."""
-    await asyncio.sleep(5)  # By then the tools have probed, and the answer is cached.
-    wanted = any(tenant.sandbox != "none" for tenant in gateway.config.tenants.values())
-    if wanted and (problem := await asyncio.to_thread(Sandbox().problem)):
-        log.warning("%s", problem)
 
 
 def _allow_many_connections() -> None:

@@ -16,6 +16,7 @@ from aiohttp import (
 )
 
 from agent.proxies import proxy_for
+from agent.sandbox import Sandbox
 from channels.errors import BadCredentials, ChannelError
 from channels.host import SimpleHost
 from channels.pool import open_pool
@@ -55,7 +56,8 @@ class Doctor:
                 found += findings
         found += [machine.clock(self._seen), machine.disk(self.config)]
         found += await asyncio.to_thread(machine.indexes, self.config, self.tenants)
-        found += [machine.sandbox()] if any(t.sandbox != "none" for t in self.tenants) else []
+        if any(tenant.sandbox != "none" for tenant in self.tenants):
+            found += await machine.sandbox(self._seen)
         return [replace(each, what=self.config.masker.mask(each.what)) for each in found]
 
     def checks(self) -> list[Check]:
@@ -82,7 +84,7 @@ class Doctor:
             )
         for feature in FEATURES:
             for text in feature.warnings(config):
-                if text != machine.sandbox().what:
+                if text != Sandbox().problem():
                     yield warning("config", text)
 
     async def _bot(self, tenant: str, name: str) -> list[Finding]:

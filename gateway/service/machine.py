@@ -7,7 +7,6 @@ import statistics
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
-from agent.sandbox import Sandbox
 from agent.search.index import index_files
 from agent.search.mirror import damage_in
 from gateway.config.schema import Config
@@ -16,6 +15,7 @@ from gateway.intake.bot import Health, Remembered
 from gateway.memory.shelves import index_path
 from gateway.problem import Problem
 from gateway.service.findings import Finding, failed, fine, warning
+from gateway.service.sandboxes import ask_daemons, sandbox_problem
 from gateway.store.checkup import RedisFacts, redis_facts
 from gateway.store.clients import StoreError
 from gateway.store.opening import open_store
@@ -34,6 +34,7 @@ class Seen:
     is_running: bool = False
     memory: dict[str, dict[str, str]] = field(default_factory=dict)
     faults: dict[str, str] = field(default_factory=dict)
+    sandboxes: list[tuple[str, str]] = field(default_factory=list)
     redis_ahead: float | None = None
     platforms_ahead: list[float] = field(default_factory=list)
 
@@ -45,6 +46,7 @@ async def redis(config: Config, tenants: Sequence[Tenant], seen: Seen) -> list[F
                 await require_own_folder(store)
             seen.is_running = not store.is_ours and bool(await store.reports.workers())
             if seen.is_running:
+                seen.sandboxes = await ask_daemons(store)
                 health = await store.table("health", Health).all("all")
                 seen.faults = {bot: each.fault for bot, each in health.items()}
             for bot in (f"{tenant.name}/{name}" for tenant in tenants for name in tenant.channels):
@@ -125,6 +127,10 @@ def indexes(config: Config, tenants: Sequence[Tenant]) -> list[Finding]:
     return found or [fine("indexes", "none is damaged")]
 
 
-def sandbox() -> Finding:
-    problem = Sandbox().problem()
-    return warning("sandbox", problem) if problem else fine("sandbox", "bubblewrap works")
+async def sandbox(seen: Seen) -> list[Finding]:
+    """As the daemons see it, if any runs."""
+    problems = [(f"sandbox of the daemon on {host}", problem) for host, problem in seen.sandboxes]
+    return [
+        warning(subject, problem) if problem else fine(subject, "bubblewrap works, nested too")
+        for subject, problem in problems or [("sandbox", await sandbox_problem())]
+    ]

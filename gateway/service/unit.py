@@ -32,6 +32,7 @@ UMask=0077
 
 # The sandbox needs namespaces, mounts, netlink for its loopback, and a /proc with nothing laid
 # over it. So ProtectKernelTunables, ProtectKernelLogs, ProtectHostname and ProcSubset stay off.
+# So does RestrictSUIDSGID, which takes openat2 from bubblewrap.
 NoNewPrivileges=yes
 LockPersonality=yes
 RestrictRealtime=yes
@@ -60,7 +61,6 @@ ProtectControlGroups=yes
 ProtectKernelModules=yes
 PrivateTmp=yes
 PrivateDevices=yes
-RestrictSUIDSGID=yes
 """
 _CLOSING_SECONDS = 35
 

@@ -8,19 +8,20 @@ A copy of the folder has its id too, so a newcomer also has the others look for 
 import asyncio
 import socket
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager
+from functools import partial
 from pathlib import Path
 
 from agent.messages import new_id
 from agent.sessions.storage import locked, replace_file
-from gateway.background import Background
 from gateway.problem import Problem
+from gateway.store import questions
 from gateway.store.store import Store
 
 VOLUME = "pg:volume"
 ID_FILE = "volume-id"
 
-_ANSWER_SECONDS = 5
+_TOPIC = "volume"
 _FIX = "Put gateway.data_dir on a volume that all hosts share, or give this one a Redis of its own."
 
 
@@ -46,58 +47,30 @@ async def sharing_folder(store: Store) -> AsyncIterator[None]:
             await require_own_folder(store)
     except OSError as error:
         raise Problem(f"Cannot use {error.filename}: {error.strerror}.") from None
-    peers = _Peers(store)
-    async with store.signals.receiving(peers.channel, peers.receive):
-        try:
-            await peers.ask()
-            yield
-        finally:
-            await peers.answering.close()
+    async with questions.answering(store, _TOPIC, partial(_look, store.data_dir)):
+        if blind := next(filter(None, await _show_a_file(store)), None):
+            raise Problem(
+                f"Pulsegate runs on {blind} with this Redis, and does not see what is written to "
+                f"{store.data_dir} here. {_FIX}"
+            )
+        yield
 
 
-class _Peers:
-    def __init__(self, store: Store) -> None:
-        self._store, self._me = store, new_id()
-        # Signals reach every database of a server.
-        database = store.client.connection_pool.connection_kwargs.get("db") or 0
-        self.channel = f"volume/{database}"
-        self.answering = Background()
-        self._listening = asyncio.Event()
-        self._answers: asyncio.Queue[str] = asyncio.Queue()
-        """Each is empty, or names a host that does not see the file."""
+async def _show_a_file(store: Store) -> list[str]:
+    probe = store.data_dir / "cache" / f"probe-{new_id()}"
+    try:
+        probe.touch()
+    except OSError:
+        return []  # A full disk must not keep a process from starting.
+    try:
+        return await questions.ask(store, _TOPIC, probe.name)
+    finally:
+        probe.unlink()
 
-    def receive(self, topic: str, text: str) -> None:
-        self._listening.set()
-        asker, _, host = text.partition(" ")
-        if topic == "look":
-            self.answering.spawn(self._answer(asker))
-        elif asker == self._me:
-            self._answers.put_nowait(host)
 
-    async def ask(self) -> None:
-        """Neither a frozen process nor a full disk keeps this one from starting."""
-        probe = self._probe(self._me)
-        try:
-            with suppress(OSError):
-                probe.touch()
-                async with asyncio.timeout(_ANSWER_SECONDS):
-                    await self._listening.wait()
-                    for _ in range(await self._store.signals.send("look", self._me, self.channel)):
-                        if host := await self._answers.get():
-                            raise Problem(
-                                f"Pulsegate runs on {host} with this Redis, and does not see what "
-                                f"is written to {self._store.data_dir} here. {_FIX}"
-                            )
-        finally:
-            probe.unlink(missing_ok=True)
-
-    async def _answer(self, asker: str) -> None:
-        is_seen = await asyncio.to_thread(self._probe(asker).exists)
-        host = "" if is_seen else socket.gethostname()
-        await self._store.signals.send("answer", f"{asker} {host}", self.channel)
-
-    def _probe(self, asker: str) -> Path:
-        return self._store.data_dir / "cache" / f"probe-{asker}"
+async def _look(folder: Path, name: str) -> str:
+    """This host's name, if it does not see the file."""
+    return "" if await asyncio.to_thread((folder / "cache" / name).exists) else socket.gethostname()
 
 
 def _id_in(path: Path) -> str:

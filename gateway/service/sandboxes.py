@@ -1,0 +1,59 @@
+"""Whether the sandbox works for a process. A supervisor may forbid the daemon what a shell may."""
+
+import asyncio
+import logging
+import socket
+from contextlib import AbstractAsyncContextManager
+
+from agent.sandbox import Grant, Sandbox
+from gateway.config.schema import Config
+from gateway.store import questions
+from gateway.store.store import Store
+
+log = logging.getLogger(__name__)
+
+_TOPIC = "sandbox"
+
+
+async def sandbox_problem() -> str:
+    """What is wrong for this process, and the fix, or ""."""
+    sandbox = Sandbox()
+    if problem := await asyncio.to_thread(sandbox.problem):
+        return problem
+    # A grant with hosts puts one sandbox within another. Nothing connects to this host.
+    async with sandbox.launch(["true"], grant=Grant(hosts=("probe.invalid",))) as launch:
+        process = await asyncio.create_subprocess_exec(
+            launch.command,
+            *launch.args,
+            env=launch.env,
+            stdin=asyncio.subprocess.DEVNULL,
+            stderr=asyncio.subprocess.PIPE,
+        )
+        _, complaint = await process.communicate()
+    if not process.returncode:
+        return ""
+    return (
+        f"The sandbox works, but not one within another ({complaint.decode().strip()}), so "
+        "commands and MCP servers fail if their grant has hosts. On Ubuntu, install "
+        "deploy/pulsegate.apparmor, as docs/deploying.md says."
+    )
+
+
+def answering_doctor(store: Store) -> AbstractAsyncContextManager[None]:
+    async def answer(question: str) -> str:
+        return f"{socket.gethostname()} {await sandbox_problem()}"
+
+    return questions.answering(store, _TOPIC, answer)
+
+
+async def ask_daemons(store: Store) -> list[tuple[str, str]]:
+    """Each host where one runs, and the problem that it has there, or ""."""
+    answers = sorted(set(await questions.ask(store, _TOPIC)))
+    return [answer.partition(" ")[::2] for answer in answers]
+
+
+async def warn_of_sandbox(config: Config) -> None:
+    await asyncio.sleep(5)  # Not while the process starts.
+    wanted = any(tenant.sandbox != "none" for tenant in config.tenants.values())
+    if wanted and (problem := await sandbox_problem()):
+        log.warning("%s", problem)
