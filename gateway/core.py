@@ -10,6 +10,7 @@ from gateway.config.schema import Config
 from gateway.delivery.courier import Courier
 from gateway.delivery.operator import Operator
 from gateway.feature import Feature
+from gateway.identity.identities import Identities
 from gateway.installed import FEATURES
 from gateway.intake.bots import Bots
 from gateway.intake.intake import Intake
@@ -51,6 +52,11 @@ class Gateway:
 
     async def apply(self, config: Config) -> None:
         """Put a config in force, at the start or on reload."""
+        if config.written is None:
+            identities = self.feature(Identities)
+            async with identities.applying:
+                await self.apply(await identities.settle(config))
+            return
         settings = config.gateway
         # A tenant never gets every slot, so that another's turn can always begin.
         await self.store.configure(
@@ -74,6 +80,9 @@ class Gateway:
 async def open_gateway(config: Config, store: Store) -> AsyncIterator[Gateway]:
     gateway = Gateway(config, store)
     try:
+        identities = gateway.feature(Identities)
+        gateway.config = await identities.settle(config)
+        await identities.tell_operator()
         yield gateway
     finally:
         await gateway.close()

@@ -5,6 +5,7 @@ from gateway.delivery.links import Links
 from gateway.delivery.provisional import Provisional
 from gateway.delivery.windows import Windows
 from gateway.feature import Feature
+from gateway.identity.identities import Identities
 from gateway.intake.pairing import Pairing
 from gateway.media import features as media
 from gateway.memory import features as memory
@@ -19,6 +20,7 @@ from gateway.turns.chat import Chat
 from gateway.turns.commands import Commands
 
 FEATURES: tuple[type[Feature], ...] = (
+    Identities,
     Chat,
     Commands,
     Pairing,

@@ -20,6 +20,8 @@ COMMANDS = {
     "status": ("status", "Show workers, bots and waiting messages."),
     "trace": ("trace", "Show where a message is."),
     "pair": ("pair", "Let in a stranger by their code."),
+    "people": ("people", "List a tenant's people, or hand one's data over."),
+    "tenant": ("tenant", "Hand a tenant's data over."),
     "dead-letters": ("dead_letters", "List or resend what could not be delivered."),
     "heartbeats": ("heartbeats", "Show heartbeats and their results, or wake one."),
     "schedules": ("schedules", "List, pause or cancel schedules and reminders."),

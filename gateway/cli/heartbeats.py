@@ -26,10 +26,8 @@ def command(
     from gateway.proactive.heartbeats.overview import Heartbeats
 
     config = shared.config_at(path)
-    tenants = list(config.tenants.values())
-    if tenant_name or name or wake:
-        tenants = [shared.tenant_named(config, tenant_name)]
-        known = tenants[0].all_heartbeats
+    if is_for_one := bool(tenant_name or name or wake):
+        known = shared.tenant_named(config, tenant_name).all_heartbeats
         if wake and not name and len(known) == 1:
             (name,) = known
         if (name or wake) and name not in known:
@@ -37,14 +35,16 @@ def command(
             raise Problem(f"{fault} {suggestion(name or '', known)}")
 
     async def work(gateway: "Gateway") -> None:
-        heartbeats = gateway.feature(Heartbeats)
+        heartbeats, tenants = gateway.feature(Heartbeats), list(gateway.config.tenants.values())
+        if is_for_one:
+            tenants = [shared.tenant_named(gateway.config, tenant_name)]
         if wake and name:
             if not await heartbeats.wake(tenants[0], name):
                 raise Problem(f'A tick of "{name}" is already waiting or running.')
             click.echo(f"Queued a tick. `pulsegate heartbeats {name}` will show its result.")
             return
         views = [view for tenant in tenants for view in await heartbeats.overview(tenant)]
-        views = [view for view in views if name in (None, view.name)]
+        views = [gateway.config.named(view) for view in views if name in (None, view.name)]
         if as_json:
             shared.print_json(views)
         elif name:

@@ -33,7 +33,6 @@ def command(
     if code and revoke:
         raise click.UsageError("Give a code or --revoke, not both.")
     config = shared.config_at(path, required=True)
-    tenants = shared.tenant_names(config, tenant_name)
     if revoke:
         # One id can be paired with several tenants.
         tenant = shared.tenant_named(config, tenant_name).name
@@ -41,11 +40,13 @@ def command(
         words = f"{revoke} is no longer paired. {warning}".strip()
         shared.report(as_json, words, tenant=tenant, id=revoke, still_let_in=bool(warning))
     elif code:
-        tenant, who = shared.attached(config, lambda gateway: _let_in(gateway, tenants, code, role))
+        tenant, who = shared.attached(
+            config, lambda gateway: _let_in(gateway, tenant_name, code, role)
+        )
         words = f"{who.name} ({who.id}) is let in to {tenant} as a {role}."
         shared.report(as_json, words, tenant=tenant, id=who.id, role=role)
     else:
-        rows = shared.attached(config, lambda gateway: _everyone(gateway, tenants))
+        rows = shared.attached(config, lambda gateway: _everyone(gateway, tenant_name))
         if as_json:
             shared.print_json([dict(zip(_COLUMNS, row, strict=True)) for row in rows])
         else:
@@ -56,30 +57,31 @@ async def _revoke(gateway: "Gateway", tenant: str, who: str) -> str:
     """Return a warning, if they can still chat."""
     from gateway.intake.pairing import Pairing, why_still_in
 
-    pairing, settings = gateway.feature(Pairing), gateway.config.tenants[tenant]
+    pairing, settings = gateway.feature(Pairing), shared.tenant_named(gateway.config, tenant)
     if not await pairing.revoke(settings, who):
         raise Problem(f"{who} is not paired. `pulsegate pair` lists who is.")
     return why_still_in(settings, who)
 
 
 async def _let_in(
-    gateway: "Gateway", tenants: list[str], code: str, role: "Role"
+    gateway: "Gateway", only: str | None, code: str, role: "Role"
 ) -> tuple[str, "PairingRequest"]:
     from gateway.intake.pairing import Pairing
 
-    for name in tenants:
+    for name in shared.tenant_names(gateway.config, only):
         if who := await gateway.feature(Pairing).approve(gateway.config.tenants[name], code, role):
-            return name, who
+            return gateway.config.name_of(name), who
     raise Problem("No such code is waiting. A code lasts an hour.")
 
 
-async def _everyone(gateway: "Gateway", tenants: list[str]) -> list[tuple[str, ...]]:
+async def _everyone(gateway: "Gateway", only: str | None) -> list[tuple[str, ...]]:
     from gateway.intake.pairing import Pairing
 
     rows: list[tuple[str, ...]] = []
-    for tenant in tenants:
+    for tenant in shared.tenant_names(gateway.config, only):
+        name = gateway.config.name_of(tenant)
         for code, each in (await gateway.feature(Pairing).waiting(tenant)).items():
-            rows.append((tenant, each.id, each.name, "waiting", code))
+            rows.append((name, each.id, each.name, "waiting", code))
         for who, paired in (await gateway.people.paired.all(tenant)).items():
-            rows.append((tenant, who, paired.name, paired.role, ""))
+            rows.append((name, who, paired.name, paired.role, ""))
     return rows

@@ -26,8 +26,7 @@ def command(what: str | None, path: Path | None, tenant_name: str | None, as_jso
     Without it, the latest messages are listed.
     """
     config = shared.config_at(path)
-    tenants = shared.tenant_names(config, tenant_name)
-    traces = shared.attached(config, lambda gateway: _find(gateway, tenants, what))
+    traces = shared.attached(config, lambda gateway: _find(gateway, tenant_name, what))
     if what and not traces:
         raise Problem(f'No message from the last 48 hours matches "{what}".')
     if as_json:
@@ -44,17 +43,18 @@ def command(what: str | None, path: Path | None, tenant_name: str | None, as_jso
         )
 
 
-async def _find(gateway: "Gateway", tenants: list[str], what: str | None) -> list["Trace"]:
+async def _find(gateway: "Gateway", only: str | None, what: str | None) -> list["Trace"]:
     from gateway.store.change import RECENT_MESSAGES
 
-    reports = gateway.store.reports
+    config, reports = gateway.config, gateway.store.reports
+    tenants = shared.tenant_names(config, only)
     if what and (exact := await reports.traces([what])):
-        return exact
+        return [config.named(trace) for trace in exact]
     traces = [
-        trace
+        config.named(trace)
         for tenant in tenants
         for trace in await reports.recent(tenant, RECENT_MESSAGES if what else _LISTED)
-        if what is None or trace.is_from(what)
+        if what is None or trace.is_from(config.tenants[tenant].naming.by_name.get(what, what))
     ]
     return sorted(traces, key=lambda trace: trace.arrived, reverse=True)[:_LISTED]
 

@@ -9,10 +9,11 @@ from pathlib import Path
 from gateway.background import wait_at_most
 from gateway.config.faults import BadConfig
 from gateway.config.load import load_from
-from gateway.config.schema import Stamp
+from gateway.config.schema import Config, Stamp
 from gateway.config.sources import Sources, stamp
 from gateway.core import Gateway
 from gateway.feature import Service
+from gateway.identity.identities import Identities
 from gateway.logs import set_up_logs
 from gateway.records import reference
 from gateway.service import systemd
@@ -37,10 +38,13 @@ class Reloader(Service):
         super().__init__(gateway)
         self.asked = asyncio.Event()
         """Set it to reload at once."""
-        self._good = gateway.config
-        """As last read. The config in force also has the bots that are leaving."""
         self._stamps = self._seen = gateway.config.stamps
-        self._leaving = gateway.feature(Leaving)
+        self._leaving, self._identities = gateway.feature(Leaving), gateway.feature(Identities)
+
+    @property
+    def _good(self) -> Config:
+        """As last read. The config in force has keys for names, and the bots that are leaving."""
+        return self.gateway.config.as_written
 
     async def run(self) -> None:
         with suppress(StoreError):
@@ -55,7 +59,7 @@ class Reloader(Service):
                     with systemd.reloading():
                         await self.reload()
                 if await self._leaving.let_go(linger=2 * pause):
-                    await self.gateway.apply(self._leaving.beside(self._good))
+                    await self._identities.follow()
             except StoreError as error:
                 log.warning("the reload waits for Redis: %s", error)
                 await asyncio.sleep(5 * pause)
@@ -76,11 +80,12 @@ class Reloader(Service):
         kept = {key: getattr(old, key) for key in NEED_A_RESTART}
         waiting = [key for key, value in kept.items() if getattr(config.gateway, key) != value]
         config = config.replacing(gateway=config.gateway.model_copy(update=kept))
-        await self._leaving.begin(config)
-        whole = self._leaving.beside(config)
-        await asyncio.to_thread(lambda: whole.masker)
-        await gateway.apply(whole)
-        self._good = config
+        async with self._identities.applying:
+            config = await self._identities.settle(config)
+            await self._leaving.begin(config)
+            whole = self._leaving.beside(config)
+            await asyncio.to_thread(lambda: whole.masker)
+            await gateway.apply(whole)
         if config.gateway.public_url != old.public_url:
             await gateway.bots.rebuild_all()
         if config.gateway.log_level != old.log_level:

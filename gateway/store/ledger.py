@@ -119,9 +119,10 @@ class RedisLedger:
     def _read(self) -> Script:
         return self._store.script("rows")
 
-    @cached_property
+    @property
     def _files(self) -> Archive:
-        tenant_dir = self._store.data_dir / "tenants" / self._tenant
+        folder = self._store.folders.get(self._tenant, self._tenant)
+        tenant_dir = self._store.data_dir / "tenants" / folder
         return Archive(session_dir(tenant_dir, self._session) / HISTORY)
 
     @asynccontextmanager

@@ -1,14 +1,17 @@
-"""The records that name a file by its whole path, which must follow the data folder when it moves.
+"""The records that name a file by its whole path, which must follow its folder when that moves.
 
 Only the fields listed here change: never a history, a person's text or a tool call's arguments.
 """
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from pydantic_core import from_json, to_json
 
+from gateway.store.change import Change
 from gateway.store.keys import key
+from gateway.store.store import Store
 
 _LETTER = ("reply.files.path", "parts.file.path")
 _PATH_FIELDS = {
@@ -23,6 +26,31 @@ _PATH_FIELDS = {
     key("table", "decisions/"): ("workspace",),
 }
 """By how a key's name begins. A list on the way stands for each of its items."""
+
+
+async def follow_folders(store: Store, change: Change, moves: Mapping[Path, Path]) -> Change:
+    """Have the change rewrite the paths in place. It is refused if a record changes first."""
+    client = store.client
+    names = {name async for name in client.scan_iter("pg:*", 1000)}
+    for name in (name for name in names if name.startswith(tuple(_PATH_FIELDS))):
+        places: list[tuple[Any, ...]]
+        match await client.type(name):
+            case "list":
+                rows = enumerate(await client.lrange(name, 0, -1))
+                places = [(("LINDEX", name, at), ("LSET", name, at), (), row) for at, row in rows]
+            case "hash":
+                fields = (await client.hgetall(name)).items()
+                places = [(("HGET", name, at), ("HSET", name, at), (), row) for at, row in fields]
+            case _:
+                places = [
+                    (("GET", name), ("SET", name), ("KEEPTTL",), await client.get(name) or "")
+                ]
+        for read, write, options, row in places:
+            # One move only, since two folders may have swapped.
+            tries = (moved(name, [row], old, new)[0] for old, new in moves.items())
+            if new_row := next((each for each in tries if each != row), None):
+                change.require("changed", read, equals=row).command(*write, new_row, *options)
+    return change
 
 
 def moved(name: str, words: list[str], old: Path, new: Path) -> list[str]:
