@@ -36,7 +36,7 @@ _ANY: Json = {"description": "Any JSON value."}
 def portable(schema: Mapping[str, Any]) -> Json:
     top = _as_one_object(_Rewriter(schema).rewrite(schema, (id(schema),), 0))
     kept = ("description", "properties", "required", "additionalProperties")
-    return {"type": "object", "properties": {}} | _completed({k: top[k] for k in kept if k in top})
+    return _completed({"type": "object", "properties": {}} | {k: top[k] for k in kept if k in top})
 
 
 class _Rewriter:

@@ -58,6 +58,7 @@ def test_a_plain_schema_is_sent_as_it_is():
 
     assert portable(schema) == schema
     assert list(portable(schema)["properties"]) == ["b", "a"]
+    assert portable({}) == {"type": "object", "properties": {}}
 
 
 def test_references_that_multiply_stay_small():
