@@ -134,7 +134,8 @@ class Accumulator:
             return
         for piece in _calls_in(delta):
             self._joiner.take(piece)
-            self._size += size_of(str((piece.get("function") or piece).get("arguments") or ""))
+            if not part:  # Else its pieces have come as drafts.
+                self._size += size_of(str((piece.get("function") or piece).get("arguments") or ""))
         if draft := delta.get("draft"):
             self._size += size_of(draft)
         key = "reasoning_content" if delta.get("reasoning_content") else "reasoning"

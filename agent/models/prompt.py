@@ -91,11 +91,17 @@ def build_prompt(
     may_choose = request.tool_choice != "required" or listing.supports("forced_tool_use", True)
     has_choice = tools and may_choose and "tool_choice" not in avoid
     has_schema = request.json_schema and "response_format" not in avoid
+    # llama.cpp ignores a schema on these two wires, without a word.
+    is_newer_wire = settings.api == "responses" or settings.model.startswith("anthropic/")
+    notes = list(request.notes)
+    if request.json_schema and (not has_schema or (is_newer_wire and not listing.provider)):
+        schema = to_json(request.json_schema, fallback=dict).decode()
+        notes.append(f"Answer with nothing but JSON that fits this schema: {schema}")
     is_deepseek = "deepseek" in f"{settings.model} {settings.api_base}".lower()
     wants_reasoning = is_deepseek or "missing_reasoning" in avoid
     return Prompt(
         instructions=_encodable(request.instructions) if request.instructions.strip() else "",
-        utterances=_utterances(request, settings.model, avoid, stale),
+        utterances=_utterances(request, notes, settings.model, avoid, stale),
         tools=tools,
         tool_choice=request.tool_choice if has_choice else None,
         json_schema=dict(request.json_schema or {}) if has_schema else None,
@@ -117,12 +123,8 @@ def _tools(request: Request) -> list[Json]:
 
 
 def _utterances(
-    request: Request, model: str, avoid: Set[str], stale: Container[str]
+    request: Request, notes: list[str], model: str, avoid: Set[str], stale: Container[str]
 ) -> list[Utterance]:
-    notes = list(request.notes)
-    if request.json_schema and "response_format" in avoid:
-        schema = to_json(request.json_schema, fallback=dict).decode()
-        notes.append(f"Answer with nothing but JSON that fits this schema: {schema}")
     sent = list(_history(as_sent(request.messages, notes), model, avoid, stale))
     if not sent or sent[0].role != "user":
         sent.insert(0, Utterance("user", "(The conversation begins.)"))

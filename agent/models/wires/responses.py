@@ -43,13 +43,8 @@ def body(prompt: Prompt, model: str, options: Json) -> Json:
 def _place_breakpoints(sent: Json, prompt: Prompt) -> None:
     """These models cache only up to a breakpoint, and put one on the latest message themselves."""
     if not prompt.utterances[-1].ends_cache:
-        # No call will begin with all of this one, so writing it would only cost more.
+        # No call will continue this one, so writing it would only cost more.
         sent["prompt_cache_options"] = {"mode": "explicit"}
-        asked = (each for each in prompt.utterances if each.role == "user")
-        items = (item for item in sent["input"] if item.get("role") == "user")
-        for each, item in zip(asked, items, strict=True):
-            if each.ends_cache:
-                item["content"][-1] |= BREAKPOINT
     if instructions := sent.pop("instructions"):
         # All of a tenant's chats share this much. Only a message can hold a breakpoint.
         content = [{"type": "input_text", "text": instructions} | BREAKPOINT]

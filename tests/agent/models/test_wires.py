@@ -148,22 +148,22 @@ def marked(body):
 
 CHAT = user("One"), assistant("Hm."), user("Two"), assistant("", "a"), result("a")
 CACHES = {
-    "a chat": (ask(*CHAT, tools=[weather]), ["Two", "Sunny."], [], None),
-    "a summary": (ask(user("One"), purpose="compaction"), [], [], "explicit"),
-    "a note": (ask(*CHAT[:3], notes=("Noon.",)), ["One", "Two"], [], None),
+    "a chat": (ask(*CHAT, tools=[weather]), ["Two", "Sunny."], None),
+    "a summary": (ask(user("One"), purpose="compaction"), [], "explicit"),
+    "a note": (ask(*CHAT[:3], notes=("Noon.",)), ["One", "Two"], None),
 }
 
 
 @pytest.mark.parametrize("call", CACHES)
 async def test_only_what_will_be_read_again_is_written_to_a_cache(connected, call):
-    request, at_claude, at_gpt, mode = CACHES[call]
+    request, at_claude, mode = CACHES[call]
     request = replace(request, instructions="Be brief.")
     async with FakeAnthropic() as claude, FakeResponses() as gpt:
         await connected(claude).complete(request)
         await connected(gpt).complete(request)
 
     assert marked(*claude.requests) == ["Be brief.", *at_claude]
-    assert marked(*gpt.requests) == ["Be brief.", *at_gpt]
+    assert marked(*gpt.requests) == ["Be brief."]
     assert gpt.requests[0].get("prompt_cache_options", {}).get("mode") == mode
 
 
@@ -188,6 +188,21 @@ async def test_anthropic_gets_a_schema_in_a_form_that_it_takes(connected, schema
 
     (body,) = fake.requests
     assert "verdict" in json.dumps(body["output_config" if is_enforced else "messages"])
+
+
+@pytest.mark.parametrize(
+    ("provider", "name"), [(FakeResponses, "openai/local"), (FakeAnthropic, "anthropic/local")]
+)
+async def test_a_server_that_may_ignore_a_schema_has_it_in_the_prompt_too(
+    connected, provider, name
+):
+    async with provider() as fake:
+        await connected(fake, name).complete(
+            ask(json_schema={"type": "object", "title": "Verdict"})
+        )
+
+    (body,) = fake.requests
+    assert "Verdict" in json.dumps(body.get("input") or body["messages"])
 
 
 @pytest.mark.parametrize(
