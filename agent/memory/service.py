@@ -72,6 +72,7 @@ class MemoryService:
             raise ValueError(f"A memory of type {type!r} is made by `pin` or `guide`.")
         memory = Memory(
             scope=_writable(identity, scope),
+            author=(identity.person or "") if scope == "team" else "",
             content=content.strip(),
             type=type,
             importance=importance,

@@ -116,8 +116,8 @@ class Identities(Feature):
 
     async def _ask_platforms(self, written: Config) -> dict[str, str]:
         """A new token may be an old bot's. Return the tenants of which that is still unknown."""
-        known, bot_ids = await self.roster.tenants(), await self.roster.bot_ids()
-        found = Enrolment(self.roster, written, known, bot_ids).matched()
+        enrolment = await Enrolment.read(self.roster, written)
+        found, known, bot_ids = enrolment.matched(), enrolment.known, enrolment.bot_ids
         missing = {mark.partition(":")[0] for each in left_by(found, known) for mark in each.ids}
         unsure = {}
         for name in written.tenants.keys() - found.keys():

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import partial
+from typing import Self
 
 from channels.settings import ChannelSettings
 from gateway.config.schema import Config
@@ -47,6 +48,10 @@ class Enrolment:
     unsure: Mapping[str, str] = field(default_factory=dict)
     """Tenants that cannot be told from a newcomer for now, and why."""
     notices: list[str] = field(default_factory=list)
+
+    @classmethod
+    async def read(cls, roster: Roster, written: Config) -> Self:
+        return cls(roster, written, await roster.tenants(), await roster.bot_ids())
 
     def __post_init__(self) -> None:
         for record in self.known:

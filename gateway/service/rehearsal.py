@@ -10,7 +10,7 @@ from agent.sessions.session import Session
 from channels.messages import Address
 from gateway.config.schema import Config
 from gateway.config.tenant import Tenant
-from gateway.core import Gateway, open_gateway
+from gateway.core import Gateway
 from gateway.records import Actor, Entry
 from gateway.store.change import Lease
 from gateway.store.clients import StoreError
@@ -25,10 +25,11 @@ from gateway.turns.turn import Turn
 async def idle_gateway(config: Config) -> AsyncIterator[Gateway]:
     """One that is never set to work and reaches no Redis, so it can change nothing there."""
     store = Store(f"unix://{os.devnull}", data_dir=config.gateway.data_dir)
+    gateway = Gateway(config, store)
     try:
-        async with open_gateway(config, store) as gateway:
-            yield gateway
+        yield gateway
     finally:
+        await gateway.close()
         await store.close()
 
 
