@@ -27,7 +27,7 @@ from agent.run import Identity, Run
 from agent.sandbox.layout import WORKSPACE
 from agent.search import Hit, SearchIndex
 from agent.search.words import FILLER, words
-from agent.sessions.storage import session_folder
+from agent.sessions.storage import segment
 from agent.sessions.withdrawal import quoting, withdraw
 from agent.tools.base import Tool, ToolContext, ToolError, tool
 from agent.tools.workspace import Workspace
@@ -48,6 +48,9 @@ class _Found(NamedTuple):
     outdated: set[str]
 
 
+_ADDED = "documents"
+
+
 class Documents(Hook):
     """One tenant's documents. As a hook, it looks up each request in them."""
 
@@ -58,17 +61,21 @@ class Documents(Hook):
         *,
         tenant: str = "default",
         knowledge: Path | str | None = None,
+        folder: Path | None = None,
         guests: bool = False,
         processors: Processors | None = None,
         refill: Callable[[], Awaitable[object]] | None = None,
     ) -> None:
-        """What people add is kept under `root`. `guests` opens `knowledge` beyond the team.
+        """What people add is kept in the tenant's `folder`, by default its name under `root`.
+
+        `guests` opens `knowledge` beyond the team.
 
         `refill` is called in place of `knowledge.sync` when the index has lost the knowledge.
         """
         self._refill = refill
         self._filled_generation: int | None = None
-        self._index, self._root, self._tenant, self._guests = index, root, tenant, guests
+        self._index, self._tenant, self._guests = index, tenant, guests
+        self._folder = folder or Path(root, segment(tenant))
         self._processors = processors or Processors()
         self._found: WeakKeyDictionary[Run, _Found] = WeakKeyDictionary()
         self.knowledge = self._collection("knowledge", Path(knowledge)) if knowledge else None
@@ -176,16 +183,16 @@ class Documents(Hook):
         return quoting(messages, told - current)
 
     def _owned_by(self, owner: str) -> Collection:
-        return self._collection(owner, _folder(self._root, self._tenant, owner))
+        return self._collection(owner, self._folder / _ADDED / owner)
 
     def _collection(self, owner: str, folder: Path) -> Collection:
         scope = json.dumps(["documents", self._tenant, owner])
         return Collection(self._index, scope, folder, self._processors)
 
 
-def own_folder(root: Path | str, who: Identity) -> Path:
+def own_folder(tenants_folder: Path, who: Identity) -> Path:
     """The folder of `Documents.own(who)`. It exists once a file has been added."""
-    return _folder(root, who.tenant, _owner(who))
+    return tenants_folder / _ADDED / _owner(who)
 
 
 def _owner(who: Identity) -> str:
@@ -193,10 +200,6 @@ def _owner(who: Identity) -> str:
     # Ids may hold slashes, or differ only in case.
     digest = sha256((who.group or who.person or who.session).encode()).hexdigest()
     return f"{kind}-{digest[:32]}"
-
-
-def _folder(root: Path | str, tenant: str, owner: str) -> Path:
-    return session_folder(root, tenant, "documents") / owner
 
 
 def passages_told(messages: Sequence[Message]) -> set[str]:

@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import sys
-from collections.abc import Collection, Sequence
+from collections.abc import Awaitable, Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 from weakref import WeakKeyDictionary
 
@@ -27,6 +27,9 @@ USUAL_WINDOW = 128_000
 ANSWER_TOKENS = 16_000
 MOST_MESSAGES = 250
 """Past this many, even short messages are worth a summary: every turn pays to load them."""
+
+Writer = Callable[[Sequence[Message], Model, int], Awaitable[Message]]
+"""Makes a summary, as `write_summary` does."""
 
 
 class Summary(Record):
@@ -52,7 +55,14 @@ class Compactor(Hook):
     check `needs_compaction` after each one, `summarise` in the background, and `apply` the result.
     """
 
-    def __init__(self, limit: int = 24_000, *, context_window: int | None = None) -> None:
+    def __init__(
+        self,
+        limit: int = 24_000,
+        *,
+        context_window: int | None = None,
+        write: Writer = write_summary,
+    ) -> None:
+        self._write = write
         self.limit = min(limit, context_window // 2) if context_window else limit
         self._window = context_window or USUAL_WINDOW
         self._runs: WeakKeyDictionary[Run, _Progress] = WeakKeyDictionary()
@@ -68,7 +78,7 @@ class Compactor(Hook):
     async def summarise(self, session: Session, model: Model) -> Summary | None:
         """Write nothing; return None if there is nothing to summarise, or raise `SummaryFailed`."""
         await session.load()
-        return await _summarise(_older(session.messages, self.limit), model, self.limit)
+        return await self._summarise(_older(session.messages, self.limit), model, self.limit)
 
     def seal(self, session: Session, summary: Summary) -> Batch | None:
         """Make the batch that applies a summary to a loaded session, which may have gone on since.
@@ -134,6 +144,14 @@ class Compactor(Hook):
             messages = trim(messages, limit, whole_request=not spared and progress.retries < 2)
         return [*messages, *(message for message in request.messages if message.id in spared)]
 
+    async def _summarise(
+        self, older: Sequence[Message], model: Model, limit: int
+    ) -> Summary | None:
+        if all(message.origin == SUMMARY for message in older):
+            return None
+        message = await self._write(older, model, limit)
+        return Summary(message=message, covers=frozenset(m.id for m in older))
+
     async def _compact_now(self, run: Run, limit: int, spared: set[str]) -> Summary | None:
         session, progress = run.journal, self._runs[run]
         if progress.summary_failed or not isinstance(session, Session):
@@ -143,7 +161,7 @@ class Compactor(Hook):
         if not _worthwhile(older := _older(loaded, limit, unsaved), limit):
             return None
         try:
-            summary = await _summarise(older, run.model, min(self.limit, progress.most))
+            summary = await self._summarise(older, run.model, min(self.limit, progress.most))
         except SummaryFailed as failure:
             log.warning("could not compact %s: %s", session.name, failure)
             progress.summary_failed = True
@@ -172,10 +190,3 @@ def _older(messages: Sequence[Message], limit: int, unsaved: Collection[str] = (
 
 def _worthwhile(older: Sequence[Message], limit: int) -> bool:
     return estimate_tokens(m for m in older if m.origin != SUMMARY) > limit // 8
-
-
-async def _summarise(older: Sequence[Message], model: Model, limit: int) -> Summary | None:
-    if all(message.origin == SUMMARY for message in older):
-        return None
-    message = await write_summary(older, model, limit)
-    return Summary(message=message, covers=frozenset(m.id for m in older))

@@ -16,6 +16,7 @@ from agent.run import Identity
 from agent.search import Entry, Hit, SearchIndex
 from agent.sessions import rows
 from agent.sessions.ledger import Ledger
+from agent.sessions.modes import Mode
 from agent.sessions.rows import QUOTES, SUMMARY
 from agent.tools.base import Tool, ToolContext, ToolResult, tool
 
@@ -25,8 +26,11 @@ Visible = Callable[[Identity], Awaitable[Iterable[str] | Mapping[str, float | No
 A mapping may give a session a time, and hides what was said there after it.
 """
 
+View = Callable[[Identity, str], Mode | None]
+"""What an identity may be shown of a session, where that is not all of it."""
+
 _DEEPER = 20
-"""How many hits are weighed for each that is wanted, where some may be too late."""
+"""How many hits are weighed for each that is wanted, where some may be too late or hidden."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,9 +47,11 @@ class HistorySearch:
         index: SearchIndex,
         open_ledger: Callable[[str, str], Ledger],
         visible: Visible | None = None,
+        view: View = lambda who, session: None,
     ) -> None:
         """`open_ledger` takes a tenant and a session's name."""
         self._index, self._open_ledger, self._visible = index, open_ledger, visible
+        self._view = view
 
     async def catch_up(self, tenant: str, session: str) -> None:
         """Index what is new in a session, and drop what was erased. A search does this itself."""
@@ -83,7 +89,8 @@ class HistorySearch:
             seen = await self._visible(replace(who, person=None) if who.group else who)
             until = dict(seen) if isinstance(seen, Mapping) else dict.fromkeys(seen)
         until[who.session] = None
-        depth = limit * _DEEPER if any(until.values()) else limit
+        views = {session: self._view(who, session) for session in until}
+        depth = limit * _DEEPER if any(until.values()) or any(views.values()) else limit
 
         async def find() -> list[Hit]:
             for session in until:
@@ -92,7 +99,8 @@ class HistorySearch:
 
         shown: list[Found] = []
         for hit in await self._index.redo_if_emptied(find):
-            if len(shown) < limit and (found := await self._confirm(who.tenant, hit.entry)):
+            view = views[hit.entry.source]
+            if len(shown) < limit and (found := await self._confirm(who.tenant, hit.entry, view)):
                 latest = until[found.session]
                 shown += [found] if not latest or found.entry.message.created_at <= latest else []
         return shown
@@ -121,13 +129,21 @@ class HistorySearch:
 
         return tool(run, name=name, description=f"Search {where}.", side_effects=False)
 
-    async def _confirm(self, tenant: str, hit: Entry) -> Found | None:
+    async def _confirm(self, tenant: str, hit: Entry, view: Mode | None) -> Found | None:
         """The ledger has the last word, in case an erasure was cut short before its snapshot."""
         position = int(hit.id.partition(":")[0])
-        stored = await self._open_ledger(tenant, hit.source).read(position, position + 1)
-        entry = next(rows.read_entries(stored, position), None)
-        if entry and not entry.erased:
-            return Found(hit.source, entry, hit.text)
+        # A view may go by the next message, which can lie beyond a snapshot.
+        stop = position + (3 if view else 1)
+        stored = await self._open_ledger(tenant, hit.source).read(position, stop)
+        entries = list(rows.read_entries(stored, position))
+        if entries and not (entry := entries[0]).erased:
+            if view is None:
+                return Found(hit.source, entry, hit.text)
+            shown = view([each.message for each in entries])
+            is_shown = any(
+                m.id == entry.message.id and hit.text.strip() in m.content for m in shown
+            )
+            return Found(hit.source, entry, hit.text) if is_shown else None
         await self._index.delete(hit.scope, [hit.id])
         return None
 

@@ -7,12 +7,14 @@ from functools import partial
 from agent.outcome import Outcome, Stop
 from agent.run import Run
 from agent.sessions import Compactor, Session, Summary, SummaryFailed
+from agent.sessions.summaries import write_summary
 from gateway.config.schema import Config
 from gateway.config.tenant import Tenant
 from gateway.feature import Command, EntryHandler, Feature, TimerHandler
+from gateway.memory.guests import write_rooms_summary
 from gateway.memory.scrubbing import ask_for_scrub
 from gateway.memory.speakers import Speakers, is_chat
-from gateway.records import NOBODY, Actor, Entry
+from gateway.records import NOBODY, Actor, Entry, room_of
 from gateway.store import chores
 from gateway.store.change import Change, Lease
 from gateway.store.ledger import ARCHIVE, RedisLedger
@@ -43,16 +45,20 @@ class Compaction(Feature):
             ARCHIVE: partial(chores.do, self.store, self._archive),
         }
 
-    def compactor(self, config: Config, tenant: Tenant, model: str) -> Compactor:
+    def compactor(self, config: Config, tenant: Tenant, model: str, session: str = "") -> Compactor:
         window = self.gateway.models.connected(config, model).context_window
-        return Compactor(tenant.memory.history_tokens, context_window=window)
+        write = write_rooms_summary if room_of(session) and is_chat(session) else write_summary
+        return Compactor(tenant.memory.history_tokens, context_window=window, write=write)
+
+    def _compactor_of(self, turn: Turn) -> Compactor:
+        return self.compactor(turn.config, turn.tenant, turn.model_name, turn.session)
 
     async def equip(self, turn: Turn, run: Run) -> None:
         if run.purpose != "heartbeat":
-            run.hooks = [*run.hooks, self.compactor(turn.config, turn.tenant, turn.model_name)]
+            run.hooks = [*run.hooks, self._compactor_of(turn)]
 
     async def conclude(self, turn: Turn, outcome: Outcome) -> None:
-        compactor = self.compactor(turn.config, turn.tenant, turn.model_name)
+        compactor = self._compactor_of(turn)
         if is_chat(turn.session) and compactor.needs_compaction(turn.history, outcome.unsaved):
             chores.ask(turn.change, "compact", turn.claim.session)
 
@@ -94,7 +100,7 @@ class Compaction(Feature):
         """Have the change post the summary, if there is one, to the session's own mailbox."""
         settings = await self.store.mailboxes.settings(tenant.name, session.name)
         chats_model = tenant.model_for(settings.get("model"))
-        compactor = self.compactor(self.gateway.config, tenant, chats_model)
+        compactor = self.compactor(self.gateway.config, tenant, chats_model, session.name)
         if if_needed and not compactor.needs_compaction(session):
             return False
         model = self.gateway.models.chat(tenant, actor, tenant.memory.model or chats_model)

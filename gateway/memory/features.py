@@ -3,6 +3,7 @@ from gateway.memory.compaction import Compaction
 from gateway.memory.erasure import Erasure
 from gateway.memory.files import Files
 from gateway.memory.forgetting import Forgetting
+from gateway.memory.guests import Guests
 from gateway.memory.indexing import Indexing
 from gateway.memory.knowledge import KnowledgeFolders
 from gateway.memory.learning import Learning
@@ -20,6 +21,7 @@ FEATURES: tuple[type[Feature], ...] = (
     KnowledgeFolders,
     Recall,
     Compaction,
+    Guests,
     Learning,
     Indexing,
     Erasure,

@@ -14,7 +14,7 @@ from gateway.config.tenant import Tenant
 from gateway.console.handover.desk import Desk
 from gateway.memory.files import Files, session_dir
 from gateway.memory.orders import Order, chosen_messages
-from gateway.memory.shelves import Shelves, documents_root
+from gateway.memory.shelves import Shelves
 from gateway.memory.speakers import Speakers, is_chat
 from gateway.memory.words import FileSearch, attached_with, having
 from gateway.proactive.heartbeats.beat import Beat
@@ -102,7 +102,7 @@ class Holdings:
     def folders(self) -> dict[Path, str]:
         """Each, with what the names of its files begin with."""
         config, tenant = self.gateway.config, self.tenant.name
-        found = {own_folder(documents_root(config, tenant), self.who): "documents"}
+        found = {own_folder(config.tenant_dir(tenant), self.who): "documents"}
         found[session_dir(config.tenant_dir(tenant), self.session) / "sent"] = "sent"
         for session, prefix in [(self.session, ""), *((b.session, b.name) for b in self._beats)]:
             workspace = config.workspace(tenant, session)

@@ -16,6 +16,7 @@ from agent.sessions.rows import read_entries
 from agent.shares import Places
 from gateway.config.tenant import Tenant
 from gateway.feature import Feature, TimerHandler
+from gateway.memory.guests import open_to_guests
 from gateway.memory.shelves import MOST_OPEN, Shelves
 from gateway.memory.speakers import Speakers, is_chat, speaker
 from gateway.records import room_of
@@ -83,8 +84,13 @@ class Learning(Feature):
             chores.ask(change, LEARN, name)
         elif wait > 0 and len(said) < BATCH and said[0].sequence >= (await ledger.window()).start:
             return chores.ask(change, LEARN, name, wait)
+        messages = [entry.message for entry in entries]
         # The prompt of a schedule and the report of a task are nobody's own words.
-        spoken = [e.message for e in entries if speaker(e.message) or e.origin == "model"]
+        spoken = [
+            each
+            for each in (open_to_guests(messages) if room_of(session) else messages)
+            if speaker(each) or (each.role == "assistant" and each.origin in ("", "model"))
+        ]
         if actor := await self.gateway.feature(Speakers).last(tenant, spoken):
             chosen = tenant.memory.model or tenant.model_for(settings.get("model"))
             model = _WhileHeld(self.gateway.models.chat(tenant, actor, chosen), self.store, lease)

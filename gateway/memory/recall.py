@@ -19,7 +19,7 @@ from gateway.config.tenant import Tenant
 from gateway.feature import Feature
 from gateway.memory.knowledge import KnowledgeFolders
 from gateway.memory.notes import mark_as_team_reader
-from gateway.memory.shelves import Shelves, documents_root
+from gateway.memory.shelves import Shelves
 from gateway.turns.turn import Turn
 
 if TYPE_CHECKING:
@@ -49,7 +49,7 @@ class Recall(Feature):
         if not is_empty or memories_told(history):
             run.hooks = [*run.hooks, RecallHook(_Memory(shelves, turn))]
         knows = may_know and await self.gateway.feature(KnowledgeFolders).has_files(tenant)
-        own = own_folder(documents_root(turn.config, tenant.name), who)
+        own = own_folder(turn.config.tenant_dir(tenant.name), who)
         if knows or own.exists() or passages_told(history):
             run.hooks = [*run.hooks, _Documents(shelves, tenant)]
 

@@ -9,7 +9,7 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from agent.documents import Collection, Documents
+from agent.documents import Collection
 from agent.memory import IndexedStore, MemoryService, MemoryStore, memory_tools
 from agent.search import PgVectors, SearchIndex
 from agent.sessions.search import HistorySearch
@@ -20,6 +20,7 @@ from gateway.config.schema import Config
 from gateway.config.tenant import Tenant
 from gateway.feature import Feature
 from gateway.memory.files import Files
+from gateway.memory.guests import RoomsDocuments, searchable
 from gateway.memory.notes import withdraw_everywhere
 from gateway.memory.speakers import Speakers
 from gateway.records import reference
@@ -44,7 +45,7 @@ def index_path(config: Config, tenant: str) -> Path:
 
 
 def documents_root(config: Config, tenant: str) -> Path:
-    return config.tenant_dir(tenant).parent
+    return config.tenant_dir(tenant)
 
 
 class Shelf:
@@ -71,12 +72,13 @@ class Shelf:
                 records.index = self._index
         self.memory = MemoryService(records, settings.guidance, partial(withdraw_everywhere, store))
         self.history = HistorySearch(
-            self._index, partial(RedisLedger, store), gateway.feature(Speakers).visible
+            self._index, partial(RedisLedger, store), gateway.feature(Speakers).visible, searchable
         )
-        self.documents = Documents(
+        self.documents = RoomsDocuments(
             self._index,
-            documents_root(config, tenant.name),
+            config.gateway.data_dir,
             tenant=tenant.name,
+            folder=config.tenant_dir(tenant.name),
             knowledge=tenant.knowledge.folder(config.tenant_dir(tenant.name)),
             guests=tenant.knowledge.guests,
             processors=gateway.feature(Files).processors,

@@ -11,6 +11,7 @@ from agent.search.index import index_files
 from agent.search.mirror import damage_in
 from gateway.config.schema import Config
 from gateway.config.tenant import Tenant
+from gateway.identity.tenants import Enrolment
 from gateway.intake.bot import Health, Remembered
 from gateway.memory.shelves import index_path
 from gateway.problem import Problem
@@ -19,6 +20,7 @@ from gateway.service.sandboxes import ask_daemons, sandbox_problem
 from gateway.store.checkup import RedisFacts, redis_facts
 from gateway.store.clients import StoreError
 from gateway.store.opening import open_store
+from gateway.store.roster import Roster
 from gateway.store.volume import require_own_folder
 
 OLDEST_REDIS = (6, 2)
@@ -47,10 +49,13 @@ async def redis(config: Config, tenants: Sequence[Tenant], seen: Seen) -> list[F
             seen.is_running = not store.is_ours and bool(await store.reports.workers())
             if seen.is_running:
                 seen.sandboxes = await ask_daemons(store)
-                health = await store.table("health", Health).all("all")
-                seen.faults = {bot: each.fault for bot, each in health.items()}
-            for bot in (f"{tenant.name}/{name}" for tenant in tenants for name in tenant.channels):
-                kept = await store.table("bot", Remembered).all(bot)
+            health = await store.table("health", Health).all("all") if seen.is_running else {}
+            known = (await Enrolment.read(Roster(store), config)).matched()
+            for tenant, name in ((t.name, name) for t in tenants for name in t.channels):
+                bot = f"{tenant}/{name}"
+                stored = f"{known[tenant].key}/{name}" if tenant in known else bot
+                seen.faults[bot] = health[stored].fault if stored in health else ""
+                kept = await store.table("bot", Remembered).all(stored)
                 seen.memory[bot] = {key: each.value for key, each in kept.items()}
             facts = await redis_facts(store)
     except Problem as problem:

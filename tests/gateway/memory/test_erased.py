@@ -81,7 +81,7 @@ async def test_the_team_memories_that_one_saved_go_and_those_of_others_are_named
     await site.start()
     room = {"room": telegram.room(1)}
     await use(site, ADA, "memory_save", content="I take insulin", scope="team")
-    await use(site, ADA, "memory_save", content="I take the bus", scope="team")
+    await use(site, ADA, "memory_save", room, content="I take the bus", scope="team")
     await use(site, MEMBER, "memory_save", room, content="We take Ada to lunch", scope="team")
 
     going, staying = (await site.ask(ADA, "/forget")).split("What will stay")
