@@ -22,6 +22,8 @@ from gateway.store.change import Change
 from gateway.store.clients import StoreError
 from gateway.store.ledger import RedisLedger
 from gateway.store.mailboxes import Claim
+from gateway.store.restarts import begin_again, news_for
+from gateway.turns.joining import SETTLE_SECONDS, Joining
 from gateway.turns.presence import adopt_preview
 from gateway.turns.stopping import StopRequest
 from gateway.turns.turn import Turn
@@ -72,11 +74,14 @@ class Runner(Service):
             await self.gateway.intake.pace(tenant, "turns")
         finally:
             self._in_line.remove(session)
-        stop, mailboxes = StopRequest(), self.store.mailboxes
+        stop, joining, mailboxes = StopRequest(), Joining(), self.store.mailboxes
 
         async def look() -> None:
             with suppress(StoreError):
-                if await mailboxes.is_stopped(session):
+                is_stopped, is_offered = await news_for(self.store, session)
+                if is_offered:
+                    joining.offer()
+                if is_stopped:
                     stop.make()
 
         try:
@@ -88,22 +93,25 @@ class Runner(Service):
                     # A run that acts as nobody, such as a trigger's, has a person's share too.
                     person = claim.entries[0].actor.person or session
                     with self.gateway.feature(Shares).of(tenant, person):
-                        await self._run(claim, stop)
+                        await self._run(claim, stop, joining)
         except (Abort, StoreError) as error:
             log.warning("turn left for another try: %r", error, extra={"session": session})
 
-    async def _run(self, claim: Claim, stop: StopRequest) -> None:
+    async def _run(self, claim: Claim, stop: StopRequest, joining: Joining) -> None:
         began = time.monotonic()
         if claim.stopped:
             stop.make()
         try:
             async with self.store.leases.keep(claim.lease):
-                turn = await self._handle(claim, stop)
+                turn = await self._handle(claim, stop, joining)
         except asyncio.CancelledError:
             with suppress(StoreError):
                 await self.store.commit(self.store.mailboxes.hand_back(claim))
             raise
         # Outside `keep`, which would take the end of the lease for its loss.
+        if joining.begins_again:
+            await self.store.commit_held(begin_again(claim, SETTLE_SECONDS))
+            return
         await self.store.commit_held(self._last_write(turn))
         ending = turn.ending
         facts = {"session": claim.session, "reference": turn.entry.id, "state": ending.state}
@@ -113,7 +121,7 @@ class Runner(Service):
         for follow_up in ending.afterwards:
             follow_up()
 
-    async def _handle(self, claim: Claim, stop: StopRequest) -> Turn:
+    async def _handle(self, claim: Claim, stop: StopRequest, joining: Joining) -> Turn:
         entry = claim.entries[0]
         tenant = self.gateway.config.tenants.get(entry.tenant)
         actor = await self.gateway.people.readmit(tenant, entry) if tenant else None
@@ -122,6 +130,7 @@ class Runner(Service):
             turn.ending.state, turn.ending.detail = "refused", "the sender is no longer let in"
             return turn
         turn = replace(self._turn(claim, tenant, actor), stop=stop)
+        joining.watch(turn)
         if claim.attempt > ATTEMPTS:
             return await self._failed(await self._afresh(turn), f"its worker died {ATTEMPTS} times")
         try:

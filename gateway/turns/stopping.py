@@ -6,14 +6,14 @@ from agent.run import Run
 class StopRequest:
     def __init__(self) -> None:
         self.made = False
-        self._runs: list[Run] = []
+        self.runs: list[Run] = []
 
     def make(self) -> None:
         self.made = True
-        for run in self._runs:
+        for run in self.runs:
             run.cancel()
 
     def cancels(self, run: Run) -> None:
-        self._runs.append(run)
+        self.runs.append(run)
         if self.made:
             run.cancel()

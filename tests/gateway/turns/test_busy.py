@@ -4,14 +4,17 @@ import json
 
 import pytest
 
+from gateway.turns import joining
 from tests.fakes.model import last_user_text
 from tests.site import ADA, MEMBER
 from tests.waiting import until
 
 
 @pytest.fixture
-def while_busy(site, telegram, model):
+def while_busy(site, telegram, model, monkeypatch):
     """Say the first text, and the others while the model has not answered it yet."""
+
+    monkeypatch.setattr(joining, "MOMENT_SECONDS", 0)  # They come too late to be of one act.
 
     async def say(mode, first, *others):
         site.tenant["while_busy"] = mode
