@@ -72,9 +72,10 @@ def _read_message(
         quoted = lines(quoted, unread(*(file.name or file.kind for file in their_files)))
         their_files = []
     private = message["chat"]["type"] == "private"
+    # With these in the id, an edit that changes nothing is a repeat. A file's own id may vary.
+    substance = content.text + "".join(str(file.size) for file in content.files)
     return InboundMessage(
-        # With the text in the id, an edit that changes nothing is a repeat of the original.
-        id=f"{address.chat}:{message['message_id']}:{zlib.crc32(content.text.encode()):x}",
+        id=f"{address.chat}:{message['message_id']}:{zlib.crc32(substance.encode()):x}",
         platform_id=str(message["message_id"]),
         address=address,
         sender=sender,

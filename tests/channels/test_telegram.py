@@ -175,6 +175,14 @@ async def test_an_edit_is_new_only_if_it_changes_the_words(telegram, host):
     assert (changed.edited, changed.platform_id) == (True, "50")
 
 
+async def test_an_edit_that_replaces_the_file_is_new(telegram, host):
+    for kind, size in [("message", 1), ("edited_message", 2)]:
+        file = {"file_id": "a", "file_size": size}
+        await telegram.say_with(ADA, kind=kind, message_id=50, document=file)
+
+    assert (await host.message(2)).id != host.messages[0].id
+
+
 async def test_the_parts_of_an_album_share_its_id(telegram, host):
     for file in "ab":
         await telegram.say_with(ADA, media_group_id="9", photo=[{"file_id": file, "width": 9}])

@@ -1,7 +1,9 @@
 """Limits on what one turn takes in, and on what it may leave waiting."""
 
+import asyncio
 import re
 
+from gateway.intake.acts import MOMENT_SECONDS
 from gateway.tools import approvals
 from tests.fakes.model import last_user_text
 from tests.site import ADA, MEMBER
@@ -13,6 +15,7 @@ async def test_fifty_waiting_messages_share_a_turn_and_the_rest_get_the_next(sit
     model.hold()
     await telegram.say(telegram.user(ADA), "Wait for it")
     await until(lambda: model.requests)
+    await asyncio.sleep(MOMENT_SECONDS)
     for number in range(1, 53):
         await telegram.say(telegram.user(ADA), f"n{number}")
     await until(lambda: not telegram.pending)
@@ -26,13 +29,14 @@ async def test_fifty_waiting_messages_share_a_turn_and_the_rest_get_the_next(sit
 
 async def test_a_long_quotation_is_cut_and_the_message_is_not(site, telegram, model):
     await site.start()
-    quoted = {"from": telegram.bot, "text": "q" * 5000}
+    quoted = {"from": telegram.bot, "text": "q" * 41_000}
 
     await telegram.say_with(telegram.user(ADA), "Why?", reply_to_message=quoted)
     await until(lambda: model.requests)
 
     shown = last_user_text(model.requests[0])
-    assert max(map(len, re.findall("q+", shown))) == 4096
+    assert max(map(len, re.findall("q+", shown))) == 40_000
+    assert "[Not read: 1,000 more characters]" in shown
     assert shown.endswith("Why?")
 
 

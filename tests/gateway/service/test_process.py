@@ -7,6 +7,7 @@ import sys
 
 import pytest
 
+from gateway.intake.acts import MOMENT_SECONDS
 from tests.fakes.telegram import FakeTelegram
 from tests.redis_server import durable
 from tests.site import ADA, MEMBER
@@ -31,6 +32,7 @@ async def test_after_sigkill_of_the_daemon_and_its_redis_a_restart_finishes_ever
     model.hold()
     await telegram.say(ada, "Running")
     await until(lambda: len(model.requests) == 2)
+    await asyncio.sleep(MOMENT_SECONDS)
     await telegram.say(ada, "Waiting")
     await until(lambda: not telegram.pending)
 
@@ -57,6 +59,7 @@ async def test_a_message_that_keeps_killing_its_worker_gets_an_apology(site, tel
         daemon = await site.spawn()
         await until(lambda attempt=attempt: len(model.requests) == attempt)
         if attempt == 1:
+            await asyncio.sleep(MOMENT_SECONDS)
             await telegram.say(ada, "Innocent")
             await until(lambda: not telegram.pending)
         orphan = daemon.redis()

@@ -6,6 +6,7 @@ import pytest
 import tomli_w
 
 from gateway.config.load import BadConfig, load_config
+from gateway.intake.acts import MOMENT_SECONDS
 from gateway.service.reload import Reloader
 from tests.admin import CONSOLE, fetch
 from tests.fakes.telegram import FakeTelegram
@@ -132,6 +133,7 @@ async def test_a_removed_tenants_messages_all_get_a_reply_before_its_bot_closes(
     model.hold()
     await other.say(member, "First")
     await until(lambda: model.requests)
+    await asyncio.sleep(MOMENT_SECONDS)
     await other.say(member, "Second")
     await until(lambda: len(other.called("getUpdates")) > 2 and not other.pending)
 

@@ -93,12 +93,8 @@ async def test_a_comment_does_not_wait_and_begins_again_for_its_forwards(
     replies, prompt = await answers()
 
     assert len(replies) == 1
-    assert [prompt.count(word) for word in ("Compare", "first", "second", "stopped")] == [
-        1,
-        1,
-        1,
-        0,
-    ]
+    assert [prompt.count(word) for word in ("Compare", "first", "second")] == [1, 1, 1]
+    assert "stopped" not in prompt
 
 
 async def test_a_file_and_the_question_typed_under_it(site, telegram, say, answers):
