@@ -19,6 +19,7 @@ NAME_BYTES = 4096
 """The least that a name counts for, so that there is a limit to empty files too."""
 
 _MOST_RESERVED_BYTES, _MOST_RESERVED_INODES = 2 << 30, 10_000
+_MOST_COUNTS = 1000
 _TRUST, _TRUST_TO_REFUSE = 100, 2
 """A count is relied on for so many times as long as it took."""
 
@@ -132,7 +133,7 @@ class Quota:
 
     def room(self, workspace: Path, held: Held) -> float:
         """How many more bytes a workspace may take, given a fresh count. It may be negative."""
-        self._counts[workspace] = _Count(held)
+        self._note(workspace, _Count(held))
         room = self._room(workspace, held, self.workspace_bytes, _TRUST)
         if room > NAME_BYTES + held.bytes / 10:
             return room
@@ -187,12 +188,14 @@ class Quota:
 
     def _count(self, folder: Path) -> _Count:
         began, held = time.monotonic(), Held.by(walk(folder))
-        count = self._counts[folder] = _Count(held, now := time.monotonic(), now - began)
+        return self._note(folder, _Count(held, now := time.monotonic(), now - began))
+
+    def _note(self, folder: Path, count: _Count) -> _Count:
+        if not self.areas and len(self._counts) > _MOST_COUNTS:  # No survey drops the old ones.
+            self._counts.clear()
+        self._counts[folder] = count
         return count
 
 
-_quota = ContextVar[Quota]("quota")
-
-
-def current_quota() -> Quota:
-    return _quota.get(None) or Quota()
+_quota = ContextVar("quota", default=Quota())  # noqa: B039
+current_quota = _quota.get

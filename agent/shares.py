@@ -68,6 +68,16 @@ class Places:
     async def __aexit__(self, *_: object) -> None:
         self.give_back(current_party())
 
+    @contextmanager
+    def held(self, party: Party) -> Iterator[None]:
+        """For a thread, which waits."""
+        if ticket := self.ask(party):
+            ticket.result()
+        try:
+            yield
+        finally:
+            self.give_back(party)
+
     async def take(self, party: Party) -> None:
         if (ticket := self.ask(party)) is None:
             return

@@ -15,6 +15,7 @@ from gateway.intake.addressing import with_addressing
 from gateway.intake.pairing import Pairing
 from gateway.pacing import Line, Pacer
 from gateway.records import Actor, Entry, Letter, reference
+from gateway.service.store_watch import StoreWatch
 from gateway.store.change import Change
 from gateway.store.clients import StoreError
 from gateway.store.pressure import is_busy
@@ -23,6 +24,7 @@ LONGEST_MESSAGE = 100_000
 
 _COMMAND = re.compile(r"\s*/(\w+)(?:\s+(.*))?", re.DOTALL)
 _ALIASES = {"start": "help"}
+_LONGEST_WHEN_TIGHT = 4096
 _EVENTS_A_WRITE = 10
 _LONGEST_WAIT = 1
 """Slack and Zoom wait three seconds for their answer."""
@@ -36,6 +38,10 @@ class Intake(Service):
     @cached_property
     def _pacer(self) -> Pacer:
         return Pacer(partial(is_busy, self.store))
+
+    @property
+    def _longest(self) -> int:
+        return _LONGEST_WHEN_TIGHT if self.gateway.feature(StoreWatch).is_tight else LONGEST_MESSAGE
 
     async def pace(self, tenant: str, kind: str, longest: float | None = None) -> None:
         """Wait, if the tenant floods and there is another to be fair to."""
@@ -123,7 +129,7 @@ class Intake(Service):
         assert entry.message
         mailboxes, flags = self.store.mailboxes, self.store.flags
         change = self._arrived(tenant, entry)
-        if len(entry.message.text) > LONGEST_MESSAGE:
+        if len(entry.message.text) > self._longest:
             return change.refuse("message_too_long")
         stops = entry.text.partition(" ")[0] == "stop" and entry.may_steer_session
         if entry.actor.role == "guest":
@@ -161,7 +167,7 @@ class Intake(Service):
 
     def _tell(self, tenant: Tenant, entry: Entry, refusal: str) -> Change:
         """One notice at a limit, however many more messages come."""
-        text = tenant.say(refusal, limit=LONGEST_MESSAGE)
+        text = tenant.say(refusal, limit=self._longest)
         letter = Letter(
             tenant=tenant.name,
             to=entry.target,

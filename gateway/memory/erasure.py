@@ -117,6 +117,7 @@ class Erasure(Feature):
         assets = self.gateway.feature(Files).assets(turn.config, turn.tenant.name)
         by_id = order.what in ("speaker", "words", "own words")
         await erase(history, ids=ids if by_id else None, before=order.before, assets=assets)
+        await self.gateway.feature(Files).drop_strays(turn)
         if (again := turn.claim.attempt > 1) and history.position:
             # The first try may have died before the snapshot that tells the indexes.
             await history.commit(history.seal((), "erase"))

@@ -16,6 +16,7 @@ from channels.local import CONNECTED
 from channels.messages import Reply
 from gateway.config.tenant import Tenant
 from gateway.feature import Service
+from gateway.memory.files import Files
 from gateway.records import Actor, route_of
 from gateway.shares import Shares
 from gateway.store.change import Change
@@ -104,6 +105,11 @@ class Runner(Service):
         try:
             async with self.store.leases.keep(claim.lease):
                 turn = await self._handle(claim, stop, joining)
+                sent = any(entry.message and entry.message.attachments for entry in turn.entries)
+                # The history may then lack the message that its files came with.
+                if sent and turn.ending.state != "answered" and not joining.begins_again:
+                    with suppress(OSError):
+                        await self.gateway.feature(Files).drop_strays(turn)
         except asyncio.CancelledError:
             with suppress(StoreError):
                 await self.store.commit(self.store.mailboxes.hand_back(claim))

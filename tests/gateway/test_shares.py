@@ -9,6 +9,7 @@ from zipfile import ZipFile
 
 import pytest
 
+from agent.messages import Media
 from agent.quota import Held, Volume
 from agent.shares import Party, charged_to
 from agent.trees import walk
@@ -50,6 +51,11 @@ async def loud(site):
 def alert(monkeypatch):
     monkeypatch.setattr(store_watch, "LOOK_SECONDS", 0.1)
     monkeypatch.setattr(store_watch, "GRACE_SECONDS", 0.2)
+
+
+def kept_files(site):
+    found = site.data_dir.glob("tenants/*/sessions/*/assets/*")
+    return [path.read_bytes() for path in found if "." not in path.name]
 
 
 async def is_served(site):
@@ -126,6 +132,29 @@ async def test_a_refused_file_is_not_kept(site, loud, name):
     assert kept == []
 
 
+async def test_a_file_is_not_kept_if_the_provider_refuses_its_message(site, model):
+    await site.start()
+    await site.ask(MEMBER, "Read this", file=NOTE)
+    model.will_fail(400, "That is not allowed.")
+
+    assert "Reference" in await site.ask(MEMBER, "And this", file=Upload("b.txt", "", b"Refused"))
+    await site.drain()
+    assert kept_files(site) == [b"Quince tart"]
+
+
+async def test_retention_finds_a_refused_file_that_an_earlier_version_kept(site, clock):
+    site.tenant["retention"] = {"history": "30d"}
+    gateway = await site.start()
+    await site.ask(ADA, "Hello")
+    assets = gateway.feature(Files).assets(gateway.config, "acme")
+    await assets.keep("acme", "person:ada", Media(mime="", name="a.bin", data=b"Refused"))
+    assert kept_files(site) == [b"Refused"]
+
+    clock.advance(32 * 24 * 3600)
+
+    await until(lambda: not list(site.data_dir.glob("tenants/*/sessions/*/assets/[!.]*")))
+
+
 async def test_export_and_erasure_take_whatever_is_in_a_workspace(site, tmp_path):
     (outside := tmp_path / "outside").mkdir()
     (outside / "mine").touch()
@@ -157,6 +186,7 @@ async def test_the_store_outlasts_a_full_volume_and_then_all_are_told_the_truth(
 
     await heard(telegram, operator, "only the store may use that")
     assert await site.ask(ADA, "/help")
+    assert "4096 characters at most" in await site.ask(MEMBER, "long " * 1000)
     assert await site.get("/healthz") == 200
 
     with pytest.raises(Exception, match=r"[Cc]onnection|MISCONF"):
@@ -219,7 +249,7 @@ async def test_slow_files_leave_a_reader_for_another_tenant_and_another_person(s
 
 
 async def test_tenants_that_together_could_fill_the_slots_leave_some(site, loud, model):
-    site.settings |= {"slots": 20, "tenant_slots": 10, "lease": "1s"}
+    site.settings |= {"slots": 20, "tenant_slots": 10, "lease": "2s"}
     async with FakeTelegram(bot_id=98) as other:
         site.add_channel(other, "other")["allow"] = ["*"]
         await site.start()
@@ -231,13 +261,14 @@ async def test_tenants_that_together_could_fill_the_slots_leave_some(site, loud,
             return "Done."
 
         model.answer_with(answer)
-        for platform, person in itertools.product((loud, other), range(20, 30)):
+        chats = list(itertools.product((loud, other), range(20, 30)))
+        for platform, person in chats:
             await platform.say(platform.user(person), "Take your time")
         await until(lambda: len(model.requests) >= 18)
 
         assert await site.ask(ADA, "Hello") == "Done."
         release.set()
-        await until(lambda: len(model.requests) == 21)
+        await until(lambda: all(each.replies(each.user(n)) == ["Done."] for each, n in chats))
         await site.drain()
         await site.stop()
 
