@@ -13,7 +13,7 @@ install: .venv/.run
 
 test: .venv/.dev .venv/django
 	@scripts/need redis bubblewrap curl git
-	@scripts/need --optional chromium
+	@scripts/need --optional chromium nginx
 	@scripts/pgvector
 	$(BIN)/pytest -q -n 4 --dist worksteal
 

@@ -67,12 +67,20 @@ async def histories(store, tenant, count):
 async def long_history(store):
     """The chat page's own, with all but its end in the archive. Return a message far back."""
     ledger = RedisLedger(store, BIG, "person:operator")
-    history, far_back = Session(ledger, tenant=BIG, name="person:operator"), Message(role="user")
+    history = Session(ledger, tenant=BIG, name="person:operator")
     for number in range(20):
         await history.reset()
-        await history.append([far_back] * (number == 16) + EXCHANGE * 500)
+        fresh = [each.model_copy(update={"created_at": time.time()}) for each in EXCHANGE]
+        if number == 16:
+            await history.append([far_back := Message(role="user")])
+        await history.append(fresh * 500)
     await ledger.archive()
-    return far_back.id
+    change, web = Change(), Target(address=Address(channel="web", chat="operator"))
+    for _ in range(300):
+        reply = Reply(text=EXCHANGE[1].content)
+        change.send(Letter(tenant=BIG, to=web, reply=reply, conversation="person:operator"))
+    await store.commit(change)
+    return far_back
 
 
 def waiting_things(gateway, tenant, count):
@@ -126,14 +134,11 @@ async def fill(gateway):
         assert await store.commit(waiting_things(gateway, name, 1000 if is_big else 2))
         spent = calls(tenant, 300 if is_big else 2)
         await gateway.models.spending.sheets.write("benchmark", batch, spent, ())
-    old = Entry(
-        id=await long_history(store),
-        kind="message",
-        tenant=BIG,
-        session="person:operator",
-        actor=ADA,
-    )
-    await store.commit(Change().first_arrival(old))
+    far_back = await long_history(store)
+    old = Entry(id=far_back.id, kind="message", tenant=BIG, session="person:operator", actor=ADA)
+    at = milliseconds(far_back.created_at)
+    times = ("HSET", key("message", old.id), "started_at", at, "answered_at", at)
+    await store.commit(Change().first_arrival(old).command(*times))
     return messages, old.id
 
 
@@ -146,7 +151,13 @@ async def pages(gateway):
         *("conversations/person:operator", "conversations/person:operator?before=5000"),
         *("heartbeats/default", "spend.csv?by=person"),
     ]
-    paths = ["/", "/?q=t9", *(f"/{path}" for path in (*LISTS, "spend.csv"))]
+    paths = [
+        "/",
+        "/?q=t9",
+        "/?q=nobody",
+        "/?q=abcdef",
+        *(f"/{path}" for path in (*LISTS, "spend.csv")),
+    ]
     async with TestClient(TestServer(admin_app(gateway)), raise_for_status=True) as browser:
 
         async def fetch(path):

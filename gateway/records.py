@@ -114,8 +114,10 @@ class Letter(Record):
     """The session whose history it joins once delivered."""
     conversation: str = ""
     """The session whose transcript shows it."""
+    quotes: str = ""
+    """Another conversation, whose erasure must take these words from that transcript."""
     relays: bool = False
-    """It tells of someone else, so the transcript does not keep its words."""
+    """It repeats what no erasure would look for here, so the transcript does not keep its words."""
     timer: tuple[str, str] | None = None
     """The kind and id of one that is to fire once this is delivered, however late."""
     parts: tuple[Part, ...] = ()

@@ -35,8 +35,13 @@ class TranscriptLine(Record):
 
     # A letter.
     answers: tuple[str, ...] = ()
+    unasked: bool = False
+    quotes: str = ""
     state: LetterState | None = None
     detail: str = ""
+    whole_as: Literal["", "file", "link"] = ""
+    """How it went, if only its start went as a message."""
+    start_chars: int = 0
 
     @classmethod
     def of_message(cls, entry: Entry, *, is_refused: bool) -> Self:
@@ -63,6 +68,8 @@ class TranscriptLine(Record):
             reply=letter.reply.model_copy(update={"text": text[:LONGEST_TEXT]}),
             is_cut=len(text) > LONGEST_TEXT,
             answers=letter.answers,
+            unasked=letter.unasked,
+            quotes=letter.quotes,
             state="sending",
         )
 
@@ -87,8 +94,8 @@ class TranscriptLine(Record):
         return self.model_copy(update={"reply": reply})
 
     def withheld(self) -> Self:
-        wordless = {"reply": Reply(), "attachments": (), "is_cut": False, "is_withheld": True}
-        return self.model_copy(update=wordless)
+        wordless = {"reply": Reply(), "attachments": (), "quotes": "", "is_cut": False}
+        return self.model_copy(update=wordless | {"is_withheld": True})
 
 
 def with_letters(

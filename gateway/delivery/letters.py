@@ -22,6 +22,7 @@ def unasked(
     conversation: str = "",
     *,
     noted: bool = False,
+    quotes: str = "",
     relays: bool = False,
     answers: str = "",
 ) -> Letter:
@@ -38,6 +39,7 @@ def unasked(
         unasked=True,
         conversation=conversation,
         note_in=conversation if noted else "",
+        quotes=quotes,
         relays=relays,
         answers=(answers,) if answers else (),
     )

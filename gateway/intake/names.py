@@ -2,6 +2,7 @@
 
 import unicodedata
 from collections.abc import Collection
+from typing import NamedTuple
 
 from agent.messages import Record
 from gateway.config.tenant import Tenant
@@ -17,6 +18,17 @@ class DisplayName(Record):
     name: str
 
 
+class Label(NamedTuple):
+    """How a person is shown."""
+
+    name: str
+    """Their id, if no name is known."""
+    id: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.name} ({self.id})" if self.id else self.name
+
+
 class Names:
     def __init__(self, store: Store, people: People) -> None:
         self.latest = store.table("names", DisplayName)
@@ -27,15 +39,20 @@ class Names:
         if actor.id and (name := " ".join(actor.name.split())[:_LONGEST]):
             self.latest.put(change, tenant, actor.id, DisplayName(name=name))
 
-    async def of(self, tenant: Tenant, ids: Collection[str]) -> dict[str, str]:
+    async def of(self, tenant: Tenant, people: Collection[str]) -> dict[str, Label]:
         """For ids and people's keys. The config's name for someone comes before their own."""
+        written = {who: tenant.name_of(who) for who in people}
+        ids = {each for each in written.values() if ":" in each}
         paired = await self._paired.some(tenant.name, ids)
         latest = await self.latest.some(tenant.name, ids)
-        own = {who: each.name for who, each in (paired | latest).items()}
-        for who in ids:
-            if (name := tenant.name_of(tenant.person_by_id.get(who, who))) != who:
-                own[who] = name
-        return own
+        names = {who: each.name for who, each in (paired | latest).items()}
+        names |= {
+            i: tenant.name_of(tenant.person_by_id[i]) for i in ids if i in tenant.person_by_id
+        }
+        return {
+            who: Label(names[own], own) if names.get(own) else Label(own)
+            for who, own in written.items()
+        }
 
     async def find(self, tenant: Tenant, words: str) -> set[str]:
         """The ids of those who have these words in any of their names."""

@@ -35,7 +35,10 @@ class Overflow(Service):
             log.warning("a long reply could not be kept as a file: %s", error)
             return parts
         if size > capabilities.max_file_bytes:
-            return [parts[0], *(await self._link(letter, file, capabilities) or parts[1:])]
+            link = await self._link(letter, file, capabilities)
+            await self._note(letter, parts[0], "link" if link else "")
+            return [parts[0], *(link or parts[1:])]
+        await self._note(letter, parts[0], "file")
         return [parts[0], Part(file=file), *self._say(letter, capabilities, "answer_in_file")]
 
     async def do_without(
@@ -48,7 +51,12 @@ class Overflow(Service):
         is_there = await asyncio.to_thread(file.path.exists)
         link = await self._link(letter, file, capabilities) if is_there else []
         parts[failed:] = link or (await parts_of(letter, self.gateway.masker, capabilities))[1:]
+        await self._note(letter, parts[0], "link" if link else "")
         return True
+
+    async def _note(self, letter: Letter, start: Part, whole_as: str) -> None:
+        news = Change().amend_line(letter, whole_as=whole_as, start_chars=len(start.plain))
+        await self.store.commit(news)
 
     async def _link(self, letter: Letter, file: File, capabilities: Capabilities) -> list[Part]:
         """Nothing without a public address. Many messages are then better than a loss."""

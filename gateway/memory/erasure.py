@@ -153,6 +153,8 @@ class Erasure(Feature):
         lines = await transcripts.read(tenant, turn.session)
         ids = {line.id for line in await asyncio.to_thread(chosen_lines, lines, order, erased)}
         await transcripts.drop(turn.change, tenant, turn.session, ids)
+        if order.what != "expired":
+            await transcripts.unquote(turn.change, tenant, turn.session)
         if order.what == "speaker":
             transcripts.leave(turn.change, tenant, order.person, turn.session)
         return [line for line in lines if line.id not in ids]

@@ -1,5 +1,6 @@
 """Reads usage back, for the command line, the console and Prometheus."""
 
+import asyncio
 import csv
 import io
 from collections import defaultdict
@@ -149,7 +150,8 @@ async def _summed(found: AsyncIterator[tuple[Labels, Counts]], by: Sequence[By])
     async for labels, counts in found:
         group = tuple(getattr(labels, name) for name in names)
         sums[group] = Counts(*map(add, sums[group], counts)) if group in sums else counts
-    return [_row(dict(zip(names, group, strict=True)), sums[group]) for group in sorted(sums)]
+    rows = (_row(dict(zip(names, group, strict=True)), sums[group]) for group in sorted(sums))
+    return await asyncio.to_thread(list, rows)
 
 
 def _row(labels: dict[str, str], counts: Counts) -> Row:

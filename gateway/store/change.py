@@ -92,14 +92,18 @@ class Change:
 
     def follow(self, letter: Letter, state: LetterState, detail: str = "") -> Self:
         """Note what has become of a letter, in its transcript and on the traces that it answers."""
-        if letter.conversation:
-            news = json.dumps({"id": letter.id, "state": state, "detail": detail})
-            transcript = key("transcript", session_id(letter.tenant, letter.conversation))
-            self.command("RPUSHX", transcript, news)
+        self.amend_line(letter, state=state, detail=detail)
         traced = "answered" if state == "sending" else state
         facts = ["detail", detail] if state in ("sending", "dead") else []
         for reference in letter.answers:
             self.step("mark_answered", letter.tenant, reference, traced, facts)
+        return self
+
+    def amend_line(self, letter: Letter, **fields: Word) -> Self:
+        """Change fields of the letter's `TranscriptLine`. They must hold none of its words."""
+        if letter.conversation:
+            transcript = key("transcript", session_id(letter.tenant, letter.conversation))
+            self.command("RPUSHX", transcript, json.dumps({"id": letter.id} | fields))
         return self
 
     def post(self, entry: Entry, settle: float = 0) -> Self:
@@ -132,6 +136,8 @@ class Change:
 
     def _transcribe(self, tenant: str, session: str, line: TranscriptLine) -> None:
         self.step("transcribe", tenant, session, line.model_dump_json(exclude_defaults=True))
+        if line.quotes:
+            self.command("SADD", key("quoted-in", session_id(tenant, line.quotes)), session)
 
     # The rest speaks Redis, so it is for this package only.
 

@@ -2,6 +2,7 @@
 
 transcript:<id>             lines, and later news of a letter's delivery, oldest first
 wrote-in:<tenant>/<person>  the rooms and threads whose transcripts hold their words
+quoted-in:<id>              the conversations whose transcripts quote this one
 """
 
 from collections.abc import Collection, Sequence
@@ -39,22 +40,34 @@ class Transcripts:
 
     async def drop(self, change: Change, tenant: str, session: str, ids: Collection[str]) -> None:
         """By value, here and below, since lines may be added and trimmed meanwhile."""
-        for row in await self._rows(tenant, session, ids):
-            change.command("LREM", _key(tenant, session), 1, row)
+        name = _key(tenant, session)
+        for row in await self._rows(name, "id", ids):
+            change.command("LREM", name, 1, row)
 
     async def withhold(
         self, change: Change, tenant: str, session: str, references: Collection[str]
     ) -> None:
         """Take the words out of these messages' lines."""
-        for row in await self._rows(tenant, session, references):
+        await self._withhold(change, _key(tenant, session), "id", references)
+
+    async def unquote(self, change: Change, tenant: str, session: str) -> None:
+        """Take the words out of all that others were told of this conversation."""
+        others = key("quoted-in", session_id(tenant, session))
+        for other in await self._client.smembers(others):
+            await self._withhold(change, _key(tenant, other), "quotes", [session])
+            change.command("SREM", others, other)
+
+    async def _withhold(
+        self, change: Change, name: str, field: str, among: Collection[str]
+    ) -> None:
+        for row in await self._rows(name, field, among):
             wordless = TranscriptLine.model_validate_json(row).withheld()
             stored = wordless.model_dump_json(exclude_defaults=True)
-            change.command("LINSERT", _key(tenant, session), "AFTER", row, stored)
-            change.command("LREM", _key(tenant, session), 1, row)
+            change.command("LINSERT", name, "AFTER", row, stored).command("LREM", name, 1, row)
 
-    async def _rows(self, tenant: str, session: str, ids: Collection[str]) -> list[str]:
-        rows = await self._client.lrange(_key(tenant, session), 0, -1)
-        return [row for row in rows if from_json(row)["id"] in ids]
+    async def _rows(self, name: str, field: str, among: Collection[str]) -> list[str]:
+        rows = await self._client.lrange(name, 0, -1)
+        return [row for row in rows if from_json(row).get(field) in among]
 
 
 def _key(tenant: str, session: str) -> str:

@@ -78,13 +78,14 @@ class Approval(Record):
     def asker(self) -> str:
         """By id, which nobody can pick, where there is one."""
         actor = self.origin.actor
-        return actor.id or actor.person or self.origin.session
+        return actor.id or actor.name or actor.person or self.origin.session
 
     def open_to(self, person: str) -> bool:
         return not (self.second_person and person == self.origin.actor.person)
 
     def shown(self, tenant: Tenant, prefix: str = "/") -> Reply:
-        facts = {"id": self.id, "who": self.who, "tool": self.tool, "arguments": self.arguments}
+        who = self.who if self.who == self.asker else f"{self.who} ({self.asker})"
+        facts = {"id": self.id, "who": who, "tool": self.tool, "arguments": self.arguments}
         lines = [tenant.say("approval_request", **facts, prefix=prefix)]
         if self.tool == "bash" and tenant.sandbox == "none":
             lines.append(tenant.say("approval_on_host"))
@@ -172,13 +173,15 @@ class Approvals(Feature):
 
     async def _open(self, turn: Turn, approval: Approval) -> Approval:
         tenant, change, told = turn.tenant, turn.change, []
+        # A heartbeat may have a person's context, though it runs in a session of its own.
+        is_own = turn.entry.private and turn.actor.person
+        quoted = turn.actor.session if is_own else turn.conversation
         for owner in _approvers(turn, approval):
             if targets := await self.gateway.people.targets(tenant, owner):
                 channel = self.gateway.bots.capabilities(tenant.name, targets[0].address.channel)
                 request = approval.shown(tenant, channel.command_prefix)
                 session = session_name("person", owner)
-                relays = bool(turn.actor.person) and session != turn.conversation
-                change.send(unasked(tenant.name, targets, request, session, relays=relays))
+                change.send(unasked(tenant.name, targets, request, session, quotes=quoted))
                 told.append(owner)
         approval = approval.model_copy(update={"told": tuple(told)})
         self._waiting.put(change, tenant.name, approval.id, approval)

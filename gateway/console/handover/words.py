@@ -27,7 +27,7 @@ class Words:
         take = Button(label=self.tenant.say("handover_take"), command=f"/take {self.handover.code}")
         reply = Reply(text=text, verbatim=True, buttons=(take,))
         session = session_name("person", owner)
-        change.send(unasked(self.tenant.name, chats, reply, session, relays=True))
+        change.send(unasked(self.tenant.name, chats, reply, session, quotes=self.handover.session))
 
     def catch_up(self, change: Change, sentence: str) -> None:
         self.tell_holder(change, sentence, text=self._so_far())
@@ -53,7 +53,7 @@ class Words:
                 to=to,
                 reply=reply,
                 conversation=holder.session,
-                relays=True,
+                quotes=self.handover.session,
             )
             change.send(letter)
 

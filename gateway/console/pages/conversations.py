@@ -9,7 +9,6 @@ from aiohttp import web
 
 from agent.sessions import rows
 from agent.sessions.ledger import LedgerError
-from channels.markup import visible
 from gateway.console.pages import histories
 from gateway.console.pages.exchanges import (
     Item,
@@ -19,7 +18,7 @@ from gateway.console.pages.exchanges import (
     woven,
     writers,
 )
-from gateway.console.pages.formats import session_person
+from gateway.console.pages.formats import as_text, session_person
 from gateway.console.pages.references import path_to_reference
 from gateway.console.pages.responses import Trouble, redirect
 from gateway.console.pages.visit import PAGE_ROWS, Paged, Visit
@@ -103,8 +102,7 @@ def _last_line(visit: Visit, lines: Sequence[TranscriptLine]) -> str:
         return ""
     last = lines[-1].masked(visit.config.masker)
     files = [*last.attachments, *(file.name for file in last.reply.files)]
-    text = last.reply.text if last.reply.verbatim else visible(last.reply.text)
-    return text or ", ".join(files) or "…"
+    return as_text(last.reply) or ", ".join(files) or "…"
 
 
 def _last_row(stored: Sequence[str]) -> str:

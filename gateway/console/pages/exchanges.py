@@ -2,6 +2,7 @@
 
 import heapq
 import math
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
@@ -12,6 +13,11 @@ from gateway.memory.speakers import speaker
 from gateway.transcript import TranscriptLine
 
 Item = TranscriptLine | Entry
+
+READING = "reading"
+"""The origin given to a message as the model read it, beside its line."""
+
+_ONLY_A_NAME = re.compile(r"(.*:)?\s*")
 
 
 @dataclass(slots=True)
@@ -47,7 +53,7 @@ def exchanges(items: Sequence[Item], resets: Sequence[float], since: float) -> l
         last, at = found[-1].items[-1] if found else None, moment(item)
         is_afresh = last is not None and any(moment(last) < reset <= at for reset in resets)
         crosses = last is not None and moment(last) < since <= at
-        if last is None or is_afresh or crosses or (_opens(item) and not _is_request(last)):
+        if last is None or is_afresh or crosses or _opens(item, last):
             found.append(Exchange(is_transcribed=at >= since, begins_afresh=is_afresh))
         found[-1].items.append(item)
     return found
@@ -69,15 +75,21 @@ def _work(entries: Sequence[Entry], lines: dict[str, TranscriptLine]) -> Iterato
                 yield entry._replace(message=message.model_copy(update={"content": ""}))
         elif line is None:
             yield entry
-        elif line.attachments:  # The words of a voice note are only here.
-            yield entry._replace(message=message.model_copy(update={"origin": "reading"}))
+        elif not _ONLY_A_NAME.fullmatch(message.content.replace(line.reply.text, "", 1)):
+            # The words of a voice note, a quote or a forward's author are only here.
+            yield entry._replace(message=message.model_copy(update={"origin": READING}))
 
 
 def _is_request(item: Item) -> bool:
     if isinstance(item, TranscriptLine):
         return not item.is_letter
-    return item.message.role == "user" and item.origin not in (SUMMARY, "reading", *TOLD)
+    return item.message.role == "user" and item.origin not in (SUMMARY, READING, *TOLD)
 
 
-def _opens(item: Item) -> bool:
-    return _is_request(item) or (isinstance(item, Entry) and item.origin == "note")
+def _opens(item: Item, last: Item) -> bool:
+    if _is_request(item):
+        return not _is_request(last)
+    if isinstance(item, Entry):
+        return item.origin == "note"
+    # A scheduled run's answer stays with its prompt.
+    return item.unasked and isinstance(last, TranscriptLine) and last.is_letter

@@ -6,7 +6,7 @@ from datetime import datetime
 from urllib.parse import quote, unquote
 from zoneinfo import ZoneInfo
 
-from channels.markup import split
+from channels.markup import split, visible
 from channels.messages import Reply
 from gateway.console.pages.tab import CAPABILITIES
 from gateway.memory.speakers import speaker
@@ -93,6 +93,11 @@ def addressee(letter: Letter) -> str:
     return letter.to.recipient or letter.to.address.key
 
 
+def as_text(reply: Reply) -> str:
+    """Without a model's reasoning, which no channel is sent."""
+    return reply.text if reply.verbatim else visible(reply.text)
+
+
 def as_html(reply: Reply) -> str:
     """All text is escaped. The only tags are those of emphasis, code, quotes and safe links."""
     words = Reply(text=reply.text, verbatim=reply.verbatim)
@@ -117,6 +122,7 @@ FILTERS: dict[str, Callable[..., str]] = {
     "session_person": session_person,
     "reason": reason,
     "addressee": addressee,
+    "as_text": as_text,
     "as_html": as_html,
     "session_kind": session_kind,
 }

@@ -43,7 +43,7 @@ async def _once(action: Action, visit: Visit, flag: str) -> Done:
     first = flags.once(flags.once(Change(), flag, LOGIN_SECONDS), answer, _REPEAT_SECONDS)
     while not await store.commit(first):
         if (found := await flags.get(answer)) is None and await flags.get(flag):
-            advice = "Nothing more was done. Open the page again to see how things stand."
+            advice = "It was acted on the first time, so nothing more was done."
             raise Trouble(409, "That form was sent already", advice)
         if found and found.startswith("{"):
             return Done.model_validate_json(found)

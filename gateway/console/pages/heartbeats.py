@@ -30,5 +30,5 @@ async def wake(visit: Visit) -> Done:
         raise not_found()
     if not await visit.gateway.feature(Heartbeats).wake(visit.tenant, name):
         raise Trouble(409, "It is awake already", "A tick is waiting or running. Look again soon.")
-    note = f"{visit.tenant.name}'s heartbeat {name} is awake. Reload in a moment for its result."
+    note = f"{visit.tenant.label}'s heartbeat {name} is awake. Reload in a moment for its result."
     return Done(note=note, then="heartbeats")

@@ -5,12 +5,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
+from agent.notes import CONTEXT
 from agent.sessions import rows
 from gateway.console.pages.visit import Visit
 from gateway.store.ledger import RedisLedger
 
 ROWS_A_PAGE = 100
-TOLD = ("lint", "context")
+TOLD = ("lint", CONTEXT)
 """The origins of what the model was told by nobody."""
 
 _ROWS_A_SEARCH_STEP = 500

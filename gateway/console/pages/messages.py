@@ -13,7 +13,10 @@ from gateway.console.pages.histories import between
 from gateway.console.pages.references import path_to_reference, reference_in, visible_traces
 from gateway.console.pages.responses import Trouble, redirect
 from gateway.console.pages.visit import Visit
+from gateway.delivery.recipients import owners_of
+from gateway.records import session_name
 from gateway.store.change import RECENT_MESSAGES
+from gateway.store.ledger import CONVERSATIONS
 from gateway.store.reports import Trace
 from gateway.transcript import TranscriptLine
 
@@ -54,9 +57,8 @@ async def path(visit: Visit) -> web.Response:
         advice = "A message's path is kept for 48 hours. Its words stay in its conversation."
         raise Trouble(404, "No message has that reference", advice)
     (trace,) = found
-    conversation = trace.session.partition("~")[0]
-    transcript = await transcript_of(visit, conversation)
-    lines, work = _lines_of(trace, transcript), await _work_of(visit, trace)
+    conversation, lines = await _lines_of(visit, trace)
+    work = await _work_of(visit, trace)
     said = woven(lines, work, -math.inf if lines else math.inf)
     await visit.meet((trace.tenant, who) for who in {trace.sender, *writers(said)})
     return await visit.show(
@@ -64,16 +66,24 @@ async def path(visit: Visit) -> web.Response:
         trace=trace,
         stages=_stages(trace),
         said=said,
-        conversation=conversation if lines else trace.session,
+        conversation=conversation,
         position=work[-1].sequence if work and conversation == trace.session else None,
     )
 
 
-def _lines_of(trace: Trace, transcript: list[TranscriptLine]) -> list[TranscriptLine]:
-    """Its own, the letters that answer it, and the other messages that those answer."""
-    letters = [line for line in transcript if trace.reference in line.answers]
-    ids = {trace.reference}.union(*({letter.id, *letter.answers} for letter in letters))
-    return [line for line in transcript if line.id in ids]
+async def _lines_of(visit: Visit, trace: Trace) -> tuple[str, list[TranscriptLine]]:
+    """Its conversation, and there: itself, its letters and whatever else those answer."""
+    sessions = [trace.session.partition("~")[0]]
+    if not trace.session.startswith(CONVERSATIONS):  # An alert, which most often goes to owners.
+        owners = await owners_of(visit.gateway.people, visit.tenant)
+        sessions = [session_name("person", owner) for owner in owners]
+    for session in sessions:
+        transcript = await transcript_of(visit, session)
+        letters = [line for line in transcript if trace.reference in line.answers]
+        ids = {trace.reference}.union(*({letter.id, *letter.answers} for letter in letters))
+        if lines := [line for line in transcript if line.id in ids]:
+            return session, lines
+    return trace.session, []
 
 
 async def _work_of(visit: Visit, trace: Trace) -> list[Entry]:

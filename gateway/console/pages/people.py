@@ -17,7 +17,9 @@ async def listed(visit: Visit) -> web.Response:
 
     paired = await visit.gateway.people.paired.all(tenant.name)
     page = visit.paged([(who, paired[who]) for who in sorted(filter(matches, paired))])
-    people = {n: p for n, p in tenant.people.items() if any(map(matches, [n, *p.ids]))}
+    people = {
+        n: p for n, p in tenant.people.items() if any(map(matches, [tenant.name_of(n), *p.ids]))
+    }
     ids = (f"{name}:{own}" for name, its in tenant.channels.items() for own in its.allow)
     allowed = [w for w in ids if matches(w) and w not in tenant.person_by_id and w[-1] != "*"]
     others = sorted(named - {*paired, *allowed, *tenant.person_by_id})[:PAGE_ROWS]

@@ -34,5 +34,5 @@ async def path_to_reference(visit: Visit) -> str:
         references = await visit.store.reports.references(visit.names, start)
     if not (found := await visible_traces(visit, references)):
         return ""
-    messages = f"/t/{segment(found[0].tenant)}/messages"
+    messages = f"{visit.url(found[0].tenant)}messages"
     return f"{messages}?q={start}" if found[1:] else f"{messages}/{segment(found[0].reference)}"

@@ -1,5 +1,6 @@
 """What the models cost: a chart and tables for a period, and the same as CSV."""
 
+import asyncio
 from dataclasses import dataclass
 from datetime import date, timedelta
 from typing import cast, get_args
@@ -36,11 +37,12 @@ async def charted(visit: Visit) -> web.Response:
         return _dearest_first(found)
 
     daily = await (usage("day", "model") if visit.scope else usage("day"))
-    totals = _dearest_first(reports.by_tenant(daily))
+    totals = _dearest_first(await asyncio.to_thread(reports.by_tenant, daily))
     page = visit.paged(totals, _TENANTS_A_PAGE)
     unit = visit.request.query.get("unit") or ("usd" if any(r.usd for r in totals) else "tokens")
+    name_of = visit.config.name_of
     points = (
-        (row.day, row.model or row.tenant, row.usd if unit == "usd" else _tokens(row))
+        (row.day, row.model or name_of(row.tenant), row.usd if unit == "usd" else _tokens(row))
         for row in daily
     )
     kinds: tuple[reports.By, ...] = ("model", "purpose", "person")
@@ -56,7 +58,7 @@ async def charted(visit: Visit) -> web.Response:
         page=page,
         unit=unit,
         totals=totals,
-        chart=stacked(points, period.first, period.last),
+        chart=await asyncio.to_thread(stacked, points, period.first, period.last),
         tables=tables or {"tenant": page.rows},
         shown=_ROWS_SHOWN if visit.scope else _TENANTS_A_PAGE,
         caps=await reports.standings(visit.gateway, visit.names) if visit.scope else [],
@@ -74,7 +76,7 @@ async def as_csv(visit: Visit) -> web.Response:
     name = f"spend-{period.first}-to-{period.last}.csv"
     return web.Response(
         # Without the byte-order mark, Excel misreads every name that is not ASCII.
-        body=reports.to_csv(rows, by).encode("utf-8-sig"),
+        body=reports.to_csv(map(visit.config.named, rows), by).encode("utf-8-sig"),
         content_type="text/csv",
         charset="utf-8",
         headers={"Content-Disposition": f'attachment; filename="{name}"'},

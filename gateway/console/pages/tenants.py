@@ -23,7 +23,7 @@ async def everyone(visit: Visit) -> web.Response:
     found = [
         (name, tenant)
         for name, tenant in whole.tenants.items()
-        if wanted in name.casefold() or wanted in tenant.bots
+        if wanted in visit.config.name_of(name).casefold() or wanted in tenant.bots
     ]
     if not found and (path := await path_to_reference(visit)):
         return redirect(path)

@@ -14,6 +14,7 @@ from gateway.console.access import PRINCIPAL
 from gateway.console.pages.login import csrf_token, set_cookie
 from gateway.console.pages.responses import field, html, not_found
 from gateway.core import Gateway
+from gateway.intake.names import Label
 from gateway.records import Actor, reference
 from gateway.store.outboxes import DeadLetter
 from gateway.store.reports import Load
@@ -37,18 +38,19 @@ class Visit:
     def __init__(self, gateway: Gateway, request: web.Request) -> None:
         self.gateway, self.store, self.config = gateway, gateway.store, gateway.config
         self.request, self.principal = request, request[PRINCIPAL]
-        name = request.match_info.get("tenant", self.principal.tenant)
-        if name and not (self.principal.sees(name) and name in self.config.tenants):
+        label = request.match_info.get("tenant")
+        name = self.config.key_of(label) if label else self.principal.tenant
+        if (label or name) and not (self.principal.sees(name) and name in self.config.tenants):
             raise not_found()
         self.scope = self.config.tenants.get(name)
         """The tenant that the page is about. None on the operator's pages about all of them."""
         self.names = [name] if name else self.principal.tenants(self.config)
-        self.base = f"/t/{quote(name)}/" if name else "/"
+        self.base = self.url(name) if name else "/"
         self.search = request.query.get("q", "").strip()[:_LONGEST_SEARCH]
         self.csrf = csrf_token(request)
         self.once = new_id()
         """Tells this page's forms from those of any other showing of it."""
-        self.called: dict[tuple[str, str], str] = {}
+        self.called: dict[tuple[str, str], Label] = {}
         self._loads: dict[str, Load] | None = None
 
     def __getitem__(self, part: str) -> str:
@@ -94,6 +96,10 @@ class Visit:
             skipped = max(skipped - size, 0)
         return Paged(rows[:PAGE_ROWS], places.number, places.has_more)
 
+    def url(self, tenant: str) -> str:
+        """Of its front page."""
+        return f"/t/{quote(self.config.name_of(tenant), safe='')}/"
+
     def link(self, **query: str | int) -> str:
         """This page, with other values in its query."""
         return str(self.request.rel_url.update_query(query))
@@ -135,8 +141,7 @@ class Visit:
 
     async def title(self, who: str) -> str:
         """One of the tenant's people, for a note."""
-        await self.meet([(self.tenant.name, who)])
-        return f"{name} ({who})" if (name := self.called.get((self.tenant.name, who))) else who
+        return str((await self.gateway.names.of(self.tenant, [who]))[who])
 
     async def loads(self) -> dict[str, Load]:
         if self._loads is None:

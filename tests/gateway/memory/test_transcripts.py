@@ -92,6 +92,8 @@ async def test_an_erased_person_is_in_no_transcript(site, redis, telegram, by):
     await telegram.say(telegram.user(ADA), f"So it is {SECRET}")
     await heard(telegram, member, f"So it is {SECRET}")
     await site.drain()
+    # The approval's request, the call for a person, and what she was shown on taking over.
+    assert len([text for text in await texts(site) if SECRET in text]) == 3
 
     if by == "/forget":
         await forget(site, MEMBER)

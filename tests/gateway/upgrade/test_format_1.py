@@ -7,6 +7,8 @@ from pathlib import Path
 import pytest
 
 from gateway.store.migrations import current_format
+from tests.admin import ADMIN
+from tests.gateway.console.pages.visitors import Visitor
 from tests.gateway.memory.remembering import holders, is_summary, obedient, prompt, stored, use
 from tests.site import ADA, MEMBER
 from tests.waiting import until
@@ -91,3 +93,19 @@ async def test_old_rows_can_be_erased_beside_new_ones(site, upgraded):
     assert "topic2x" in history
     assert "topic3x" not in history
     assert not holders(site.data_dir / "tenants", "topic3x")
+
+
+async def test_the_console_shows_an_old_conversation_below_what_is_new(site, upgraded):
+    site.settings["admin_token"] = ADMIN
+    await upgraded(from_the_folder)
+    await site.ask(ADA, "Something new")
+
+    async with (operator := Visitor(site.admin_url)).http:
+        await operator.post("/login", token=ADMIN)
+        page = await operator.get("/t/acme/conversations/person:ada")
+
+    asked = page.texts(".user .text")
+    assert asked[0] == "Something new"
+    assert [text.split()[0] for text in asked if "lorem" in text] == [
+        f"topic{number}x" for number in reversed(range(8))
+    ]

@@ -14,7 +14,9 @@ async function request(url, options) {
 function show(page) {
   for (const part of page.querySelectorAll("[data-live]")) {
     const old = document.getElementById(part.id);
-    if (old.textContent !== part.textContent) old.replaceWith(part);
+    if (old.textContent === part.textContent) continue;
+    part.classList.add("settling");
+    old.replaceWith(part);
   }
   merge(page, (bubble) => log.append(bubble));
 }

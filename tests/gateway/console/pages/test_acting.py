@@ -121,6 +121,8 @@ async def test_a_heartbeat_is_woken_and_shows_what_it_found(site, visitor, model
     (tick,) = (await client.follow(listed, "default")).texts("tr:has(td)")
     assert tick.startswith("alert")
     assert tick.endswith("The queue is stuck. ada delivered")
+    alert = await client.follow(await client.get("/t/acme/messages"), "alert")
+    assert alert.texts(".said .text") == ["The queue is stuck."]
 
 
 async def test_a_schedule_is_paused_resumed_and_cancelled(site, visitor, model):

@@ -71,7 +71,10 @@ async def test_an_approval_says_who_asked_by_id_and_leads_to_the_conversation(si
     await page.get_by_role("link", name="Open the conversation").click()
 
     await page.get_by_text("Private conversation with telegram:1002").wait_for()
-    assert "Approval needed" in (await texts(page, ".assistant .text"))[0]
+    (request,) = await texts(page, ".assistant .text")
+    assert "ada (telegram:1002) wants to use write" in request
+    await page.goto("/t/acme/conversations/person:ada")
+    assert await texts(page, ".assistant .text") == [request]
 
 
 @pytest.mark.parametrize(("fate", "sent"), [("Discard", []), ("Resend", ["One", "Two"])])

@@ -97,6 +97,20 @@ async def test_a_conversation_is_what_the_platform_carried(site, tab, model, tel
     await page.get_by_text("I have sent the email.").wait_for()
 
 
+async def test_a_huge_answer_shows_as_its_start_and_a_file(site, tab, model, telegram):
+    await site.start()
+    model.will_say("\n\n".join(f"Part {number}: " + "x" * 900 for number in range(60)))
+    await site.ask(ADA, "Tell me everything")
+    await site.drain()
+    (start,) = [each for each in telegram.replies(telegram.user(ADA)) if "Part" in each]
+
+    page = await visit(tab, "/t/acme/conversations/person:ada")
+
+    assert await texts(page, ".assistant .text") == [" ".join(start.split())]
+    await page.get_by_text("The whole went as a file").click()
+    assert "Part 59" in await page.inner_text("pre")
+
+
 async def test_what_is_older_than_its_transcript_comes_from_the_history(site, tab):
     gateway = await site.start()
     said = [("user", "Old", ""), ("assistant", "Draft", ""), ("user", "Again", "lint")]

@@ -186,6 +186,41 @@ async def test_a_name_is_no_formula_in_the_csv(site, visitor):
     assert file.headers["Content-Disposition"].startswith("attachment")
 
 
+async def test_a_renamed_tenant_and_person_go_by_their_new_names(site, visitor):
+    await site.start()
+    await site.ask(ADA, "Hello")
+    await site.stop()
+    for table in (site.tenant["people"], site.tenant["api_tokens"]):
+        table["adele"] = table.pop("ada")
+    site.tables["tenants"]["zenith"] = site.tables["tenants"].pop("acme")
+    await site.start()
+    operator = await visitor(ADMIN)
+
+    tenant = await operator.follow(await operator.get("/"), "zenith")
+    listed = await operator.get("/t/zenith/conversations?q=adele")
+    conversation = await operator.follow(listed, "adele")
+
+    assert tenant.texts("td.lead") == ["adele telegram:1001"]
+    assert conversation.texts(".said .text") == ["Hello", "echo: Hello"]
+    assert "acme" not in tenant.html + conversation.html
+    assert (await operator.get("/t/acme/")).status == 404
+
+
+async def test_a_transcript_is_paged_with_its_history_and_no_line_is_lost(site, visitor):
+    await site.start()
+    for number in range(40):
+        await site.ask(ADA, f"Question {number}")
+    client = await visitor(CONSOLE)
+
+    pages = [await client.get("/t/acme/conversations/person:ada")]
+    while pages[-1].find("a", "Older"):
+        pages.append(await client.follow(pages[-1], "Older"))
+
+    said = sorted(text for page in pages for text in page.texts(".said .text"))
+    assert len(pages) > 1
+    assert said == sorted(f"{echo}Question {n}" for n in range(40) for echo in ("", "echo: "))
+
+
 async def test_a_dead_letter_shows_no_secret(site, visitor, telegram):
     await site.start()
     await bury(site, f"The token is {telegram.token}")
