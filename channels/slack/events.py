@@ -109,6 +109,7 @@ def _read_press(body: Json) -> InboundMessage:
         sender=Sender(id=user),
         text=action["value"],
         private=channel.startswith("D"),
+        sent_at=float(action["action_ts"]),
     )
 
 

@@ -47,7 +47,8 @@ async def _addressed(gateway: "Gateway", tenant: Tenant, event: Inbound) -> list
     follow_ups = gateway.bots.capabilities(tenant.name, address.channel).follow_ups
     if follow_ups and (event.addressed or not starts_thread):
         event = await _following_up(gateway.store, f"floor/{tenant.name}/{address.key}", event)
-    if (event.edited and not event.album) or (event.addressed and event.text.startswith("/")):
+    is_command = event.addressed and event.text.startswith("/") and not Shape.of(event).is_partial
+    if is_command or (event.edited and not event.album):
         return [event]
     place = address.model_copy(update={"thread": ""}) if starts_thread else address
     return [*await _with_its_act(gateway, tenant, place, event)]

@@ -11,7 +11,7 @@ from tests.fakes.platform import Upload
 from tests.site import ADA, MEMBER, STRANGER
 from tests.waiting import until
 
-PASTE = ["alpha " * 682, "beta " * 819, "gamma " * 135]
+PASTE = ["/var/ " * 682, "beta " * 819, "gamma " * 135]
 FORWARD = {"forward_origin": {"type": "hidden_user", "sender_user_name": "Bo", "date": 1}}
 
 
