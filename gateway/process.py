@@ -48,9 +48,8 @@ async def run_until_signalled(
     loop.add_signal_handler(signal.SIGINT, stop.set)
     loop.add_signal_handler(signal.SIGHUP, reloader.asked.set)
     async with answering_doctor(gateway.store), working(gateway, listens=listens):
-        # What start-up built lives for good, so collections need not walk it again.
-        gc.freeze()
         watchers = Background()
+        watchers.spawn(_freeze_start_up(gateway))
         watchers.spawn(reloader.run())
         watchers.spawn(hearing.run())
         watchers.spawn(warn_of_sandbox(gateway.config))
@@ -72,6 +71,13 @@ async def run_until_signalled(
     if failing:
         raise Problem(f"Ended so as to be restarted. Failing: {', '.join(failing)}.")
     return lambda: recycles and not stop.is_set()
+
+
+async def _freeze_start_up(gateway: Gateway) -> None:
+    """What start-up built lives for good, so collections need not walk it again."""
+    gc.freeze()
+    await gateway.models.loaded()
+    gc.freeze()
 
 
 async def _keep_pulse(

@@ -68,6 +68,7 @@ class Models(Service):
         self._connections: dict[tuple[str, Callable[[Table], Any]], Connection] = {}
         self._providers: dict[str, Provider] = {}
         self._pools: dict[str, Pool] = {}
+        self._warming: list[asyncio.Task[None]] = []
 
     def configure(self, config: Config) -> None:
         """Keep what is unchanged, and load the rest while messages are already being accepted."""
@@ -78,8 +79,15 @@ class Models(Service):
         for key in [key for key in self._connections if key[0] in changed]:
             self.gateway.background.spawn(self._connections.pop(key).retire())
         in_use = (n for t in config.tenants.values() for n in _members(config.models, t.model))
-        for name in list(dict.fromkeys(in_use))[:_WARMED_AT_MOST]:
+        self._warming = [
             self.gateway.background.spawn(self._warm_up(self._provider(name, config.models[name])))
+            for name in list(dict.fromkeys(in_use))[:_WARMED_AT_MOST]
+        ]
+
+    async def loaded(self) -> None:
+        """Wait until the SDKs of the models in use are loaded, or have failed to."""
+        if self._warming:
+            await asyncio.wait(self._warming)
 
     def connected(self, config: Config, name: str) -> ConnectedModel:
         """The model with its fallbacks, for its size and price. Its calls are not metered."""
