@@ -15,6 +15,7 @@ from agent.hooks import Hook
 from agent.journal import Journal, MemoryJournal
 from agent.messages import Message, ToolCall, Usage
 from agent.models.base import Model
+from agent.models.prices import assumed_cost
 from agent.outcome import Outcome, Stop, Waiting
 from agent.replies import without_reasoning
 from agent.tools.base import Tool
@@ -78,7 +79,8 @@ class Run:
     """The answer at hand is the last: a review cannot send it back."""
     saved: list[Message] = field(default_factory=list, init=False)
     """The stored part of `exchange`."""
-    _priced_usd: float = field(default=0.0, init=False)
+    _counted_usd: float = field(default=0.0, init=False)
+    """Against `Limits.usd`. A call with no price is not free, and counts at an assumed one."""
     _ends_at: float = field(default=math.inf, init=False)
     _cancelled: bool = field(default=False, init=False)
     _deadline: asyncio.Timeout | None = field(default=None, init=False)
@@ -136,8 +138,7 @@ class Run:
         """Count a model call against this run's limits, and its parent's."""
         if usage:
             self.usage += usage
-            # One unpriced call makes the total unknown, but must not lift the limit.
-            self._priced_usd += usage.cost_usd or 0
+            self._counted_usd += assumed_cost(usage) if usage.cost_usd is None else usage.cost_usd
             if self.parent:
                 self.parent.spend(usage)
 
@@ -154,7 +155,7 @@ class Run:
         limits = self.limits
         if limits.tokens is not None and self.usage.tokens >= limits.tokens:
             raise Stop("blocked", "max_tokens", "I stopped at the token limit for one request.")
-        if limits.usd is not None and max(self._priced_usd, self.usage.cost_usd or 0) >= limits.usd:
+        if limits.usd is not None and self._counted_usd >= limits.usd:
             raise Stop("blocked", "max_budget_usd", "I stopped at the cost limit for one request.")
         if self.parent:
             self.parent.check_limits()
