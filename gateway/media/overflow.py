@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import math
 from contextlib import suppress
 
 from channels.markup import split, visible
@@ -85,9 +84,9 @@ class Overflow(Service):
         return split(Reply(text=text, verbatim=True), capabilities)
 
 
-def remove_answers(config: Config, tenant: str, session: str, before: float = math.inf) -> None:
+def remove_answers(config: Config, tenant: str, session: str, before: float | None) -> None:
     """The files repeat a history, so none outlives an erasure there. Blocks."""
     for path in sent_files(config, tenant, session).glob(f"{_PREFIX}*"):
         with suppress(FileNotFoundError):
-            if path.stat().st_mtime < before:
+            if before is None or path.stat().st_mtime < before:
                 path.unlink()

@@ -11,6 +11,7 @@ from agent.sessions.compaction import MOST_MESSAGES
 from agent.sessions.erasure import refill, standing
 from agent.sessions.rows import SUMMARY
 from gateway.feature import EntryHandler, Feature
+from gateway.media.overflow import remove_answers
 from gateway.media.receiving import remove_copies
 from gateway.memory import leftovers
 from gateway.memory.compaction import Compaction
@@ -114,6 +115,9 @@ class Erasure(Feature):
             await leftovers.withdraw_calls(turn, ids)
             await leftovers.drop_answers(turn, messages, ids, has_words)
         await asyncio.to_thread(remove_copies, turn.workspace, doomed)
+        if doomed:
+            where = turn.config, turn.tenant.name, turn.session
+            await asyncio.to_thread(remove_answers, *where, order.before)
         assets = self.gateway.feature(Files).assets(turn.config, turn.tenant.name)
         by_id = order.what in ("speaker", "words", "own words")
         await erase(history, ids=ids if by_id else None, before=order.before, assets=assets)

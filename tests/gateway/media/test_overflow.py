@@ -6,6 +6,7 @@ from aiohttp import ClientSession
 
 from channels.telegram.adapter import Telegram
 from gateway.media import overflow
+from tests.gateway.memory.remembering import forget
 from tests.gateway.spend.spending import GUEST, let_guests_in
 from tests.site import ADA
 
@@ -91,3 +92,12 @@ async def test_where_no_file_can_go_nothing_is_lost(site, telegram, monkeypatch,
         telegram.refuse["sendDocument"] = 400, "Bad Request: not enough rights to send documents"
 
     assert numbers(await answer(site, telegram, verses(50))) == list(range(50))
+
+
+async def test_the_file_is_erased_with_its_conversation(site, telegram):
+    await answer(site, telegram)
+    (kept,) = site.data_dir.rglob("answer-*")
+
+    await forget(site, ADA, "elm street")
+
+    assert not kept.exists()
