@@ -3,6 +3,7 @@
 from agent.answers import GO_ON, answer_of, marked_as_cut
 from agent.events import MessageRejected
 from agent.messages import Message
+from agent.models.base import RUNAWAY
 from agent.outcome import Stop
 from agent.run import Run
 from agent.written_calls import WRITE_IT_PROPERLY, holds_written_call
@@ -21,6 +22,8 @@ async def conclude(answer: Message, run: Run) -> Stop | None:
     finish = answer.finish_reason
     if finish in ("refusal", "content_filter"):
         return Stop("blocked", "refusal", answer.content or REFUSED)
+    if finish == RUNAWAY:
+        return await _cut_off(run)
     if finish == "length" and _may_send(GO_ON, run):
         return _send_back(GO_ON, run)
     text, may_ask = answer_of(run), _may_send(WRITE_IT_PROPERLY, run)
@@ -34,6 +37,10 @@ async def conclude(answer: Message, run: Run) -> Stop | None:
         if run.closing:
             return Stop("blocked", "max_turns", unverified(run.visible(text)))
         return _send_back(feedback, run)
+    return _accepted(text, finish, run)
+
+
+def _accepted(text: str, finish: str, run: Run) -> Stop:
     if finish == GAVE_UP:
         return Stop("blocked", "end_turn", text)
     if finish == "length":
@@ -58,6 +65,13 @@ def unverified(draft: str) -> str:
 def sent_back(run: Run) -> list[str]:
     """What the model has been told of its answers to this request."""
     return [message.content for message in run.exchange if message.origin == "lint"]
+
+
+async def _cut_off(run: Run) -> Stop:
+    """A model that would not stop is not asked to go on, or to try again."""
+    if not (text := run.visible(answer_of(run))).strip():
+        return Stop("blocked", "max_tokens", NO_ANSWER)
+    return await checked(Stop("completed", "max_tokens", marked_as_cut(text)), run)
 
 
 def _may_send(feedback: str, run: Run) -> bool:

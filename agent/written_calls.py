@@ -7,6 +7,7 @@ from contextlib import suppress
 from typing import Any
 
 from agent.messages import Message, ToolCall, new_id
+from agent.models.base import RUNAWAY
 
 WRITE_IT_PROPERLY = (
     "You wrote a tool call as text, so nothing was run, and the person has seen none of this. "
@@ -39,7 +40,7 @@ def with_written_calls(answer: Message, tools: Collection[str], seen: Sequence[M
     One that the model has read somewhere may be a quotation, and is never run.
     """
     text = answer.content
-    if answer.tool_calls or answer.finish_reason == "length":
+    if answer.tool_calls or answer.finish_reason in ("length", RUNAWAY):
         return answer
     start = _marked(text)
     if start is None and any(message.content == WRITE_IT_PROPERLY for message in seen[-50:]):

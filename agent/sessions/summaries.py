@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from agent.messages import Message, Usage
-from agent.models.base import Model, ModelError, Request
+from agent.models.base import RUNAWAY, Model, ModelError, Request
 from agent.notes import TIME, as_sent, is_note, told_by
 from agent.sessions.rows import SUMMARY
 from agent.sessions.trimming import shorten
@@ -40,7 +40,11 @@ async def write_summary(messages: Sequence[Message], model: Model, limit: int) -
             if error.failure == "too_long" and piece >= SMALLEST_PIECE:
                 continue
             raise SummaryFailed(f"The model failed ({error.failure}).") from error
-        if not answer.content.strip() or answer.finish_reason in ("length", "content_filter"):
+        if not answer.content.strip() or answer.finish_reason in (
+            "length",
+            RUNAWAY,
+            "content_filter",
+        ):
             raise SummaryFailed("The model's summary was empty or cut short.")
         notes = shorten(answer.content.strip(), limit // 4)
         usage += answer.usage or Usage()

@@ -4,6 +4,7 @@ import asyncio
 
 import pytest
 
+from agent.answers import CUT_OFF
 from tests.fakes.model import Reply
 from tests.gateway.spend.spending import (
     ALLOWANCE_SPENT,
@@ -120,3 +121,28 @@ async def test_a_guests_stream_ends_at_their_share(site, model):
     assert 20_000 <= await used(site) < 30_000
     assert heard_by(site, GUEST) == [ALLOWANCE_SPENT]
     assert await site.ask(GUEST + 1, "Hello") == "echo: Hello"
+
+
+async def test_with_no_cap_a_loop_is_cut_once_and_the_chat_goes_on(site, telegram, model):
+    model.will_say(tokens(615_000))
+    await site.start()
+
+    await site.ask(MEMBER, "Sing")
+    await site.drain()
+
+    (upload,) = [message.file for message in telegram.sent if message.file]
+    assert upload.content.endswith(CUT_OFF.encode())
+    assert 512_000 <= len(upload.content) < 514_000
+    assert len(telegram.sent) == 3
+    assert await site.ask(MEMBER, "Hello") == "echo: Hello"
+    assert sum(map(len, map(str, model.requests))) < 200_000
+
+
+async def test_reasoning_that_never_ends_is_not_asked_for_again(site, model):
+    model.will_say("At last.", thinking=tokens(200_000))
+    await site.start()
+
+    assert await site.ask(MEMBER, "Think") == site.gateway.config.tenants["acme"].say(
+        "limit_tokens"
+    )
+    assert len(model.requests) == 1
