@@ -9,7 +9,7 @@ from agent.sessions.ledger import Window
 from gateway.records import Entry
 from gateway.store.change import Change, Lease
 from gateway.store.clients import Script
-from gateway.store.keys import key, session_id
+from gateway.store.keys import key, milliseconds, session_id
 
 _SETTING = "setting:"
 
@@ -56,6 +56,11 @@ class Mailboxes:
     async def is_stopped(self, session: str) -> bool:
         return bool(await self._client.hexists(key("session", session), "stopped"))
 
+    async def news(self, session: str) -> tuple[bool, bool]:
+        """Whether the running turn is stopped, and whether more of its batch has arrived."""
+        stopped, offered = await self._client.hmget(key("session", session), "stopped", "offered")
+        return bool(stopped), bool(offered)
+
     async def depth(self, tenant: str, session: str) -> int:
         return int(await self._client.llen(key("mailbox", session_id(tenant, session))))
 
@@ -94,6 +99,12 @@ class Mailboxes:
     def finish(change: Change, claim: Claim) -> Change:
         """For a change that is `holding` the claim's lease."""
         return change.step("finish", claim.session)
+
+    @staticmethod
+    def begin_again(claim: Claim, settle: float) -> Change:
+        """Forget a turn that has stored nothing. The next begins `settle` seconds later."""
+        change = Change().holding(claim.lease)
+        return change.step("begin_again", claim.session, milliseconds(settle))
 
     @staticmethod
     def hand_back(claim: Claim) -> Change:

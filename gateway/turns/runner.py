@@ -23,7 +23,6 @@ from gateway.store.change import Change
 from gateway.store.clients import StoreError
 from gateway.store.ledger import RedisLedger
 from gateway.store.mailboxes import Claim
-from gateway.store.restarts import begin_again, news_for
 from gateway.turns.joining import SETTLE_SECONDS, Joining
 from gateway.turns.presence import adopt_preview
 from gateway.turns.stopping import StopRequest
@@ -79,7 +78,7 @@ class Runner(Service):
 
         async def look() -> None:
             with suppress(StoreError):
-                is_stopped, is_offered = await news_for(self.store, session)
+                is_stopped, is_offered = await mailboxes.news(session)
                 if is_offered:
                     joining.offer()
                 if is_stopped:
@@ -116,7 +115,7 @@ class Runner(Service):
             raise
         # Outside `keep`, which would take the end of the lease for its loss.
         if joining.begins_again:
-            await self.store.commit_held(begin_again(claim, SETTLE_SECONDS))
+            await self.store.commit_held(self.store.mailboxes.begin_again(claim, SETTLE_SECONDS))
             return
         await self.store.commit_held(self._last_write(turn))
         ending = turn.ending
