@@ -25,6 +25,8 @@ NOTED_EVERY = 60
 
 _LEAP_TO_DOUBT = 360
 """A night is doubted for a minute or two, a week for half an hour, and a year for a day."""
+_LONGEST_LIFE = 8 * 24 * 3600
+"""Of a flag or a trace that matters."""
 _POSTED = "posted"
 """Among the doubted timers, it says that messages got times by that clock too."""
 
@@ -124,7 +126,8 @@ class Clock:
         """Compare with what any process last saw. Commit the change, then call `noted`."""
         stored = await self._readings.get("all", "reading")
         last = stored or await self._first_reading()
-        change = self._readings.require_unchanged(Change(), "all", "reading", stored)
+        change = Change().step("even_when_full")  # No timer is taken until this is written.
+        self._readings.require_unchanged(change, "all", "reading", stored)
         reading, correction = last.at(time.time()), None
         if last.is_undone_by(now := reading.seen):
             timers, posted = await self._set_in_doubt(last)
@@ -136,6 +139,8 @@ class Clock:
                 reading = reading.model_copy(update={"backdated": (first - NOTED_EVERY, now)})
         elif reading.leap < 0 and reading.landed != last.landed:
             correction = Correction(0, {}, now)
+        if correction and last.seen - now > _LONGEST_LIFE:
+            await self._shorten_lives(change, last.seen - now)
         if last.leap and reading.landed != last.landed:
             change.command("DEL", _doubted(last))
         self._reading = reading
@@ -143,6 +148,17 @@ class Clock:
 
     def noted(self, reading: Reading) -> None:
         self._noted = reading
+
+    async def _shorten_lives(self, change: Change, seconds: float) -> None:
+        """Where Redis's clock went back too, a minute's rate limit would last as much longer."""
+        for pattern in (key("flag", "*"), key("message", "*")):
+            names = [name async for name in self._client.scan_iter(pattern, 1000)]
+            pipeline = self._client.pipeline(transaction=False)
+            for name in names:
+                pipeline.pttl(name)
+            for name, left in zip(names, await pipeline.execute(), strict=True):
+                if left > milliseconds(max(seconds - _LONGEST_LIFE, _LONGEST_LIFE)):
+                    change.command("PEXPIRE", name, left - milliseconds(seconds))
 
     async def _first_reading(self) -> Reading:
         """No timer stays overdue while a process works, so the first says when one last did."""

@@ -19,9 +19,9 @@ local function add(sheet, field, more, sign)
   call('HSET', sheet, field, table.concat(counts, ' '))
 end
 
--- Redis's own expiry would drop months of records on the word of one leap of its clock.
+-- Redis's own expiry would drop records and lift caps on the word of one leap of its clock.
 local function keep(sheet, seconds)
-  if seconds < 30 * DAY then return call('EXPIRE', sheet, seconds) end
+  if seconds < DAY then return call('EXPIRE', sheet, seconds) end
   if call('ZADD', DUE, 'GT', now + seconds * 1000, 'expiry ' .. sheet) == 1 then
     call('PERSIST', sheet)
   end

@@ -104,6 +104,18 @@ async def test_what_was_set_by_the_wrong_clock_comes_back_with_it(lived_in, site
     assert other == pytest.approx(time.time() + HOUR, abs=60)
 
 
+async def test_a_flag_that_redis_timed_by_the_wrong_clock_ends_on_time(site, redis, clock):
+    await site.start()
+    redis.client.set("pg:flag:earlier", 1, ex=DAY)
+    await move(site, clock, YEAR)
+    redis.client.set("pg:flag:meanwhile", 1, ex=YEAR + HOUR)
+
+    await move(site, clock, -YEAR)
+
+    lives = [redis.client.ttl(f"pg:flag:{name}") for name in ("earlier", "meanwhile")]
+    assert lives == pytest.approx([DAY, HOUR], abs=60)
+
+
 async def test_a_leap_that_stands_is_believed_and_can_still_be_undone(
     lived_in, site, telegram, redis, clock
 ):
