@@ -1,6 +1,8 @@
 """Damage to the private Redis's append-only file."""
 
 import logging
+import os
+import re
 import shlex
 import shutil
 import time
@@ -13,7 +15,8 @@ log = logging.getLogger(__name__)
 LONGEST_TEAR = 1 << 20
 """More than this was not lost in one write, so it is for the operator to look at."""
 
-_COMPLAINTS = ("append only file", "append-only file", "aof file", "aof manifest", "rdb")
+_COMPLAINT = re.compile("append.only file|aof|rdb", re.IGNORECASE)
+_OTHER_CAUSE = re.compile("Permission denied|No space|Read-only|RDB format version")
 
 
 class LogFiles:
@@ -33,7 +36,8 @@ class LogFiles:
 
         Call this before each start: Redis would take zeros within its last value for data.
         """
-        if (path := self._last()) is None or not (size := path.stat().st_size):
+        path = self._last()
+        if not (path and os.access(path, os.R_OK | os.W_OK) and (size := path.stat().st_size)):
             return
         with path.open("r+b") as file:
             is_snapshot = file.read(5) == b"REDIS"
@@ -77,7 +81,7 @@ class LogFiles:
 
     def advice(self, complaint: str, server: str) -> str:
         """What to do about a server that ended with these words, if they are of damage."""
-        if not any(words in complaint.lower() for words in _COMPLAINTS):
+        if not _COMPLAINT.search(complaint) or _OTHER_CAUSE.search(complaint):
             return ""
         files, first = (self._parts, self._manifest) if self._parts.exists() else [self._single] * 2
         copies, checker = shlex.quote(str(self._copies)), server.replace("-server", "-check-aof")

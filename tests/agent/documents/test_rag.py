@@ -9,6 +9,7 @@ from agent.models.scripted import ScriptedModel, calls
 from agent.run import Identity, Run
 from agent.search import SearchIndex
 from tests.agent.documents.samples import pdf, scan
+from tests.fakes.topic_embedder import TopicEmbedder
 
 ADA = Identity(session="ada", person="ada")
 ADA_IN_OPS = Identity(session="ops/1", person="ada", group="ops")
@@ -93,6 +94,18 @@ async def test_a_damaged_index_is_rebuilt(tmp_path, faq):
     documents = Documents(SearchIndex(tmp_path / "bad.db"), tmp_path, knowledge=faq)
 
     assert "14 days" in await notes_for(documents, "refunds")
+
+
+async def test_damaged_vectors_are_made_again(tmp_path, faq):
+    (faq / "pets.md").write_text("A dog is welcome.")
+    index = SearchIndex(tmp_path / "index.db", TopicEmbedder())
+    documents = Documents(index, tmp_path, knowledge=faq)
+    await documents.knowledge.sync()
+    await index.close()
+    (tmp_path / "index.db.vectors").write_text("no database" * 100)
+
+    assert "A dog is welcome" in await notes_for(documents, "puppy")
+    await index.close()
 
 
 async def test_an_index_that_cannot_be_opened_does_not_cost_the_reply(tmp_path, faq):

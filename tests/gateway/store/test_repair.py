@@ -83,6 +83,15 @@ async def test_other_damage_is_named_with_a_command_that_works(site, model, log_
     assert SECRET in prompt(model.requests[-1])
 
 
+async def test_a_damaged_snapshot_is_named_with_the_way_back(site, log_file):
+    if not (snapshots := list(log_file.parent.glob("*.rdb"))):
+        pytest.skip("Redis 6 keeps no snapshot beside the file")
+    snapshots[0].write_bytes(snapshots[0].read_bytes()[:30])
+
+    with pytest.raises(Problem, match=r"(?s)is damaged.*pulsegate restore"):
+        await site.start()
+
+
 def test_a_snapshot_whose_checksum_ends_in_zero_is_not_taken_for_torn(tmp_path):
     (tmp_path / "appendonly.aof").write_bytes(whole := b"REDIS0009 a\r\nb \xff1234567\0")
 
