@@ -30,8 +30,13 @@ class OneWaitAtATime(Hook):
 
 
 def approval(waiting: Waiting) -> list[Message]:
-    """Let the call run. It has the same id as `denial`, so only the first decision counts."""
-    return restart(waiting, f"decision-{waiting.id}", {"approved": True})
+    """Let the call run. It has the same id as `denial`, so only the first decision counts.
+
+    What its interrupt gave as `resume` is handed back to it.
+    """
+    given = waiting.details.get("resume")
+    resumed = {**(given if isinstance(given, dict) else {}), "approved": True}
+    return restart(waiting, f"decision-{waiting.id}", resumed)
 
 
 def denial(waiting: Waiting, why: str) -> list[Message]:

@@ -183,6 +183,11 @@ def _request(task: str, state: State, reading: Reading | None) -> Message:
     return Message(role="user", origin="heartbeat", content=content, details=details)
 
 
+def has_findings(request: Message) -> bool:
+    """Whether it tells what a check or an earlier tick found, besides the task."""
+    return bool(request.details) or _STILL_OPEN in request.content
+
+
 def _quoted(reading: Reading) -> str:
     return f"exit status {reading.status}, output {json.dumps(reading.output, ensure_ascii=False)}"
 

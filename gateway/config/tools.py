@@ -73,7 +73,7 @@ class ToolRules(Section):
     off: Many[ToolGlob] = ()
     """Globs of the tools that nobody gets."""
     fetch_hosts: Many[Host] = ("*",)
-    """The public hosts that `web_fetch` may reach, written as in a grant."""
+    """The public hosts that `web_fetch` may reach, as in a grant. Named ones never ask."""
 
 
 class SkillRules(Section):

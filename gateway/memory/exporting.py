@@ -25,6 +25,7 @@ from gateway.spend.erasing import usage_of
 from gateway.store import erasing
 from gateway.store.archive import session_dir
 from gateway.store.ledger import sessions_named
+from gateway.tools.hosts import allowed_hosts
 from gateway.tools.versions import versions_of
 from gateway.transcript import TranscriptLine
 
@@ -51,6 +52,7 @@ async def records_of(gateway: "Gateway", subject: Subject) -> dict[str, Any]:
         "undelivered": await erasing.letters(gateway.store, tenant.name, routes, subject.receives),
         "traces": await subject.traces(gateway),
         "display_names": await gateway.names.latest.some(tenant.name, names),
+        "allowed_hosts": await allowed_hosts(gateway.store, tenant.name, names[0]),
         "last_used": await people.last_used.get(tenant.name, names[0]),
         "paired": {n: found for n in names if (found := await people.paired.get(tenant.name, n))},
     }

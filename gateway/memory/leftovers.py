@@ -19,6 +19,7 @@ from gateway.store.change import Change
 from gateway.store.ledger import HISTORY
 from gateway.tools.approvals import Approvals
 from gateway.tools.erasing import erase_session
+from gateway.tools.hosts import set_hosts
 from gateway.tools.versions import versions_of
 from gateway.turns.turn import Turn
 
@@ -92,4 +93,5 @@ async def erase_of_person(turn: Turn, person: str) -> None:
 
     await erasing.drop_letters(gateway.store, tenant.name, routes, is_theirs)
     erasing.blank_traces(change, references)
+    set_hosts(gateway.store, change, tenant.name, person, ())
     gateway.people.last_used.delete(change, tenant.name, person)

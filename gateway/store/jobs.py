@@ -57,6 +57,8 @@ class Job(Record):
     in_room: bool = False
     declared: bool = False
     """It comes from the config."""
+    outside: bool = False
+    """It was set while outside content was loaded, which may have chosen its text."""
     paused: bool = False
     next_run: float | None = None
     """None while it is paused, and once it has no due time left."""

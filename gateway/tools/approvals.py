@@ -1,4 +1,4 @@
-"""Calls that wait for an owner. `decisions.py` carries out what is decided here."""
+"""Calls that wait for an approval. `decisions.py` carries out what is decided here."""
 
 import json
 import time
@@ -26,13 +26,17 @@ if TYPE_CHECKING:
 WAIT_SECONDS = 30 * 60
 MOST_IN_A_SESSION = 10
 MOST_IN_A_TENANT = 200
+PERSONAL = "personal"
+"""Marks an interrupt that is for the run's own person to decide, and not for an owner."""
 
 _REQUEST_CHARS = 8000
 _DECIDED_SECONDS = 24 * 3600
 """How long a decision may wait for its session's turn."""
 
 Verdict = Literal["approved", "denied", "expired"]
-Result = Literal["approved", "denied", "unknown", "not_an_owner", "second_person", "not_let_in"]
+Result = Literal[
+    "approved", "denied", "unknown", "not_an_owner", "second_person", "not_theirs", "not_let_in"
+]
 
 
 class Approval(Record):
@@ -42,7 +46,7 @@ class Approval(Record):
     waiting: Waiting
     expires_at: float
     told: tuple[str, ...] = ()
-    """The owners who were asked privately."""
+    """Those who were asked privately."""
 
     # The run that asked. The one that goes on from it gets no more than it had.
     request: str
@@ -80,20 +84,43 @@ class Approval(Record):
         actor = self.origin.actor
         return actor.id or actor.name or actor.person or self.origin.session
 
+    @property
+    def decider(self) -> str:
+        """The only person who may approve it. Empty where that is for the owners."""
+        return self.origin.actor.person if self.waiting.details.get(PERSONAL) else ""
+
+    @property
+    def host(self) -> str:
+        """One that may be allowed for good."""
+        return str(self.waiting.details.get("host", ""))
+
+    def concerns(self, actor: Actor) -> bool:
+        """An owner may deny any call."""
+        return actor.role == "owner" or actor.person == self.decider != ""
+
     def open_to(self, person: str) -> bool:
+        if self.decider:
+            return person == self.decider
         return not (self.second_person and person == self.origin.actor.person)
 
     def shown(self, tenant: Tenant, prefix: str = "/") -> Reply:
         who = self.who if self.who == self.asker else f"{self.who} ({self.asker})"
         facts = {"id": self.id, "who": who, "tool": self.tool, "arguments": self.arguments}
-        lines = [tenant.say("approval_request", **facts, prefix=prefix)]
+        request = "approval_personal" if self.waiting.details.get(PERSONAL) else "approval_request"
+        if request == "approval_personal" and not self.decider:
+            facts["who"] = tenant.say("approval_any_owner")
+        lines = [tenant.say(request, **facts, prefix=prefix)]
+        commands = {"approve": f"/approve {self.id}"}
+        if self.host:
+            lines.append(tenant.say("approval_for_host", id=self.id, host=self.host, prefix=prefix))
+            commands["approve_host"] = f"/approve {self.id} host"
         if self.tool == "bash" and tenant.sandbox == "none":
             lines.append(tenant.say("approval_on_host"))
         if self.second_person:
             lines.append(tenant.say("approval_second_person"))
         buttons = tuple(
-            Button(label=tenant.say(f"{name}_button"), command=f"/{name} {self.id}")
-            for name in ("approve", "deny")
+            Button(label=tenant.say(f"{name}_button"), command=command)
+            for name, command in (commands | {"deny": f"/deny {self.id}"}).items()
         )
         return Reply(text="\n".join(lines), verbatim=True, buttons=buttons)
 
@@ -126,13 +153,13 @@ class Approvals(Feature):
 
         With `answering`, what comes of the call is the answer to that entry.
         """
-        if actor.role != "owner":
-            return "not_an_owner"
         approval = await self._waiting.get(tenant.name, approval_id)
+        if approval and not approval.concerns(actor):
+            return "not_an_owner"
         if approval is None or approval.expires_at <= time.time():
             return "unknown"
         if approve and not approval.open_to(actor.person):
-            return "second_person"
+            return "not_theirs" if approval.decider else "second_person"
         verdict: Literal["approved", "denied"] = "approved" if approve else "denied"
         change = change or Change()
         if not await self.gateway.people.readmit(tenant, approval.origin):
@@ -143,7 +170,7 @@ class Approvals(Feature):
         return verdict if committed else "unknown"
 
     async def ask(self, turn: Turn, run: Run, calls: Sequence[Waiting]) -> bool:
-        """Put the calls to the owners when the turn ends. False if too many are waiting."""
+        """Put the calls to their approvers when the turn ends. False if too many are waiting."""
         others = await self.waiting(turn.tenant.name)
         here = [each for each in others if each.origin.session == turn.session]
         own = {_sameness(a.waiting): a for a in here if a.origin.actor.person == turn.actor.person}
@@ -229,8 +256,10 @@ def _approvers(turn: Turn, approval: Approval) -> Iterable[str]:
     """Whom to ask privately: nobody, if whoever is in the chat can decide."""
     entry, actor = turn.entry, turn.actor
     present = entry.address and (entry.private or entry.message)
-    if present and actor.role == "owner" and approval.open_to(actor.person):
+    if present and approval.concerns(actor) and approval.open_to(actor.person):
         return ()
+    if approval.decider:
+        return [approval.decider]
     return filter(approval.open_to, turn.tenant.owners)
 
 

@@ -6,29 +6,40 @@ from functools import partial
 from agent.messages import new_id
 from channels.local import CONNECTED
 from gateway.config.core import BUILT_IN_OWNERS
-from gateway.feature import OWNERS, Command, Feature
+from gateway.feature import Command, Feature
+from gateway.records import Role
 from gateway.store.change import Change
 from gateway.store.children import belongs_to
 from gateway.tools.approvals import WAIT_SECONDS, Approval, Approvals
+from gateway.tools.hosts import allowed_hosts, set_hosts
 from gateway.turns.turn import Turn
 
 _SHOWN_AGAIN = 5
+_ROLES: tuple[Role, ...] = ("owner", "member")
 
 
 class Approving(Feature):
     def commands(self) -> Iterable[Command]:
         return [
-            Command("approve", partial(self._decide, approve=True), OWNERS, aside=True),
-            Command("deny", partial(self._decide, approve=False), OWNERS, aside=True),
+            Command("approve", partial(self._decide, approve=True), _ROLES, aside=True),
+            Command("deny", partial(self._decide, approve=False), _ROLES, aside=True),
         ]
 
     async def _decide(self, turn: Turn, words: str, *, approve: bool) -> None:
         approvals, tenant = self.gateway.feature(Approvals), turn.tenant
         waiting = await approvals.waiting(tenant.name)
-        if typed := words.lower().strip(" .`()"):
-            meant = [each for each in waiting if each.id == typed]
-        else:
-            meant = [each for each in waiting if _was_shown(each, turn)]
+        typed = words.lower().strip(" .`()")
+        if for_host := typed.split()[-1:] == ["host"]:
+            typed = typed.removesuffix("host").strip()
+        if typed and not approve and await self._take_back(turn, typed):
+            return
+        named = [
+            each for each in waiting if (each.id == typed if typed else _was_shown(each, turn))
+        ]
+        meant = [each for each in named if each.concerns(turn.actor)]
+        if named and not meant:
+            turn.say("command_not_allowed")
+            return
         if len(meant) != 1:
             unseen = waiting if turn.actor.person in BUILT_IN_OWNERS and not typed else []
             _offer(turn, meant or unseen, "approval_unknown" if typed else "approval_none")
@@ -36,6 +47,9 @@ class Approving(Feature):
         (approval,) = meant
         # Handled again after a crash, a bare command must not decide the next call too.
         once = self.store.flags.once(Change(), f"decided/{turn.entry.id}", WAIT_SECONDS)
+        if for_host := for_host and approve and bool(approval.host):
+            hosts = await allowed_hosts(self.store, tenant.name, turn.actor.person)
+            set_hosts(self.store, once, tenant.name, turn.actor.person, [*hosts, approval.host])
         awaited = _awaits_the_result(turn, approval)
         result = await approvals.decide(
             tenant,
@@ -49,8 +63,18 @@ class Approving(Feature):
         if settled and awaited:
             # The decision has taken over this message's trace, so this turn must not end it.
             turn.entries[-1] = turn.entry.model_copy(update={"id": new_id()})
+        elif settled and for_host:
+            turn.say("approval_host_allowed", host=approval.host)
         elif not (result == "denied" and _arose_here(approval, turn)):
             turn.say(f"approval_{result}", tool=approval.tool, id=approval.id)
+
+    async def _take_back(self, turn: Turn, host: str) -> bool:
+        tenant, person = turn.tenant.name, turn.actor.person
+        if host not in (hosts := await allowed_hosts(self.store, tenant, person)):
+            return False
+        set_hosts(self.store, turn.change, tenant, person, (each for each in hosts if each != host))
+        turn.say("approval_host_denied", host=host)
+        return True
 
 
 def _offer(turn: Turn, choices: list[Approval], otherwise: str) -> None:

@@ -1,4 +1,4 @@
-"""A turn's side of an approval: asking when it ends, and going on once an owner has decided."""
+"""A turn's side of an approval: asking when it ends, and going on once someone has decided."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -30,7 +30,11 @@ UNATTENDED = (
     "An owner has just approved a call that was waiting. Whatever the request says about staying "
     "quiet, your answer is sent to them: say in plain words what came of the call."
 )
-_WHY = {"denied": "an owner denied it", "expired": "nobody approved it in time"}
+_WHY = {
+    "denied": "an owner denied it",
+    "declined": "the user declined it",
+    "expired": "nobody approved it in time",
+}
 
 
 class Decisions(Feature):
@@ -88,14 +92,16 @@ class Decisions(Feature):
         self._approvals.forget(turn.change, approval)
         approved = approval.verdict == "approved"
         call = resume.approval(approval.waiting)
-        notice = "" if approved else turn.sentence(f"call_{approval.verdict}", tool=approval.tool)
+        is_declined = approval.verdict == "denied" and approval.decided_by == approval.decider != ""
+        verdict = "declined" if is_declined else str(approval.verdict)
+        notice = "" if approved else turn.sentence(f"call_{verdict}", tool=approval.tool)
         if approval.purpose == "task":
             await self.gateway.feature(Tasks).go_on(turn, approval.waiting, call, refusal=notice)
         elif approved:
             await self._go_on(turn, approval, call)
         else:
             # No model is called, so a refused command is not tried again in other words.
-            turn.ending.messages += _refusal(approval.waiting, _WHY[str(approval.verdict)])
+            turn.ending.messages += _refusal(approval.waiting, _WHY[verdict])
             turn.ending.messages.append(Message(role="assistant", origin="gateway", content=notice))
             turn.reply(Reply(text=notice, verbatim=True))
             if approval.verdict == "expired":

@@ -17,6 +17,7 @@ from gateway.proactive.schedules.wording import describe, gist
 from gateway.records import reference
 from gateway.store.change import Change
 from gateway.store.jobs import Jobs, Stored
+from gateway.tools.outside import Exposure
 from gateway.turns.turn import Turn
 
 _REMEMBERED_SECONDS = 48 * 3600
@@ -61,6 +62,8 @@ async def schedule(
         return await _as_it_is_now(turn, confirmed)
     timing = timing_for(turn, at=at, delay=delay, every=every, cron=cron, timezone=timezone)
     job = job_for(turn, call[:8], text, timing, run=run)
+    if run and await Exposure.of(context.run).is_loaded(context.run):
+        job = job.model_copy(update={"outside": True})
     words = turn.sentence(f"schedule_set_{job.kind}", job=describe(turn.sentence, job))
     people = turn.gateway.people
     if not (turn.capabilities.pushes or await people.targets(turn.tenant, turn.actor.person)):

@@ -11,6 +11,7 @@ from gateway.feature import EntryHandler, Feature
 from gateway.proactive.schedules.reaching import reach
 from gateway.proactive.schedules.results import followed_letter, look_again
 from gateway.store.jobs import Job, Jobs
+from gateway.tools.outside import marked
 from gateway.turns.converse import converse, new_run
 from gateway.turns.turn import Turn
 
@@ -43,6 +44,7 @@ class Running(Feature):
             ending.state, ending.detail = "failed", "its grace period passed before it could begin"
             return
         request = Message(id=entry.id, role="user", origin=RUN, content=f"{_PREFACE}\n{job.text}")
+        request = marked(request) if job.outside else request
         run = new_run(turn, purpose=RUN)
         try:
             outcome = await converse(turn, run, [request])
