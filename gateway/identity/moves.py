@@ -46,7 +46,8 @@ async def move_person(gateway: "Gateway", tenant: Tenant, old: str, new: str) ->
         # What a move has set aside is meant only by its own name, so doing it twice undoes nothing.
         others = (k for k in known if tenant.holder_of(k.key) != key or former_name(k.key) == old)
         source = meant_by(old, others) or _record(known, tenant.key_of(old), old)
-        if source.key == key:
+        # A rename has left the old name as their key.
+        if key in (source.key, source.key or old):
             raise Problem(f"{new} has that already. `pulsegate people list` shows who has left.")
         if not await roster.has_data(tenant.name, source.key):
             raise Problem(f'{tenant.label} has nothing stored about "{old}".')
@@ -98,7 +99,7 @@ async def _from_before_the_roster(
     gateway: "Gateway", name: str, known: list[KnownTenant]
 ) -> KnownTenant | None:
     is_unknown = all(each.key != name for each in known)
-    if is_unknown and await gateway.feature(Identities).roster.has_data(name):
+    if is_unknown and await gateway.feature(Identities).roster.is_used(name):
         known.append(KnownTenant(key=name, name=name, folder=name))
         return known[-1]
     return None

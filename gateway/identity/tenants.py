@@ -98,7 +98,7 @@ class Enrolment:
     async def _newcomer(self, listed: Listed, is_first: bool) -> KnownTenant:
         name = listed.name
         is_unknown = all(each.key != name for each in self.known)
-        if is_unknown and not is_first and await self.roster.has_data(name):
+        if is_unknown and not is_first and await self.roster.is_used(name):
             # It left before there was a roster.
             self.known.append(KnownTenant(key=name, name=name, folder=name, standing="gone"))
         for earlier in (each for each in self.known if each.folder == name == each.name):

@@ -179,7 +179,8 @@ class Erasure(Feature):
             await leftovers.erase_of_session(turn)
             if not who.group:
                 await leftovers.erase_of_person(turn, order.person)
-                self.gateway.names.latest.delete(turn.change, who.tenant, order.person)
+                for own in turn.tenant.ids_of(order.person):
+                    self.gateway.names.latest.delete(turn.change, who.tenant, own)
         try:
             await self._erase_memories(turn, holdings)
         except (Unsupported, StoreError) as error:

@@ -68,12 +68,16 @@ class Survey:
             *_item(say, "reminders", len(self.reminders), self.reminders.values()),
             *_item(say, "files", len(self.files), self.files.values()),
         ]
-        always = ["room_stays" if self.first.who.group else "groups_stay", "outside_stays"]
+        stays = {
+            "told_stays": bool(self.team),
+            "rest_stays": bool(self.first.order.words),
+            "room_stays" if self.first.who.group else "groups_stay": True,
+            "outside_stays": True,
+        }
         staying = [
             *_item(say, "team_stays", len(self.team_staying - self.team.keys())),
             *_item(say, "unread", len(self.unread), self.unread.values()),
-            *([f"- {say('forget_rest_stays')}"] if self.first.order.words else []),
-            *(f"- {say(f'forget_{name}')}" for name in always),
+            *(f"- {say(f'forget_{name}')}" for name, is_so in stays.items() if is_so),
         ]
         lines = [say("forget_going"), *going, ""] if going else []
         return "\n".join([*lines, say("forget_staying"), *staying])

@@ -72,11 +72,12 @@ class Roster:
             for session in await self._client.smembers(key("active", tenant)):
                 await self._client.delete(key("lease", f"session {session}"))
 
-    async def has_data(self, tenant: str, person: str = "") -> bool:
-        """For a key that the roster lacks: a bare id's, or a name's that left before it began."""
-        if not person:
-            kept = (key(kind, tenant) for kind in ("sessions", "ledgers", "jobs", "counts"))
-            return bool(await self._client.exists(*kept, key("memory-heads", escape(tenant))))
+    async def is_used(self, tenant: str) -> bool:
+        """Whether anything is stored under a tenant's key."""
+        kept = (key(kind, tenant) for kind in ("sessions", "ledgers", "jobs", "counts"))
+        return bool(await self._client.exists(*kept, key("memory-heads", escape(tenant))))
+
+    async def has_data(self, tenant: str, person: str) -> bool:
         session, own = session_name("person", person), f"{tenant}/{person}"
         pipeline = self._client.pipeline(transaction=False)
         pipeline.zscore(key("sessions", tenant), session_id(tenant, session))

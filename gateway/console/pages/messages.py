@@ -43,7 +43,8 @@ async def recent(visit: Visit) -> web.Response:
     named = await visit.gateway.names.find(tenant, visit.search) if visit.search else set()
     traces = await visit.store.reports.recent(tenant.name, RECENT_MESSAGES)
     if visit.search:
-        theirs = [each for each in traces if each.is_from(visit.search) or each.sender in named]
+        who = tenant.naming.by_name.get(visit.search, visit.search)
+        theirs = [each for each in traces if each.is_from(who) or each.sender in named]
         traces = theirs or [each for each in traces if start and each.reference.startswith(start)]
         if not (theirs or traces[1:]) and (found := await path_to_reference(visit)):
             return redirect(found)

@@ -60,6 +60,7 @@ async def test_everything_follows_a_rename_and_is_erased_under_the_new_name(
     await apply(site)
 
     assert await finds(site, KIM, "kiwi-41") == EVERYWHERE
+    assert "has that already" in (await site.run("people", "move", "kim", "kim_park")).err
     (job,) = json.loads((await site.run("schedules", "--json")).out)
     rows = json.loads((await site.run("usage", "--by", "person", "--json")).out)
     assert (job["person"], {row["person"] for row in rows}) == ("kim_park", {"kim_park", "sam"})

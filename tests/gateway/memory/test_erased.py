@@ -61,6 +61,24 @@ async def test_words_go_from_every_kind_of_file_and_the_list_says_which(site, re
     assert "No document" in await use(site, ADA, "rag_query", query="first")
 
 
+async def test_no_file_has_the_words_when_it_says_so(site):
+    site.use_private_redis()
+    gateway = await site.start()
+    with redis_library.Redis.from_url(gateway.store.url) as client:
+        client.config_set("rdbcompression", "no")
+    await use(site, ADA, "memory_save", content=f"Ours is {SECRET}", scope="team")
+    await use(site, ADA, "write", path="a.txt", content=f"Mine is {SECRET}")
+    await use(site, ADA, "rag_ingest", path="a.txt")
+    assert SECRET in await use(site, MEMBER, "memory_recall", query="ours")
+    assert SECRET in await use(site, ADA, "search-session-memory", query="mine")
+    await forget(site, MEMBER)
+
+    assert "a.txt" in await site.ask(ADA, f"/forget {SECRET}")
+    assert "Erased" in await site.ask(ADA, "/forget yes")
+
+    assert holders(site.data_dir, SECRET) == []
+
+
 async def test_words_that_are_only_in_a_file_are_found(site):
     gateway = await site.start()
     await use(site, ADA, "write", path="a.txt", content="Nothing")

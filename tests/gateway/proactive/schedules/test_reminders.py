@@ -273,8 +273,9 @@ async def test_a_persons_schedules_are_exported_and_erased(site, telegram, clock
     await site.reload()
 
     acme = gateway.config.tenants["acme"]
-    assert [job.text for job in await schedules_of(gateway, acme, "bob")] == ["See the doctor"]
-    assert await erase_person(gateway, acme, "bob") == 1
+    bob = acme.key_of("bob")
+    assert [job.text for job in await schedules_of(gateway, acme, bob)] == ["See the doctor"]
+    assert await erase_person(gateway, acme, bob) == 1
     await pass_to(site, clock, 3601)
 
     assert "See the doctor" not in telegram.replies(telegram.user(MEMBER))
