@@ -5,38 +5,47 @@ import csv
 import io
 import re
 from collections import Counter
-from collections.abc import Collection
 from contextlib import suppress
-from itertools import islice
+from itertools import filterfalse, islice
 
 from agent.documents.content import Content, DocumentError, Section
 from agent.readers.reading import one_line, row_of
 
 _UNKNOWN = "it is not text in a known encoding. Save it as UTF-8"
-_ENCODINGS = {
-    "utf-8": "UTF-8",
-    "cp1252": "Western (Windows-1252)",
-    "cp1250": "Central European (Windows-1250)",
-    "cp1251": "Cyrillic (Windows-1251)",
-    "cp1253": "Greek (Windows-1253)",
-    "cp1254": "Turkish (Windows-1254)",
-    "cp1255": "Hebrew (Windows-1255)",
-    "cp1256": "Arabic (Windows-1256)",
-    "cp1257": "Baltic (Windows-1257)",
-    "cp874": "Thai (Windows-874)",
-    "cp932": "Japanese (Shift JIS)",
-    "cp949": "Korean (Windows-949)",
-    "gb18030": "Chinese (GBK)",
-    "big5hkscs": "Chinese (Big5)",
-    "iso8859-2": "Central European (ISO 8859-2)",
-    "euc_jis_2004": "Japanese (EUC-JP)",
+_MARKS = {
+    rb"\xff\xfe\0\0|\0\0\xfe\xff": "UTF-32",
+    rb"\xff\xfe|\xfe\xff": "UTF-16",
+    rb"\xef\xbb\xbf": "UTF-8",
+    rb"[\0-\x1a\x1c-\x7f]{0,50000}+\x1b\$[@B]": "ISO-2022-JP-EXT",
 }
-"""What people's programs save text as. Given all that it knows, the library errs more often."""
-_WIDE = ("utf-16", "utf-16-le", "utf-16-be", "utf-32")
-_CLOSE, _SLIGHT = 2, 0.01
-"""A guess is sure if it beats all that read otherwise by this factor, and by this much."""
-_SAMPLE_BYTES = 200_000
-_SIGNS = re.compile("[£€½©] ?(?![a-z])|(?<=\\d) ?(?:[°µ×]|m[²³])".encode("cp1252"))
+"""How a file names its own encoding."""
+_WESTERN = "cp1252", "Western (Windows-1252)"
+_GUESSES = {
+    "windows-1250": ("cp1250", "Central European (Windows-1250)"),
+    "windows-1251": ("cp1251", "Cyrillic (Windows-1251)"),
+    "windows-1253": ("cp1253", "Greek (Windows-1253)"),
+    "windows-1254": ("cp1254", "Turkish (Windows-1254)"),
+    "windows-1255": ("cp1255", "Hebrew (Windows-1255)"),
+    "windows-1256": ("cp1256", "Arabic (Windows-1256)"),
+    "windows-1257": ("cp1257", "Baltic (Windows-1257)"),
+    "windows-1258": ("cp1258", "Vietnamese (Windows-1258)"),
+    "windows-874": ("cp874", "Thai (Windows-874)"),
+    "Shift_JIS": ("cp932", "Japanese (Shift JIS)"),
+    "EUC-JP": ("euc_jis_2004", "Japanese (EUC-JP)"),
+    "EUC-KR": ("cp949", "Korean (Windows-949)"),
+    "GBK": ("gb18030", "Chinese (GBK)"),
+    "Big5": ("cp950", "Chinese (Big5)"),
+    "ISO-8859-2": ("iso8859-2", "Central European (ISO 8859-2)"),
+    "ISO-8859-7": ("iso8859-7", "Greek (ISO 8859-7)"),
+    "ISO-8859-13": ("iso8859-13", "Baltic (ISO 8859-13)"),
+    "KOI8-U": ("koi8-u", "Cyrillic (KOI8)"),
+    "IBM866": ("cp866", "Cyrillic (DOS)"),
+}
+"""The library's names for what people's programs save text as. Any other is taken for Western."""
+_WORD = re.compile(rb"[@-\xff]{2,}")
+_MOST_WORDS = 5_000
+_ENOUGH = 24
+"""A guess is unsure if its different words have fewer bytes beyond ASCII than this."""
 
 
 def decode(data: bytes, charset: str = "") -> str:
@@ -61,48 +70,41 @@ def read_page(data: bytes, charset: str) -> Content:
 
 
 def _decoded(data: bytes, charset: str) -> tuple[str, tuple[str, ...]]:
-    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) or data[:200].count(0) > 5
-    for known in () if wide else ("utf-8", charset):
+    marked = next((name for mark, name in _MARKS.items() if re.match(mark, data)), "")
+    for stated in (marked,) if marked else ("UTF-8", charset):
         with suppress(ValueError, LookupError):
             # Whoever says Latin-1 writes Windows-1252, as every browser knows.
-            return data.decode("cp1252" if codecs.lookup(known).name == "iso8859-1" else known), ()
-    # Lines of plain ASCII say nothing, and would drown the few that do.
-    lines = (line for line in io.BytesIO(data) if not line.isascii())
-    sample = (data if wide else b"".join(islice(lines, 2_000)))[:_SAMPLE_BYTES]
-    best, *others = _likely(sample, _WIDE if wide else _ENCODINGS)
-    text = data.decode(best, "replace")
-    start = sample.decode(best, "replace")
-    rivals = set(others) - {"iso8859-2"}  # It is always close to Windows-1250, and far rarer.
-    if "\ufffd" not in text and all(sample.decode(each, "replace") == start for each in rivals):
-        return text, ()
-    return text, (
-        f"Its encoding is not certain, and was taken to be {_ENCODINGS.get(best, best)}. "
+            return data.decode(
+                "cp1252" if codecs.lookup(stated).name == "iso8859-1" else stated
+            ), ()
+    text = data.decode(marked or "UTF-8", "replace")
+    # A few damaged bytes, as in a log that was cut off, do not make it another encoding.
+    if marked or text.count("\ufffd") < _beyond_ascii(text) / 5:
+        return text, _assumed(marked or "UTF-8")
+    return _guessed(data)
+
+
+def _guessed(data: bytes) -> tuple[str, tuple[str, ...]]:
+    """By Firefox's detector. It judges spelling, so it gets words: it takes a lone £ for an Ł."""
+    from rs_chardet import detect_rs_enc_name
+
+    found = (word[0] for word in _WORD.finditer(data))
+    words = list(islice(filterfalse(bytes.isascii, found), _MOST_WORDS))
+    codec, name = _GUESSES.get(detect_rs_enc_name(b" ".join([*words, b""])), _WESTERN)
+    text = data.decode(codec, "replace")
+    evidence = _beyond_ascii(b"".join(set(words)).decode("latin-1"))
+    return text, () if evidence >= _ENOUGH and "\ufffd" not in text else _assumed(name)
+
+
+def _beyond_ascii(text: str) -> int:
+    return len(text) - len(text.encode("ascii", "ignore"))
+
+
+def _assumed(name: str) -> tuple[str]:
+    return (
+        f"Its encoding is not certain, and was taken to be {name}. "
         "If some letters are wrong, save it as UTF-8.",
     )
-
-
-def _likely(sample: bytes, among: Collection[str]) -> list[str]:
-    """The library's best guess, and those that come close to it."""
-    import chardet
-
-    accents = re.sub(r"[\0-\x7f]+", "", sample.decode(errors="replace"))
-    if accents.startswith("\ufeff") or accents.count("\ufffd") < len(accents) / 5:
-        return ["utf-8"]  # With a few damaged bytes, for which the library would rule it out.
-    guesses = chardet.detect_all(
-        sample,
-        ignore_threshold=True,
-        include_encodings=among,
-        no_match_encoding=None,
-        compat_names=False,
-    )
-    least = min(guesses[0]["confidence"] / _CLOSE, guesses[0]["confidence"] - _SLIGHT)
-    likely = [name for g in guesses if g["confidence"] >= least and (name := g["encoding"])]
-    if not likely:
-        raise DocumentError(_UNKNOWN)
-    # It knows only letters, and deems all languages equally common.
-    if _SIGNS.sub(b"", sample).isascii() and "cp1252" in among:
-        return ["cp1252", *likely]
-    return ["cp1254", *likely] if guesses[0]["language"] == "is" and "cp1254" in likely else likely
 
 
 def read_csv(data: bytes, charset: str) -> Content:

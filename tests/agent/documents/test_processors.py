@@ -51,7 +51,10 @@ async def test_a_charset_suffix_is_used_and_hides_no_type():
         ("Η επιστροφή χρημάτων διαρκεί δεκατέσσερις ημέρες από την αγορά.", "cp1253"),
         ("يستغرق استرداد المبلغ أربعة عشر يوما من تاريخ الشراء", "cp1256"),
         ("Ad;Şehir\nAyşe Yılmaz;İstanbul", "cp1254"),
-        ("name,amount\nÇağla Şahin,445", "cp1254"),
+        ("AD;ŞEHİR\nGÜLŞEN ÖZTÜRK;MUĞLA\nÇAĞRI ŞİMŞEK;İZMİR", "cp1254"),
+        ("IMIĘ;MIASTO\nŁUKASZ WÓJCIK;ŁÓDŹ\nMAŁGORZATA DĄBROWSKA;POZNAŃ", "cp1250"),
+        ("NAME;ORT\nJÜRGEN MÜLLER;KÖLN\nBÄRBEL GRÜN;MÜNCHEN", "cp1252"),
+        ("item,price\n" + "Tea,£3\n" * 200 + "Café,£4", "cp1252"),
         ("id,name\n" + "1,John Smith\n" * 30_000 + "2,Ayşe Yılmaz", "cp1254"),
         ("imię;miasto\nPaweł Wiśniewski;Łódź", "cp1250"),
         ("이름,도시\n김민수,서울", "cp949"),
@@ -61,7 +64,7 @@ async def test_a_charset_suffix_is_used_and_hides_no_type():
         ("room,temp\nA,25°C\nB,21°C", "cp1252"),
         ("Zażółć gęślą jaźń, proszę pana. Śląsk", "iso8859_2"),
         ("名前は山田太郎です。", "euc_jp"),
-        ("No mark at its start", "utf-16-le"),
+        ("name\n名前は山田太郎です。", "iso2022_jp"),
         ("退款需要十四天的时间，请保留您的收据和订单号码。", "gbk"),
         *(
             (text, "cp1252")
@@ -70,6 +73,7 @@ async def test_a_charset_suffix_is_used_and_hides_no_type():
                 "Zoë",
                 "Price: £12",
                 "€5",
+                "naïve",
                 "Müller;Köln",
                 "½ cup",
                 "25 °C",
@@ -85,7 +89,9 @@ async def test_a_code_page_that_is_not_declared_is_read(text, encoding):
 @pytest.mark.parametrize(
     ("data", "assumed"),
     [
-        ("naïve".encode("cp1252"), r"\(Windows-125\d\)"),
+        ("naïve".encode("cp1252"), r"\(Windows-1252\)"),
+        ("name,amount\nÇağla Şahin,445".encode("cp1254"), r"\(Windows-125\d\)"),
+        ("Cut off: é".encode("utf-8-sig")[:-1], "UTF-8"),
         ("São João, ação, até já".encode() + b"\xff", "UTF-8"),
     ],
 )
@@ -95,8 +101,9 @@ async def test_an_encoding_that_is_not_certain_is_named(data, assumed):
 
 
 async def test_an_encoding_that_is_certain_goes_without_saying():
-    content = await Processors().read("이름,도시\n김민수,서울".encode("cp949"), name="a.csv")
-    assert (content.text, content.caveats) == ("이름\t도시\n김민수\t서울", ())
+    table = "이름\t도시\n김민수\t서울\n박지영\t부산"
+    content = await Processors().read(table.encode("cp949"), name="a.csv")
+    assert (content.text, content.caveats) == (table, ())
 
 
 @pytest.mark.parametrize(
