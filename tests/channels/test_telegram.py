@@ -55,7 +55,7 @@ async def test_what_was_said_before_the_start_is_received(telegram):
 
 async def test_a_stalled_poll_is_given_up_and_does_not_count_as_health(telegram, caplog):
     async with hosted(telegram, timeout=1) as host:
-        await until(lambda: host.last_heard)
+        await until(lambda: host.last_heard and telegram.menu)
         telegram.stall = 3600
         telegram.fail("timeout", everything=True)
         await until(lambda: "no answer within" in caplog.text)
