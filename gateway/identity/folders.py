@@ -9,7 +9,7 @@ from gateway.store.roster import KnownTenant
 
 def park(root: Path, moving: Sequence[KnownTenant]) -> None:
     for tenant in moving:
-        if not tenant.is_parked:
+        if not tenant.is_parked and tenant.moving_from != tenant.folder:
             _move(root / tenant.moving_from, _parking(root, tenant))
 
 

@@ -67,7 +67,10 @@ class Identities(Feature):
             if written.gateway.redis_url:
                 await require_own_folder(self.store)
             async with self._alone() as lease:
-                await self._move_folders(lease, await self.roster.tenants())
+                # Until its folder is parked, a move can still be given another end, or called off.
+                await self._move_folders(
+                    lease, [t for t in await self.roster.tenants() if t.is_parked]
+                )
                 known, change = await self.roster.tenants(), Change().holding(lease)
                 before = [each.model_copy(deep=True) for each in known]
                 if edit:
@@ -165,7 +168,8 @@ class Identities(Feature):
             await self.store.commit_held(note(Change()))
             await asyncio.to_thread(folders.unpark, root, moving)
         except OSError as error:
-            raise Problem(f"Cannot move {error.filename}: {error.strerror}.") from None
+            fix = "Mend that, or give its tenant its old name back."
+            raise Problem(f"Cannot move {error.filename}: {error.strerror}. {fix}") from None
         for each in moving:
             each.moving_from, each.is_parked = "", False
         while not await self.store.commit(await follow_folders(self.store, note(Change()), moves)):

@@ -24,9 +24,8 @@ async def move_tenant(gateway: "Gateway", old: str, new: Tenant) -> str:
             fix = suggestion(old, formers) if formers else ""
             raise Problem(f'No tenant "{old}" has left the config. {fix}'.strip())
         heir = next(each for each in known if each.key == new.name)
-        if source.ids == heir.ids and source.tokens == heir.tokens and old == new.label:
-            raise Problem(f"That was moved already. To undo it, move {former_name(source.key)}.")
         _hand_over(source, heir)
+        heir.name = former_name(heir.key)  # So that doing it twice undoes nothing.
 
     await gateway.feature(Identities).settle(gateway.config.as_written, edit)
     return former_name(new.name)

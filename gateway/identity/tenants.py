@@ -58,14 +58,16 @@ class Enrolment:
             record.ids = tuple(self.bot_ids.get(mark, mark) for mark in record.ids)
 
     def matched(self) -> dict[str, KnownTenant]:
-        return match(self._listed(), self.known, are_people=False)
+        real = [each for each in self.known if not _is_placeholder(each)]
+        return match(self._listed(), real, are_people=False)
 
     async def run(self) -> Config:
         """Return the config with keys in place of names."""
         found, is_first = self.matched(), not self.known
+        unread = {t.name: t for t in self.known if _is_placeholder(t)}
         for each in self._listed():
             if each.name not in found:
-                found[each.name] = await self._newcomer(each, is_first)
+                found[each.name] = unread.get(each.name) or await self._newcomer(each, is_first)
             relist(found[each.name], each)
         for record in left_by(found, self.known):
             retire(record, "gone")
@@ -119,6 +121,12 @@ class Enrolment:
                 f"`pulsegate people move {name} {name} --tenant {tenant.name}`."
             )
         return tenant.with_keys(record.key, people.naming_of(tenant, record))
+
+
+def _is_placeholder(record: KnownTenant) -> bool:
+    """Its table has never been usable, so it may yet turn out to be another's new name."""
+    is_bare = record.people is None and not (record.ids or record.tokens)
+    return is_bare and record.standing == "listed"
 
 
 def _place(record: KnownTenant, found: Mapping[str, KnownTenant]) -> None:

@@ -17,7 +17,8 @@ from agent.sessions.erasure import standing
 from agent.trees import walk
 from gateway.config.schema import Config
 from gateway.memory.compaction import open_session
-from gateway.memory.shelves import Shelves, documents_root
+from gateway.memory.holdings import Holdings
+from gateway.memory.shelves import Shelves
 from gateway.memory.speakers import Speakers, speaker
 from gateway.memory.subjects import Subject
 from gateway.proactive.schedules.erasing import schedules_of
@@ -42,8 +43,8 @@ async def records_of(gateway: "Gateway", subject: Subject) -> dict[str, Any]:
     routes = await subject.routes(gateway)
     return {
         "version": VERSION,
-        "tenant": tenant.name,
-        "names": names,
+        "tenant": tenant.label,
+        "names": subject.called,
         "conversations": await _conversations(gateway, subject),
         "transcripts": await _transcripts(gateway, subject),
         "memories": await _memories(gateway, subject),
@@ -51,10 +52,12 @@ async def records_of(gateway: "Gateway", subject: Subject) -> dict[str, Any]:
         "usage": [row for name in names for row in await usage_of(gateway, tenant, name)],
         "undelivered": await erasing.letters(gateway.store, tenant.name, routes, subject.receives),
         "traces": await subject.traces(gateway),
-        "display_names": await gateway.names.latest.some(tenant.name, names),
+        "display_names": await gateway.names.latest.some(tenant.name, subject.ids),
         "allowed_hosts": await allowed_hosts(gateway.store, tenant.name, names[0]),
         "last_used": await people.last_used.get(tenant.name, names[0]),
-        "paired": {n: found for n in names if (found := await people.paired.get(tenant.name, n))},
+        "paired": {
+            n: found for n in subject.ids if (found := await people.paired.get(tenant.name, n))
+        },
     }
 
 
@@ -104,7 +107,10 @@ async def _memories(gateway: "Gateway", subject: Subject) -> object:
     scopes = [Scope(subject.tenant.name, "person", name) for name in subject.names]
     try:
         async with gateway.feature(Shelves).of(subject.tenant) as shelf:
-            return [memory for scope in scopes for memory in await shelf.memory.export(scope)]
+            found = [memory for scope in scopes for memory in await shelf.memory.export(scope)]
+        for session, order in subject.orders().items():
+            found += await Holdings(gateway, subject.tenant, session, order).team_memories()
+        return found
     except Unsupported as error:
         return str(error)
 
@@ -118,7 +124,7 @@ def _files(
         workspace = config.workspace(tenant, who.session)
         yield from _walk(workspace, f"workspace{suffix}")
         yield from _walk(versions_of(workspace), f"versions{suffix}")
-        yield from _walk(own_folder(documents_root(config, tenant), who), f"documents{suffix}")
+        yield from _walk(own_folder(config.tenant_dir(tenant), who), f"documents{suffix}")
     attached = {
         media.asset: session_dir(config.tenant_dir(tenant), session.partition("~")[0]) / "assets"
         for session, messages in conversations.items()

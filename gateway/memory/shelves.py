@@ -44,10 +44,6 @@ def index_path(config: Config, tenant: str) -> Path:
     return cache / "pulsegate" / reference(str(settings.data_dir)) / f"{tenant}.db"
 
 
-def documents_root(config: Config, tenant: str) -> Path:
-    return config.tenant_dir(tenant)
-
-
 class Shelf:
     """Making one does no I/O."""
 

@@ -3,6 +3,7 @@
 jobs:<tenant>               jobs by id
 jobs-of:<tenant>/<person>   the ids of one person's jobs
 jobs-declared:all           "<tenant>/<id>" of each job that comes from the config
+jobs-held:all               likewise, of each that was paused because its creator or room is gone
 signatures:<tenant>/<name>  a trigger's latest signatures
 """
 
@@ -23,7 +24,7 @@ DUE_TIMER = "schedule"
 SIGNATURES_KEPT = 10_000
 
 _CHANGES_A_WRITE = 200
-_DECLARED = key("jobs-declared", "all")
+_DECLARED, _HELD = key("jobs-declared", "all"), key("jobs-held", "all")
 
 Delivery = Literal["none", "sending", "late", "held", "delivered", "failed", "unknown"]
 
@@ -88,7 +89,14 @@ class Stored:
         current = ("HGET", key("jobs", self.job.tenant), self.job.id)
         return change.require("changed", current, equals=self.row)
 
+    def hold(self, change: Change) -> Change:
+        """Pause it and list it among the `held`, until it is resumed."""
+        self.replace(change, self.job.model_copy(update={"paused": True, "next_run": None}))
+        return change.command("SADD", _HELD, self.job.name)
+
     def replace(self, change: Change, job: Job) -> Change:
+        if self.job.paused and not job.paused:
+            change.command("SREM", _HELD, job.name)
         if job.person != self.job.person:
             _index(change.command("SREM", _index_key(self.job), job.id), job)
         return _write(self.unchanged(change), job, retime=job.next_run != self.job.next_run)
@@ -97,7 +105,7 @@ class Stored:
         job = self.job
         self.unchanged(change).command("HDEL", key("jobs", job.tenant), job.id)
         change.command("SREM", _index_key(job), job.id).command("SREM", _DECLARED, job.name)
-        return change.clear_timer(DUE_TIMER, job.name)
+        return change.command("SREM", _HELD, job.name).clear_timer(DUE_TIMER, job.name)
 
 
 class Jobs:
@@ -134,6 +142,9 @@ class Jobs:
 
     async def declared(self) -> dict[str, Stored]:
         return await self.many(list(await self._client.smembers(_DECLARED)))
+
+    async def held(self) -> list[Stored]:
+        return list((await self.many(list(await self._client.smembers(_HELD)))).values())
 
     @staticmethod
     def add(change: Change, job: Job) -> Change:

@@ -19,7 +19,6 @@ from agent.run import Run
 from agent.sessions import rows
 from agent.tools.base import Interrupt
 from agent.tools.output import FOLDER
-from gateway.memory.shelves import documents_root
 from gateway.memory.speakers import speaker
 from gateway.store.ledger import RedisLedger
 from gateway.tools.approvals import PERSONAL
@@ -83,7 +82,7 @@ class Exposure(Hook):
         if any(map(self._is_outside, messages)) or any(_brings_it(*r) for r in results(messages)):
             return True
         # Unlike the operator's knowledge, the documents that people add were attachments or pages.
-        added = own_folder(documents_root(self.turn.config, run.identity.tenant), run.identity)
+        added = own_folder(self.turn.config.tenant_dir(run.identity.tenant), run.identity)
         return any(PREFACE in message.content for message in messages) and added.exists()
 
     def _is_outside(self, message: Message) -> bool:

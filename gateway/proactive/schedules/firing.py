@@ -6,9 +6,11 @@ from collections.abc import Mapping
 
 from channels.local import CONNECTED
 from channels.messages import Reply
+from gateway.config.schema import Config
 from gateway.config.tenant import Tenant
 from gateway.delivery.letters import delivered
 from gateway.feature import Feature, TimerHandler
+from gateway.proactive.schedules.managing import act_on
 from gateway.proactive.schedules.reaching import Reach, reach, tell_creator
 from gateway.proactive.schedules.results import (
     FIRST_LOOK_SECONDS,
@@ -21,7 +23,7 @@ from gateway.proactive.schedules.running import RUN
 from gateway.proactive.schedules.wording import local_time
 from gateway.records import Entry
 from gateway.store.change import Change, Timer
-from gateway.store.jobs import DUE_TIMER, Job, Result, Stored
+from gateway.store.jobs import DUE_TIMER, Job, Jobs, Result, Stored
 
 log = logging.getLogger(__name__)
 
@@ -29,6 +31,14 @@ log = logging.getLogger(__name__)
 class Firing(Feature):
     def timers(self) -> Mapping[str, TimerHandler]:
         return {DUE_TIMER: Reviser(self.store, self._fire)}
+
+    async def configure(self, config: Config) -> None:
+        """Resume the jobs whose creator or room is back, or whose data has been handed over."""
+        for stored in await Jobs(self.store).held():
+            tenant = config.tenants.get(stored.job.tenant)
+            if tenant and await reach(self.gateway, tenant, stored.job):
+                act_on(change := Change(), stored, "resume")
+                await self.store.commit(change)
 
     async def _fire(self, change: Change, stored: Stored, timer: Timer) -> None:
         job = stored.job
@@ -53,7 +63,7 @@ class Firing(Feature):
             change.set_timer(DUE_TIMER, stored.job.name, time.time() + self.store.leases.seconds)
             return
         log.warning("paused, as its creator or room is gone", extra={"job": stored.job.name})
-        stored.replace(change, stored.job.model_copy(update={"paused": True, "next_run": None}))
+        stored.hold(change)
 
     async def _is_pending(self, job: Job) -> bool:
         if job.last is None or job.last.run != "pending":

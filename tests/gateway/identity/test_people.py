@@ -17,6 +17,7 @@ from tests.gateway.identity.knowing import (
     restart,
 )
 from tests.gateway.memory.remembering import forget, holders, in_redis, use
+from tests.gateway.proactive.schedules.scheduling import job_where
 from tests.site import ADA, MEMBER
 from tests.waiting import until
 
@@ -181,6 +182,22 @@ async def test_a_move_hands_all_over_once_and_erasure_reaches_both_histories(sit
     assert "earlier history of sam" in (await site.run("people", "list")).out
     await forget(site, NEW)
     assert in_redis(redis.client, "sage-77") == in_redis(redis.client, "plum-90") == []
+
+
+async def test_a_reminder_that_fell_due_before_the_move_reaches_the_new_id(
+    site, people, telegram, clock
+):
+    assert "fern" in await use(site, SAM, "schedule", text="water the fern", delay="10m")
+    people["sam"] = person(site, NEW)
+    await reload(site)
+    clock.advance(660)
+    await job_where(site, lambda job: job.paused)
+    before = telegram.replies(telegram.user(SAM))
+
+    assert (await site.run("people", "move", "sam", "sam")).status == 0
+
+    await until(lambda: any("fern" in text for text in telegram.replies(telegram.user(NEW))))
+    assert telegram.replies(telegram.user(SAM)) == before
 
 
 async def test_a_paired_id_is_moved_with_its_pairing(site, telegram):

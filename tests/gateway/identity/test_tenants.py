@@ -1,11 +1,15 @@
+import errno
 import json
 from pathlib import Path
 
 import pytest
+import tomli_w
 
 from gateway.config.load import load_config
 from gateway.core import open_gateway
 from gateway.identity import identities
+from gateway.problem import Problem
+from gateway.store.keys import ROSTER
 from gateway.store.opening import open_store
 from tests.admin import ADMIN, CONSOLE, fetch
 from tests.fakes import slack_api
@@ -166,6 +170,51 @@ async def test_a_folder_that_the_operator_made_for_the_new_name_is_joined(site):
     assert await finds(site, ADA, "anise-55") == EVERYWHERE
     kept = {path.name: path.read_text() for path in shared.glob("faq*")}
     assert kept == {"faq.md": "zenith", "faq.md.former": "acme"}
+
+
+async def test_a_rename_whose_folder_cannot_move_can_be_called_off(site, monkeypatch):
+    await site.start()
+    await confide(site, ADA, "anise-55")
+
+    def busy(source, target):
+        raise OSError(errno.EBUSY, "Device or resource busy", str(source))
+
+    monkeypatch.setattr(Path, "rename", busy)
+    rename(site, "acme", "zenith")
+    with pytest.raises(Problem, match="tenants/acme: Device or resource busy"):
+        await restart(site)
+    rename(site, "zenith", "acme")
+    await restart(site)
+
+    assert await finds(site, ADA, "anise-55") == EVERYWHERE
+
+
+async def test_a_rename_is_followed_once_its_broken_file_is_mended(site):
+    await site.start()
+    await confide(site, ADA, "anise-55")
+    site.settings["tenants_dir"], site.tables["tenants"] = "tenants", {"other": {}}
+    (site.folder / "tenants").mkdir()
+    for text in ("broken = [", tomli_w.dumps(site.tenant)):
+        (site.folder / "tenants/zenith.toml").write_text(text)
+        await restart(site)
+
+    assert await finds(site, ADA, "anise-55") == EVERYWHERE
+
+
+async def test_a_rename_from_before_the_upgrade_is_made_good_by_a_move(site, redis):
+    await site.start()
+    await confide(site, ADA, "anise-55")
+    await site.stop()
+    redis.client.delete(ROSTER)
+    rename(site, "acme", "zenith")
+    await site.start()
+    assert await finds(site, ADA, "anise-55") == set()
+    await site.stop()
+
+    assert (await site.run("tenant", "move", "acme", "zenith")).status == 0
+
+    await site.start()
+    assert await finds(site, ADA, "anise-55") == EVERYWHERE
 
 
 async def test_a_rotated_telegram_token_is_the_same_bot(site, telegram):
