@@ -137,6 +137,9 @@ class Run:
     def spend(self, usage: Usage | None) -> None:
         """Count a model call against this run's limits, and its parent's."""
         if usage:
+            is_first_unpriced = usage.cost_usd is None and self.usage.cost_usd is not None
+            if is_first_unpriced and self.limits.usd is not None:
+                log.warning("Limits.usd assumes high prices for a model with none. Set its prices.")
             self.usage += usage
             self._counted_usd += assumed_cost(usage) if usage.cost_usd is None else usage.cost_usd
             if self.parent:

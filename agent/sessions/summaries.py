@@ -40,11 +40,8 @@ async def write_summary(messages: Sequence[Message], model: Model, limit: int) -
             if error.failure == "too_long" and piece >= SMALLEST_PIECE:
                 continue
             raise SummaryFailed(f"The model failed ({error.failure}).") from error
-        if not answer.content.strip() or answer.finish_reason in (
-            "length",
-            RUNAWAY,
-            "content_filter",
-        ):
+        is_cut = answer.finish_reason in ("length", RUNAWAY, "content_filter")
+        if is_cut or not answer.content.strip():
             raise SummaryFailed("The model's summary was empty or cut short.")
         notes = shorten(answer.content.strip(), limit // 4)
         usage += answer.usage or Usage()

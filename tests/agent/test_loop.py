@@ -117,13 +117,14 @@ async def test_runaway_spend_ends_the_run_even_after_an_unpriced_call(office, li
     assert results_in(run.journal)[-1].content == NOT_RUN
 
 
-async def test_a_model_with_no_price_is_held_to_the_limit_on_money(office):
+async def test_a_model_with_no_price_is_held_to_the_limit_on_money(office, caplog):
     usage = Usage(input_tokens=1000, output_tokens=200, cost_usd=None)  # Counts as 3 cents.
     model = ScriptedModel(together(calls("send", to="ada")).model_copy(update={"usage": usage}))
 
     outcome = await finish(Run(model=model, tools=office.tools, limits=Limits(usd=0.10)))
 
     assert (outcome.reason, outcome.rounds, outcome.usage.cost_usd) == ("max_budget_usd", 4, None)
+    assert caplog.text.count("Set its prices") == 1
 
 
 async def test_repeating_or_rewording_a_failing_call_ends_the_run():
