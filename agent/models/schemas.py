@@ -202,7 +202,8 @@ def _way_to_call(form: Json) -> str:
 
 def _completed(node: Json) -> Json:
     """The last touches, which must wait until all that bears on a node is merged into it."""
-    node = _as_one_object(node) if "properties" in node else node
+    if node.keys() & {"properties", "additionalProperties", "items"}:
+        node = _as_one_object(node)  # Copied into each branch, these would multiply.
     if "anyOf" in node:
         # Some servers refuse any rule beside a union, and others ignore it.
         shared = {k: v for k, v in node.items() if k not in (*_ANNOTATIONS, "anyOf")}

@@ -75,6 +75,14 @@ def test_references_that_multiply_stay_small():
     assert sent["properties"]["last"] == {"enum": ["S"]}
 
 
+def test_unions_beside_nested_arrays_stay_small():
+    schema = TEXT
+    for _ in range(12):
+        schema = {"type": "array", "items": schema, "anyOf": [{"maxItems": n} for n in range(9)]}
+
+    assert len(list(nodes(portable({"properties": {"a": schema}})))) == 14
+
+
 KEYWORDS = st.sampled_from(
     [
         *("type", "properties", "required", "additionalProperties", "items", "prefixItems", "a"),
