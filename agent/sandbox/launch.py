@@ -188,6 +188,7 @@ def _meter(workspace: Path | None) -> DiskMeter | None:
 
 def _make_ready(workspace: Path, folders: ReadOnly) -> None:
     root.make_workspace(workspace)
+    root.adopt(workspace)
     for name in folders:
         try:
             with own_folder(workspace, name):

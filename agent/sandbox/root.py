@@ -20,6 +20,7 @@ STAND_IN = 65_533
 _NEVER_LENT = ("~", "/etc", "/home", "/opt", "/tmp", "/usr/local", "/var/lib")
 _IDMAP = Path(__file__).with_name("idmap.py")
 _SET_ID = stat.S_ISUID | stat.S_ISGID
+_LENDING_VOLUMES = set[int]()
 
 
 def is_root() -> bool:
@@ -51,8 +52,21 @@ def make_workspace(workspace: Path) -> None:
         give_to_commands(None, workspace)
 
 
+def adopt(workspace: Path) -> None:
+    """Give commands a workspace that the daemon made as root's, where it cannot be lent."""
+    if workspace.parent not in current_quota().areas or not is_root() or workspace.stat().st_uid:
+        return
+    if Loan.is_possible(workspace):
+        return
+    for node in walk(workspace):
+        # A file with a second name may also live outside the workspace.
+        if node.status.st_uid == 0 and (node.is_folder or node.status.st_nlink == 1):
+            give_to_commands(node.folder, node.name)
+    give_to_commands(None, workspace)
+
+
 def give_to_commands(folder: int | None, name: str | Path) -> None:
-    """Only for what we have just made."""
+    """Only for what we have made."""
     _set_owner(folder, name, STAND_IN, STAND_IN)
 
 
@@ -77,9 +91,12 @@ class Loan:
 
     @staticmethod
     def is_possible(folder: Path) -> bool:
-        with suppress(OSError):
-            trial = ["unshare", "--mount", *Loan.words(folder), "/bin/true"]
-            return subprocess.run(trial, capture_output=True).returncode == 0
+        with suppress(OSError, subprocess.CalledProcessError):
+            if (volume := folder.stat().st_dev) not in _LENDING_VOLUMES:
+                trial = ["unshare", "--mount", *Loan.words(folder), "/bin/true"]
+                subprocess.run(trial, capture_output=True, check=True)
+                _LENDING_VOLUMES.add(volume)
+            return True
         return False
 
     @staticmethod

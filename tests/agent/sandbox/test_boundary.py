@@ -3,6 +3,7 @@
 import asyncio
 import os
 import secrets
+import subprocess
 import sys
 from pathlib import Path
 
@@ -162,6 +163,29 @@ async def test_a_file_put_in_our_workspace_keeps_its_owner_even_when_replaced(sh
     assert await sh("cat mine") == "mine"
     Workspace(mine.parent).write("mine", b"edited")
     assert (mine.parent.stat().st_uid, mine.stat().st_uid) == (65533, 0)
+
+
+@pytest.fixture
+def unlendable(tmp_path):
+    """A volume with no id-mapped mounts, as NFS is."""
+    if subprocess.run(["mount", "-t", "ramfs", "ramfs", tmp_path], capture_output=True).returncode:
+        pytest.skip("mounting a ramfs needs root")
+    yield
+    subprocess.run(["umount", "--lazy", tmp_path], check=True)
+
+
+@as_root
+async def test_where_nothing_can_be_lent_only_the_daemons_own_folder_is_taken(
+    unlendable, sh, tmp_path
+):
+    notes = write(tmp_path / "work/inbox/notes", "earlier\n")
+    (notes.parent / "twin").hardlink_to(outside := write(tmp_path / "outside", ""))
+
+    assert "chown -R 65533:65533" in await sh("cat inbox/notes")
+    assert notes.stat().st_uid == 0
+    with Quota(areas=[tmp_path]).applied():
+        assert await sh("echo later >>inbox/notes; cat inbox/notes") == "earlier\nlater\n"
+    assert outside.stat().st_uid == 0
 
 
 @as_root
