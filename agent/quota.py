@@ -20,6 +20,7 @@ NAME_BYTES = 4096
 
 _MOST_RESERVED_BYTES, _MOST_RESERVED_INODES = 2 << 30, 10_000
 _MOST_COUNTS = 1000
+_LATELY = 600
 _TRUST, _TRUST_TO_REFUSE = 100, 2
 """A count is relied on for so many times as long as it took."""
 
@@ -131,9 +132,17 @@ class Quota:
         """For what is nobody's own, and must only stay out of the reserve."""
         return not self.areas or Volume.of(self.areas[0]).spare >= more_bytes
 
+    def note(self, workspace: Path, held: Held) -> None:
+        """Take the caller's own count, made just now."""
+        self._note(workspace, _Count(held, time.monotonic()))
+
+    def lately_held(self, workspace: Path) -> Held | None:
+        """By a count of the last minutes, with what is known to have been written since."""
+        count = self._counts.get(workspace)
+        return count.held if count and time.monotonic() - count.at < _LATELY else None
+
     def room(self, workspace: Path, held: Held) -> float:
-        """How many more bytes a workspace may take, given a fresh count. It may be negative."""
-        self._note(workspace, _Count(held))
+        """How many more bytes a workspace that holds so much may take. It may be negative."""
         room = self._room(workspace, held, self.workspace_bytes, _TRUST)
         if room > NAME_BYTES + held.bytes / 10:
             return room

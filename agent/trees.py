@@ -144,6 +144,21 @@ def remove_tree(root: Path) -> None:
         root.rmdir()
 
 
+def data_spans(file: int, length: int) -> Iterator[range]:
+    """The parts of an open file's first `length` bytes that are not holes. It moves the offset."""
+    end = 0
+    while end < length:
+        try:
+            start = os.lseek(file, end, os.SEEK_DATA)
+            end = min(os.lseek(file, start, os.SEEK_HOLE), length)
+        except OSError as error:
+            if error.errno != errno.ENXIO:
+                raise
+            return
+        if start < end:
+            yield range(start, end)
+
+
 def _find(cursor: Cursor, name: str) -> Node | None:
     try:
         return Node(cursor.folder, cursor.trail, name, os.lstat(name, dir_fd=cursor.folder))

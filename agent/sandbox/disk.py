@@ -5,48 +5,25 @@ read, is watched, and the workspace is counted whenever enough is gone for it to
 """
 
 import math
-import os
 import time
-from array import array
-from collections.abc import Iterator
-from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
 
-from agent.quota import NAME_BYTES, Held, Volume, bytes_of, current_quota
+from agent.quota import NAME_BYTES, Held, Volume, current_quota
+from agent.sandbox.overrun import Census, release_unwritten, take_back
 from agent.shares import Places, current_party
-from agent.trees import Node, walk
+from agent.trees import walk
 
 _BYTES_A_SECOND = 8 << 30
 """Faster than anything writes."""
 _MARGIN = 1 / 32
 """A program is stopped so far short of the limit, so that there is seldom anything to take back."""
 _LEAST_STEP = 256 << 10
+_AMPLE, _FIRST_STEP = 512 << 20, 64 << 20
+"""With so much room at a recent count, the next can wait until so much is gone."""
 _RECOUNT_SECONDS = 5
 """Deletions elsewhere can hide growth, and some volumes are slow to show it."""
 _COUNTING = Places(6)
 """Each watch has a thread of its own, and many that count at once would starve the event loop."""
-
-
-class _Size(NamedTuple):
-    length: int = 0
-    bytes: int = 0
-
-
-class _Census:
-    """The size of each inode. In a dict, a full workspace's would take hundreds of megabytes."""
-
-    def __init__(self) -> None:
-        self._numbers = array("Q")
-
-    def noting(self, nodes: Iterator[Node]) -> Iterator[Node]:
-        for node in nodes:
-            self._numbers.extend((node.status.st_ino, node.status.st_size, bytes_of(node.status)))
-            yield node
-
-    def sizes(self) -> dict[int, _Size]:
-        inodes, *sizes = (self._numbers[start::3] for start in range(3))
-        return dict(zip(inodes, map(_Size, *sizes), strict=True))
 
 
 class DiskMeter:
@@ -54,7 +31,15 @@ class DiskMeter:
         self._workspace, self._quota, self._party = workspace, current_quota(), current_party()
         self._volume = Volume.of(workspace)
         self._had_spare = self._volume.spare > 0
-        self._accept(*self._count())
+        self._census: Census | None = None
+        held = self._quota.lately_held(workspace)
+        if held is not None and (room := self._quota.room(workspace, held)) > _AMPLE:
+            # Most commands write little, and need not wait for a count.
+            self._accept(held, room)
+            self._step, self._recount_at = _FIRST_STEP, time.monotonic() + _RECOUNT_SECONDS
+        else:
+            held, self._census, room = self._count()
+            self._accept(held, room)
 
     @property
     def file_bytes(self) -> int:
@@ -91,63 +76,47 @@ class DiskMeter:
         held, census, room = self._count(unnamed_bytes)
         if held.bytes > self._held.bytes and room < (held.bytes + room) * _MARGIN:
             return self._quota.why_full(self._workspace)
-        self._accept(held, census, room)
+        self._accept(held, room)
+        # A file that has been there for a while is someone's earlier work.
+        if not self._census or census.began > self._census.began + _RECOUNT_SECONDS:
+            self._census = census
         return ""
 
     def settle(self, *, was_stopped: bool) -> str:
-        """Once the program has ended, undo its last writes if they passed the limit, and say so."""
+        """Once the program has ended, say whether it passed the limit, and mend what can be."""
         if not (self.may_be_full() or was_stopped or self._room <= 0):
             self._quota.add(self._workspace, int(self._gone))
             return ""
+        if self._excess() <= 0:
+            return ""
+        why = self._quota.why_full(self._workspace)
+        if not self._quota.areas:  # The folder is the caller's.
+            return why
+        with _COUNTING.held(self._party):
+            release_unwritten(self._workspace)
+        if (excess := self._excess()) <= 0 or not self._census:
+            return why
+        with _COUNTING.held(self._party):
+            if not take_back(self._workspace, self._census, excess):
+                return why
+        self._count()
+        return f"{why}, so some of what this wrote is gone"
+
+    def _excess(self) -> float:
         held, _, room = self._count()
         growth = Held(held.bytes - self._held.bytes, held.names - self._held.names)
         # What it was allowed at the last count stays, even if its share has shrunk since.
-        excess = self._volume.weigh(growth) - max(self._room, 0)
-        if room >= 0 or excess <= 0:
-            return ""
-        why = self._quota.why_full(self._workspace)
-        if not self._quota.areas:  # Someone else may have written there meanwhile.
-            return why
-        with _COUNTING.held(self._party):
-            self._take_back(excess)
-        self._count()
-        return f"{why}, so the newest of what was written is gone"
+        return 0 if room >= 0 else self._volume.weigh(growth) - max(self._room, 0)
 
-    def _count(self, unnamed_bytes: int = 0) -> tuple[Held, _Census, float]:
+    def _count(self, unnamed_bytes: int = 0) -> tuple[Held, Census, float]:
         with _COUNTING.held(self._party):
-            began, census = time.monotonic(), _Census()
+            census = Census()
             held = Held.by(census.noting(walk(self._workspace)))
             held, now = held._replace(bytes=held.bytes + unnamed_bytes), time.monotonic()
-            self._recount_at = now + max(_RECOUNT_SECONDS, 50 * (now - began))
+            self._recount_at = now + max(_RECOUNT_SECONDS, 50 * (now - census.began))
+            self._quota.note(self._workspace, held)
             return held, census, self._quota.room(self._workspace, held)
 
-    def _accept(self, held: Held, census: _Census, room: float) -> None:
-        self._held, self._census, self._room, self._gone = held, census, room, 0.0
+    def _accept(self, held: Held, room: float) -> None:
+        self._held, self._room, self._gone = held, room, 0.0
         self._step = max(room - (held.bytes + room) * _MARGIN, _LEAST_STEP)
-
-    def _take_back(self, excess: float) -> None:
-        """New names are removed, and files that have grown are cut to their earlier length."""
-        known, changes = self._census.sizes(), {}
-        for node in walk(self._workspace):
-            status, before = node.status, known.get(node.status.st_ino)
-            growth = Held(bytes_of(status) - (before or _Size()).bytes, before is None)
-            if growth.bytes > 0 and (before is None or node.is_file):
-                order = (not node.is_folder, status.st_ctime_ns, len(node.trail))
-                changes[status.st_ino] = order, self._volume.weigh(growth)
-        doomed = set()
-        for inode in sorted(changes, key=changes.__getitem__, reverse=True):
-            if excess > 0:
-                doomed.add(inode)
-                excess -= changes[inode][1]
-        for node in walk(self._workspace, folders_last=True):
-            if node.status.st_ino in doomed:
-                with suppress(OSError):
-                    _undo(node, known.get(node.status.st_ino))
-
-
-def _undo(node: Node, before: _Size | None) -> None:
-    if before is None:
-        node.remove()
-    else:
-        with os.fdopen(node.open(os.O_WRONLY), "wb") as file:
-            file.truncate(min(before.length, node.status.st_size))

@@ -49,10 +49,73 @@ async def test_a_command_gets_a_third_of_a_small_volume_and_loses_nothing_older(
         work.chmod(0o755)
 
         assert "[Stopped: " in said or "File size limit" in said
-        assert held <= 64 * MIB * 0.9 / 3
+        # What was added to an earlier file stays, unless it leaves the others less than that.
+        assert held <= 64 * MIB * 0.9 / 3 * (2 if filler == "growing old files" else 1)
         assert await sh("head -qn1 old* | uniq -c", work) == "      9 precious\n"
         assert await sh("find . -mindepth 1 -delete", work) == "(no output)"
         assert await sh("head -c 9M /dev/zero >again && echo done", work) == "done\n"
+
+
+@pytest.fixture
+def outrun(monkeypatch):
+    """The command ends before the watch has looked, as a quick one may on a busy machine."""
+    monkeypatch.setattr("agent.sandbox.watch._SHORTEST_NAP", 60)
+
+
+@pytest.mark.parametrize("megabytes", [7, 18], ids=["a little", "the whole volume"])
+@pytest.mark.parametrize(
+    ("change", "reading"),
+    [
+        ("sed -i s/^1$/one/ old", "sed s/one/1/ old"),
+        ("gzip old", "zcat old.gz"),
+        ("sed 's/^/    /' old >/tmp/x; cat /tmp/x >old", "tr -d ' ' <old"),
+        ("cp old copy; : >old", "cat copy"),
+        ("seq 9001 20000 >>old", "head -9000 old"),
+        ("mkdir in; mv old in/new", "cat in/new"),
+        ("touch old", "cat old"),
+        ("ln old twin; rm old", "cat twin"),
+    ],
+)
+async def test_an_earlier_file_outlives_a_command_that_outruns_its_share(
+    volume, outrun, change, reading, megabytes
+):
+    work = volume / "loud" / "ann"
+    with Quota(areas=[work.parent]).applied():
+        await sh("seq 9000 >old", work)
+        said = await sh(f"for f in a b c; do yes | head -c {megabytes}M >$f; done; {change}", work)
+
+        assert "its share of the disk" in said
+        assert await sh(f"{reading} | cmp - <(seq 9000) && echo whole", work) == "whole\n"
+        assert Volume.of(volume).spare > 64 * MIB * 0.9 / 4
+
+
+@pytest.mark.parametrize("claim", ["fallocate -l 7M", "fallocate --keep-size -l 7M"])
+async def test_blocks_that_are_only_claimed_are_freed_with_no_loss(tmp_path, outrun, claim):
+    work = tmp_path / "ann"
+    with Quota(8 * MIB, [tmp_path]).applied():
+        await sh("for f in a b c; do echo precious >$f; done", work)
+        said = await sh(f"for f in a b c; do {claim} $f; echo end >>$f; done", work)
+
+    assert "would pass its limit of 8 MiB" in said
+    assert Held.by(walk(work)).bytes < MIB
+    assert {path.read_bytes().replace(b"\0", b"") for path in work.iterdir()} == {
+        b"precious\nend\n"
+    }
+
+
+async def test_a_roomy_workspace_is_not_counted_for_each_command_and_is_still_held(
+    tmp_path, monkeypatch
+):
+    work, counts = tmp_path / "ann", []
+    monkeypatch.setattr("agent.sandbox.disk._AMPLE", 4 * MIB)
+    monkeypatch.setattr("agent.sandbox.disk._RECOUNT_SECONDS", 600)
+    monkeypatch.setattr("agent.sandbox.disk.walk", lambda root: counts.append(root) or walk(root))
+    with small_volume(tmp_path, 200), Quota(8 * MIB, [tmp_path]).applied():
+        monkeypatch.setattr("agent.sandbox.disk._FIRST_STEP", MIB)
+        for _ in range(3):
+            assert await sh("echo hi >>log; echo done", work) == "done\n"
+        assert len(counts) == 1
+        assert "would pass its limit of 8 MiB" in await sh(FILLERS["small files"], work)
 
 
 async def test_no_number_of_commands_and_people_takes_more_than_the_tenants_half(volume):
