@@ -20,6 +20,8 @@ Progress = Callable[[str, int, int], None]
 """Takes the file that is about to be read, its number, and how many need reading."""
 
 BATCH = 2_000
+EDITION = 2
+"""Of the readers. Raise it when they read files better, and each indexed file is read again."""
 
 
 class _File(NamedTuple):
@@ -247,4 +249,4 @@ def _is_hidden(name: str) -> bool:
 
 def _stamp(path: Path) -> str:
     stat = path.stat()
-    return f"{stat.st_size}:{stat.st_mtime_ns}:{stat.st_ctime_ns}"
+    return f"{stat.st_size}:{stat.st_mtime_ns}:{stat.st_ctime_ns}:{EDITION}"

@@ -7,7 +7,7 @@ from agent.loop import run_loop
 from agent.messages import Message
 from agent.models.scripted import ScriptedModel, calls
 from agent.run import Identity, Run
-from agent.search import SearchIndex
+from agent.search import Entry, SearchIndex
 from tests.agent.documents.samples import pdf, scan
 from tests.fakes.topic_embedder import TopicEmbedder
 
@@ -235,3 +235,17 @@ async def test_another_host_rebuilds_its_index_and_forgetting_reaches_both(docum
     await there.sweep()
     assert not any(b"walrus" in f.read_bytes() for f in tmp_path.rglob("*") if f.is_file())
     await elsewhere.close()
+
+
+async def test_what_an_earlier_version_misread_is_read_again_once(index, documents, faq):
+    (path := faq / "staff.csv").write_bytes("Ad;Şehir\nAyşe Yılmaz;İstanbul".encode("cp1254"))
+    scope, stat = documents.knowledge.scope, path.stat()
+    misread = Entry(id="staff.csv#0", scope=scope, source="staff.csv", text="Ayþe Yýlmaz Ýstanbul")
+    cursor = f"1 {stat.st_size}:{stat.st_mtime_ns}:{stat.st_ctime_ns}"
+    await index.advance(scope, "staff.csv", cursor, [misread], replace=True)
+
+    first, second = await documents.knowledge.sync(), await documents.knowledge.sync()
+
+    assert (first.changed, second.changed) == (["staff.csv"], [])
+    (hit,) = await documents.search(ADA, "Ayşe Ayþe")
+    assert hit.entry.text.endswith("Ayşe Yılmaz\tİstanbul")
