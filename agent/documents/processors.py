@@ -37,7 +37,7 @@ _ISOLATED = {
     "pdf": {"application/pdf": ".pdf"},
     "archives": {
         f"{_OFFICE}.wordprocessingml.document": ".docx .docm .dotx",
-        f"{_OFFICE}.spreadsheetml.sheet": ".xlsx .xlsm .xltx",
+        f"{_OFFICE}.spreadsheetml.sheet": ".xlsx .xlsm .xltx .xlsb",
         f"{_OFFICE}.presentationml.presentation": ".pptx .pptm .ppsx .potx",
         f"{_OPEN}.text": ".odt .ott",
         f"{_OPEN}.spreadsheet": ".ods .ots",

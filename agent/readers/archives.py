@@ -11,7 +11,7 @@ from gzip import GzipFile
 from importlib import import_module
 from typing import IO, NamedTuple
 
-from agent.readers.reading import LOCKED, Reading, Refusal
+from agent.readers.reading import LOCKED, Reading
 
 MOST_FILES = 20
 MOST_BYTES = 25 << 20
@@ -35,7 +35,9 @@ def read(data: bytes, reading: Reading) -> None:
         _read_members(_of_tar(data), reading)
         return
     archive = zipfile.ZipFile(io.BytesIO(data))
-    if found := _document_in(archive):
+    if "xl/workbook.bin" in archive.namelist():
+        import_module("agent.readers.binary_workbook").read(data, reading)
+    elif found := _document_in(archive):
         from agent.readers.package import Package
 
         reader, path = found
@@ -49,8 +51,6 @@ def _document_in(archive: zipfile.ZipFile) -> tuple[str, str] | None:
     names = archive.namelist()
     if "mimetype" in names and b"opendocument" in archive.open("mimetype").read(100):
         return "opendocument", "content.xml"
-    if "xl/workbook.bin" in names:
-        raise Refusal("it is a binary workbook. Save it as .xlsx")
     parts = ((r, n) for part, r in _MAIN_PARTS.items() for n in names if re.fullmatch(part, n))
     return next(parts, None)
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from itertools import zip_longest
 
 from agent.readers.package import Element, Package, attribute, name_of
-from agent.readers.reading import counted, one_line, row_of
+from agent.readers.reading import counted, one_line, row_of, styled
 
 _PLAIN = {"br": "\n", "cr": "\n", "tab": "\t", "ptab": "\t", "noBreakHyphen": "-"}
 _UNSEEN = ("pPr", "rPr", "Fallback", "extLst", "lstStyle", "rPh", "sdtPr")
@@ -101,12 +101,6 @@ class Part:
         titles = (self.inner(title) or _points(title)[0] for title in chart.iter("{*}title"))
         heading = "; ".join(filter(None, map(one_line, titles)))
         return "\n".join([chart_mark(kind, heading), *_series(chart), ""])
-
-
-def styled(text: str, *, raised: bool, struck: bool) -> str:
-    """Only the styles that change what it says: 10² is not 102."""
-    text = f"^{text}" if raised and text[:1] in tuple("0123456789-+−") else text
-    return f"~~{text}~~" if struck and text.strip() else text
 
 
 def chart_mark(kind: str, heading: str) -> str:

@@ -1,5 +1,7 @@
 """Office's files from before 2007, of which workbooks are read. Locked new ones look the same."""
 
+import re
+import struct
 import sys
 from collections.abc import Callable
 from typing import Any
@@ -16,6 +18,8 @@ _NO_WORKBOOK = {
     "PowerPoint Document": "it is in PowerPoint's old format. Save it as .pptx or PDF",
 }
 _UNREAD_SHAPES = {5: "a chart", 6: "a text box", 8: "a picture", 30: "a shape"}
+_BEGINNING, _WORKSHEET, _FORMULA, _CALCULATED_BY = 0x809, 0x10, 0x06, 0x1C1
+_EMPTY_TEXT = re.compile(rb"\x03.{5}\xff\xff", re.DOTALL)
 
 
 def read(data: bytes, reading: Reading) -> None:
@@ -33,12 +37,17 @@ def read(data: bytes, reading: Reading) -> None:
         if cause := LOCKED if "encrypted" in str(error) else next(causes, ""):
             raise Refusal(cause) from None
         raise
+    uncalculated = _uncalculated(book)
     for index in range(book.nsheets):
         sheet = book.sheet_by_index(index)
         if sheet.visibility:
             reading.unread(f"the hidden sheet {sheet.name}")
         else:
-            _read_sheet(book, sheet, Grid(reading))
+            grid = Grid(reading)
+            _fill(grid, book, sheet)
+            for row, column in uncalculated.get(index, ()):
+                grid.annotate(row, column, reading.unread("a formula whose result was not saved"))
+            grid.finish(sheet.name)
         book.unload_sheet(index)
     # xlrd passes over what is drawn on a sheet. Each such thing has a record that begins so.
     for kind, what in _UNREAD_SHAPES.items():
@@ -46,7 +55,25 @@ def read(data: bytes, reading: Reading) -> None:
             reading.unread(what)
 
 
-def _read_sheet(book: Any, sheet: Any, grid: Grid) -> None:
+def _uncalculated(book: Any) -> dict[int, list[tuple[int, int]]]:
+    """Each sheet's formulas, if all give empty text, as when their writer could not calculate.
+
+    xlrd does not say which cells have a formula, so this goes through the records.
+    """
+    cells: dict[int, list[tuple[int, int]]] = {}
+    at, sheet = book.base, -1
+    while book.biff_version == 80 and at + 18 <= book.base + book.stream_len:
+        kind, size, row, column, result = struct.unpack_from("<4H2x8s", book.mem, at)
+        sheet += kind == _BEGINNING and column == _WORKSHEET
+        if kind == _CALCULATED_BY or (kind == _FORMULA and not _EMPTY_TEXT.match(result)):
+            return {}
+        if kind == _FORMULA:
+            cells.setdefault(sheet, []).append((row, column))
+        at += 4 + size
+    return cells
+
+
+def _fill(grid: Grid, book: Any, sheet: Any) -> None:
     codes = (_code(book, style.format_key) for style in book.xf_list)
     formats = [formatter(code, bool(book.datemode)) for code in codes]
 
@@ -63,7 +90,6 @@ def _read_sheet(book: Any, sheet: Any, grid: Grid) -> None:
     for (row, column), link in sheet.hyperlink_map.items():
         if link.type == "url":
             grid.annotate(row, column, f"<{link.url_or_path}>")
-    grid.finish(sheet.name)
 
 
 def _shown(cell: Any, number: Callable[[str], str]) -> str:

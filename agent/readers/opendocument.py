@@ -4,9 +4,9 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from agent.readers.grid import Grid
-from agent.readers.office import chart_mark, linked, styled
+from agent.readers.office import chart_mark, linked
 from agent.readers.package import Element, Package, attribute, name_of
-from agent.readers.reading import LOCKED, Refusal, comment, counted, one_line, row_of
+from agent.readers.reading import LOCKED, Refusal, comment, counted, one_line, row_of, styled
 
 _CONTENT = "content.xml"
 _HEADINGS = "outline-style"

@@ -1,16 +1,15 @@
 """A PDF's text, fields and notes, and a picture of each page that shows more than those."""
 
 import ctypes
-import math
 import re
 from collections.abc import Callable, Iterator
 from functools import partial
-from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
 import pypdfium2 as pdfium
 from pypdfium2 import raw
 
+from agent.readers.pdf_text import text_of
 from agent.readers.reading import LOCKED, Reading, Refusal, comment, one_line
 
 if TYPE_CHECKING:
@@ -22,8 +21,6 @@ _SMALL = 0.03
 _CURVES = 30
 """So many segments, in paths that are no rule or box, make a drawing."""
 _BARS = 3
-_LETTER_WIDTH = 6
-_WORD = re.compile(r"\S+")
 _UNMAPPED = re.compile(r"[\0-\x08\x0e-\x1f\ue000-\uf8ff\ufffd]")
 """What a font gives when it does not say which letters it draws."""
 _UNSEEN = (raw.FPDF_ANNOT_LINK, raw.FPDF_ANNOT_POPUP)
@@ -58,7 +55,7 @@ def read(data: bytes, reading: Reading) -> None:
 
 def _read_page(document: Any, index: int, reading: Reading) -> None:
     page, place = _Page(document, index), f"page {index + 1}"
-    notes = list(page.annotations())
+    notes = [*page.struck_out(), *page.annotations()]
     if worth := page.worth_seeing():
         reading.picture(place, partial(_render, document, index), worth)
     elif page.covered:
@@ -71,11 +68,7 @@ class _Page:
     def __init__(self, document: Any, index: int) -> None:
         self._form, self._page = document.formenv, document[index]
         self._words = self._page.get_textpage()
-        # PDFium marks a hyphen at the end of a line, and joins the two lines.
-        text = re.sub("[\x02\ufffe]", "-", self._words.get_text_range())
-        if len(text) == self._words.count_chars():  # Else its indexes are not the page's.
-            text = re.sub(r"[^\r\n]+", self._in_columns, text)
-        self.text = text.replace("\r\n", "\n").strip("\n").rstrip()
+        self.text = text_of(self._words)
         self._drawn_on = False
         self.covered = 0.0
         """The share of it that is pictures."""
@@ -97,6 +90,21 @@ class _Page:
                     yield comment(_string(raw.FPDFAnnot_GetStringValue, note, b"T"), said)
             raw.FPDFPage_CloseAnnot(note)
 
+    def struck_out(self) -> Iterator[str]:
+        """A page knows no such style: a thin line runs through the middle of some words."""
+        for path in self._page.get_objects([raw.FPDF_PAGEOBJ_PATH]):
+            left, bottom, right, top = _bounds(path)
+            middle = (bottom + top) / 2
+            if top - bottom < 3 and all(self._crosses(x, middle) for x in (left + 2, right - 2)):
+                words = self._words.get_text_bounded(left + 2, middle - 3, right - 2, middle + 3)
+                yield f"[struck out: {one_line(words)}]"
+
+    def _crosses(self, x: float, y: float) -> bool:
+        if (index := self._words.get_index(x, y, 6, 1)) is None:
+            return False
+        _, bottom, _, top = self._words.get_charbox(index, loose=True)
+        return bool(abs(y - (bottom + top) / 2) < (top - bottom) / 6)
+
     def worth_seeing(self) -> float:
         """0 if its text says all. Pages that have nothing but their look come first."""
         if len(_UNMAPPED.findall(self.text)) > len(self.text) / 3:
@@ -117,23 +125,6 @@ class _Page:
             return 3
         drawn = self._drawn_on or curves >= _CURVES or bars >= _BARS
         return min(self.covered, 1) + _SMALL if drawn or self.covered >= _SMALL else 0
-
-    def _in_columns(self, line: re.Match[str]) -> str:
-        """Keep wide gaps, or an amount under Credit could not be told from one under Debit."""
-        box, laid_out, reached = raw.FS_RECTF(), "", math.inf
-        cells: list[tuple[float, int]] = []
-        for word in _WORD.finditer(line.string, *line.span()):
-            raw.FPDFText_GetLooseCharBox(self._words.raw, word.start(), box)
-            if not cells or box.left - reached > 1.5 * abs(box.top - box.bottom):
-                cells.append((box.left, word.start()))
-            raw.FPDFText_GetLooseCharBox(self._words.raw, word.end() - 1, box)
-            reached = box.right
-        if len(cells) < 2:
-            return line[0]
-        for (left, start), (_, end) in pairwise([*cells, (0, line.end())]):
-            column = int(min(left / _LETTER_WIDTH, 300))
-            laid_out = f"{laid_out.rstrip()}  ".ljust(column) + line.string[start:end]
-        return laid_out
 
     def _field(self, note: Any) -> str:
         if not self._form:  # Some programs leave the fields and drop the form's list of them.

@@ -1,5 +1,6 @@
 """What a reader finds in a file, as it goes."""
 
+import re
 from base64 import b64encode
 from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, NamedTuple
@@ -11,6 +12,9 @@ MOST_PICTURES = 10
 LOCKED = "it is protected by a password. Save a copy without one"
 
 _MOST_NAMED = 30
+_RAISED = str.maketrans("0123456789+-\u2212\u2013()n", "⁰¹²³⁴⁵⁶⁷⁸⁹⁺⁻⁻⁻⁽⁾ⁿ")
+_ENDINGS = ("st", "nd", "rd", "th", "e", "er", "re", "ère", "ème", "o", "TM")
+"""Raised, but they say the same on the line."""
 
 
 class Refusal(Exception):
@@ -120,6 +124,15 @@ def row_of(cells: Iterable[str]) -> str:
 def comment(author: str | None, text: str) -> str:
     by = f" by {one_line(author)}" if author and author.strip() else ""
     return f"[comment{by}: {one_line(text)}]"
+
+
+def styled(text: str, *, raised: bool, struck: bool) -> str:
+    """Only the styles that change what it says: 10² is not 102."""
+    bare = text.strip()
+    if raised and re.search(r"[A-Za-z0-9+\u2212-]", bare) and bare not in _ENDINGS:
+        fits = all(ord(each) in _RAISED for each in bare)
+        text = text.replace(bare, bare.translate(_RAISED) if fits else f"^({bare})")
+    return f"~~{text}~~" if struck and text.strip() else text
 
 
 def counted(number: int, style: str) -> str:

@@ -3,9 +3,9 @@
 import re
 from collections import defaultdict
 
-from agent.readers.office import Part, linked, styled
+from agent.readers.office import Part, linked
 from agent.readers.package import Element, Package, attribute, name_of
-from agent.readers.reading import comment, counted, one_line, row_of
+from agent.readers.reading import comment, counted, one_line, row_of, styled
 
 _NUMBER_STYLES = {"lowerLetter": "a", "upperLetter": "A", "lowerRoman": "i", "upperRoman": "I"}
 _WINGDINGS = {"FC": "✓", "FB": "✗", "FE": "☒", "FD": "☒", "78": "☒", "A8": "☐", "6F": "☐"}

@@ -48,7 +48,7 @@ async def test_a_text_is_read_with_its_numbers_notes_pictures_and_header():
     )
 
     assert content.text == (
-        "1. Rent\n1.a 9 m^2 each\n2. Fee [note: Net] [comment by Ada: High]\n[picture 1]\n"
+        "1. Rent\n1.a 9 m² each\n2. Fee [note: Net] [comment by Ada: High]\n[picture 1]\n"
         "\n\n[header]\nDraft\n"
     )
     assert list(map(colour_of, content.pictures)) == ["red"]

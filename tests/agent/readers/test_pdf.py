@@ -120,3 +120,30 @@ async def test_a_filled_form_gives_its_fields():
         "[field Smoker: ☐]",
         "[field Country: Portugal]",
     ]
+
+
+@pytest.mark.parametrize(
+    ("pieces", "text"),
+    [
+        (["Area 10", (4, "2"), ", or so"], "Area 10², or so"),
+        (["Dose 10", (4, "-3"), " g"], "Dose 10⁻³ g"),
+        ([(4, "3"), "100 units"], "³100 units"),
+        (["Ice is H", (-3, "2"), "O"], "Ice is H2O"),
+        (["Small 12", (0, "34")], "Small 1234"),
+    ],
+)
+async def test_raised_digits_stay_raised_and_on_their_line(pieces, text):
+    styled = ((12, 0, each) if isinstance(each, str) else (8, *each) for each in pieces)
+    shown = (f"/F {size} Tf {rise} Ts ({words}) Tj" for size, rise, words in styled)
+    page = f"BT 10 100 Td {' '.join(shown)} 0 Ts ET\n".encode() + written("Next", 86)
+
+    assert (await read(pdf(page))).sections[0].text == f"{text}\nNext"
+
+
+async def test_words_that_are_struck_out_are_named_but_underlined_or_ruled_ones_are_not():
+    words = written("500", 200) + written("400", 150) + written("300", 100, left=50)
+    lines = b"0.5 w 10 203.5 m 30 203.5 l S 10 148.5 m 30 148.5 l S 0 103.5 m 290 103.5 l S"
+
+    content = await read(pdf(words + lines))
+
+    assert content.sections[0].text == "500\n400\n300\n[struck out: 500]"

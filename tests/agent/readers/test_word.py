@@ -31,7 +31,9 @@ BOX = f"<w:txbxContent><w:p>{run('Urgent')}</w:p></w:txbxContent>"
 @pytest.mark.parametrize(
     ("inner", "shown"),
     [
-        (run("10") + run("2", '<w:vertAlign w:val="superscript"/>'), "10^2"),
+        (run("10") + run("2", '<w:vertAlign w:val="superscript"/>'), "10²"),
+        (run("2") + run("k", '<w:vertAlign w:val="superscript"/>'), "2^(k)"),
+        (run("1") + run("st", '<w:vertAlign w:val="superscript"/>'), "1st"),
         (run("€9", "<w:strike/>") + run("€5", '<w:strike w:val="0"/>'), "~~€9~~€5"),
         (run("Seen") + run("Unseen", "<w:vanish/>"), "Seen"),
         (f"<mc:Choice>{BOX}</mc:Choice><mc:Fallback>{BOX}</mc:Fallback>", "[text box: Urgent]"),

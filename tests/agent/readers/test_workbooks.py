@@ -1,6 +1,7 @@
 import datetime
 import io
 import re
+import struct
 
 import pytest
 import xlsxwriter
@@ -109,6 +110,47 @@ async def test_an_old_workbook_reads_the_same_way():
 
     assert content.text == "[sheet May]\nAyşe\nAyşe\t15%\t2026-05-01\t$5.00\t7"
     assert content.caveats == ("Not read: the hidden sheet Salaries.",)
+
+
+async def test_an_old_workbooks_formula_with_no_result_is_not_taken_for_a_blank():
+    book = xlwt.Workbook()
+    book.add_sheet("April").write(0, 0, "Closed")
+    sheet = book.add_sheet("May")
+    for column, value in enumerate(["Total", "", xlwt.Formula("2*3")]):
+        sheet.write(0, column, value)
+
+    content = await read(saved(book), "a.xls")
+
+    assert content.sections[1].text == "Total\t\t[not read: a formula whose result was not saved]"
+    assert content.caveats == ("Not read: a formula whose result was not saved.",)
+
+
+async def test_a_binary_workbook_gives_its_values_and_says_what_it_lacks():
+    def record(kind, body=b""):
+        return bytes([*([kind] if kind < 128 else [kind & 127 | 128, kind >> 7]), len(body), *body])
+
+    def text(words):
+        return struct.pack("<I", len(words)) + words.encode("utf-16-le")
+
+    def cell(kind, column, value):
+        return record(kind, struct.pack("<2I", column, 0) + value)
+
+    cells = record(0, bytes(17)) + cell(6, 0, text("Çay")) + cell(5, 2, struct.pack("<d", 3))
+    link = '<Relationship Id="r1" Type="x/worksheet" Target="worksheets/sheet1.bin"/>'
+    root = '<Relationship Id="r1" Type="x/officeDocument" Target="xl/workbook.bin"/>'
+    listing = record(156, bytes(8) + text("r1") + text("May")) + record(144)
+    parts = {
+        "_rels/.rels": f"<Relationships>{root}</Relationships>",
+        "xl/_rels/workbook.bin.rels": f"<Relationships>{link}</Relationships>",
+        "xl/workbook.bin": listing + record(132),
+        "xl/worksheets/sheet1.bin": record(148, bytes(16))
+        + (record(145) + cells + record(146) + record(130)),
+    }
+
+    content = await read(zipped(parts), "a.xlsb")
+
+    assert content.text == "[sheet May]\nÇay\t\t3"
+    assert "% and currency signs" in content.caveats[0]
 
 
 @pytest.mark.parametrize(
