@@ -23,6 +23,7 @@ _MONTHS = (
     *("january", "february", "march", "april", "may", "june"),
     *("july", "august", "september", "october", "november", "december"),
 )
+_OPEN_STEP = re.compile(r"[^-]*/(\d+)")
 _WEEKS = ("1-7", "8-14", "15-21", "22-28")
 
 
@@ -72,6 +73,20 @@ def parse_cron(written: str) -> str:
     return " ".join(parts)
 
 
+def cron_doubt(cron: str) -> str:
+    """Why a valid expression may not be what was meant, if it has a step that comes out uneven.
+
+    A step counts from the start of each hour, day, month or year, and not from the last run.
+    """
+    for part, field in zip(cron.split(), _FIELDS, strict=True):
+        for found in filter(None, map(_OPEN_STEP.fullmatch, part.split(","))):
+            step = int(found[1])
+            odd_days = step == 2 and field in (_DAY, _WEEKDAY)
+            if len(field.values) % step and not odd_days:
+                return _uneven(found[0], step, field)
+    return ""
+
+
 def _term(term: str, field: _Field) -> str:
     """With names cut to three letters, and a range that wraps around written as a list."""
     term = re.sub(r"[A-Za-z]{4,}", lambda word: _short(word[0], field), term)
@@ -97,11 +112,9 @@ def _short(word: str, field: _Field) -> str:
 
 
 def _check_step(term: str, step: int, field: _Field) -> None:
-    """A step counts from the start of each hour, day, month or year, and not from the last run."""
     if field is _WEEKDAY and not term.startswith("*"):
         raise ValueError(f'has "{term}", but cron cannot skip weeks. Use `every`, such as "2w"')
-    odd_days = step == 2 and field in (_DAY, _WEEKDAY)
-    if len(field.values) % step and not odd_days:
+    if step > len(field.values):
         raise ValueError(_uneven(term, step, field))
 
 

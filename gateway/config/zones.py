@@ -59,8 +59,6 @@ _WINTER_ONLY = ("est", "mst")
 
 def parse_zone(written: Any) -> ZoneInfo:
     name = str(written).strip().replace(" ", "_")
-    if name.lower() in _WINTER_ONLY:
-        raise ValueError(f"would be an hour off in summer. {_advice(name.lower(), {})}")
     try:
         return ZoneInfo(name)
     except (KeyError, ValueError, OSError):
@@ -68,6 +66,12 @@ def parse_zone(written: Any) -> ZoneInfo:
     if name.lower() in zones:
         return ZoneInfo(zones[name.lower()])
     raise ValueError(f"is not a time zone. {_advice(name.lower(), zones)}")
+
+
+def zone_doubt(zone: ZoneInfo) -> str:
+    """Why a valid zone may not be what was meant."""
+    name = zone.key.lower()
+    return f"has no summer time. {_advice(name, {})}" if name in _WINTER_ONLY else ""
 
 
 def _advice(name: str, zones: dict[str, str]) -> str:

@@ -1,11 +1,14 @@
 """Keeps the stored jobs in step with the config's `schedules` tables."""
 
 import time
+from collections.abc import Iterable, Iterator
 
+from gateway.config.cron import cron_doubt
 from gateway.config.schedules import Schedule
 from gateway.config.schema import Config
 from gateway.config.tenant import Tenant
 from gateway.config.timing import Timing, Upcoming, instant, later
+from gateway.config.zones import zone_doubt
 from gateway.feature import Feature
 from gateway.intake.people import address_of
 from gateway.records import Target
@@ -16,11 +19,32 @@ _PROGRESS = ("paused", "next_run", "last", "failing")
 
 
 class DeclaredSchedules(Feature):
+    @staticmethod
+    def warnings(config: Config) -> Iterable[str]:
+        for name, tenant in config.tenants.items():
+            yield from (f"tenants.{name}.{key}: {why}." for key, why in _doubts(tenant) if why)
+
     async def configure(self, config: Config) -> None:
         """Processes that start together make the same changes, and all but one are refused."""
         jobs = Jobs(self.store)
         while "changed" in await jobs.attempt(_changes(config, await jobs.declared())):
             continue
+
+
+def _doubts(tenant: Tenant) -> Iterator[tuple[str, str]]:
+    zones = {"timezone": tenant.timezone} | {
+        f"{key}.timezone": table.timezone
+        for key, table in (
+            *((f"people.{name}", each) for name, each in tenant.people.items()),
+            *((f"schedules.{name}", each) for name, each in tenant.schedules.items()),
+            *((tenant.heartbeat_key(name), each) for name, each in tenant.all_heartbeats.items()),
+        )
+        if table.timezone
+    }
+    yield from ((key, zone_doubt(zone)) for key, zone in zones.items())
+    for name, schedule in tenant.schedules.items():
+        if schedule.cron:
+            yield f"schedules.{name}.cron", cron_doubt(schedule.cron)
 
 
 def _changes(config: Config, stored: dict[str, Stored]) -> list[Change]:

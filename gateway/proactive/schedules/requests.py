@@ -5,11 +5,11 @@ from collections.abc import Callable
 from typing import NamedTuple, TypeVar
 
 from agent.tools.base import ToolError
-from gateway.config.cron import parse_cron
+from gateway.config.cron import cron_doubt, parse_cron
 from gateway.config.schedules import GRACE_SECONDS, check_span
 from gateway.config.timing import Timing, Upcoming, instant, later, parse_moment
 from gateway.config.values import parse_duration
-from gateway.config.zones import parse_zone
+from gateway.config.zones import parse_zone, zone_doubt
 from gateway.proactive.schedules.wording import local_time, span
 from gateway.store.jobs import Job
 from gateway.turns.turn import Turn
@@ -36,9 +36,9 @@ def timing_for(turn: Turn, *, at: str, delay: str, every: str, cron: str, timezo
         raise ToolError("Give either `cron` alone, or one of `at` and `delay`, `every`, or both.")
     zone = turn.tenant.zone_of(turn.actor.person)
     if timezone:
-        zone = _parsed("timezone", parse_zone, timezone)
+        zone = _parsed("timezone", parse_zone, timezone, zone_doubt)
     if cron:
-        return Timing(zone=zone.key, cron=_parsed("cron", parse_cron, cron))
+        return Timing(zone=zone.key, cron=_parsed("cron", parse_cron, cron, cron_doubt))
     interval = _parsed("every", _parse_span, every) if every else 0
     if at:
         when = _parsed("at", parse_moment, at)
@@ -78,8 +78,14 @@ def _parse_span(written: str) -> float:
     return check_span(parse_duration(written))
 
 
-def _parsed(name: str, parse: Callable[[str], T], written: str) -> T:
+def _parsed(
+    name: str, parse: Callable[[str], T], written: str, doubt: Callable[[T], str] | None = None
+) -> T:
+    """What a config is only warned of is refused here, since the model can mend it at once."""
     try:
-        return parse(written)
+        value = parse(written)
     except ValueError as error:
         raise ToolError(f"`{name}` {error}.") from None
+    if doubt and (reason := doubt(value)):
+        raise ToolError(f"`{name}` {reason}.")
+    return value

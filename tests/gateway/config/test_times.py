@@ -9,7 +9,7 @@ import pytest
 from pydantic import ValidationError
 
 from agent.heartbeat.hours import ActiveHours
-from gateway.config.cron import parse_cron
+from gateway.config.cron import cron_doubt, parse_cron
 from gateway.config.memory import Retention
 from gateway.config.timing import DAY, Timing, instant, parse_moment
 from gateway.config.values import parse_duration
@@ -150,7 +150,16 @@ def test_a_cron_is_read(written, form, meant):
     ["*/15 9-17 * * MON-FRI", "*/60 */24 */2 */3 *", "5/10 9-17/3 L * 5-7", "0 0 1-7 * */7"],
 )
 def test_a_sound_cron_is_stored_as_written(written):
+    assert (parse_cron(written), cron_doubt(written)) == (written, "")
+
+
+@pytest.mark.parametrize(
+    ("written", "reason"),
+    [("*/7 * * * *", "7 minutes"), ("0/45 * * * *", "45 minutes"), ("0 9 */14 * *", "14 days")],
+)
+def test_an_uneven_step_is_valid_but_in_doubt(written, reason):
     assert parse_cron(written) == written
+    assert f"does not mean every {reason}" in cron_doubt(written)
 
 
 @pytest.mark.parametrize(
@@ -158,9 +167,7 @@ def test_a_sound_cron_is_stored_as_written(written):
     [
         ("*/90 * * * *", '`every` with "90 minutes"'),
         ("0-59/90 * * * *", "90 minutes"),
-        ("0/45 * * * *", "45 minutes"),
         ("0 */36 * * *", "36 hours"),
-        ("0 9 */14 * *", "14 days"),
         ("0 9 1 */18 *", "18 months"),
         ("0 9 * * mon/2", "cannot skip weeks"),
         ("0 9 1-7 * mon", "mon#1"),
@@ -187,8 +194,6 @@ def test_active_hours_take_the_same_spellings():
     [
         ("PST", ["America/Los_Angeles"]),
         ("Pacific Standard Time", ["America/Los_Angeles"]),
-        ("EST", ["America/New_York"]),
-        ("mst", ["America/Denver", "America/Phoenix"]),
         ("CEST", ["Europe/Berlin"]),
         ("IST", ["Asia/Kolkata", "Asia/Jerusalem", "Europe/Dublin"]),
         ("GMT+2", ["Africa/Maputo", "Europe/Athens"]),

@@ -7,6 +7,7 @@ from datetime import datetime
 import pytest
 
 from gateway.config.load import BadConfig, load_config
+from gateway.proactive.schedules.declared import DeclaredSchedules
 from gateway.proactive.schedules.managing import change_schedule
 from tests.gateway.proactive.schedules.scheduling import MONDAY, jobs, pass_to
 from tests.site import ADA
@@ -139,3 +140,18 @@ async def test_a_time_with_no_date_keeps_its_interval_over_a_reload(site, clock)
 
     (job,) = await jobs(site)
     assert f"{job.timing.local(job.next_run):%m-%d %H:%M}" == "03-16 19:30"
+
+
+def test_a_config_with_an_uneven_step_or_a_winter_zone_loads_with_warnings(site):
+    site.tenant["timezone"] = "EST"
+    site.tenant["schedules"] = {
+        "poll": {"say": "Poll", "cron": "*/45 * * * *", "timezone": "MST"},
+        "tea": {"say": "Tea", "cron": "*/15 * * * *", "timezone": "America/Phoenix"},
+    }
+
+    warnings = dict(w.split(": ", 1) for w in DeclaredSchedules.warnings(load_config(site.write())))
+
+    assert "America/New_York" in warnings.pop("tenants.acme.timezone")
+    assert "America/Phoenix" in warnings.pop("tenants.acme.schedules.poll.timezone")
+    assert '`every` with "45 minutes"' in warnings.pop("tenants.acme.schedules.poll.cron")
+    assert warnings == {}

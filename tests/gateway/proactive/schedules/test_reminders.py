@@ -210,6 +210,8 @@ async def test_what_cannot_be_scheduled_is_refused_with_its_cause(site, telegram
         "bad day-of-month": {"cron": "0 9 31 2 *"},
         "ten years at most": {"delay": "999w"},
         "is not a time zone": {"delay": "1h", "timezone": "../Mars"},
+        "does not mean every 45 minutes": {"cron": "*/45 * * * *"},
+        "America/New_York": {"at": "9am", "timezone": "EST"},
         "Give either": {"cron": "0 9 * * *", "every": "1h"},
         "`cron` alone": {},
         "at most 2000 characters": {"delay": "1h", "text": "x" * 2001},
