@@ -17,7 +17,8 @@ from gateway.store.change import Change
 
 log = logging.getLogger(__name__)
 
-MOST_MESSAGES = 10
+MOST_MESSAGES, MOST_CHARACTERS = 10, 32_000
+"""A reply must pass both, so that a platform of short messages still shows a long report."""
 _NO_CONVERSATION = "alerts"
 _PREFIX = "answer-"
 
@@ -26,7 +27,8 @@ class Overflow(Service):
     async def parts(self, letter: Letter, capabilities: Capabilities) -> list[Part]:
         """What is to be decided on with a button is always shown in full."""
         reply, parts = letter.reply, await parts_of(letter, self.gateway.masker, capabilities)
-        if len(parts) <= MOST_MESSAGES or reply.buttons or reply.files:
+        fits = len(parts) <= MOST_MESSAGES or len(reply.text) <= MOST_CHARACTERS
+        if fits or reply.buttons or reply.files:
             return parts
         try:
             file, size = await self._keep(letter)
