@@ -159,6 +159,14 @@ def data_spans(file: int, length: int) -> Iterator[range]:
             yield range(start, end)
 
 
+def pieces(file: int, span: range, most: int = 1 << 20) -> Iterator[tuple[int, bytes]]:
+    """That part of an open file, each piece with its offset. It ends early if the file does."""
+    offset = span.start
+    while piece := os.pread(file, min(span.stop - offset, most), offset):
+        yield offset, piece
+        offset += len(piece)
+
+
 def _find(cursor: Cursor, name: str) -> Node | None:
     try:
         return Node(cursor.folder, cursor.trail, name, os.lstat(name, dir_fd=cursor.folder))

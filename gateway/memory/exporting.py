@@ -1,11 +1,12 @@
 """All that is stored about a person, as one archive."""
 
 import os
-import shutil
-from collections.abc import Iterator
+import posixpath
+import stat
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any
-from zipfile import ZIP_DEFLATED, ZipFile
+from zipfile import ZIP_DEFLATED, ZipFile, ZipInfo
 
 from pydantic_core import to_json
 
@@ -14,7 +15,7 @@ from agent.memory import Scope, Unsupported
 from agent.messages import Message
 from agent.search.entries import storable
 from agent.sessions.erasure import standing
-from agent.trees import walk
+from agent.trees import data_spans, pieces, walk
 from gateway.config.schema import Config
 from gateway.memory.compaction import open_session
 from gateway.memory.holdings import Holdings
@@ -36,6 +37,8 @@ if TYPE_CHECKING:
 VERSION = 1
 
 _DEEPEST = 100
+_MOST_HOLES = 16 << 20
+"""Holes and second names cost their owner nothing, so spelling them out could take without end."""
 
 
 async def records_of(gateway: "Gateway", subject: Subject) -> dict[str, Any]:
@@ -67,10 +70,30 @@ def write_archive(
     """Return how many files it holds beside `person.json`."""
     with ZipFile(file, "w", ZIP_DEFLATED) as archive:
         archive.writestr("person.json", to_json(records, indent=2, bytes_mode="base64"))
-        for name, source in _files(config, subject, records["conversations"]):
-            with archive.open(storable(name), "w", force_zip64=True) as target:
-                shutil.copyfileobj(source, target)
-        return len(archive.namelist()) - 1
+        return _pack(archive, _files(config, subject, records["conversations"]))
+
+
+def _pack(archive: ZipFile, files: Iterable[tuple[str, IO[bytes]]]) -> int:
+    count, holes_left, first_names = 0, _MOST_HOLES, dict[tuple[object, ...], str]()
+    for path, source in files:
+        count, name, status = count + 1, storable(path), os.fstat(file := source.fileno())
+        twin = (name.partition("/")[0], status.st_ino)
+        if status.st_nlink > 1 and (first := first_names.setdefault(twin, name)) != name:
+            link = ZipInfo(name)
+            link.external_attr = (stat.S_IFLNK | 0o777) << 16
+            archive.writestr(link, posixpath.relpath(first, posixpath.dirname(name)))
+            continue
+        spans = list(data_spans(file, status.st_size))
+        # Holes that are no larger than the data around them are free.
+        if (holes := max(status.st_size - 2 * sum(map(len, spans)), 0)) <= holes_left:
+            holes_left, parts = holes_left - holes, {name: range(status.st_size)}
+        else:
+            spans.append(range(status.st_size, status.st_size))
+            parts = {f"{name}/from byte {span.start}": span for span in spans}
+        for part, span in parts.items():
+            with archive.open(part, "w", force_zip64=True) as target:
+                target.writelines(piece for _, piece in pieces(file, span))
+    return count
 
 
 async def _conversations(gateway: "Gateway", subject: Subject) -> dict[str, list[Message]]:

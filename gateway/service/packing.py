@@ -1,6 +1,5 @@
 """Puts the data folder in a backup. No link is followed, even one that appears meanwhile."""
 
-import errno
 import os
 import sqlite3
 import stat
@@ -12,7 +11,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from zipfile import ZIP_DEFLATED, ZipFile, ZipInfo
 
-from agent.trees import Node, walk
+from agent.trees import Node, data_spans, pieces, walk
 from gateway.problem import Problem
 from gateway.service import archive
 
@@ -147,22 +146,6 @@ class _Descriptor:
 
     def pieces(self, *, skips_holes: bool) -> Iterator[tuple[int, bytes]]:
         """Up to the length that it had when it was opened, as a command may be adding to it."""
-        offset = end = 0
-        while offset < self.status.st_size:
-            if offset >= end:
-                offset, end = self._next_data(offset) if skips_holes else (0, self.status.st_size)
-                end = min(end, self.status.st_size)
-            piece = os.pread(self.number, max(min(end - offset, archive.PIECE_BYTES), 0), offset)
-            if not piece:
-                return
-            yield offset, piece
-            offset += len(piece)
-
-    def _next_data(self, offset: int) -> tuple[int, int]:
-        try:
-            start = os.lseek(self.number, offset, os.SEEK_DATA)
-            return start, os.lseek(self.number, start, os.SEEK_HOLE)
-        except OSError as error:
-            if error.errno != errno.ENXIO:
-                raise
-        return offset, offset
+        length = self.status.st_size
+        for span in data_spans(self.number, length) if skips_holes else [range(length)]:
+            yield from pieces(self.number, span, archive.PIECE_BYTES)
