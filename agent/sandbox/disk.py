@@ -56,7 +56,7 @@ class DiskMeter:
 
     @property
     def is_stale(self) -> bool:
-        return self._gone > 0 and time.monotonic() > self._recount_at
+        return (self._gone > 0 or not self._census) and time.monotonic() > self._recount_at
 
     def may_be_full(self) -> bool:
         before, self._volume = self._volume.used, Volume.of(self._workspace)

@@ -15,7 +15,7 @@ from gateway.intake.addressing import with_addressing
 from gateway.intake.pairing import Pairing
 from gateway.pacing import Line, Pacer
 from gateway.records import Actor, Entry, Letter, reference
-from gateway.service.store_watch import StoreWatch
+from gateway.shares import Shares
 from gateway.store.change import Change
 from gateway.store.clients import StoreError
 from gateway.store.pressure import is_busy
@@ -24,7 +24,7 @@ LONGEST_MESSAGE = 100_000
 
 _COMMAND = re.compile(r"\s*/(\w+)(?:\s+(.*))?", re.DOTALL)
 _ALIASES = {"start": "help"}
-_LONGEST_WHEN_TIGHT = 4096
+_LONGEST_WITH_NO_ROOM = 4096
 _EVENTS_A_WRITE = 10
 _LONGEST_WAIT = 1
 """Slack and Zoom wait three seconds for their answer."""
@@ -38,10 +38,6 @@ class Intake(Service):
     @cached_property
     def _pacer(self) -> Pacer:
         return Pacer(partial(is_busy, self.store))
-
-    @property
-    def _longest(self) -> int:
-        return _LONGEST_WHEN_TIGHT if self.gateway.feature(StoreWatch).is_tight else LONGEST_MESSAGE
 
     async def pace(self, tenant: str, kind: str, longest: float | None = None) -> None:
         """Wait, if the tenant floods and there is another to be fair to."""
@@ -66,7 +62,7 @@ class Intake(Service):
     async def accept_from(self, tenant: Tenant, actor: Actor, message: InboundMessage) -> str:
         """Store a message from someone whom the caller has identified. Return its reference."""
         entry = await self._entry(tenant, actor, message)
-        await self._store(tenant, [(self._admission(tenant, entry), entry)])
+        await self._store(tenant, [(await self._admission(tenant, entry), entry)])
         return entry.id
 
     async def _arrival(self, tenant: Tenant, event: Inbound) -> Arrival | None:
@@ -86,7 +82,7 @@ class Intake(Service):
         if actor is None:
             return (gateway.feature(Pairing).greet(tenant, event), None) if event.private else None
         entry = await self._entry(tenant, actor, event)
-        change = self._admission(tenant, entry)
+        change = await self._admission(tenant, entry)
         if event.private:
             gateway.people.note_use(change, tenant.name, actor, event.address)
         return change, entry
@@ -125,12 +121,15 @@ class Intake(Service):
             }
         )
 
-    def _admission(self, tenant: Tenant, entry: Entry) -> Change:
+    async def _admission(self, tenant: Tenant, entry: Entry) -> Change:
         assert entry.message
         mailboxes, flags = self.store.mailboxes, self.store.flags
         change = self._arrived(tenant, entry)
-        if len(entry.message.text) > self._longest:
+        if len(text := entry.message.text) > LONGEST_MESSAGE:
             return change.refuse("message_too_long")
+        if len(text) > _LONGEST_WITH_NO_ROOM:
+            size = len(text.encode(errors="replace"))
+            await self.gateway.feature(Shares).require_room(change, "message_too_long", entry, size)
         stops = entry.text.partition(" ")[0] == "stop" and entry.may_steer_session
         if entry.actor.role == "guest":
             who, rates = f"{tenant.name}/{entry.actor.person}", tenant.guests
@@ -167,7 +166,8 @@ class Intake(Service):
 
     def _tell(self, tenant: Tenant, entry: Entry, refusal: str) -> Change:
         """One notice at a limit, however many more messages come."""
-        text = tenant.say(refusal, limit=self._longest)
+        is_over = entry.message and len(entry.message.text) > LONGEST_MESSAGE
+        text = tenant.say(refusal, limit=LONGEST_MESSAGE if is_over else _LONGEST_WITH_NO_ROOM)
         letter = Letter(
             tenant=tenant.name,
             to=entry.target,

@@ -26,8 +26,6 @@ class StoreWatch(Feature):
         super().__init__(gateway)
         self.is_well = True
         """For `/healthz`. It is none of the vitals, since a restart would not help."""
-        self.is_tight = False
-        """Whether only the reserve is left, which long messages must not use up."""
         self._watching: asyncio.Task[None] | None = None
         self._failing_since: float | None = None
         self._told_at = -math.inf
@@ -45,7 +43,6 @@ class StoreWatch(Feature):
     async def _look(self) -> None:
         folder, operator = self.store.data_dir, self.gateway.operator
         volume = await asyncio.to_thread(Volume.of, folder)
-        self.is_tight = volume.spare <= 0
         if self.store.is_ours and not await asyncio.to_thread(reserve.hold_room, folder, volume):
             await self._fails(f"the volume of {folder} is full")
         elif fault := await reserve.write_fault(self.store):
@@ -55,7 +52,7 @@ class StoreWatch(Feature):
             if self._owes_all_clear:
                 self._owes_all_clear = False
                 await operator.tell("store/well", "The store works again.")
-            if self.is_tight:
+            if volume.spare <= 0:
                 await operator.tell(
                     "disk",
                     f"The volume of {folder} has {volume.free_bytes >> 20} MiB left, and only the "

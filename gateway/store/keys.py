@@ -14,6 +14,8 @@ A session's id is "<tenant>/<session>", and a route is "<tenant>/<address>".
     sessions:<tenant>    sessions by last activity
     active:<tenant>      sessions that are queued or running
     ready:<tenant>       sessions that wait for one of the tenant's slots
+    holders:<tenant>     the active sessions, by a hash of whose turn each is
+    passed:<tenant>      likewise, those that wait because that person has their share of slots
     session:<id>         state, ledger position and settings
     mailbox:<id>         entries not yet consumed
     ledger:<id>          the history's rows

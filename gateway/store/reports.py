@@ -10,7 +10,7 @@ from gateway.store.keys import QUEUE, key, session_id
 _TIME = "_at"
 _SIZES = {
     "running": ("SCARD", key("active", "")),
-    "waiting": ("LLEN", key("ready", "")),
+    "waiting": ("LLEN", key("ready", ""), "ZCARD", key("passed", "")),
     "undelivered": ("SCARD", key("outboxes", "")),
     "dead_letters": ("LLEN", key("dead", "")),
     "approvals": ("HLEN", key("table", "approvals/")),

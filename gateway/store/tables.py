@@ -82,9 +82,11 @@ class Flags:
         return Flags.set(change, name, seconds)
 
     @staticmethod
-    def count(change: Change, reason: str, name: str, limit: int, seconds: float) -> Change:
-        """Refuse the change once `limit` of them were made within `seconds` of the first."""
+    def count(
+        change: Change, reason: str, name: str, limit: int, seconds: float, weight: int = 1
+    ) -> Change:
+        """Refuse the change once those made within `seconds` of the first weigh `limit`."""
         counter = key("flag", name)
         change.require(reason, ("GET", counter), below=limit)
         change.command("SET", counter, 0, "NX", "PX", milliseconds(seconds))
-        return change.command("INCR", counter)
+        return change.command("INCRBY", counter, weight)

@@ -20,7 +20,8 @@ ATTEMPTS = 3
 LONGEST_WAIT = 180
 """More than the faults add up to, and less than a jump of the clock would add."""
 
-_WORK = ("mailbox", "ready", "active", "outbox", "outboxes", "progress", "held", "dead")
+_SLOTS = ("ready", "passed", "active", "holders")
+_WORK = ("mailbox", *_SLOTS, "outbox", "outboxes", "progress", "held", "dead")
 _LEFT_OVER = (*(f"pg:{kind}:" for kind in _WORK), "pg:lease:session ", "pg:lease:outbox ")
 
 

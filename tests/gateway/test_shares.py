@@ -162,13 +162,16 @@ async def test_export_and_erasure_take_whatever_is_in_a_workspace(site, tmp_path
     await site.ask(ADA, "Hello")
     litter(workspace(site), outside)
 
-    for large in ("sparse", *(f"twins/{number}" for number in range(300))):
-        (workspace(site) / large).unlink()
     exported = await site.run("export", "ada", "--output", "ada.zip")
     erased = await site.run("erase", "ada", "--yes")
 
     assert exported.status == 0, exported.err
-    assert sum(name.endswith("bottom") for name in ZipFile(tmp_path / "ada.zip").namelist()) == 2
+    with ZipFile(tmp_path / "ada.zip") as archive:
+        assert sum(name.endswith("bottom") for name in archive.namelist()) == 2
+        assert sum(member.file_size for member in archive.infolist()) < 2 << 20
+        assert archive.read(f"workspace/sparse/from byte {500 << 20}").rstrip(b"\0") == b"middle"
+        assert archive.read("workspace/twins/7") == b"../twin"
+        assert len(archive.read("workspace/twin")) == 1 << 20
     assert erased.status == 0, erased.err
     assert (workspace(site).exists(), (outside / "mine").exists()) == (False, True)
 
@@ -271,6 +274,48 @@ async def test_tenants_that_together_could_fill_the_slots_leave_some(site, loud,
         await until(lambda: all(each.replies(each.user(n)) == ["Done."] for each, n in chats))
         await site.drain()
         await site.stop()
+
+
+async def test_one_members_busy_rooms_leave_slots_for_the_tenants_other_people(site, model):
+    site.settings["tenant_slots"] = 20
+    gateway, telegram, release = await site.start(), site.platform, asyncio.Event()
+
+    async def answer(body):
+        if "Take your time" in transcript(body):
+            await release.wait()
+        return "Done."
+
+    model.answer_with(answer)
+    rooms = [telegram.room(number) for number in range(30)]
+    for room in rooms:
+        await telegram.say(telegram.user(MEMBER), "Take your time", room=room)
+
+    async def all_have_come():
+        load = (await gateway.store.reports.loads(["acme"]))["acme"]
+        return (load.running, load.waiting) == (18, 12)
+
+    await until(all_have_come)
+    assert await site.ask(ADA, "Hello") == "Done."
+    release.set()
+    await until(lambda: all(telegram.replies(room) == ["Done."] for room in rooms), 60)
+    await site.drain()
+    assert not await gateway.store.client.exists("pg:holders:acme", "pg:passed:acme")
+
+
+async def test_one_members_long_messages_leave_the_store_room_for_others(volume, site, loud):
+    site.use_private_redis()
+    await site.start()
+    site.model.answer_with(lambda body: "Done.")
+
+    for number in range(100):
+        text = os.urandom(45_000).hex()
+        await loud.say(loud.user(MEMBER), text, room=loud.room(number % 4))
+    await heard(loud, loud.room(3), "4096 characters at most")
+    await site.drain()
+
+    assert Volume.of(volume).spare > 55 << 20
+    assert await site.ask(ADA, "long " * 1000, on=loud) == "Done."
+    assert await site.ask(ADA, "long " * 1000) == "Done."
 
 
 def test_stuck_threads_and_look_ups_leave_some_for_another_tenant(monkeypatch):

@@ -113,7 +113,7 @@ function steps.finish(session)
   end
   call('HDEL', hash, 'state', 'job', 'taken', 'batch', 'attempts', 'offered', 'restarts')
   end_lease('session ' .. session)
-  call('SREM', key('active', tenant_of(session)), session)
+  free_slot(session)
   if call('EXISTS', mailbox) == 1 then line_up(session) else fill_slots(tenant_of(session)) end
 end
 
@@ -126,7 +126,7 @@ function steps.begin_again(session, settle_ms)
   call('HDEL', hash, 'job', 'taken', 'batch', 'attempts', 'offered')
   call('HINCRBY', hash, 'restarts', 1)
   end_lease('session ' .. session)
-  call('SREM', key('active', tenant_of(session)), session)
+  free_slot(session)
   settle(session, settle_ms)
   fill_slots(tenant_of(session))
 end
