@@ -74,8 +74,9 @@ def _offset(moment: re.Match[str], hour: int) -> str:
         return rest and "Z"
     if found := re.fullmatch(r"([+-])(0\d|1[0-4])(?::?([0-5]\d))?", rest):
         length = (int(found[2]) - hour) * 60 + int(found[3] or 0) - int(moment["minute"] or 0)
-        overnight = moment["gap"] != "t" and length <= -12 * 60
-        if found[1] == "+" or moment["second"] or not (length > 0 or overnight or moment["half"]):
+        # As in 22:00-02:00, or 11:00-01:00: hardly anyone lives an hour or two behind UTC.
+        wraps = moment["gap"] != "t" and (length <= -12 * 60 or found[2] in ("01", "02"))
+        if found[1] == "+" or moment["second"] or not (length > 0 or wraps or moment["half"]):
             return rest
     if re.match(r"([\u2010-\u2015-]|to|until) ?\d", rest):
         raise ValueError(

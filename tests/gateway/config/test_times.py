@@ -111,6 +111,7 @@ def test_a_time_with_no_date_is_the_next_such(written, meant):
             )
         ),
         ("2027-03-01T09:00-10:00", "range"),
+        ("2027-03-01 12:30-01:30", "range"),
         ("2027-03-01+02:00", "a date and a time"),
         ("01/03/2027 09:00", "a date and a time"),
         ("2027-02-30 09:00", "a date and a time"),
