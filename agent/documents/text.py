@@ -18,7 +18,6 @@ _MARKS = {
     rb"\xef\xbb\xbf": "UTF-8",
     rb"[\0-\x1a\x1c-\x7f]{0,50000}+\x1b\$[@B]": "ISO-2022-JP-EXT",
 }
-"""How a file names its own encoding."""
 _WESTERN = "cp1252", "Western (Windows-1252)"
 _GUESSES = {
     "windows-1250": ("cp1250", "Central European (Windows-1250)"),
@@ -69,8 +68,13 @@ def read_page(data: bytes, charset: str) -> Content:
     return read_text(data, charset or declared or "")
 
 
+def marked_encoding(data: bytes) -> str:
+    """The one that the file names by its own bytes, if any."""
+    return next((name for mark, name in _MARKS.items() if re.match(mark, data)), "")
+
+
 def _decoded(data: bytes, charset: str) -> tuple[str, tuple[str, ...]]:
-    marked = next((name for mark, name in _MARKS.items() if re.match(mark, data)), "")
+    marked = marked_encoding(data)
     for stated in (marked,) if marked else ("UTF-8", charset):
         with suppress(ValueError, LookupError):
             # Whoever says Latin-1 writes Windows-1252, as every browser knows.

@@ -1,6 +1,7 @@
 """An .xlsb workbook's values. Its library gives nothing of how they are shown."""
 
 import io
+from collections.abc import Sequence
 
 from python_calamine import CalamineWorkbook, CellError, SheetTypeEnum, SheetVisibleEnum
 
@@ -16,7 +17,9 @@ def read(data: bytes, reading: Reading) -> None:
             reading.unread(f"the hidden sheet {listed.name}")
         elif listed.typ == SheetTypeEnum.WorkSheet:
             sheet, grid = book.get_sheet_by_index(index), Grid(reading)
-            rows = sheet.to_python(skip_empty_area=False, preserve_errors=True)
+            rows: Sequence[Sequence[object]] = sheet.to_python(
+                skip_empty_area=False, preserve_errors=True
+            )
             for row, cells in enumerate(rows):
                 grid.put(row, list(map(_shown, cells)))
             for (top, left), (bottom, _) in sheet.merged_cell_ranges:

@@ -4,20 +4,21 @@ import re
 import struct
 import sys
 from collections.abc import Callable
+from itertools import pairwise
 from typing import Any
 
 import xlrd
 
 from agent.readers.grid import Grid
 from agent.readers.number_formats import built_in, formatter
-from agent.readers.reading import LOCKED, Reading, Refusal, comment, one_line
+from agent.readers.reading import LOCKED, Reading, Refusal, comment, one_line, styled
 
 _NO_WORKBOOK = {
     "EncryptedPackage": LOCKED,
     "WordDocument": "it is in Word's old format. Save it as .docx or PDF",
     "PowerPoint Document": "it is in PowerPoint's old format. Save it as .pptx or PDF",
 }
-_UNREAD_SHAPES = {5: "a chart", 6: "a text box", 8: "a picture", 30: "a shape"}
+_UNREAD_SHAPES = {2: "a shape", 5: "a chart", 6: "a text box", 8: "a picture", 30: "a shape"}
 _BEGINNING, _WORKSHEET, _FORMULA, _CALCULATED_BY = 0x809, 0x10, 0x06, 0x1C1
 _EMPTY_TEXT = re.compile(rb"\x03.{5}\xff\xff", re.DOTALL)
 
@@ -77,8 +78,16 @@ def _fill(grid: Grid, book: Any, sheet: Any) -> None:
     codes = (_code(book, style.format_key) for style in book.xf_list)
     formats = [formatter(code, bool(book.datemode)) for code in codes]
 
+    def shown(row: int, column: int, cell: Any) -> str:
+        font = book.xf_list[cell.xf_index].font_index
+        if runs := sheet.rich_text_runlist_map.get((row, column)):
+            spans = pairwise([(0, font), *runs, (None, font)])
+            pieces = (_in_font(cell.value[a:b], book, n) for (a, n), (b, _) in spans)
+            return one_line("".join(pieces))
+        return _in_font(_shown(cell, formats[cell.xf_index]), book, font)
+
     for row in range(sheet.nrows):
-        grid.put(row, [_shown(cell, formats[cell.xf_index]) for cell in sheet.row(row)])
+        grid.put(row, [shown(row, column, cell) for column, cell in enumerate(sheet.row(row))])
     for top, below, left, _ in sheet.merged_cells:
         grid.merge(top, left, below - 1)
     for row in (row for row, info in sheet.rowinfo_map.items() if info.hidden):
@@ -90,6 +99,13 @@ def _fill(grid: Grid, book: Any, sheet: Any) -> None:
     for (row, column), link in sheet.hyperlink_map.items():
         if link.type == "url":
             grid.annotate(row, column, f"<{link.url_or_path}>")
+
+
+def _in_font(text: str, book: Any, number: int) -> str:
+    if number >= len(book.font_list):  # Some exports list too few.
+        return text
+    font = book.font_list[number]
+    return styled(text, raised=font.escapement == 1, struck=font.struck_out)
 
 
 def _shown(cell: Any, number: Callable[[str], str]) -> str:

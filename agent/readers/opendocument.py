@@ -145,8 +145,10 @@ class _Document:
             return ""
         raised = self._style(span, "text-properties", "text-position")[:1] not in ("", "0", "-")
         lowered = self._style(span, "text-properties", "text-position").startswith("sub")
-        struck = self._style(span, "text-properties", "text-line-through-style") not in ("", "none")
-        return styled(self.inner(span), raised=raised and not lowered, struck=struck)
+        return styled(self.inner(span), raised=raised and not lowered, struck=self._is_struck(span))
+
+    def _is_struck(self, part: Element) -> bool:
+        return self._style(part, "text-properties", "text-line-through-style") not in ("", "none")
 
     def _on_s(self, spaces: Element) -> str:
         return " " * min(int(attribute(spaces, "c") or 1), 100)
@@ -219,6 +221,8 @@ class _Document:
             if date := named.get("date-value"):  # As it is shown, 01/02/27 could be either month.
                 notes = "".join(map(self.text, cell.iterfind("{*}annotation")))
                 text = date.replace("T", " ").removesuffix(" 00:00:00") + notes
+            if text and "style-name" in named:
+                text = styled(text, raised=False, struck=self._is_struck(cell))
             if text or cell.getnext() is not None:
                 repeats = min(int(named.get("number-columns-repeated", 1)), _WIDEST)
                 yield from [(text, int(named.get("number-rows-spanned", 1)))] * repeats

@@ -3,7 +3,7 @@
 import ctypes
 import math
 import re
-from itertools import groupby, pairwise
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 from pypdfium2 import raw
@@ -11,6 +11,7 @@ from pypdfium2 import raw
 from agent.readers.reading import styled
 
 _LETTER_WIDTH = 6
+_SMALLER = 0.95
 _LINE = re.compile(r"[^\r\n]+")
 _WORD = re.compile(r"\S+")
 
@@ -24,7 +25,7 @@ class _Letter(NamedTuple):
 
     def rise_over(self, other: "_Letter") -> float:
         """In the other's heights, if this is small print that is set above or below its line."""
-        if not 0.45 * other.height < self.height < 0.95 * other.height:
+        if not 0.45 * other.height < self.height < _SMALLER * other.height:
             return 0
         rise = (self.baseline - other.baseline) / other.height
         return rise if 0.05 < abs(rise) < 0.6 else 0
@@ -69,21 +70,39 @@ class _Layout:
         return self._in_columns(line)
 
     def _mark_raised(self, line: re.Match[str]) -> None:
-        """Look at each run of letters on one baseline, beside the runs that adjoin it."""
-        seen = (index for index in range(*line.span()) if not line.string[index].isspace())
-        runs = [list(run) for _, run in groupby(seen, self._baseline)]
-        for number, run in enumerate(runs if len(runs) > 1 else ()):
-            first, last = self._letter(run[0]), self._letter(run[-1])
-            before = [self._letter(each[-1]) for each in runs[max(number - 1, 0) : number]]
-            after = [self._letter(each[0]) for each in runs[number + 1 : number + 2]]
-            if any(
-                first.rise_over(other) > 0.15
-                and max(first.left - other.right, other.left - last.right) < other.height / 2
-                for other in before + after
-            ):
-                span = slice(first.at, last.at + 1)
-                raised = styled("".join(self._written[span]), raised=True, struck=False)
-                self._written[span] = [raised, *[""] * (last.at - first.at)]
+        """Look at each run of letters on one baseline, beside the letters that adjoin it."""
+        if len(runs := self._runs(line)) < 2:
+            return
+        ends = {word.end() - 1 for word in _WORD.finditer(line.string, *line.span())}
+        letters = {index: self._letter(index) for index in ends.union(*runs)}
+        tallest = max(each.height for each in letters.values())
+        for first, last in ((letters[start], letters[end]) for start, end in runs):
+            if first.height > _SMALLER * tallest:
+                continue
+            lower = [each for each in letters.values() if first.rise_over(each) > 0.15]
+            base = min(lower, key=lambda each: abs(first.left - each.right), default=None)
+            # PDFium may list a power after the rest of its line. A note's number has no base.
+            if base and abs(first.left - base.right) < base.height / 4:
+                place = base.at
+            elif any(abs(each.left - last.right) < each.height / 2 for each in lower):
+                place = first.at
+            else:
+                continue
+            span = slice(first.at, last.at + 1)
+            raised = styled("".join(self._written[span]), raised=True, struck=False)
+            self._written[span] = [""] * (last.at + 1 - first.at)
+            self._written[place] += raised
+
+    def _runs(self, line: re.Match[str]) -> list[list[int]]:
+        """The first and the last index of each. A skewed scan's baseline drifts, and is one run."""
+        runs, level = list[list[int]](), 0.0
+        for index in range(*line.span()):
+            if not line.string[index].isspace():
+                baseline = self._baseline(index)
+                if not runs or abs(baseline - level) > 0.5:
+                    runs.append([index, index])
+                runs[-1][1], level = index, baseline
+        return runs
 
     def _in_columns(self, line: re.Match[str]) -> str:
         """Keep wide gaps, or an amount under Credit could not be told from one under Debit."""
@@ -100,11 +119,11 @@ class _Layout:
         for (left, start), (_, end) in pairwise([*cells, (0, line.end())]):
             column = int(min(left / _LETTER_WIDTH, 300))
             laid_out = f"{laid_out.rstrip()}  ".ljust(column) + "".join(self._written[start:end])
-        return laid_out
+        return laid_out.rstrip()
 
     def _baseline(self, index: int) -> float:
         raw.FPDFText_GetCharOrigin(self._page, index, self._x, self._y)
-        return round(self._y.value, 1)
+        return self._y.value
 
     def _letter(self, index: int) -> _Letter:
         raw.FPDFText_GetLooseCharBox(self._page, index, box := self._box)

@@ -14,7 +14,7 @@ from agent.readers.grid import Grid, column_of, corners
 from agent.readers.number_formats import built_in, formatter
 from agent.readers.office import Part
 from agent.readers.package import Element, Package, attribute
-from agent.readers.reading import comment, one_line
+from agent.readers.reading import comment, one_line, styled
 
 _BLOCK = 1 << 18
 _CELL_OR_ROW = re.compile(
@@ -67,11 +67,15 @@ class _Workbook:
                 self._strings.append(_tidy(_words(item)))
                 item.clear()
         self._formats: list[str] = []
+        self._struck: set[int] = set()
         for styles in map(package.xml, package.linked(path, "styles")):
             codes = {
                 f.get("numFmtId"): f.get("formatCode") for f in styles.iterfind("{*}numFmts/*")
             }
-            ids = (style.get("numFmtId", "0") for style in styles.iterfind("{*}cellXfs/{*}xf"))
+            used = styles.findall("{*}cellXfs/{*}xf")
+            fonts = {str(n) for n, f in enumerate(styles.iterfind("{*}fonts/*")) if _is_struck(f)}
+            self._struck = {n for n, style in enumerate(used) if style.get("fontId") in fonts}
+            ids = (style.get("numFmtId", "0") for style in used)
             self._formats = [codes.get(each) or built_in(int(each)) for each in ids]
         people = (p for part in package.linked(path, "person") for p in package.xml(part))
         self._people = {person.get("id"): person.get("displayName") for person in people}
@@ -124,14 +128,20 @@ class _Workbook:
                 rest = text[end:]
 
     def _shown_as(self, settings: str) -> Callable[[str], str]:
-        named, strings = _settings(settings), self._strings
-        match named.get("t", "n"):
+        named = _settings(settings)
+        show = self._typed(named.get("t", "n"), style := int(named.get("s", 0)))
+        if style in self._struck:
+            return lambda value: styled(show(value), raised=False, struck=True)
+        return show
+
+    def _typed(self, kind: str, style: int) -> Callable[[str], str]:
+        strings = self._strings
+        match kind:
             case "s":
                 return lambda index: strings[int(index)]
             case "b":
                 return lambda value: "TRUE" if value in ("1", "true") else "FALSE"
             case "n":
-                style = int(named.get("s", 0))
                 return formatter("".join(self._formats[style : style + 1]), self._from_1904)
         return _text
 
@@ -189,7 +199,19 @@ def _words(item: Element) -> str:
     """Without the pronunciation that Japanese text keeps beside it."""
     if len(item) == 1 and item[0].text:
         return item[0].text
-    return "".join(t.text or "" for t in (*item.iterfind("{*}t"), *item.iterfind("{*}r/{*}t")))
+    return item.findtext("{*}t", "") + "".join(
+        styled(
+            run.findtext("{*}t", ""),
+            raised=attribute(run.find("{*}rPr/{*}vertAlign"), "val") == "superscript",
+            struck=_is_struck(run.find("{*}rPr")),
+        )
+        for run in item.iterfind("{*}r")
+    )
+
+
+def _is_struck(font: Element | None) -> bool:
+    strike = None if font is None else font.find("{*}strike")
+    return strike is not None and attribute(strike, "val") not in ("0", "false")
 
 
 def _text(written: str) -> str:

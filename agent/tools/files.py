@@ -14,6 +14,7 @@ from pydantic import Field
 from agent.documents.content import UNREADABLE, DocumentError
 from agent.documents.processors import MAX_BYTES as MAX_FILE_BYTES
 from agent.documents.processors import Processors, sniff
+from agent.documents.text import marked_encoding
 from agent.images import MAX_INPUT_BYTES, ImageError, fit_image, sniff_image
 from agent.run import Run
 from agent.sandbox.layout import ReadOnly
@@ -112,7 +113,7 @@ def _show(file: BinaryIO, path: str, offset: int, limit: int) -> ToolResult | by
     start = file.read(1024)
     if sniff_image(start):
         return _image(start + file.read(MAX_INPUT_BYTES), path)
-    if not (sniff(start) or start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))):
+    if not sniff(start) and marked_encoding(start) in ("", "UTF-8"):
         if b"\0" in start:
             raise ToolError(f"{path} is not text or an image. Inspect it with bash.")
         size = file.seek(0, io.SEEK_END)

@@ -32,16 +32,13 @@ class DeclaredSchedules(Feature):
 
 
 def _doubts(tenant: Tenant) -> Iterator[tuple[str, str]]:
-    zones = {"timezone": tenant.timezone} | {
-        f"{key}.timezone": table.timezone
-        for key, table in (
-            *((f"people.{name}", each) for name, each in tenant.people.items()),
-            *((f"schedules.{name}", each) for name, each in tenant.schedules.items()),
-            *((tenant.heartbeat_key(name), each) for name, each in tenant.all_heartbeats.items()),
-        )
-        if table.timezone
+    zones = {
+        "": tenant.timezone,
+        **{f"people.{name}.": each.timezone for name, each in tenant.people.items()},
+        **{f"schedules.{name}.": each.timezone for name, each in tenant.schedules.items()},
+        **{f"{tenant.heartbeat_key(n)}.": h.timezone for n, h in tenant.all_heartbeats.items()},
     }
-    yield from ((key, zone_doubt(zone)) for key, zone in zones.items())
+    yield from ((f"{table}timezone", zone_doubt(zone)) for table, zone in zones.items() if zone)
     for name, schedule in tenant.schedules.items():
         if schedule.cron:
             yield f"schedules.{name}.cron", cron_doubt(schedule.cron)

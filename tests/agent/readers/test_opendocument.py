@@ -12,6 +12,9 @@ STYLES = """
   <text:list-level-style-number text:level="2" style:num-format="a" text:display-levels="2"/>
 </text:list-style>
 <style:style style:name="Up"><style:text-properties style:text-position="super 58%"/></style:style>
+<style:style style:name="Out">
+  <style:text-properties style:text-line-through-style="solid"/>
+</style:style>
 <style:style style:name="Hidden"><style:table-properties table:display="false"/></style:style>"""
 MARGINS = f"""<office:document-styles {SPACES}><office:master-styles><style:master-page>
 <style:header><text:p>Draft</text:p></style:header>
@@ -85,3 +88,10 @@ async def test_a_presentation_is_read_by_slide():
 async def test_a_locked_one_says_so():
     with pytest.raises(DocumentError, match="password"):
         await read("text", "", "<manifest><encryption-data/></manifest>")
+
+
+async def test_a_cell_that_is_struck_out_is_marked():
+    cell = '<table:table-cell table:style-name="Out"><text:p>500</text:p></table:table-cell>'
+    sheet = f'<table:table table:name="May"><table:table-row>{cell}</table:table-row></table:table>'
+
+    assert (await read("spreadsheet", sheet)).sections[0].text == "~~500~~"

@@ -140,6 +140,14 @@ async def test_raised_digits_stay_raised_and_on_their_line(pieces, text):
     assert (await read(pdf(page))).sections[0].text == f"{text}\nNext"
 
 
+async def test_a_power_that_is_drawn_after_the_rest_of_its_row_stays_with_its_base():
+    power = b"BT /F 8 Tf 23.4 104 Td (3) Tj ET"
+
+    content = await read(pdf(written("10") + written("500", left=120) + power))
+
+    assert content.sections[0].text.split() == ["10³", "500"]
+
+
 async def test_words_that_are_struck_out_are_named_but_underlined_or_ruled_ones_are_not():
     words = written("500", 200) + written("400", 150) + written("300", 100, left=50)
     lines = b"0.5 w 10 203.5 m 30 203.5 l S 10 148.5 m 30 148.5 l S 0 103.5 m 290 103.5 l S"

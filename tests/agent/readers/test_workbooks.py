@@ -112,6 +112,20 @@ async def test_an_old_workbook_reads_the_same_way():
     assert content.caveats == ("Not read: the hidden sheet Salaries.",)
 
 
+async def test_a_power_and_a_cell_that_is_struck_out_are_kept():
+    new, old = xlsxwriter.Workbook(output := io.BytesIO()), xlwt.Workbook()
+    sheet = new.add_worksheet("May")
+    sheet.write_rich_string("A1", "10", new.add_format({"font_script": 1}), "3")
+    sheet.write("B1", 500, new.add_format({"font_strikeout": True}))
+    new.close()
+    sheet = old.add_sheet("May")
+    sheet.write_rich_text(0, 0, ["10", ("3", xlwt.easyfont("escapement superscript"))])
+    sheet.write(0, 1, 500, xlwt.easyxf("font: struck_out on"))
+
+    for data in (output.getvalue(), saved(old)):
+        assert (await read(data)).text == "[sheet May]\n10³\t~~500~~"
+
+
 async def test_an_old_workbooks_formula_with_no_result_is_not_taken_for_a_blank():
     book = xlwt.Workbook()
     book.add_sheet("April").write(0, 0, "Closed")

@@ -72,6 +72,7 @@ async def test_read_shows_numbered_lines(use, file, data, arguments, shown):
             {"offset": 2},
             "2\tAyşe Yılmaz;İzmir",
         ),
+        (lambda: "山田です".encode("iso2022_jp"), {}, "1\t山田です"),
         (lambda: "Zoë\r\n".encode("utf-16"), {}, "1\tZoë"),
         (lambda: pdf("x", password="pw"), {}, "f cannot be read: it is protected by a password."),
     ],
