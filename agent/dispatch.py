@@ -124,6 +124,8 @@ def close_calls(calls: Sequence[ToolCall], begun: ToolCall | None) -> list[Messa
 def _find(call: ToolCall, run: Run) -> Tool:
     for tool in run.tools:
         if tool.name == call.name:
+            if tool.refusal:
+                raise ToolError(tool.refusal)
             return tool
     offered = ", ".join(tool.name for tool in run.tools) or "none"
     raise ToolError(f"There is no tool named {call.name!r}. Your tools: {offered}.")

@@ -1,6 +1,7 @@
 """The points at which a feature can change a run."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from agent.messages import Message, ToolCall
@@ -46,3 +47,13 @@ class Hook:
     def for_child(self) -> "Hook | None":
         """The hook that a sub-agent gets. Return None only if this one guards nothing."""
         return self
+
+
+class Telling(Hook):
+    """Gives a run one note."""
+
+    def __init__(self, note: str) -> None:
+        self._note = note
+
+    async def before_model(self, request: Request, run: "Run") -> Request:
+        return replace(request, notes=(*request.notes, self._note))

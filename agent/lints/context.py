@@ -53,7 +53,8 @@ class LintContext:
 
     @property
     def available(self) -> set[str]:
-        return set() if self.constraints.forbid_tools else {tool.name for tool in self.run.tools}
+        usable = {tool.name for tool in self.run.tools if not tool.refusal}
+        return set() if self.constraints.forbid_tools else usable
 
     @cached_property
     def called(self) -> set[str]:

@@ -4,8 +4,8 @@ import asyncio
 import functools
 import inspect
 import re
-from collections.abc import Awaitable, Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, get_type_hints, overload
 
 from pydantic import BaseModel, ConfigDict, JsonValue, ValidationError, create_model
@@ -73,6 +73,8 @@ class Tool:
     """False for a tool that only looks. A call of one that a crash cut short is made again."""
     repeatable: bool = False
     """It acts, but making a call twice is the same as making it once, so that is safe too."""
+    refusal: str = ""
+    """Why it cannot be called in this run. The model is shown it all the same."""
 
 
 class _UntitledSchema(GenerateJsonSchema):
@@ -146,6 +148,15 @@ def tool(
         execute=execute,
         side_effects=side_effects,
     )
+
+
+def made_when_called(template: Tool, make: Callable[[], Sequence[Tool]]) -> Tool:
+    """Offer the template, and run the tool of that name from `make`: a schema is slow to build."""
+
+    def own() -> Tool:
+        return next(each for each in make() if each.name == template.name)
+
+    return replace(template, execute=lambda arguments, context: own().execute(arguments, context))
 
 
 def _inputs_of(function: Callable[..., Any]) -> tuple[type[BaseModel], list[str]]:

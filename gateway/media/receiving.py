@@ -17,11 +17,13 @@ from agent.outcome import Stop
 from agent.run import Run
 from agent.sandbox.layout import own_folder
 from agent.shares import Places
+from agent.tools.base import Tool, made_when_called
 from agent.tools.workspace import Workspace, WorkspaceError
 from channels.errors import ChannelError, Unreadable
 from channels.messages import Attachment, Reply
 from gateway.feature import Feature
 from gateway.memory.files import Files
+from gateway.memory.speakers import is_chat
 from gateway.records import Entry
 from gateway.turns.turn import Turn
 
@@ -39,14 +41,16 @@ class Refused(Exception):
 
 
 class Receiving(Feature):
+    _reader: Tool | None = None
+
     async def equip(self, turn: Turn, run: Run) -> None:
-        history = await run.journal.load()
-        sent = any(entry.message and entry.message.attachments for entry in turn.entries)
         attachments = Attachments(self.gateway.feature(Files).assets(turn.config, turn.tenant.name))
         masking, *others = run.hooks
         run.hooks = [masking, attachments, *others]
-        if sent or any(message.media for message in history):
-            run.tools = [*run.tools, attachments.tool()]
+        # A chat has the tool before its first file, so that its prompt only grows.
+        if is_chat(turn.session) or any(message.media for message in await run.journal.load()):
+            self._reader = self._reader or attachments.tool()
+            run.tools = [*run.tools, made_when_called(self._reader, lambda: [attachments.tool()])]
 
     async def compose(self, turn: Turn, entry: Entry, message: Message) -> Message:
         if not (entry.message and entry.message.attachments):

@@ -18,7 +18,9 @@ from gateway.feature import Feature, TimerHandler
 from gateway.memory.files import session_dir
 from gateway.store.change import Change, Timer
 from gateway.turns.turn import Turn
+from gateway.turns.withholding import withheld
 
+NO_FILES = "This answer cannot carry files."
 KEPT_SECONDS = 15 * 24 * 3600
 """A letter may be held for a week, and a link to its file lasts another."""
 
@@ -28,8 +30,10 @@ class Sending(Feature):
         return {"sent-file": self._expire}
 
     async def equip(self, turn: Turn, run: Run) -> None:
-        if turn.actor.role != "guest" and turn.entry.address and turn.capabilities.max_file_bytes:
-            run.tools = [*run.tools, _tool()]
+        if turn.actor.role != "guest":
+            carries_files = turn.entry.address and turn.capabilities.max_file_bytes
+            tools = [_tool()] if carries_files else withheld(turn, [_tool()], NO_FILES)
+            run.tools = [*run.tools, *tools]
 
     async def _expire(self, timer: Timer) -> None:
         tenant, session, name = timer.id.split("/")

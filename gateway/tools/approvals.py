@@ -248,7 +248,7 @@ def _approval(turn: Turn, run: Run, call: Waiting) -> Approval:
         identity=run.identity,
         workspace=run.workspace,
         purpose=run.purpose,
-        tools=tuple(tool.name for tool in run.tools),
+        tools=tuple(tool.name for tool in run.tools if not tool.refusal),
     )
 
 

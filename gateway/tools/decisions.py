@@ -6,7 +6,9 @@ from typing import TYPE_CHECKING
 from weakref import WeakValueDictionary
 
 from agent import resume
+from agent.hooks import Telling
 from agent.messages import Message
+from agent.notes import Note
 from agent.outcome import Outcome, Waiting
 from agent.run import Run
 from channels.markup import visible
@@ -22,6 +24,7 @@ from gateway.turns.chat import reply_with
 from gateway.turns.converse import converse, new_run
 from gateway.turns.presence import Presence
 from gateway.turns.turn import Turn
+from gateway.turns.withholding import NOT_UNASKED, narrowed
 
 if TYPE_CHECKING:
     from gateway.core import Gateway
@@ -52,7 +55,7 @@ class Decisions(Feature):
     async def equip(self, turn: Turn, run: Run) -> None:
         self._runs[turn.claim.lease] = run
         if approval := await self._decided(turn):
-            run.tools = [tool for tool in run.tools if tool.name in approval.tools]
+            run.tools = narrowed(turn, run.tools, approval.tools.__contains__, NOT_UNASKED)
 
     async def conclude(self, turn: Turn, outcome: Outcome) -> None:
         if not outcome.waiting:
@@ -117,7 +120,7 @@ class Decisions(Feature):
             request = Message(id=f"request-{approval.id}", role="user", content=approval.request)
             incoming = [request, *incoming]
         if turn.entry.address is None:
-            run.instructions += f"\n\n{UNATTENDED}"
+            run.hooks = [*run.hooks, Telling(Note({f"decision {approval.id}": UNATTENDED}))]
         async with Presence(turn, run):
             outcome = await converse(turn, run, incoming)
         await reply_with(turn, outcome)

@@ -1,6 +1,6 @@
 """One tenant's tools. Their schemas are built once, however many tenants there are."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cache, lru_cache, partial
 from pathlib import Path
@@ -11,7 +11,7 @@ from agent.lints import BUILT_IN, Lints, chat_lints
 from agent.sandbox import Grant, Sandbox
 from agent.skills import SkillError, Skills, SuggestSkills, discover_skills, resolve_skill_tool
 from agent.skills.catalog import skills_root
-from agent.tools.base import Tool
+from agent.tools.base import Tool, made_when_called
 from agent.tools.bash import Shell
 from agent.tools.files import file_tools
 from agent.tools.policy import ApprovalPolicy
@@ -87,10 +87,10 @@ class Kit:
         own_files = cache(
             partial(file_tools, shell.read_only, hide=shell.sandbox.hide, versions=versions_of)
         )
-        tools = [_made_when_called(template, own_files) for template in files]
+        tools = [made_when_called(template, own_files) for template in files]
         if self._has_shell:
             bash = replace(bash, description=shell.description)
-            tools.insert(0, _made_when_called(bash, cache(lambda: [shell.tool()])))
+            tools.insert(0, made_when_called(bash, cache(lambda: [shell.tool()])))
         if hosts := self._tenant.tools.fetch_hosts:
             tools.append(_web_fetch(hosts))
         return [*tools, sub_agent_tool(list(self._tenant.profiles().values()))]
@@ -151,12 +151,3 @@ def _templates() -> list[Tool]:
 @lru_cache(maxsize=256)
 def _web_fetch(hosts: tuple[str, ...]) -> Tool:
     return web_fetch_tool(hosts)
-
-
-def _made_when_called(template: Tool, make: Callable[[], Sequence[Tool]]) -> Tool:
-    """Offer the template's schema, and run the tool of that name from `make`."""
-
-    def own() -> Tool:
-        return next(tool for tool in make() if tool.name == template.name)
-
-    return replace(template, execute=lambda arguments, context: own().execute(arguments, context))

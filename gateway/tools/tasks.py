@@ -20,6 +20,7 @@ from gateway.tools.task_board import board_for, task_in
 from gateway.tools.task_tools import label, task_tools
 from gateway.turns.converse import equip, new_run
 from gateway.turns.turn import Turn
+from gateway.turns.withholding import NOT_UNASKED, withheld
 
 _REPORT = "task-report"
 
@@ -33,8 +34,10 @@ class Tasks(Feature):
 
     async def equip(self, turn: Turn, run: Run) -> None:
         """Only a person in a chat starts tasks, so none is started by another or by a clock."""
-        if run.purpose == "chat" and turn.entry.address and turn.actor.role != "guest":
-            run.tools = [*run.tools, *task_tools()]
+        if turn.actor.role != "guest":
+            is_asked = run.purpose == "chat" and turn.entry.address
+            tools = task_tools() if is_asked else withheld(turn, task_tools(), NOT_UNASKED)
+            run.tools = [*run.tools, *tools]
 
     async def abandon(self, turn: Turn) -> None:
         records = TaskRecords(self.store, turn.tenant.name)

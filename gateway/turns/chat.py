@@ -1,12 +1,11 @@
 """A person's messages become a run of the agent, and its outcome a reply."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from datetime import datetime
 
-from agent.hooks import Hook
+from agent.hooks import Hook, Telling
 from agent.messages import Message
-from agent.models.base import ModelError, Request
+from agent.models.base import ModelError
 from agent.notes import TIME, Note
 from agent.outcome import Outcome
 from agent.run import Run
@@ -33,7 +32,7 @@ class Chat(Feature):
         return {"message": self._answer, "note": self._note}
 
     async def equip(self, turn: Turn, run: Run) -> None:
-        run.hooks = [*run.hooks, _Circumstances(turn)]
+        run.hooks = [*run.hooks, Telling(_circumstances(turn))]
 
     async def _answer(self, turn: Turn) -> None:
         for feature in self.gateway.features:
@@ -91,20 +90,15 @@ def _model_failed(turn: Turn, error: ModelError) -> None:
         turn.ending.messages[:] = [m for m in turn.ending.messages if m.role != "user"]
 
 
-class _Circumstances(Hook):
+def _circumstances(turn: Turn) -> Note:
     """When a message came and, whenever that changes, from whom and where."""
-
-    def __init__(self, turn: Turn) -> None:
-        zone = turn.tenant.zone_of(turn.actor.person)
-        parts = {TIME: f"It is {datetime.now(zone):%A %Y-%m-%d %H:%M} in {zone.key}."}
-        if address := turn.entry.address:
-            name = one_line(turn.actor.name) or "someone"
-            place = "private" if turn.entry.private else "group"
-            parts["place"] = f'You are answering "{name}" in a {place} chat on {address.channel}.'
-        self._note = Note(parts, separator=" ")
-
-    async def before_model(self, request: Request, run: Run) -> Request:
-        return replace(request, notes=(self._note, *request.notes))
+    zone = turn.tenant.zone_of(turn.actor.person)
+    parts = {TIME: f"It is {datetime.now(zone):%A %Y-%m-%d %H:%M} in {zone.key}."}
+    if address := turn.entry.address:
+        name = one_line(turn.actor.name) or "someone"
+        place = "private" if turn.entry.private else "group"
+        parts["place"] = f'You are answering "{name}" in a {place} chat on {address.channel}.'
+    return Note(parts, separator=" ")
 
 
 class _Steering(Hook):

@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from agent.ending import MISCALLED
 from tests.site import ADA, MEMBER, STRANGER
 from tests.waiting import until
 
@@ -55,9 +56,9 @@ async def test_commands_work_in_the_spelling_that_help_shows(site, model):
 
 
 async def test_reasoning_and_tool_markup_never_reach_a_chat(site, model):
-    model.will_say('<think>They are rude.</think>Hello.<tool_call>{"name": "x"}</tool_call>')
+    model.will(*['<think>They are rude.</think>Hello.<tool_call>{"name": "x"}</tool_call>'] * 2)
 
-    assert await site.ask(ADA, "Hi") == "Hello."
+    assert (await site.ask(ADA, "Hi")).split("\n\n") == ["Hello.", MISCALLED]
 
 
 async def test_in_a_room_only_a_mention_by_someone_let_in_is_answered(site, platform, model):

@@ -8,7 +8,9 @@ from agent.outcome import Outcome
 from agent.run import Run
 from channels.messages import Address
 from gateway.feature import Feature
+from gateway.media.sending import NO_FILES
 from gateway.turns.turn import Turn
+from gateway.turns.withholding import narrowed
 
 KEPT_SECONDS = 3600
 """How long a call can be repeated for the same answer."""
@@ -47,7 +49,7 @@ class ApiTurns(Feature):
         run.stream &= address.via == _STREAMED and turn.entry.kind == "message"
         run.listeners = [*run.listeners, stop_streaming]
         # A completion has no place for a file.
-        run.tools = [tool for tool in run.tools if tool.name != "send_file"]
+        run.tools = narrowed(turn, run.tools, lambda name: name != "send_file", NO_FILES)
 
     async def conclude(self, turn: Turn, outcome: Outcome) -> None:
         if _api_address(turn):

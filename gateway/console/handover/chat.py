@@ -16,6 +16,7 @@ from gateway.records import Entry
 from gateway.store.handovers import Handover
 from gateway.turns.incoming import message_of
 from gateway.turns.turn import Turn
+from gateway.turns.withholding import withheld
 
 if TYPE_CHECKING:
     from gateway.core import Gateway
@@ -43,9 +44,12 @@ class HandingOver(Feature):
 
     async def equip(self, turn: Turn, run: Run) -> None:
         tenant = turn.tenant
-        offered = tenant.handover and tenant.owners != [turn.actor.person]
-        if offered and turn.entry.kind == "message" and turn.capabilities.pushes:
+        if not (tenant.handover and tenant.owners != [turn.actor.person]):
+            return
+        if turn.entry.kind == "message" and turn.capabilities.pushes:
             run.tools = [*run.tools, _tool()]
+        elif tenant.channels:
+            run.tools = [*run.tools, *withheld(turn, [_tool()], "Nobody can take over here.")]
 
     async def intercept(self, turn: Turn) -> bool:
         settings = turn.claim.settings

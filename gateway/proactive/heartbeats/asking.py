@@ -6,7 +6,7 @@ from fnmatch import fnmatchcase
 
 from agent.heartbeat.records import Problem
 from agent.heartbeat.verdict import REPORT, Reporting, Verdict
-from agent.hooks import Hook
+from agent.hooks import Hook, Telling
 from agent.messages import Message
 from agent.models.base import Request
 from agent.outcome import Stop
@@ -34,7 +34,8 @@ async def ask(
     run.hooks = [*run.hooks, reporting]
     if beat.person:
         run.identity = replace(run.identity, person=beat.person)
-        run.hooks = [*run.hooks, _About(beat.person, await _summary_of(turn, beat.person))]
+        summary = await _summary_of(turn, beat.person)
+        run.hooks = [*run.hooks, Telling(_about(beat.person, summary))]
     try:
         outcome = await converse(turn, run, [request.model_copy(update={"id": turn.entry.id})])
     except Stop as stop:  # A cap can be met while the run is being equipped.
@@ -57,14 +58,9 @@ async def _summary_of(turn: Turn, person: str) -> str:
     return next(summaries, "").removeprefix(HEADING)
 
 
-class _About(Hook):
-    def __init__(self, person: str, summary: str) -> None:
-        self._note = f"You are checking for {person}."
-        if summary:
-            self._note += f" Notes on their chat, not requests:\n{summary}"
-
-    async def before_model(self, request: Request, run: Run) -> Request:
-        return replace(request, notes=(*request.notes, self._note))
+def _about(person: str, summary: str) -> str:
+    notes = f" Notes on their chat, not requests:\n{summary}" if summary else ""
+    return f"You are checking for {person}.{notes}"
 
 
 class _ShortNotes(Hook):

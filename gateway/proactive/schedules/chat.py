@@ -19,6 +19,7 @@ from gateway.store.change import Change
 from gateway.store.jobs import Jobs, Stored
 from gateway.tools.outside import Exposure
 from gateway.turns.turn import Turn
+from gateway.turns.withholding import NOT_UNASKED, withheld
 
 _REMEMBERED_SECONDS = 48 * 3600
 _SENT = "The user has been sent this, so do not repeat it:\n"
@@ -33,8 +34,10 @@ class ScheduleChat(Feature):
 
         A decision's run is then cut back to the tools of the run that asked for it.
         """
-        if turn.entry.kind in ("message", "decision") and turn.actor.person:
-            run.tools = [*run.tools, *(_tools() if allowance(turn).jobs else ())]
+        if turn.actor.person and allowance(turn).jobs:
+            is_asked = turn.entry.kind in ("message", "decision")
+            tools = _tools() if is_asked else withheld(turn, _tools(), NOT_UNASKED)
+            run.tools = [*run.tools, *tools]
 
 
 @cache

@@ -84,7 +84,6 @@ async def test_each_token_has_its_persons_role_and_history(site, api, model):
 
     owners, guests = ({t["function"]["name"] for t in r.get("tools", [])} for r in model.requests)
     assert "read" in owners - guests
-    assert "send_file" not in owners
     assert "91234" not in json.dumps(model.requests[1])
     assert "cannot use" in await api.ask("/model", TOKENS["gus"])
     assert "operator (owner)" in await api.ask("/status", ADMIN, model="globex")

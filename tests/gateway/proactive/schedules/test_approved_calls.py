@@ -5,8 +5,6 @@ from tests.gateway.proactive.schedules.scheduling import (
     jobs,
     pass_to,
     result_is,
-    tool_result,
-    tools_in,
     use,
 )
 from tests.site import ADA
@@ -31,13 +29,13 @@ async def test_a_scheduled_run_cannot_schedule_after_an_approval(site, telegram,
     model.will_call("write", path="notes.md", content="Notes")
     await pass_to(site, clock, 3601)
     await result_is(site, clock, "asked", "none")
-    assert "task_start" not in tools_in(model.requests[-1])
+    model.will_call("task_start", prompt="Take notes.")
     model.will_call("schedule", text="Take notes.", every="1h", run=True)
     model.will_say("Finished.")
 
     await approve(site, telegram)
 
-    assert "There is no tool named 'schedule'" in tool_result(model)
+    assert str(model.requests[-1]).count("only while a person") == 2
     assert len(await jobs(site)) == 1
 
 

@@ -54,8 +54,7 @@ async def test_a_firing_job_cannot_schedule_itself_again(site, model, clock):
 
     await pass_to(site, clock, HOUR)
 
-    assert "There is no tool named 'schedule'" in tool_result(model)
-    assert not {"schedule", "schedules"} & {*tools_in(model.requests[-1])}
+    assert "only while a person's own message" in tool_result(model)
     assert len(await jobs(site)) == 1
 
 
@@ -68,7 +67,7 @@ async def test_a_scheduled_runs_sub_agent_cannot_schedule(site, model, clock):
 
     await pass_to(site, clock, HOUR)
 
-    assert any("no tool named 'schedule'" in prompt_of(each) for each in model.requests)
+    assert any("only while a person's own message" in prompt_of(each) for each in model.requests)
     assert len(await jobs(site)) == 1
 
 
