@@ -18,7 +18,8 @@ _BYTES_A_SECOND = 8 << 30
 _MARGIN = 1 / 32
 """A program is stopped so far short of the limit, so that there is seldom anything to take back."""
 _LEAST_STEP = 256 << 10
-_AMPLE, _FIRST_STEP = 512 << 20, 64 << 20
+_AMPLE = 512 << 20
+_FIRST_STEP: float = 64 << 20
 """With so much room at a recent count, the next can wait until so much is gone."""
 _RECOUNT_SECONDS = 5
 """Deletions elsewhere can hide growth, and some volumes are slow to show it."""
