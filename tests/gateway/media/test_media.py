@@ -160,7 +160,8 @@ async def test_the_model_sees_all_of_an_album_at_once(site, telegram, model, cou
         event.payload["message"]["media_group_id"] = "album"
         await telegram.redeliver(event)
 
-    await until(lambda: json.dumps(model.requests[-1]).count("data:image/jpeg") == count + 1)
+    # The last request may be one that follows the turn, and has no images.
+    await until(lambda: count + 1 in (json.dumps(r).count("data:image/") for r in model.requests))
 
 
 async def test_a_scanned_page_reaches_the_model_and_both_hear_of_those_that_do_not(
