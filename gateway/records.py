@@ -2,7 +2,8 @@
 
 import hashlib
 import time
-from typing import Literal
+from collections.abc import Sequence
+from typing import Literal, Self
 from urllib.parse import quote
 
 from pydantic import Field
@@ -122,6 +123,8 @@ class Letter(Record):
     """The kind and id of one that is to fire once this is delivered, however late."""
     parts: tuple[Part, ...] = ()
     """What is left to send of a letter that was set aside half way."""
+    is_rest: bool = False
+    """The platform has taken other parts than those."""
     held_at: float | None = None
     came_round: bool = False
     """A channel with a closed window has already been moved to the end of `fallbacks`."""
@@ -130,6 +133,9 @@ class Letter(Record):
     @property
     def route(self) -> str:
         return route_of(self.tenant, self.to.address)
+
+    def rest(self, parts: Sequence[Part]) -> Self:
+        return self.model_copy(update={"parts": tuple(parts), "is_rest": True})
 
 
 def route_of(tenant: str, address: Address) -> str:

@@ -42,6 +42,8 @@ class TranscriptLine(Record):
     whole_as: Literal["", "file", "link"] = ""
     """How it went, if only its start went as a message."""
     start_chars: int = 0
+    is_in_part: bool = False
+    """Its state, short of "delivered", is that of only some of its parts."""
 
     @classmethod
     def of_message(cls, entry: Entry, *, is_refused: bool) -> Self:
@@ -72,6 +74,10 @@ class TranscriptLine(Record):
             quotes=letter.quotes,
             state="sending",
         )
+
+    @property
+    def row(self) -> str:
+        return self.model_dump_json(exclude_defaults=True)
 
     @property
     def is_letter(self) -> bool:

@@ -116,7 +116,7 @@ class Courier(Service):
             refusal = Undeliverable(f"it kept failing: {error}")
         else:
             return parcel.done(delivered(Change(), letter))
-        rest = letter.model_copy(update={"parts": tuple(parts[sent:]) if sent else letter.parts})
+        rest = letter.rest(parts[sent:]) if sent else letter
         if isinstance(refusal, WindowClosed):
             rest = rest.model_copy(update={"held_at": began})
         return parcel.done(await self.give_up(Change(), rest, refusal))

@@ -57,7 +57,8 @@ def rerouted(letter: Letter, *, back_later: bool) -> Letter:
     to, *fallbacks = letter.fallbacks
     if back_later and not letter.came_round:
         fallbacks.append(letter.to)
-    changes = {"to": to, "fallbacks": tuple(fallbacks), "parts": (), "created_at": time.time()}
+    changes = {"to": to, "fallbacks": tuple(fallbacks), "created_at": time.time()}
+    changes |= {"parts": (), "is_rest": False}
     return letter.model_copy(update=changes | {"came_round": letter.came_round or back_later})
 
 

@@ -45,7 +45,8 @@ class Provisional(Feature):
         """
         flags, name = self.store.flags, f"{parcel.letter.tenant}/{message_id}"
         only_this = {"parts": (parts[index],), "note_in": "", "held_at": None}
-        alone = parcel.letter.model_copy(update=only_this)
+        is_rest = parcel.letter.is_rest or len(parts) > 1
+        alone = parcel.letter.model_copy(update=only_this | {"is_rest": is_rest})
         receipt = parcel.receipt(parts, index + 1)
         await self.store.commit_held(keep_copy(receipt, f"sent/{name}", _KEPT_SECONDS, alone))
         if failure := await self._failure_soon(name):

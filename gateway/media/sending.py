@@ -46,6 +46,11 @@ def sent_files(config: Config, tenant: str, session: str) -> Path:
     return session_dir(config.tenant_dir(tenant), session) / "sent"
 
 
+def present_path(config: Config, tenant: str, sent: File) -> Path:
+    """A rename or a restore may have moved the tenant's folder since the file was sent."""
+    return config.tenant_dir(tenant).joinpath(*sent.path.parts[-4:])
+
+
 def expire_later(change: Change, tenant: str, session: str, copy: Path) -> Change:
     name = f"{tenant}/{session}/{copy.name}"
     return change.set_timer("sent-file", name, time.time() + KEPT_SECONDS)

@@ -19,6 +19,7 @@ from gateway.store import chores
 from gateway.store.change import Change, Lease
 from gateway.store.ledger import ARCHIVE, RedisLedger
 from gateway.store.store import Store
+from gateway.store.transcripts import TRANSCRIPT
 from gateway.turns.turn import Turn
 
 log = logging.getLogger(__name__)
@@ -43,6 +44,7 @@ class Compaction(Feature):
         return {
             "compact": partial(chores.do, self.store, self._in_background),
             ARCHIVE: partial(chores.do, self.store, self._archive),
+            TRANSCRIPT: partial(chores.do, self.store, self._archive_transcript),
         }
 
     def compactor(self, config: Config, tenant: Tenant, model: str, session: str = "") -> Compactor:
@@ -129,6 +131,13 @@ class Compaction(Feature):
     async def _archive(self, name: str, lease: Lease) -> Change:
         tenant, _, session = name.partition("/")
         await RedisLedger(self.store, tenant, session).archive()
+        return await self._archive_transcript(name, lease)
+
+    async def _archive_transcript(self, name: str, lease: Lease) -> Change:
+        tenant, _, session = name.partition("/")
+        # The folder of a tenant that has left the config may be another's by now.
+        if tenant in self.gateway.config.tenants:
+            await self.store.transcripts.archive(tenant, session)
         return Change()
 
 

@@ -154,14 +154,17 @@ class Erasure(Feature):
     ) -> list[TranscriptLine]:
         """Return the lines that are left."""
         transcripts, tenant = self.store.transcripts, turn.tenant.name
-        lines = await transcripts.read(tenant, turn.session)
-        ids = {line.id for line in await asyncio.to_thread(chosen_lines, lines, order, erased)}
-        await transcripts.drop(turn.change, tenant, turn.session, ids)
+
+        def spared(lines: list[TranscriptLine]) -> list[TranscriptLine]:
+            ids = {line.id for line in chosen_lines(lines, order, erased)}
+            return [line for line in lines if line.id not in ids]
+
+        left = await transcripts.edit(tenant, turn.session, spared)
         if order.what != "expired":
             await transcripts.unquote(turn.change, tenant, turn.session)
         if order.what == "speaker":
             transcripts.leave(turn.change, tenant, order.person, turn.session)
-        return [line for line in lines if line.id not in ids]
+        return left
 
     async def _refill(self, turn: Turn) -> None:
         """With too little to call for a new summary at once, so that no model is paid for it."""

@@ -13,6 +13,7 @@ from pydantic_core import to_json
 from agent.documents.rag import own_folder
 from agent.memory import Scope, Unsupported
 from agent.messages import Message
+from agent.notes import is_note
 from agent.search.entries import storable
 from agent.sessions.erasure import standing
 from agent.trees import data_spans, pieces, walk
@@ -97,13 +98,14 @@ def _pack(archive: ZipFile, files: Iterable[tuple[str, IO[bytes]]]) -> int:
 
 
 async def _conversations(gateway: "Gateway", subject: Subject) -> dict[str, list[Message]]:
-    """Of a room, only what they wrote themselves."""
+    """Of a room, only what they wrote themselves. Notes have a user's role, yet are nobody's."""
     store, tenant = gateway.store, subject.tenant.name
     found: dict[str, list[Message]] = {}
     for name in subject.names:
         own = subject.identity(name).session
         for session in [own, *await sessions_named(store, tenant, f"{own}~")]:
-            found[session] = await standing(open_session(store, tenant, session))
+            messages = await standing(open_session(store, tenant, session))
+            found[session] = [each for each in messages if not is_note(each)]
         for room in await gateway.feature(Speakers).rooms(tenant, name):
             messages = await standing(open_session(store, tenant, room))
             found[room] = [each for each in messages if speaker(each) in subject.names]

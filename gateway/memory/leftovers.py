@@ -14,9 +14,8 @@ from gateway.proactive.schedules.erasing import erase_person
 from gateway.records import Letter, route_of
 from gateway.spend.erasing import anonymise
 from gateway.store import erasing
-from gateway.store.archive import session_dir
+from gateway.store.archive import HISTORY, session_dir
 from gateway.store.change import Change
-from gateway.store.ledger import HISTORY
 from gateway.tools.approvals import Approvals
 from gateway.tools.erasing import erase_session
 from gateway.tools.hosts import set_hosts

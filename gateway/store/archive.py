@@ -4,14 +4,18 @@ Redis says how many rows the files hold. A file at or past that count is left ov
 came with a backup whose snapshot of Redis is older than its files, and is never read.
 """
 
+import asyncio
 from bisect import bisect_right
-from collections.abc import Mapping, Sequence
+from collections.abc import AsyncIterator, Iterable, Iterator, Mapping, Sequence
+from contextlib import asynccontextmanager
 from pathlib import Path
 
 from agent.sessions.ledger import LedgerError
 from agent.sessions.storage import replace_file, segment, sync_folder
 
 VERSION = 1
+HISTORY = "history"
+"""The folder, in a session's own."""
 
 _HEADING = "pulsegate-history"
 _SUFFIX = ".rows"
@@ -22,18 +26,42 @@ def session_dir(tenant_dir: Path, session: str) -> Path:
     return tenant_dir / "sessions" / segment(session)
 
 
+@asynccontextmanager
+async def locked(folder: Path) -> AsyncIterator[None]:
+    """Make the folder, and hold it against every other writer."""
+    from filelock import AsyncFileLock
+
+    def create() -> None:
+        if not folder.exists():
+            folder.mkdir(0o700, parents=True, exist_ok=True)
+            for parent in folder.parents[:5]:
+                sync_folder(parent)
+
+    await asyncio.to_thread(create)
+    async with AsyncFileLock(folder / ".lock"):
+        yield
+
+
+def rows_in(path: Path) -> Iterator[str]:
+    with path.open(encoding="utf-8", errors="replace", newline="\n") as file:
+        rows = (line[:-1] for line in file if line.endswith("\n"))
+        name, _, version = next(rows, "").partition(" ")
+        if name != _HEADING:
+            raise LedgerError(f"{path} is damaged.")
+        if version != str(VERSION):
+            raise LedgerError(f"{path} is in format {version}. Upgrade Pulsegate to read it.")
+        yield from rows
+
+
+def write_rows(path: Path, rows: Iterable[str]) -> None:
+    replace_file(path, (f"{line}\n".encode() for line in (f"{_HEADING} {VERSION}", *rows)))
+
+
 class Archive:
-    """Every method blocks. Whoever writes holds the lock at `lock_path`."""
+    """Every method blocks. Whoever writes has the folder `locked`."""
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
-        self.lock_path = folder / ".lock"
-
-    def create(self) -> None:
-        if not self.folder.exists():
-            self.folder.mkdir(0o700, parents=True, exist_ok=True)
-            for parent in self.folder.parents[:5]:
-                sync_folder(parent)
 
     def read(self, start: int, stop: int) -> list[str]:
         found: list[str] = []
@@ -47,14 +75,14 @@ class Archive:
 
     def add(self, first: int, rows: Sequence[str]) -> None:
         self.drop_from(first)
-        self._write(first, rows)
+        write_rows(self._path(first), rows)
 
     def rewrite(self, changed: Mapping[int, str]) -> None:
         for first in reversed(self._covering(min(changed), max(changed) + 1)):
             rows = self._rows(first)
             new = [changed.get(position, row) for position, row in enumerate(rows, first)]
             if new != rows:
-                self._write(first, new)
+                write_rows(self._path(first), new)
 
     def drop_from(self, position: int) -> None:
         (self.folder / ".draft").unlink(missing_ok=True)
@@ -67,18 +95,7 @@ class Archive:
         return starts[max(bisect_right(starts, start) - 1, 0) :]
 
     def _rows(self, first: int) -> list[str]:
-        path = self._path(first)
-        heading, *rows = path.read_bytes().decode(errors="replace").split("\n")
-        name, _, version = heading.partition(" ")
-        if name != _HEADING or not rows:
-            raise LedgerError(f"{path} is damaged.")
-        if version != str(VERSION):
-            raise LedgerError(f"{path} is in format {version}. Upgrade Pulsegate to read it.")
-        return rows[:-1]
-
-    def _write(self, first: int, rows: Sequence[str]) -> None:
-        lines = (f"{line}\n".encode() for line in (f"{_HEADING} {VERSION}", *rows))
-        replace_file(self._path(first), lines)
+        return list(rows_in(self._path(first)))
 
     def _starts(self) -> list[int]:
         return sorted(int(path.stem) for path in self.folder.glob(f"{'[0-9]' * 12}{_SUFFIX}"))

@@ -1,6 +1,7 @@
 """Writes that happen together or not at all."""
 
 import json
+import time
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, Literal, Self
@@ -92,7 +93,7 @@ class Change:
 
     def follow(self, letter: Letter, state: LetterState, detail: str = "") -> Self:
         """Note what has become of a letter, in its transcript and on the traces that it answers."""
-        self.amend_line(letter, state=state, detail=detail)
+        self.amend_line(letter, state=state, detail=detail, is_in_part=letter.is_rest)
         traced = "answered" if state == "sending" else state
         facts = ["detail", detail] if state in ("sending", "dead") else []
         for reference in letter.answers:
@@ -102,8 +103,9 @@ class Change:
     def amend_line(self, letter: Letter, **fields: Word) -> Self:
         """Change fields of the letter's `TranscriptLine`. They must hold none of its words."""
         if letter.conversation:
-            transcript = key("transcript", session_id(letter.tenant, letter.conversation))
-            self.command("RPUSHX", transcript, json.dumps({"id": letter.id} | fields))
+            session = session_id(letter.tenant, letter.conversation)
+            news = json.dumps({"id": letter.id} | fields)
+            self.step("add_to_transcript", session, news, milliseconds(time.time()))
         return self
 
     def post(self, entry: Entry, settle: float = 0) -> Self:
@@ -135,7 +137,7 @@ class Change:
             self.command("SADD", key("wrote-in", f"{entry.tenant}/{line.person}"), conversation)
 
     def _transcribe(self, tenant: str, session: str, line: TranscriptLine) -> None:
-        self.step("transcribe", tenant, session, line.model_dump_json(exclude_defaults=True))
+        self.step("transcribe", tenant, session, line.row, milliseconds(time.time()))
         if line.quotes:
             self.command("SADD", key("quoted-in", session_id(tenant, line.quotes)), session)
 

@@ -22,8 +22,7 @@ _ASKED = "pg:chores"
 
 def ask(change: Change, kind: str, name: str, within: float = 0) -> Change:
     """Have the chore done in so many seconds, unless it is due sooner."""
-    change.command("HINCRBY", _ASKED, f"{kind} {name}", 1)
-    return change.step("timer", f"{kind} {name}", milliseconds(time.time() + within), "LT")
+    return change.step("ask", f"{kind} {name}", milliseconds(time.time() + within))
 
 
 def interrupt(change: Change, kind: str, name: str) -> Change:

@@ -19,7 +19,7 @@ A session's id is "<tenant>/<session>", and a route is "<tenant>/<address>".
     session:<id>         state, ledger position and settings
     mailbox:<id>         entries not yet consumed
     ledger:<id>          the history's rows
-    transcript:<id>      the latest of what was written and sent
+    transcript:<id>      what was written and sent, until it moves to a file
     outboxes:<tenant>    routes with letters waiting
     outbox:<route>       letters not yet delivered
     progress:<route>     the first letter's parts, and how many are sent

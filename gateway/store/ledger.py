@@ -14,7 +14,7 @@ from typing import Any
 
 from agent.sessions.ledger import Batch, Conflict, Window
 from gateway.store import chores
-from gateway.store.archive import Archive, session_dir
+from gateway.store.archive import Archive, locked
 from gateway.store.change import Change
 from gateway.store.clients import Script
 from gateway.store.keys import key, session_id
@@ -25,7 +25,6 @@ from gateway.store.store import Store
 ARCHIVE = "archive"
 """The kind of the chore that calls `RedisLedger.archive`."""
 
-HISTORY = "history"
 CONVERSATIONS = ("person:", "room:")
 """How the names of people's sessions, and of their children, begin."""
 
@@ -121,17 +120,12 @@ class RedisLedger:
 
     @property
     def _files(self) -> Archive:
-        folder = self._store.folders.get(self._tenant, self._tenant)
-        tenant_dir = self._store.data_dir / "tenants" / folder
-        return Archive(session_dir(tenant_dir, self._session) / HISTORY)
+        return Archive(self._store.history_dir(self._tenant, self._session))
 
     @asynccontextmanager
     async def _locked(self) -> AsyncIterator[tuple[int, int]]:
         """Yield `archived` and the window's start. Unlocked, a move could undo an erasure."""
-        from filelock import AsyncFileLock
-
-        await asyncio.to_thread(self._files.create)
-        async with AsyncFileLock(self._files.lock_path):
+        async with locked(self._files.folder):
             archived, window = await self._store.client.hmget(self._state, "archived", "window")
             yield int(archived or 0), int(window or 0)
 

@@ -19,7 +19,6 @@ _PATH_FIELDS = {
     key("held", ""): _LETTER,
     key("flag", "sent/"): _LETTER,
     key("dead", ""): tuple(f"letter.{field}" for field in _LETTER),
-    key("transcript", ""): ("reply.files.path",),
     key("progress", ""): ("file.path",),
     key("flag", "link/"): ("path",),
     key("table", "approvals/"): ("workspace",),

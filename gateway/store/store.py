@@ -9,6 +9,7 @@ from typing import Any
 from agent.home import home
 from gateway.background import Background
 from gateway.store import keys
+from gateway.store.archive import HISTORY, session_dir
 from gateway.store.change import Change, Timer
 from gateway.store.clients import Script, StoreError, connect
 from gateway.store.clock import Clock
@@ -49,7 +50,7 @@ class Store:
         self.clock = Clock(self.client)
         self.flags = Flags(self.client)
         self.reports = Reports(self.client)
-        self.transcripts = Transcripts(self.client)
+        self.transcripts = Transcripts(self)
         self.courier: Callable[[Parcel], None] | None = None
         """Set while this process delivers. It is handed each letter that a write makes sendable."""
         self._commit = self.script("wake", "dispatch", "count", "commit")
@@ -67,6 +68,11 @@ class Store:
         await self.signals.close()
         await self.leases.close()
         await self.client.aclose()
+
+    def history_dir(self, tenant: str, session: str) -> Path:
+        """Where a session's rows go when they leave Redis."""
+        folder = self.folders.get(tenant, tenant)
+        return session_dir(self.data_dir / "tenants" / folder, session) / HISTORY
 
     async def is_up(self) -> bool:
         try:

@@ -1,35 +1,64 @@
 """Transcripts. `Change` adds to them, in the write that stores a message or a letter.
 
-transcript:<id>             lines, and later news of a letter's delivery, oldest first
+transcript:<id>             new lines, and later news of a letter's delivery, oldest first
 wrote-in:<tenant>/<person>  the rooms and threads whose transcripts hold their words
 quoted-in:<id>              the conversations whose transcripts quote this one
+
+The earlier lines are in one file beside the session's archived history, newest first. The file is
+written before Redis lets go and read after Redis, so a line may be met twice but is never missed.
 """
 
-from collections.abc import Collection, Sequence
-from typing import Any
+import asyncio
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import suppress
+from itertools import islice
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from pydantic_core import from_json
 
+from agent.sessions.ledger import LedgerError
+from gateway.store.archive import locked, rows_in, write_rows
 from gateway.store.change import Change
 from gateway.store.keys import key, session_id
 from gateway.transcript import TranscriptLine
 
+if TYPE_CHECKING:
+    from gateway.store.store import Store
+
+TRANSCRIPT = "transcript"
+"""The kind of the chore that calls `Transcripts.archive`. lua/commit.lua asks for it."""
+
+_KEPT_LINES = 1000
+_KEPT_CHARS = 1_000_000
 _LAST_ROWS = 4
+
+Edit = Callable[[list[TranscriptLine]], list[TranscriptLine]]
 
 
 class Transcripts:
-    def __init__(self, client: Any) -> None:
-        self._client = client
+    def __init__(self, store: "Store") -> None:
+        self._store, self._client = store, store.client
 
     async def read(self, tenant: str, session: str) -> list[TranscriptLine]:
-        return _lines(await self._client.lrange(_key(tenant, session), 0, -1))
+        rows = await self._client.lrange(_key(tenant, session), 0, -1)
+        return await asyncio.to_thread(_whole, self._path(tenant, session), rows)
 
-    async def ends(self, tenant: str, sessions: Sequence[str]) -> dict[str, list[TranscriptLine]]:
-        """The last few lines of each."""
+    async def last_lines(self, tenant: str, sessions: Sequence[str]) -> dict[str, TranscriptLine]:
+        """Of those that have any."""
         pipeline = self._client.pipeline(transaction=False)
         for session in sessions:
             pipeline.lrange(_key(tenant, session), -_LAST_ROWS, -1)
-        return dict(zip(sessions, map(_lines, await pipeline.execute()), strict=True))
+        ends = zip(sessions, await pipeline.execute(), strict=True)
+
+        def found() -> Iterator[tuple[str, TranscriptLine]]:
+            for session, rows in ends:
+                # One damaged file must not hide the others. Its own page says what is wrong.
+                with suppress(LedgerError):
+                    if lines := _lines(rows) or _whole(self._path(tenant, session), [], newest=1):
+                        yield session, lines[-1]
+
+        return await asyncio.to_thread(lambda: dict(found()))
 
     async def rooms(self, tenant: str, person: str) -> set[str]:
         return set(await self._client.smembers(key("wrote-in", f"{tenant}/{person}")))
@@ -38,49 +67,81 @@ class Transcripts:
     def leave(change: Change, tenant: str, person: str, room: str) -> Change:
         return change.command("SREM", key("wrote-in", f"{tenant}/{person}"), room)
 
-    async def drop(self, change: Change, tenant: str, session: str, ids: Collection[str]) -> None:
-        """By value, here and below, since lines may be added and trimmed meanwhile."""
-        name = _key(tenant, session)
-        for row in await self._rows(name, "id", ids):
-            change.command("LREM", name, 1, row)
+    async def archive(self, tenant: str, session: str) -> None:
+        """Move what Redis holds to the file."""
+        if await self._client.exists(_key(tenant, session)):
+            await self._rewrite(tenant, session, list)
 
-    async def withhold(
-        self, change: Change, tenant: str, session: str, references: Collection[str]
-    ) -> None:
+    async def edit(self, tenant: str, session: str, edit: Edit) -> list[TranscriptLine]:
+        """Return the lines as they then are. `edit` runs in a thread, maybe twice."""
+        lines = await self.read(tenant, session)
+        if await asyncio.to_thread(edit, lines) == lines:
+            return lines
+        return await self._rewrite(tenant, session, edit)
+
+    async def withhold(self, tenant: str, session: str, references: Collection[str]) -> None:
         """Take the words out of these messages' lines."""
-        await self._withhold(change, _key(tenant, session), "id", references)
+        await self.edit(tenant, session, _withholding(lambda line: line.id in references))
 
     async def unquote(self, change: Change, tenant: str, session: str) -> None:
         """Take the words out of all that others were told of this conversation."""
         others = key("quoted-in", session_id(tenant, session))
         for other in await self._client.smembers(others):
-            await self._withhold(change, _key(tenant, other), "quotes", [session])
+            await self.edit(tenant, other, _withholding(lambda line: line.quotes == session))
             change.command("SREM", others, other)
 
-    async def _withhold(
-        self, change: Change, name: str, field: str, among: Collection[str]
-    ) -> None:
-        for row in await self._rows(name, field, among):
-            wordless = TranscriptLine.model_validate_json(row).withheld()
-            stored = wordless.model_dump_json(exclude_defaults=True)
-            change.command("LINSERT", name, "AFTER", row, stored).command("LREM", name, 1, row)
+    async def _rewrite(self, tenant: str, session: str, edit: Edit) -> list[TranscriptLine]:
+        """Rows that are added meanwhile stay in Redis."""
+        name, path = _key(tenant, session), self._path(tenant, session)
+        async with locked(path.parent):
+            rows = await self._client.lrange(name, 0, -1)
+            lines = await asyncio.to_thread(lambda: _keep(path, edit(_whole(path, rows))))
+            if rows:
+                # Guarded, so that a repeat after a lost answer takes no newer rows.
+                change = Change().require("moved", ("LINDEX", name, 0), equals=rows[0])
+                await self._store.commit(change.command("LTRIM", name, len(rows), -1))
+        return lines
 
-    async def _rows(self, name: str, field: str, among: Collection[str]) -> list[str]:
-        rows = await self._client.lrange(name, 0, -1)
-        return [row for row in rows if from_json(row).get(field) in among]
+    def _path(self, tenant: str, session: str) -> Path:
+        return self._store.history_dir(tenant, session) / "transcript.rows"
 
 
 def _key(tenant: str, session: str) -> str:
     return key("transcript", session_id(tenant, session))
 
 
-def _lines(rows: Sequence[str]) -> list[TranscriptLine]:
+def _withholding(chosen: Callable[[TranscriptLine], bool]) -> Edit:
+    return lambda lines: [line.withheld() if chosen(line) else line for line in lines]
+
+
+def _whole(path: Path, rows: Sequence[str], newest: int | None = None) -> list[TranscriptLine]:
+    """The file's lines, or so many of its newest, and then the rows from Redis."""
+    filed = list(islice(rows_in(path), newest)) if path.exists() else []
+    try:
+        return _lines([*reversed(filed), *rows])
+    except ValueError:
+        raise LedgerError(f"{path} is damaged.") from None
+
+
+def _keep(path: Path, lines: list[TranscriptLine]) -> list[TranscriptLine]:
+    """Write the newest that fit, and return those."""
+    rows, room = [], _KEPT_CHARS
+    for line in islice(reversed(lines), _KEPT_LINES):
+        if (room := room - len(row := line.row)) < 0:
+            break
+        rows.append(row)
+    write_rows(path, rows)
+    return lines[len(lines) - len(rows) :]
+
+
+def _lines(rows: Iterable[str]) -> list[TranscriptLine]:
     """A letter that was sent again has its latest place."""
     found: dict[str, dict[str, Any]] = {}
     for fields in map(from_json, rows):
-        if "at" in fields:
+        known = found.get(fields["id"])
+        if known and fields.get("at", known["at"]) == known["at"]:
+            known |= fields
+        elif "at" in fields:
             found.pop(fields["id"], None)
             found[fields["id"]] = fields
-        elif fields["id"] in found:
-            found[fields["id"]] |= fields
     return [TranscriptLine.model_validate(fields) for fields in found.values()]

@@ -137,7 +137,7 @@ class Turn:
         """Keep the words of the turn's messages out of the transcript."""
         references = {each.id for each in self.entries}
         await self.gateway.store.transcripts.withhold(
-            self.change, self.tenant.name, self.conversation, references
+            self.tenant.name, self.conversation, references
         )
 
     def fail(self, detail: str, sentence: str = "failed") -> None:

@@ -19,6 +19,7 @@ from gateway.console.pages.responses import Trouble, field, redirect, render
 from gateway.console.pages.tab import Tab
 from gateway.console.pages.visit import Visit
 from gateway.delivery.connection import Connection
+from gateway.media.sending import present_path
 from gateway.records import route_of
 from gateway.store.change import Change
 from gateway.store.clients import StoreError
@@ -78,14 +79,15 @@ class Chats:
         transcript = await transcript_of(visit, (await visit.actor()).session)
         sent = {file.path.name: file for line in transcript for file in line.reply.files}
         file = sent.get(visit["id"])
-        if file is None or not await asyncio.to_thread(file.path.exists):
+        path = present_path(visit.config, visit.tenant.name, file) if file else None
+        if file is None or path is None or not await asyncio.to_thread(path.exists):
             raise Trouble(404, "That file is no longer offered", "Ask for it again in the chat.")
         # The agent wrote this file, so a browser must save it and never show it.
         headers = {
             "Content-Type": "application/octet-stream",
             "Content-Disposition": f"attachment; filename*=UTF-8''{quote(file.name, safe='')}",
         }
-        return web.FileResponse(file.path, headers=headers)
+        return web.FileResponse(path, headers=headers)
 
     async def hang_up(self, app: web.Application) -> None:
         for ending in self._endings:

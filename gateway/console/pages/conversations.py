@@ -47,14 +47,16 @@ async def listed(visit: Visit) -> web.Response:
         page = Paged(latest[:PAGE_ROWS], visit.page_number, len(latest) > PAGE_ROWS)
     sessions = [session for session, _ in page.rows]
     tails = await reports.tails(tenant, sessions)
-    ends = await visit.store.transcripts.ends(tenant, sessions)
+    ends = await visit.store.transcripts.last_lines(tenant, sessions)
     found = [
         Conversation(
-            session, at, _last_line(visit, ends[session]) or _last_row(tails[session].rows)
+            session,
+            at,
+            _words(visit, ends[session]) if session in ends else _last_row(tails[session].rows),
         )
         for session, at in page.rows
         # A session that only ever ran checks has nothing to show.
-        if tails[session].length or ends[session]
+        if tails[session].length or session in ends
     ]
     await visit.meet((tenant, session_person(session)) for session in sessions)
     return await visit.show("conversations", page=page, conversations=found)
@@ -97,10 +99,8 @@ async def _matching(visit: Visit) -> list[tuple[str, float]]:
     return sorted(found.items(), key=lambda item: -item[1])[:_MOST_FOUND]
 
 
-def _last_line(visit: Visit, lines: Sequence[TranscriptLine]) -> str:
-    if not lines:
-        return ""
-    last = lines[-1].masked(visit.config.masker)
+def _words(visit: Visit, line: TranscriptLine) -> str:
+    last = line.masked(visit.config.masker)
     files = [*last.attachments, *(file.name for file in last.reply.files)]
     return as_text(last.reply) or ", ".join(files) or "…"
 

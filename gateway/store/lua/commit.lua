@@ -23,26 +23,24 @@ function steps.mark_answered(tenant, reference, state, facts)
   steps.mark(tenant, reference, state, facts)
 end
 
--- Only a long row weighs the others, so that an ordinary one costs no reading.
-local TRANSCRIPT = {rows = 600, long_row = 4096, bytes = 512 * 1024, seconds = 30 * 24 * 3600}
+function steps.ask(chore, at)
+  call('HINCRBY', 'pg:chores', chore, 1)
+  set_timer(chore, at, 'LT')
+end
 
-function steps.transcribe(tenant, session, row)
-  local list = key('transcript', tenant .. '/' .. session)
-  local count, kept = call('RPUSH', list, row), TRANSCRIPT.rows
-  if #row > TRANSCRIPT.long_row then
-    local rows, room = call('LRANGE', list, -kept, -2), TRANSCRIPT.bytes - #row
-    for index = #rows, 1, -1 do
-      room = room - #rows[index]
-      if room < 0 then
-        kept = #rows - index + 1
-        break
-      end
-    end
-  end
-  if count > kept then call('LTRIM', list, -kept, -1) end
-  call('EXPIRE', list, TRANSCRIPT.seconds)
+-- Each row is to move to a file: soon if it is long or one of many, and otherwise within a day.
+local TRANSCRIPT = {many = 200, long = 8192, soon_ms = 60 * 1000, day_ms = 24 * 3600 * 1000}
+
+function steps.add_to_transcript(id, row, at)
+  local count = call('RPUSH', key('transcript', id), row)
+  local wait = #row > TRANSCRIPT.long and TRANSCRIPT.soon_ms or TRANSCRIPT.day_ms
+  steps.ask('transcript ' .. id, count < TRANSCRIPT.many and at + wait or at)
+end
+
+function steps.transcribe(tenant, session, row, at)
+  steps.add_to_transcript(tenant .. '/' .. session, row, at)
   -- Erasure and retention find a conversation by these, and this one may never have a history.
-  if count == 1 then call('ZADD', key('ledgers', tenant), 0, session) end
+  call('ZADD', key('ledgers', tenant), 0, session)
   call('ZADD', key('oldest', tenant), 'NX', now / 1000, session)
 end
 

@@ -5,7 +5,7 @@ from gateway.memory.compaction import open_session
 from tests.admin import ADMIN
 from tests.fakes.model import Failure, Reply
 from tests.fakes.platform import Upload
-from tests.gateway.console.pages.browsing import chat_in, reply, say, texts, visit
+from tests.gateway.console.pages.browsing import banner, chat_in, reply, say, texts, visit
 from tests.gateway.tools.obedient import do, workspace
 from tests.site import ADA, MEMBER
 from tests.waiting import until
@@ -109,6 +109,33 @@ async def test_a_huge_answer_shows_as_its_start_and_a_file(site, tab, model, tel
     assert await texts(page, ".assistant .text") == [" ".join(start.split())]
     await page.get_by_text("The whole went as a file").click()
     assert "Part 59" in await page.inner_text("pre")
+
+
+async def test_a_reply_that_dies_half_way_says_what_is_missing(site, tab, model, telegram):
+    await site.start()
+    channel = site.gateway.bots.get("acme", "telegram").channel
+    send_reply = channel.send_reply
+
+    async def blocked_after_one(*arguments):
+        try:
+            return await send_reply(*arguments)
+        finally:
+            telegram.fail(403)
+
+    channel.send_reply = blocked_after_one
+    model.will_say(f"Start {'x' * 3000}\n\nEnd {'y' * 3000}")
+    assert "End" not in await site.ask(ADA, "Tell me")
+    await site.drain()
+
+    page = await visit(tab, "/t/acme/dead-letters")
+    await page.get_by_text("Only this is missing").click()
+    assert await texts(page, "details[open] pre") == [f"End {'y' * 3000}"]
+    await page.get_by_role("button", name="Resend").click()
+    await banner(page, "Being sent again")
+    await site.drain()
+
+    await page.goto("/t/acme/conversations/person:ada")
+    assert "part of it is not delivered: " in (await texts(page, ".assistant header"))[0]
 
 
 async def test_what_is_older_than_its_transcript_comes_from_the_history(site, tab):
