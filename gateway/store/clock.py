@@ -1,7 +1,8 @@
 """How far this host's clock is believed.
 
-Until it has stood for a while, a leap of the clock cannot be told from a wrong clock. An outage
-looks like a leap too. Meanwhile, whatever was due in the time that was skipped is left alone.
+A leap is believed at once if the host's uptime bears it out. Any other, such as a night with the
+power off, cannot be told from a wrong clock until it has stood for a while. Meanwhile, whatever was
+due in the time that was skipped is left alone.
 
     table:clock/all    the latest `Reading`
     doubted:<landed>   the timers that were set while a leap was in doubt
@@ -11,7 +12,9 @@ import math
 import time
 from collections import defaultdict
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from agent.messages import Record
@@ -40,6 +43,8 @@ class Reading(Record):
     """Where the clock leapt to, while that is in doubt."""
     backdated: tuple[float, float] = (0, 0)
     """What bears a time in this span may have got it from a clock that was behind."""
+    booted: float | None = None
+    """When the host started, by the clock that was believed. Only a new clock or boot moves it."""
 
     @property
     def leap(self) -> float:
@@ -64,9 +69,14 @@ class Reading(Record):
             if now - self.landed < self.doubt_seconds:
                 return self.model_copy(update={"seen": now})
             sure = self.seen
-        if abs(now - sure) > LEAP_SECONDS:
+        if abs(now - sure) > LEAP_SECONDS and not self._has_really_come(now):
             return self.model_copy(update={"sure": sure, "seen": now, "landed": now})
         return self.model_copy(update={"sure": now, "seen": now, "landed": None})
+
+    def _has_really_come(self, now: float) -> bool:
+        """As after sleep, or a stop of Pulsegate alone."""
+        is_ahead = now > self.sure
+        return is_ahead and abs(now - uptime() - (self.booted or -math.inf)) < NOTED_EVERY
 
 
 @dataclass(frozen=True, slots=True)
@@ -141,6 +151,8 @@ class Clock:
             correction = Correction(0, {}, now)
         if correction and last.seen - now > _LONGEST_LIFE:
             await self._shorten_lives(change, last.seen - now)
+        if not reading.leap:
+            reading = reading.model_copy(update={"booted": now - uptime()})
         if last.leap and reading.landed != last.landed:
             change.command("DEL", _doubted(last))
         self._reading = reading
@@ -174,6 +186,14 @@ class Clock:
             if float(due) / 1000 >= reading.skipped_until:
                 timers[kind][timer_id] = float(due) / 1000
         return timers, bool(await self._client.sismember(listing, _POSTED))
+
+
+def uptime() -> float:
+    """Seconds since the host started, sleep included. Setting the clock does not move it."""
+    # The file is right even where a library such as libfaketime shifts every clock.
+    with suppress(OSError):
+        return float(Path("/proc/uptime").read_text().split()[0])
+    return time.clock_gettime(time.CLOCK_MONOTONIC)  # On macOS it counts sleep.
 
 
 def _doubted(reading: Reading) -> str:

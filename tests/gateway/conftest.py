@@ -1,4 +1,4 @@
-import math
+import time
 
 import pytest
 
@@ -81,6 +81,6 @@ def short_naps(monkeypatch):
 
 @pytest.fixture
 def clock(time_machine, short_naps, monkeypatch):
-    """Moving it stands for time that really passes, so no move is doubted."""
-    monkeypatch.setattr("gateway.store.clock.LEAP_SECONDS", math.inf)
+    """Moving it stands for time that really passes, so the host's uptime moves with it."""
+    monkeypatch.setattr("gateway.store.clock.uptime", lambda: time.time() - 1)
     return Clock(time_machine)

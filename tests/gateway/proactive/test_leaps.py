@@ -8,7 +8,7 @@ import pytest
 from gateway.proactive.heartbeats.logbook import EVERY_TENANT, Logbooks
 from gateway.store import chores
 from gateway.store.change import Change
-from gateway.store.clock import Reading
+from gateway.store.clock import Reading, uptime
 from tests.gateway.memory.remembering import stored
 from tests.gateway.proactive.schedules.scheduling import jobs, use
 from tests.site import ADA, MEMBER, Clock
@@ -20,7 +20,7 @@ YEAR = 365 * DAY
 
 @pytest.fixture
 def clock(time_machine, short_naps):
-    """Unlike the usual one, its moves are doubted."""
+    """Unlike the usual one, it leaves the host's uptime where it is."""
     return Clock(time_machine)
 
 
@@ -90,6 +90,41 @@ async def test_all_is_as_it_was_once_the_clock_is_right(
     assert after.pop("heartbeat") <= time.time() + HOUR + 1
     assert after == pytest.approx({text: before[text] for text in ("Stretch.", "Dentist")}, abs=1)
     assert times_named(telegram, "Dentist") == 1
+
+
+@pytest.mark.parametrize("restart", [True, False], ids=["stopped", "asleep"])
+async def test_a_night_that_the_uptime_bears_out_holds_up_no_reminder(
+    site, telegram, clock, monkeypatch, restart
+):
+    await site.start()
+    await use(site, "schedule", text="Dentist", delay="8h")
+    if restart:
+        await site.stop()
+
+    monkeypatch.setattr("gateway.store.clock.uptime", lambda: uptime() + 9 * HOUR)
+    clock.advance(9 * HOUR)
+    if restart:
+        await site.start()
+
+    await until(lambda: times_named(telegram, "Dentist") == 2)
+    assert not site.gateway.store.clock.read().leap
+
+
+async def test_after_a_night_with_the_power_off_reminders_come_within_two_minutes(
+    site, telegram, clock, monkeypatch
+):
+    await site.start()
+    await use(site, "schedule", text="Dentist", delay="8h")
+    await site.stop()
+    monkeypatch.setattr("gateway.store.clock.uptime", lambda: 30)
+    clock.advance(9 * HOUR)
+    await site.start()
+    await until(lambda: site.gateway.store.clock.is_noted)
+    assert site.gateway.store.clock.read().leap
+
+    await move(site, clock, 120)
+
+    await until(lambda: times_named(telegram, "Dentist") == 2)
 
 
 async def test_what_was_set_by_the_wrong_clock_comes_back_with_it(lived_in, site, redis, clock):
