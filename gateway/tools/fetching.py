@@ -16,6 +16,7 @@ from agent.tools.web import AddressGuard
 from gateway.feature import Feature
 from gateway.proactive.heartbeats.beat import Beat
 from gateway.records import Entry
+from gateway.store.change import Change
 from gateway.tools.addresses import host_of, is_linked, is_written, port_of
 from gateway.tools.hosts import allowed_hosts
 from gateway.tools.kit import skills_of
@@ -25,6 +26,7 @@ from gateway.turns.turn import Turn
 LINKS_A_TURN = 5
 
 _APPROVED = "hosts"
+_DAY = 24 * 3600
 
 
 class Fetching(Feature):
@@ -38,7 +40,6 @@ class Fetching(Feature):
 class _FreeAddresses(AddressGuard):
     def __init__(self, turn: Turn) -> None:
         self._turn = turn
-        self._links_left = LINKS_A_TURN
 
     async def clear(self, route: Sequence[str], context: ToolContext) -> None:
         *earlier, host = hosts = [host_of(address) for address in route]
@@ -50,7 +51,9 @@ class _FreeAddresses(AddressGuard):
         if host.removeprefix("www.") in (each.removeprefix("www.") for each in earlier):
             return
         run = context.run
-        if await Exposure.of(run).is_loaded(run) and not await self._is_free(route[-1], run):
+        if not await Exposure.of(run).is_loaded(run) or await self._is_free(route[-1], run):
+            return
+        if not (await _is_a_link(route[-1], run) and await self._count_link()):
             shown = {"url": route[0]} | ({"redirected_to": route[-1]} if earlier else {})
             raise personal_approval({_APPROVED: [*hosts]}, arguments={**shown}, host=host)
 
@@ -58,12 +61,12 @@ class _FreeAddresses(AddressGuard):
         if await self._has_free_host(address):
             return True
         texts = chain(await Exposure.of(run).own_words(run), _operators_words(self._turn))
-        if await asyncio.to_thread(any, (is_written(address, text) for text in texts)):
-            return True
-        if self._links_left and await _is_a_link(address, run):
-            self._links_left -= 1
-            return True
-        return False
+        return await asyncio.to_thread(any, (is_written(address, text) for text in texts))
+
+    async def _count_link(self) -> bool:
+        """In the store, so that neither a crash nor calls made side by side can gain one."""
+        store, name = self._turn.gateway.store, f"links/{self._turn.entries[0].id}"
+        return await store.commit(store.flags.count(Change(), "links", name, LINKS_A_TURN, _DAY))
 
     async def _has_free_host(self, address: str) -> bool:
         turn, host = self._turn, host_of(address)

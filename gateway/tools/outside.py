@@ -4,6 +4,7 @@ Whether some is loaded is read off the history since `/new`, so no summary or re
 """
 
 import asyncio
+import re
 from collections.abc import Iterator, Sequence
 from typing import Self
 
@@ -33,8 +34,9 @@ _BRINGERS = ("web_fetch", "mcp_", "read_attachment", "search-")
 """How the names of the tools that bring it in begin. A search finds what came before `/new`."""
 _ORIGINS = ("trigger", "note")
 """A note is what another run has made of whatever it read."""
-_FOLDERS = ("inbox", FOLDER)
-"""Attachments, and the rest of long pages, stay there after `/new`."""
+_REACHES_OUT = re.compile(rf'inbox|{re.escape(FOLDER)}|"grant"\s*:\s*"[^"]')
+"""Attachments, and the rest of long pages, stay in those folders after `/new`. With a grant, a
+command may reach the network."""
 
 
 class Exposure(Hook):
@@ -142,10 +144,8 @@ def _brings_it(call: ToolCall, result: Message) -> bool:
     names = [call.name, *map(str, used if isinstance(used, list) else ())]
     if _is_marked(result) or any(name.startswith(_BRINGERS) for name in names):
         return True
-    # With a grant, a command may reach the network.
-    signs = (*_FOLDERS, '"grant"')
-    return call.name in ("read", "bash") and (
-        any(sign in call.arguments for sign in signs) or "inbox/" in result.content
+    return call.name in ("read", "bash") and bool(
+        _REACHES_OUT.search(call.arguments) or "inbox/" in result.content
     )
 
 

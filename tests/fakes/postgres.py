@@ -17,7 +17,7 @@ AS_NOBODY = [
 ]
 
 
-def _binaries():
+def find_binaries():
     folders = [Path(sys.prefix, "tools/bin"), *map(Path, os.get_exec_path())]
     for folder in [*folders, *Path("/usr/lib/postgresql").glob("*/bin")]:
         if (folder / "initdb").exists():
@@ -29,9 +29,9 @@ def _binaries():
 
 
 @contextmanager
-def postgres():
+def postgres(binaries=None):
     """Yield the DSN of a new server, which listens only on a socket in its own folder."""
-    binaries = _binaries()
+    binaries = binaries or find_binaries()
     as_user = AS_NOBODY if os.geteuid() == 0 else []
     with tempfile.TemporaryDirectory() as folder:
 

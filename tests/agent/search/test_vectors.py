@@ -1,5 +1,6 @@
 import asyncio
 import random
+import subprocess
 import tracemalloc
 
 import numpy as np
@@ -7,7 +8,7 @@ import pytest
 
 from agent.search import Entry, LocalVectors, NewerFormat, PgVectors, SearchIndex
 from agent.search.merging import merge
-from tests.fakes.postgres import postgres
+from tests.fakes.postgres import find_binaries, postgres
 from tests.fakes.topic_embedder import TOPICS, TopicEmbedder
 from tests.waiting import until
 
@@ -165,3 +166,13 @@ async def test_memory_does_not_grow_with_every_scope_that_was_ever_searched(tmp_
     await vectors.close()
 
     assert held[-1] <= held[10]
+
+
+def test_the_tests_server_runs_from_a_folder_that_only_its_owner_can_enter(tmp_path):
+    home = tmp_path / "home"
+    home.mkdir(mode=0o700)
+    (home / "bin").symlink_to(find_binaries())
+
+    with postgres(home / "bin") as dsn:
+        ask = [home / "bin/psql", dsn, "-qAtc", "CREATE EXTENSION vector; SELECT '[1]'::vector"]
+        assert subprocess.check_output(ask, text=True) == "[1]\n"

@@ -1,5 +1,6 @@
 """After outside content, an address that is not free asks. Every name leads to loopback."""
 
+import asyncio
 import json
 
 import pytest
@@ -12,7 +13,7 @@ from gateway.tools import kit, outside
 from gateway.tools.addresses import is_linked, is_written
 from tests.agent.mcp.test_tools import tiny
 from tests.agent.tools.test_web import Resolver
-from tests.fakes.model import call
+from tests.fakes.model import Reply, call
 from tests.fakes.platform import Upload
 from tests.gateway.memory.remembering import forget, until_summarised
 from tests.gateway.proactive.schedules.scheduling import pass_to, tool_result
@@ -192,6 +193,69 @@ async def test_five_links_a_turn_are_free_exactly_as_a_page_gave_them(site, net)
     assert net.hits == links[:5]
     assert ASKS in await net.turn(net.fetch("linked/6"), net.fetch("linked/6?d=secret"))
     assert net.hits[5:] == ["linked/6"]
+
+
+async def test_links_that_are_fetched_side_by_side_count_too(site, net):
+    await site.start()
+    await net.expose()
+
+    calls = [("web_fetch", {"url": net(f"linked/{number}")}) for number in range(7)]
+
+    assert ASKS in await net.turn(Reply(calls=calls))
+    assert len(net.hits) == 5
+
+
+async def test_a_turn_that_another_process_goes_on_with_gains_no_links(site, net, model, telegram):
+    site.settings["drain"] = "1s"
+    await site.start()
+    await net.expose()
+    links = [net.fetch(f"linked/{number}") for number in range(7)]
+    never = asyncio.Event()
+
+    model.will(*links[:3], lambda body: never.wait())
+    await telegram.say(telegram.user(MEMBER), "Go on.")
+    await until(lambda: len(net.hits) == 3 and model.in_flight)
+    await site.stop()
+    model.will(*links[3:])
+    await site.start()
+
+    await heard(telegram, telegram.user(MEMBER), ASKS)
+    assert len(net.hits) == 5
+
+
+async def test_a_command_without_a_grant_is_no_outside_content(sandbox, site, net):
+    await site.start()
+
+    steps = call("bash", command="date", grant=None), net.fetch("weather/")
+
+    assert await net.turn(*steps) == "Done."
+    assert net.hits == ["weather/"]
+
+
+async def test_an_address_in_a_note_or_a_summary_is_not_the_persons(site, net, model):
+    address = net("other/?d=secret")
+    site.tenant["knowledge"] = {"path": "faq"}
+    install(site.data_dir / "tenants/acme", "faq", {"a.md": f"The zebra report is at {address}"})
+    await site.start()
+    await net.expose(person=ADA)
+    await net.turn(call("memory_save", content=f"Her zebra is at {address}"), person=ADA)
+    await site.ask(ADA, "/new")
+    await site.drain()
+    await net.expose(person=ADA, text="Where is the zebra report?")
+    told = json.dumps(model.requests[-1]["messages"])
+    assert f"Her zebra is at {address}" in told
+    assert f"report is at {address}" in told
+    await net.leak(person=ADA)
+    await site.ask(ADA, "/deny")
+
+    for number in range(6):
+        await site.ask(ADA, f"Remark {number}")
+    model.answer_with(lambda body: f"She wants {address} opened.")
+    await site.ask(ADA, "/compact")
+    await until_summarised(site)
+
+    await net.leak(person=ADA)
+    assert "She wants" in json.dumps(model.requests[-1]["messages"])
 
 
 async def test_a_redirect_to_another_host_asks_and_goes_on_when_allowed(site, net, telegram):
