@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass
 
+from agent.models.tokens import size_of
 from agent.phrases import substance
 from agent.replies import without_reasoning
 from agent.run import Run
@@ -13,10 +14,14 @@ GO_ON = (
 )
 CUT_OFF = "[The answer was cut off here, because it was too long.]"
 
-_OVERLAP = range(400, 7, -1)
+_MOST_REPEATED = 400
 """How many characters of its last words a continuation may repeat."""
+_NO_ACCIDENT = 8
+"""So many bytes that come twice are a repeat, even if they are not whole words."""
 _SAID_AGAIN = 0.9
 """A passage is left out when a later one has this share of its words."""
+_WORD = r"[\w\u0900-\u0963\u0966-\u0e7f]+"
+"""With the vowel signs of Indic scripts and Thai, without which a word falls into letters."""
 
 
 @dataclass
@@ -41,7 +46,7 @@ def with_aside(aside: str, answer: str) -> str:
 
 
 def marked_as_cut(text: str) -> str:
-    closing_fence = "\n```" if len(re.findall(r"(?m)^ *```", text)) % 2 else ""
+    closing_fence = "\n```" if _ends_in_code(text) else ""
     return f"{text.rstrip()}{closing_fence}\n\n{CUT_OFF}"
 
 
@@ -64,11 +69,25 @@ def _passages(run: Run) -> list[_Passage]:
 
 
 def _continued(start: str, rest: str) -> str:
-    if len(start) >= _OVERLAP[-1] and rest.startswith(start[: _OVERLAP[0]]):
+    if len(start) >= _NO_ACCIDENT and rest.startswith(start[:_MOST_REPEATED]):
         return max(rest, start, key=len)  # It began again from the top.
+    if _ends_in_code(start):
+        rest = re.sub(r"\A\s*```\w+\n", "", rest)  # It opened the block again.
     ending, going_on = start.rstrip(), rest.lstrip(" \n.…")
-    repeated = next((size for size in _OVERLAP if ending[-size:] == going_on[:size]), 0)
-    return ending + going_on[repeated:] if repeated else start + rest
+    for size in range(min(_MOST_REPEATED, len(going_on)), 1, -1):
+        if ending.endswith(going_on[:size]) and _is_repeat(ending, going_on, size):
+            return ending + going_on[size:]
+    return start + rest
+
+
+def _is_repeat(ending: str, going_on: str, size: int) -> bool:
+    twice, before, after = going_on[:size], ending[-size - 1 : -size], going_on[size : size + 1]
+    are_words = twice[0].isalnum() and before.isspace() and (" " in twice or not after.isalnum())
+    return are_words or size_of(twice) >= _NO_ACCIDENT
+
+
+def _ends_in_code(text: str) -> bool:
+    return len(re.findall(r"(?m)^ *```", text)) % 2 == 1
 
 
 def _is_meant(at: int, passages: list[_Passage], run: Run) -> bool:
@@ -91,4 +110,4 @@ def _is_said_in(said: str, text: str) -> bool:
 
 
 def _words(text: str) -> set[str]:
-    return set(re.findall(r"\w+", text.lower()))
+    return set(re.findall(_WORD, text.lower()))

@@ -2,8 +2,9 @@
 
 import json
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
+from itertools import islice
 from typing import Any
 
 from agent.messages import Message, ToolCall, new_id
@@ -18,7 +19,7 @@ WRITE_IT_PROPERLY = (
 _MARKED = re.compile(
     r"<(?:\w+:)?(?:tool_calls?|tool_use|function_calls?)>\s*(?:[{\[<]|[\w.-]+\s*[<({])"
     r"|<function=[\w.-]+|<(?:\w+:)?invoke name=|\[TOOL_CALLS\]\s*[\[{\w]|<\|python_tag\|>\s*[{\w]"
-    r"|<[|｜]tool[_▁]call|to=functions\.\w"
+    r"|<[|｜]tool[_▁]call|to=functions\.\w|<start_function_call>"
 )
 _WRAPPING = re.compile(
     r"(?:[\s,;\[\]]|</?(?:\w+:)?(?:tool_calls?|tool_use|function_calls?)>|TOOL_CALLS"
@@ -28,8 +29,20 @@ _ELEMENT = re.compile(
     r'<(function|(?:\w+:)?invoke)(?:=| name=")([\w.-]+)"?>(.*?)(?:</\1>|\Z)', re.DOTALL
 )
 _PARAMETER = re.compile(
-    r'<((?:\w+:)?parameter)(?:=| name=")([\w.-]+)"?>\n?(.*?)\n?</\1>', re.DOTALL
+    r'\s*<((?:\w+:)?parameter)(?:=| name=")([\w.-]+)"?>\n?(.*?)\n?</\1>', re.DOTALL
 )
+_NAME = r"(?:functions\.|default_api\.)?([\w-]{1,64})"
+_NAME_KEY = r'"(?:name|tool|tool_name|function|action)"\s*:\s*'
+_ARGUMENTS_KEY = r'"(?:arguments|parameters|params|args|input|\w+_input)"'
+_BARE = (
+    r'(?:\[\s*)?\{\s*(?:"[\w-]+"\s*:\s*+(?:"[\w-]*"\s*,|\[?\s*\{)\s*){0,4}'
+    rf'{_NAME_KEY}"{_NAME}"\s*,\s*{_ARGUMENTS_KEY}',
+    rf'\{{\s*{_ARGUMENTS_KEY}\s*:\s*\{{[^\n]{{0,200}}?\}},\s*{_NAME_KEY}"{_NAME}"',
+    rf"^(?:\[|print\()?{_NAME}(?:\(\s*(?:\w+ ?=|\{{)| ?\{{\s*\")",
+    rf"^<{_NAME}>(?=\s*(?:<\w+>|\{{))",
+    rf"^Action: {_NAME}\s+Action Input:",
+)
+"""JSON, with the name first or last; a function's call; the tool's name as a tag; and ReAct."""
 _MOST_STARTS = 20
 
 
@@ -64,28 +77,34 @@ def holds_written_call(text: str, tools: Collection[str], *, in_code: bool) -> b
 
 
 def _marked(text: str) -> int | None:
-    return next(_starts(_MARKED, text), None)
+    return next(_starts(_MARKED.finditer(text, _past_reasoning(text)), text), None)
 
 
 def _bare(text: str, tools: Collection[str], *, in_code: bool) -> int | None:
-    """Where a call of one of these tools begins, as JSON or as Python."""
-    if not (tools and text.rstrip().endswith(("}", "]", ")", "```"))):
+    """Where a call of one of these tools begins, in a form that ordinary text may have too."""
+    if not (tools and re.search(r"[{<]|\w\(|Action Input", text)):
         return None
-    names = "|".join(map(re.escape, tools))
-    call = (
-        r'(?:\[\s*)?\{\s*(?:"[\w-]+"\s*:\s*(?:"[\w-]*"\s*,|\[?\s*\{)\s*){0,4}'
-        rf'"(?:name|tool|tool_name|function|action)"\s*:\s*"(?:functions\.)?(?:{names})"\s*,'
-        rf'\s*"(?:arguments|parameters|args|input|\w+_input)"|^\[?(?:{names})\(\s*(?:\w+=|\{{)'
+    call = "|".join(_BARE)
+    fenced = rf"|```\w{{0,20}}\s{{0,20}}(?:{call})" if in_code else ""
+    inside = text.rstrip()
+    last_block = inside.rfind("```", 0, -3) if inside.endswith("```") else None
+    calls = (
+        found
+        for found in re.compile(call + fenced, re.MULTILINE).finditer(text, _past_reasoning(text))
+        if next(filter(None, found.groups())) in tools
+        if not found[0].startswith("```") or found.start() == last_block
     )
-    fenced = rf"|```\w*\s*(?:{call})(?=[^`]*```\s*\Z)" if in_code else ""
-    return next(_starts(re.compile(call + fenced, re.MULTILINE), text), None)
+    return next(_starts(calls, text), None)
 
 
-def _starts(pattern: re.Pattern[str], text: str) -> Iterator[int]:
-    """The matches that are neither in code nor in the model's reasoning."""
-    after_reasoning = text.rfind("</think>") + 1
-    for _, found in zip(range(_MOST_STARTS), pattern.finditer(text, after_reasoning), strict=False):
-        before = text[after_reasoning : found.start()]
+def _past_reasoning(text: str) -> int:
+    return text.rfind("</think>") + 1
+
+
+def _starts(matches: Iterable[re.Match[str]], text: str) -> Iterator[int]:
+    """Of the matches that are neither in code nor in reasoning that was never closed."""
+    for found in islice(matches, _MOST_STARTS):
+        before = text[found.pos : found.start()]
         in_code = before.count("```") % 2 or before.rpartition("\n")[2].count("`") % 2
         if not (in_code or "<think>" in before):
             yield found.start()
@@ -113,9 +132,12 @@ def _past_wrapping(text: str, at: int) -> int:
 def _parameters(body: str) -> Any:
     if body.lstrip().startswith("{"):
         return json.loads(body, strict=False)
-    if _PARAMETER.sub("", body).strip():
+    parameters, at = {}, 0
+    while found := _PARAMETER.match(body, at):
+        parameters[found[2]], at = found[3], found.end()
+    if body[at:].strip():
         raise ValueError("no parameters")
-    return {name: value for _, name, value in _PARAMETER.findall(body)}
+    return parameters
 
 
 def _named(fields: Any) -> tuple[str, Any]:

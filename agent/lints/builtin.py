@@ -5,7 +5,7 @@ import re
 from agent.ending import sent_back
 from agent.lints.constraints import Action, Deliverable
 from agent.lints.context import FILE_TOOLS, Final, Lint, LintContext
-from agent.phrases import claims_to_have_acted, says_only_done
+from agent.phrases import claims_to_have_acted, opens_with_done
 
 _PLAN = re.compile(
     r"\bnext steps?\W{0,3}[:：]|^#+ *next steps?\b"
@@ -71,7 +71,7 @@ def no_unbacked_claim(answer: str, context: LintContext) -> str | None:
         return None
     # After any call, a mere "Done" may be about that call.
     is_idle = not any(message.tool_calls for message in context.run.exchange)
-    is_claim = claims_to_have_acted(answer) or (is_idle and says_only_done(answer))
+    is_claim = claims_to_have_acted(answer) or (is_idle and opens_with_done(answer))
     return _UNBACKED if is_claim else None
 
 

@@ -48,6 +48,8 @@ def cut(text, *made):
         ([beside("42"), "Noted."], "42\n\nNoted."),
         ([beside("巴黎。"), "好的。"], "巴黎。\n\n好的。"),
         ([beside("Paris. Let me save that."), "Noted."], "Paris. Let me save that.\n\nNoted."),
+        ([beside("पेरिस।"), "पसंद सुरक्षित है।"], "पेरिस।\n\nपसंद सुरक्षित है।"),
+        ([beside("Let me save that — it is 42."), "Ok"], "Let me save that — it is 42.\n\nOk"),
         ([beside("It is Paris."), ""], "It is Paris."),
         ([beside("It is Paris."), "<think>All said.</think>"], "It is Paris."),
         ([beside("Let me check."), beside("It is 12°."), beside(""), "Ok"], "It is 12°.\n\nOk"),
@@ -94,6 +96,21 @@ async def test_a_cut_answer_goes_on(chat, rest):
     outcome = await chat.go(cut("Here is half a sen"), rest.format(all=whole))
 
     assert (outcome.text, outcome.reason) == (whole, "end_turn")
+
+
+@pytest.mark.parametrize(
+    ("start", "rest", "whole"),
+    [
+        ("法国的首都是巴黎，位于塞纳", "位于塞纳河畔。", "法国的首都是巴黎，位于塞纳河畔。"),
+        ("It is one of", "one of the best.", "It is one of the best."),
+        ("We went to the", " theatre.", "We went to the theatre."),
+        ("It costs 10", "10 euros.", "It costs 10 euros."),
+        ("```py\nprint(to", "```py\nprint(total)\n```", "```py\nprint(total)\n```"),
+        ("So:\n```py\nprint(to", "```py\nprint(total)\n```", "So:\n```py\nprint(total)\n```"),
+    ],
+)
+async def test_what_a_continuation_repeats_comes_once(chat, start, rest, whole):
+    assert (await chat.go(cut(start), rest)).text == whole
 
 
 async def test_a_second_cut_is_marked_outside_any_code_block(chat):
@@ -152,6 +169,15 @@ async def test_a_call_in_the_models_own_markup_runs(chat, written):
         '{"type": "function", "function": {"name": "send", "arguments": {"to": "ada"}}}',
         '{"tool": "send", "args": {"to": "ada"}}',
         '[send(to="ada")]',
+        f"{SEND}\nIt is on its way.",
+        f"<tools>\n{SEND}\n</tools>",
+        '{"arguments": {"to": "ada"}, "name": "send"}',
+        'functions.send({"to": "ada"})',
+        'send{"to": "ada"}',
+        '```tool_code\nprint(default_api.send(to="ada"))\n```',
+        "<send>\n<to>ada</to>\n</send>",
+        "Action: send\nAction Input: ada",
+        "<start_function_call>call:send{to:<escape>ada<escape>}<end_function_call>",
         '<tool_call>{"name": "send", "arguments": {"to": </tool_call>',
         '<tool_call>{"name": "post", "arguments": {}}</tool_call>',
         "<tool_call>send<arg_key>to</arg_key><arg_value>ada</arg_value></tool_call>",
@@ -194,6 +220,8 @@ async def test_a_call_that_the_model_only_quotes_is_never_run(chat):
         f"Qwen writes `<tool_call>{SEND}</tool_call>`.",
         f"Like so:\n```\n<tool_call>{SEND}</tool_call>\n```",
         "The <tool_call> tag wraps each one.",
+        "<ul>\n<li>One</li></ul>\nplot(x=1)",
+        '```python\nsend(to="ada")\n```\nThat is how to call it.',
         '{"name": "Ada", "arguments": ["for", "against"]}',
         f"<think>I could <tool_call>{SEND}</tool_call></think>No.",
     ],
