@@ -15,6 +15,8 @@ FORMULA = re.compile(
       | \\\[ (?P<display> (?:[^\\`]|\\[^\[\]])++ ) \\\]
       | (?<!\$) (?P<dollars>\$\$?+) (?P<between> (?:[^\\`$]|\\.)++ ) (?P=dollars)
         (?![A-Za-z0-9$({]) )
+    # Only a lone sign may touch a word, as in 5$\times$3 or CO$_2$.
+  | (?<![$\\]) \$ (?P<sign> \^?\\[A-Za-z]{2,}+ | [\^_] (?:\d|\{[\w+-]++\}) ) \$
     """
 )
 SURELY_TEX = re.compile(r"\\[A-Za-z]{2}|\S\^\S|_\{")
@@ -51,7 +53,7 @@ def literals(source: str) -> list[Literal]:
 def _formulas(source: str) -> Iterator[Literal]:
     position = 0
     while found := FORMULA.search(source, position):
-        formula = found["inline"] or found["display"] or found["between"]
+        formula = found["inline"] or found["display"] or found["between"] or found["sign"]
         if formula and _is_formula(formula, found):
             yield Literal(*found.span(), as_text(formula))
         elif formula:
@@ -65,7 +67,7 @@ def _is_formula(text: str, found: re.Match[str]) -> bool:
     is_tight = text == text.strip()
     if found["dollars"] == "$" and not is_tight:
         return text[0] == text[-1] == " " and bool(SURELY_TEX.search(text))
-    if SURELY_TEX.search(text):
+    if found["sign"] or SURELY_TEX.search(text):
         return True
     is_equation = bool(re.search("[=<>]", text))
     if found["display"] and is_tight and not is_equation:

@@ -14,7 +14,7 @@ MAX_LINK = 700
 STYLES = {"strong": Mark("bold"), "em": Mark("italic"), "s": Mark("strike")}
 # Other schemes can mention people: tg://user on Telegram, !channel on Slack.
 SAFE_LINK = re.compile(r"https?://|mailto:", re.IGNORECASE)
-LANGUAGE = re.compile(r"[\w+#.-]{0,20}")
+LANGUAGE = re.compile(r"[\w+#.-]{0,20}", re.ASCII)
 
 
 def parse(source: str, limit: int) -> list[Span]:

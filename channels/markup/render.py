@@ -11,6 +11,7 @@ from channels.protocol import Markup
 # Slack, WhatsApp and Zoom have no escape for their markers. An invisible character that is
 # neither a space nor punctuation keeps one from opening.
 GUARD = "\u2060"
+MARKERS = {"bold": "*", "italic": "_", "strike": "~"}
 WOULD_OPEN = re.compile(r"https?://\S+|(?<!\w)([*_~`])(?=(?!\s)(?:(?!\1).)*+(?<=\S)\1)")
 
 
@@ -31,11 +32,12 @@ class Dialect:
             else:
                 in_word = any(each.isalnum() and not _is_wide(each) for each in before + after)
                 text = self.style(marks[0], self.render(run, depth + 1), in_word)
-            written.append(self.set_apart(marks[0], before, text, after))
+            left, right = (" " * self.needs_space(marks[0], each) for each in (before, after))
+            written.append(left + text + right)
         return "".join(written)
 
-    def set_apart(self, mark: Mark, before: str, text: str, after: str) -> str:
-        return text
+    def needs_space(self, mark: Mark, neighbour: str) -> bool:
+        return False
 
     def escape(self, text: str) -> str:
         return text
@@ -81,11 +83,9 @@ class Markers(Dialect):
         """Stop the platform from reading mentions and links, which it does even in code."""
         return text
 
-    def set_apart(self, mark: Mark, before: str, text: str, after: str) -> str:
-        """Chinese, Japanese and Korean lack the spaces that a marker needs beside it."""
-        if mark.kind in ("pre", "link", "quote"):
-            return text
-        return " " * _is_wide(before) + text + " " * _is_wide(after)
+    def needs_space(self, mark: Mark, neighbour: str) -> bool:
+        """Chinese, Japanese and Korean have no gap between words for a marker to stand in."""
+        return mark.kind in MARKERS and neighbour.isalnum() and _is_wide(neighbour)
 
     def escape(self, text: str) -> str:
         guarded = WOULD_OPEN.sub(lambda m: GUARD + m[0] + GUARD if m[1] else m[0], text)
@@ -105,11 +105,15 @@ class Markers(Dialect):
         if mark.kind == "quote":
             # A quoted line would put its ">" inside the code block.
             return inner if "```\n" in inner else super().style(mark, inner, in_word)
-        marker = {"bold": "*", "italic": "_", "strike": "~"}[mark.kind]
+        marker = MARKERS[mark.kind]
         return inner if in_word else "\n".join(_hug(marker, line) for line in inner.split("\n"))
 
 
 class Mrkdwn(Markers):
+    def needs_space(self, mark: Mark, neighbour: str) -> bool:
+        """Slack shows a marker that touches wide punctuation too, and a backtick."""
+        return mark.kind in (*MARKERS, "code") and _is_wide(neighbour)
+
     def disarm(self, text: str) -> str:
         return html.escape(text, quote=False)
 

@@ -17,12 +17,16 @@ MAX_FORMULA_LINES = 40
 # Scripts that put no space between a word and its neighbours, or its endings, and their marks.
 UNSPACED = "\u0e00-\u0eff\u1100-\u11ff\u2e80-\ud7ff\uf900-\ufaff\uff00-\uffef\U00020000-\U0003ffff"
 IS_UNSPACED = re.compile(f"[{UNSPACED}]")
+# Beside one of these a marker is no times sign, since no noun ends or begins so.
+ENDS_NO_NOUN = "[ぁ-ん是的很最太更请請要不在把就也都了和这這个個一은는을를]"
+STARTS_NO_NOUN = "[ぁ-ん是的了吗嗎呢吧和합입했은는을를]"
 NEVER_OPENS = re.compile(
     rf"""(?x)
     (?<=[A-Za-z0-9)\]]) [*~]++ [A-Za-z0-9(\[-]    # 2*3*4, x**2
   | (?<=[^\s{UNSPACED}(\["'“‘«*~—>|]) _           # /_next_/, a._b_
-  | (?<=[A-Za-z0-9/\\.=_-]) \*(?!\*)              # .*a.*, 2*π*r
-  | (?<=\w) \* \w++ \* (?![ぁ-ん]) [\w(]          # 长*宽*高
+  | (?<=[A-Za-z0-9/\\.=_\]-]) \*(?!\*)            # .*a.*, 2*π*r
+  | (?<=\w) (?<!{ENDS_NO_NOUN}) \* [\w(]          # 长*宽*高, but not 这是*重点*内容
+    (?! [^*\n]{{,200}}+ \* (?: {STARTS_NO_NOUN} | (?![\w(*]) | (?<=[：。！？]\*) ) )
   | \* [/.,)](?!\.\.)                             # *.py, /* a */, count(*)
   | (?<=/) \*\*[/*] | \*\*/ (?:\*|[^\s*]*+(?<=/)\*)    # src/**/a, **/*.py
   | __ [A-Za-z]\w*? __ (?!\w)                     # __init__

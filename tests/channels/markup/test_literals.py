@@ -25,6 +25,9 @@ s/\(foo\)/\1/ and \(.*\)
 f(*args, **kwargs) and g(**a,**b)
 5*(3+2)*4 and 2*π*r and a[0]*b[1]*c
 体积=长*宽*高
+总价是单价*数量*折扣，即가로*세로*높이
+矩形用长*宽，平行四边形用底*高
+[a-z]*_[0-9]*
 j***@a.example and k***@b.example
 * * * * *
 * 9 * * 1 backup
@@ -73,6 +76,10 @@ def test_an_address_gains_no_invisible_character(markup):
         ("*注意：*明天~~（旧）~~新", "<i>注意：</i>明天<s>（旧）</s>新"),
         ("涨了**50%**。**甲：**一**乙：**二", "涨了<b>50%</b>。<b>甲：</b>一<b>乙：</b>二"),
         ("これは*重要*です", "これは<i>重要</i>です"),
+        ("这是*重点*内容，讲*速度*的事", "这是<i>重点</i>内容，讲<i>速度</i>的事"),
+        ("これは*重要*事項、이것은*중요*합니다", "これは<i>重要</i>事項、이것은<i>중요</i>합니다"),
+        ("长*宽，**注意**写*单位*。", "长*宽，<b>注意</b>写<i>单位</i>。"),
+        ("```结果\n42\n```", "<pre>结果\n42</pre>"),
         ("**Note:**soon", "<b>Note:</b>soon"),
         ("**https://a.example/_x_**を", "<b>https://a.example/_x_</b>を"),
         ("_https://a.example/x_.", "<i>https://a.example/x</i>."),
@@ -91,9 +98,16 @@ def test_what_is_meant_as_markup_still_is(source, html):
     assert written(source, "html").text == html
 
 
-@pytest.mark.parametrize("markup", ["mrkdwn", "whatsapp", "zoom"])
-def test_markers_get_the_spaces_that_they_need_in_chinese(markup):
-    assert written("**注意：**明天用`ls`。", markup).text == "*注意：* 明天用 `ls` 。"
+@pytest.mark.parametrize(
+    ("markup", "text"),
+    [
+        ("mrkdwn", "*注意：* 明天用 `ls` ， *好* 。"),
+        ("whatsapp", "*注意：* 明天用`ls`，*好*。"),
+        ("zoom", "*注意：* 明天用`ls`，*好*。"),
+    ],
+)
+def test_markers_get_only_the_spaces_that_they_need_in_chinese(markup, text):
+    assert written("**注意：**明天用`ls`，**好**。", markup).text == text
 
 
 @pytest.mark.parametrize(
@@ -102,6 +116,8 @@ def test_markers_get_the_spaces_that_they_need_in_chinese(markup):
         (r"A $\rightarrow$ B", "A → B"),
         (r"\( 3 \times 20 \)", "3 × 20"),
         (r"$5 $\to$ $6, so $x$ is $\approx 20\%$", "$5 → $6, so x is ≈ 20%"),
+        (r"5$\times$3, $\sim$5, A$\to$B", "5×3, ∼5, A→B"),
+        (r"CO$_2$, m$^2$, s$^{-1}$, 10$^\circ$C", "CO₂, m², s⁻¹, 10°C"),
         (r"面积是$\pi r^2$。", "面积是π r²。"),
         (r"$E = mc^2$, $H_2O$, $90^\circ$, $10^{-3}$", "E = mc², H₂O, 90°, 10⁻³"),
         (r"$$x = \frac{-b \pm \sqrt{b^2-4ac}}{2a}$$", "x = (-b ± √(b²-4ac))/(2a)"),
