@@ -10,6 +10,8 @@ TYPING_SECONDS = 10.0
 """A question that is typed under a file or a forward takes longer."""
 FULL_ALBUM = 10
 """More files than that go as several albums."""
+MOST_PARTS = 100
+"""As many as Telegram forwards at once."""
 
 _CUT_CHARS = 2000
 """Clients cut a paste at about 4,000 characters, or at a paragraph's end in the half before."""

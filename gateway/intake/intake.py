@@ -10,7 +10,7 @@ from gateway.config.tenant import Tenant
 from gateway.delivery.provisional import Provisional
 from gateway.delivery.windows import Windows
 from gateway.feature import Service
-from gateway.intake.acts import MOMENT_SECONDS, Shape
+from gateway.intake.acts import MOMENT_SECONDS, MOST_PARTS, Shape
 from gateway.intake.addressing import with_addressing
 from gateway.intake.pairing import Pairing
 from gateway.pacing import Line, Pacer
@@ -131,17 +131,19 @@ class Intake(Service):
             size = len(text.encode(errors="replace"))
             await self.gateway.feature(Shares).require_room(change, "message_too_long", entry, size)
         stops = entry.text.partition(" ")[0] == "stop" and entry.may_steer_session
+        is_whole = entry.message.address.channel in CONNECTED or not entry.batch
+        settle = MOMENT_SECONDS if not is_whole and Shape.of(entry.message).is_partial else 0
         if entry.actor.role == "guest":
-            who, rates = f"{tenant.name}/{entry.actor.person}", tenant.guests
-            flags.count(change, "rate_day", f"day/{who}", rates.per_day, _DAY)
-            flags.count(change, "rate_minute", f"minute/{who}", rates.per_minute, 60)
+            who, rates, charge = f"{tenant.name}/{entry.actor.person}", tenant.guests, Change()
+            flags.count(charge, "rate_day", f"day/{who}", rates.per_day, _DAY)
+            flags.count(charge, "rate_minute", f"minute/{who}", rates.per_minute, 60)
+            # Parts that share a turn are one message.
+            flags.share(change, charge, f"parts/{tenant.name}/{entry.batch}", MOST_PARTS, settle)
         if stops:
             mailboxes.stop(change, tenant.name, entry.session)
         else:
             mailboxes.require_room(change, entry, self.gateway.config.gateway.mailbox_depth)
-        is_whole = entry.message.address.channel in CONNECTED or not entry.batch
-        waits = not is_whole and Shape.of(entry.message).is_partial
-        change.post(entry, settle=MOMENT_SECONDS if waits else 0)
+        change.post(entry, settle)
         if tenant.while_busy == "interrupt" and entry.batch:
             mailboxes.interrupt(change, entry)
         return change

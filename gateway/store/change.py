@@ -148,6 +148,12 @@ class Change:
         self.guards.append({"reason": reason, "command": command} | test)
         return self
 
+    def include_unless(self, other: "Change", command: tuple[Word, ...], **test: str | int) -> Self:
+        """Leave out the other's guards and steps if the answer passes the test, as in `require`."""
+        waiver = {"command": command} | test
+        self.guards += [guard | {"unless": waiver} for guard in other.guards]
+        return self.step("unless", waiver, other.steps)
+
     def command(self, *words: Word) -> Self:
         return self.step("command", *words)
 

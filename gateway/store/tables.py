@@ -76,6 +76,10 @@ class Flags:
         return change.command("DEL", key("flag", name))
 
     @staticmethod
+    def require_unchanged(change: Change, name: str, was: str | None) -> Change:
+        return change.require("changed", ("GET", key("flag", name)), equals=was or "")
+
+    @staticmethod
     def once(change: Change, name: str, seconds: float) -> Change:
         """Refuse the change as "again" if one of that name was made in the last so many seconds."""
         change.require("again", ("EXISTS", key("flag", name)), equals="0")
@@ -90,3 +94,10 @@ class Flags:
         change.require(reason, ("GET", counter), below=limit)
         change.command("SET", counter, 0, "NX", "PX", milliseconds(seconds))
         return change.command("INCRBY", counter, weight)
+
+    @staticmethod
+    def share(change: Change, charge: Change, name: str, among: int, seconds: float) -> Change:
+        """Include `charge` once in a row of changes. The next is in the row if within `seconds`."""
+        credit = key("flag", name)
+        change.include_unless(charge.command("SET", credit, -among), ("GET", credit), below=0)
+        return change.command("INCR", credit).command("PEXPIRE", credit, milliseconds(seconds))

@@ -2,10 +2,16 @@
 local steps = {command = call, send = send, count = count_once, timer = set_timer}
 
 local function holds(guard)
+  if guard.unless and holds(guard.unless) then return true end
   local found = call(unpack(guard.command))
   if guard.below then return (tonumber(found) or 0) < guard.below end
   found = found and tostring(found) or ''
   return found == guard.equals or found == guard.or_equals
+end
+
+function steps.unless(guard, others)
+  if holds(guard) then return end
+  for _, step in ipairs(others) do steps[step[1]](unpack(step, 2)) end
 end
 
 -- A full Redis refuses a script only at its first write, and never at one that frees memory.
@@ -46,10 +52,19 @@ end
 
 -- Each new start costs a model call, so someone who never pauses is answered after these.
 local RESTARTS = 4
+-- Nor do parts that keep coming put their turn off for longer than this.
+local LONGEST_SETTLING = 10000
 
 local function settle(session, ms)
-  call('HSET', key('session', session), 'state', 'settling')
+  local hash = key('session', session)
+  call('HSET', hash, 'state', 'settling')
+  call('HSETNX', hash, 'settling_since', redis_now())
   look_in(ms, 'session ' .. session)
+end
+
+local function may_settle_on(session, place)
+  local waited = redis_now() - number_in(key('session', session), 'settling_since')
+  return place < LARGEST_BATCH and waited < LONGEST_SETTLING
 end
 
 -- Tells a running turn of an entry that it would have taken, had it begun a moment later.
@@ -58,7 +73,8 @@ local function offer(session, entry, place)
   local batch, taken, attempts, stopped =
     unpack(call('HMGET', hash, 'batch', 'taken', 'attempts', 'stopped'))
   if batch == '' or attempts ~= '1' or stopped or place ~= tonumber(taken) + 1 then return end
-  if number_in(hash, 'restarts') >= RESTARTS or cjson.decode(entry).batch ~= batch then return end
+  if place > LARGEST_BATCH or number_in(hash, 'restarts') >= RESTARTS then return end
+  if cjson.decode(entry).batch ~= batch then return end
   call('HSET', hash, 'offered', 1)
   call('PUBLISH', key('signal', 'all'), 'stop ' .. session)
 end
@@ -70,7 +86,7 @@ function steps.post(session, entry, settle_ms)
   local state = call('HGET', key('session', session), 'state')
   if state == 'running' then
     offer(session, entry, place)
-  elseif settle_ms > 0 and (not state or (state == 'settling' and place < LARGEST_BATCH)) then
+  elseif settle_ms > 0 and (not state or state == 'settling' and may_settle_on(session, place)) then
     settle(session, settle_ms)
   elseif not state then
     line_up(session)
@@ -109,7 +125,8 @@ function steps.finish(session)
   else
     call('HDEL', hash, 'stopped')
   end
-  call('HDEL', hash, 'state', 'job', 'taken', 'batch', 'attempts', 'offered', 'restarts')
+  call('HDEL', hash, 'state', 'job', 'taken', 'batch', 'attempts')
+  call('HDEL', hash, 'offered', 'restarts', 'settling_since')
   end_lease('session ' .. session)
   free_slot(session)
   if call('EXISTS', mailbox) == 1 then line_up(session) else fill_slots(tenant_of(session)) end

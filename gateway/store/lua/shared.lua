@@ -3,7 +3,8 @@ local call = redis.call
 local input = cjson.decode(ARGV[1])
 local now = input.now
 local DUE, WAITS = 'pg:due', 'pg:waits'
-local LARGEST_BATCH = 50
+-- Room for a comment and the hundred messages that Telegram forwards at once.
+local LARGEST_BATCH = 128
 local LONGEST_WAIT = math.max(input.lease_ms, 10000)
 
 local function key(kind, name) return 'pg:' .. kind .. ':' .. name end
