@@ -100,3 +100,12 @@ async def test_a_broken_config_is_a_finding(site, doctor):
     site.tenant["modle"] = "default"
 
     assert 'Did you mean "model"?' in (await doctor())["config"]
+
+
+async def test_a_twilio_trial_account_is_noticed(bare_site, doctor):
+    async with FakeWhatsApp() as whatsapp:
+        bare_site.add_channel(whatsapp)
+        assert (await doctor())["acme/whatsapp"].startswith("ok")
+        whatsapp.account_type = "Trial"
+
+        assert "so it cannot reply. Upgrade the account" in (await doctor())["acme/whatsapp"]
