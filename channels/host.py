@@ -3,17 +3,18 @@
 import asyncio
 import logging
 import time
-from collections.abc import Awaitable, Callable, Mapping, MutableMapping
+from collections.abc import Awaitable, Callable, Mapping, MutableMapping, Sequence
 from dataclasses import dataclass, field
 
 from aiohttp import ClientSession, web
 
 from channels.errors import NotStored, RetryLater, Undeliverable
-from channels.messages import File, Inbound
+from channels.messages import Address, File, Inbound
 from channels.protocol import Webhook
 
 log = logging.getLogger(__name__)
 FIRST_PAUSE, LONGEST_PAUSE = 0.25, 60
+CHAT = "chat:"
 
 
 @dataclass(kw_only=True)
@@ -63,6 +64,13 @@ class SimpleHost:
 
     async def remember(self, key: str, value: str) -> None:
         self.memory[key] = value
+
+    async def note_chat(self, chat: Address) -> None:
+        self.memory[CHAT + chat.key] = chat.model_dump_json()
+
+    async def chats(self) -> Sequence[Address]:
+        noted = (value for key, value in self.memory.items() if key.startswith(CHAT))
+        return [Address.model_validate_json(each) for each in noted]
 
     async def publish(self, file: File) -> str:
         raise Undeliverable("this channel sends files as links, and its host publishes none")

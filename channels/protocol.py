@@ -71,6 +71,12 @@ class Host(Protocol):
 
     async def remember(self, key: str, value: str) -> None: ...
 
+    async def note_chat(self, chat: Address) -> None:
+        """Keep a chat that the bot takes part in, until its person is erased."""
+
+    async def chats(self) -> Sequence[Address]:
+        """Those that were noted, and any others that the host knows of."""
+
     async def publish(self, file: File) -> str:
         """Return a public link to the file, or raise `Undeliverable`."""
 

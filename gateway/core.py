@@ -13,6 +13,7 @@ from gateway.feature import Feature
 from gateway.identity.identities import Identities
 from gateway.installed import FEATURES
 from gateway.intake.bots import Bots
+from gateway.intake.chats import Chats
 from gateway.intake.intake import Intake
 from gateway.intake.names import Names
 from gateway.intake.people import People
@@ -32,6 +33,7 @@ class Gateway:
         """Each is false once only a restart can help. `/healthz` and the watchdog read them."""
         self.people = People(store)
         self.names = Names(store, self.people)
+        self.chats = Chats(store, self.people)
         self.operator = Operator(self)
         self.intake = Intake(self)
         self.bots = Bots(self)

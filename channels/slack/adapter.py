@@ -91,7 +91,7 @@ class Slack(Channel):
     async def _receive(self, message: InboundMessage) -> None:
         address = message.address
         if message.addressed:
-            self.catch_up.know(address.via or address.chat, address.thread)
+            self.catch_up.know(address)
         # A reply in a thread may follow up on a mention. Other talk costs no look-up.
         if message.addressed or address.thread != message.platform_id:
             [message] = await self.names.attach(message)
@@ -163,7 +163,8 @@ class Slack(Channel):
             unfurl_media=False,
             **_content(part),
         )
-        self.catch_up.know(posted["channel"], to.thread)
+        via = posted["channel"] if posted["channel"] != to.chat else ""
+        self.catch_up.know(to.model_copy(update={"via": via}))
         return str(posted["ts"])
 
     async def _upload(self, to: Address, file: File) -> str:

@@ -1,14 +1,15 @@
 """Slack retries an event for six minutes. After that, it is only in its chat's history."""
 
 import asyncio
-import json
 import logging
+import math
+import time
 from collections.abc import Awaitable, Callable
 
-from channels.catch_up import CatchUp
+from channels.catch_up import KEPT, CatchUp
 from channels.errands import Errands
 from channels.errors import BadCredentials, RetryLater, Undeliverable
-from channels.messages import InboundMessage
+from channels.messages import Address, InboundMessage
 from channels.payloads import Json, Malformed, reading_event
 from channels.protocol import Host
 from channels.slack.api import Api
@@ -16,8 +17,7 @@ from channels.slack.events import read_message
 
 log = logging.getLogger(__name__)
 
-KNOWN = "known-chats:v1"
-CONVERSATIONS_KEPT, THREADS_KEPT = 1000, 100
+NOTE_AGAIN_SECONDS = 3600
 PARENT_SECONDS = 24 * 3600
 """A history shows no replies, only which posts have them. It is read this much further back."""
 
@@ -35,36 +35,24 @@ class SlackCatchUp(CatchUp):
         settings = api.settings
         super().__init__(host, bot, None if settings.app_token else settings.catch_up_seconds)
         self._api, self._bot, self._errands, self._receive = api, bot, errands, receive
-        self._stored: set[str] = set()
-        self._fresh: dict[str, None] = {}
-        """Each a conversation's id, or that and a thread's after a slash."""
-        self._storing = asyncio.Lock()
+        self._noted: dict[Address, float] = {}
+        """When each of the latest chats was given to the host."""
 
-    def know(self, conversation: str, thread: str) -> None:
+    def know(self, chat: Address) -> None:
         """Note a chat that the bot takes part in. Slack lists those only with further scopes."""
-        chats = {conversation, f"{conversation}/{thread}".rstrip("/")}
-        if new := chats - self._stored - self._fresh.keys():
-            self._fresh |= dict.fromkeys(new)
-            self._errands.start(self._known_chats)
+        if time.monotonic() - self._noted.get(chat, -math.inf) > NOTE_AGAIN_SECONDS:
+            self._errands.start(self._note, chat)
 
-    async def _known_chats(self) -> list[str]:
-        """Oldest first, once the fresh ones are stored with those of other processes."""
-        async with self._storing:
-            stored, fresh = json.loads(await self.host.recall(KNOWN) or "[]"), list(self._fresh)
-            known = [chat for chat in stored if chat not in self._fresh] + fresh
-            threads = [chat for chat in known if "/" in chat][-THREADS_KEPT:]
-            known = [chat for chat in known if "/" not in chat][-CONVERSATIONS_KEPT:] + threads
-            if known != stored:
-                await self.host.remember(KNOWN, json.dumps(known))
-            self._stored = set(known)
-            self._fresh = {chat: None for chat in self._fresh if chat not in fresh}
-            return known
+    async def _note(self, chat: Address) -> None:
+        await self.host.note_chat(chat)
+        self._noted[chat] = time.monotonic()
+        if len(self._noted) > KEPT:
+            del self._noted[next(iter(self._noted))]
 
     async def take_since(self, since: int, now: float) -> float:
         threads: dict[str, set[str]] = {room: set() for room in self._api.settings.rooms or ()}
-        for chat in reversed(await self._known_chats()):
-            conversation, _, thread = chat.partition("/")
-            threads.setdefault(conversation, set()).update(filter(None, [thread]))
+        for chat in await self.host.chats():
+            threads.setdefault(chat.via or chat.chat, set()).update(filter(None, [chat.thread]))
         latest = float(since)
         for conversation, its_threads in threads.items():
             for message in await self._said_in(conversation, its_threads, since):

@@ -48,7 +48,8 @@ class Provisional(Feature):
         is_rest = parcel.letter.is_rest or len(parts) > 1
         alone = parcel.letter.model_copy(update=only_this | {"is_rest": is_rest})
         receipt = parcel.receipt(parts, index + 1)
-        await self.store.commit_held(keep_copy(receipt, f"sent/{name}", _KEPT_SECONDS, alone))
+        keep_copy(receipt, alone.route, f"sent/{name}", _KEPT_SECONDS, alone)
+        await self.store.commit_held(receipt)
         if failure := await self._failure_soon(name):
             await self.store.commit_held(flags.clear(parcel.receipt(parts, index), f"sent/{name}"))
             raise _error(failure)

@@ -1,13 +1,16 @@
 """Messages in a room that are for the bot although they do not mention it."""
 
 import time
+from collections.abc import Collection
 from typing import TYPE_CHECKING
 
 from agent.messages import Record
 from channels.messages import Address, Inbound, InboundMessage
 from gateway.config.tenant import Tenant
-from gateway.intake.acts import FULL_ALBUM, Shape
+from gateway.intake.acts import FULL_ALBUM, MOST_PARTS, Shape
+from gateway.records import room_of, session_name
 from gateway.store.change import Change
+from gateway.store.erasing import drop_copies, keep_copy
 from gateway.store.store import Store
 
 if TYPE_CHECKING:
@@ -15,9 +18,6 @@ if TYPE_CHECKING:
 
 HELD_SECONDS = 60
 FOLLOW_UP_SECONDS = 3600
-
-_PARTS_HELD = 100
-"""As many as Telegram forwards at once."""
 
 
 class Act(Record):
@@ -30,6 +30,10 @@ class Act(Record):
     last: Shape | None = None
     address: Address | None = None
     """Where the mention was, once there is one."""
+
+    @property
+    def held(self) -> tuple[InboundMessage, ...]:
+        return (*self.others, *self.parts)
 
 
 async def with_addressing(
@@ -51,19 +55,25 @@ async def _addressed(gateway: "Gateway", tenant: Tenant, event: Inbound) -> list
     if is_command or (event.edited and not event.album):
         return [event]
     place = address.model_copy(update={"thread": ""}) if starts_thread else address
-    return [*await _with_its_act(gateway, tenant, place, event)]
+    while (found := await _with_its_act(gateway, tenant, place, event)) is None:
+        pass
+    return [*found]
 
 
 async def _with_its_act(
     gateway: "Gateway", tenant: Tenant, place: Address, message: InboundMessage
-) -> list[InboundMessage]:
-    """Only one part has the mention: the first of photos, the last of files, any of a paste."""
+) -> list[InboundMessage] | None:
+    """Only one part has the mention: the first of photos, the last of files, any of a paste.
+
+    None if another part, in a request of its own, was quicker.
+    """
     store, sender = gateway.store, f"{place.channel}:{message.sender.id}"
     flag = f"act/{tenant.name}/{place.key}/{sender}"
-    act = Act.model_validate_json(await store.flags.get(flag) or "{}")
+    stored = await store.flags.get(flag)
+    act = Act.model_validate_json(stored or "{}")
     shape = Shape.of(message, after=act.last)
     if not (act.last and act.last.leads_to(message)):
-        held = [part for part in (*act.others, *act.parts) if part.album and message.album]
+        held = [part for part in act.held if part.album and message.album]
         act = Act(
             parts=tuple(part for part in held if part.album == message.album),
             others=tuple(part for part in held if part.album != message.album)[-FULL_ALBUM:],
@@ -76,13 +86,26 @@ async def _with_its_act(
         if not (await people.admit(tenant, sender) and await people.rooms.is_served(tenant, place)):
             return []
         words = {"text": mask(message.text), "quoted": mask(message.quoted)}
-        parts = (*parts, message.model_copy(update=words))[-_PARTS_HELD:]
+        parts = (*parts, message.model_copy(update=words))[-MOST_PARTS:]
     act = Act(parts=parts, others=act.others, last=shape, address=address)
-    await store.commit(store.flags.set(Change(), flag, HELD_SECONDS, act.model_dump_json()))
+    change = store.flags.require_unchanged(Change(), flag, stored)
+    if not await store.commit(keep_copy(change, tenant.name, flag, HELD_SECONDS, act)):
+        return None
     if address is None:
         return []
-    whole = [*(parts if message.addressed else ()), message]
+    # The mention may have been overtaken while its sender's name was looked up.
+    whole = sorted([*(parts if message.addressed else ()), message], key=lambda m: m.sent_at or 0)
     return [each.model_copy(update={"addressed": True, "address": address}) for each in whole]
+
+
+async def drop_held(store: Store, tenant: str, ids: Collection[str], room: str | None) -> None:
+    """What is held of whoever has these ids, and of anyone in the room with that session."""
+
+    def is_doomed(part: InboundMessage) -> bool:
+        is_there = room and room == room_of(session_name("room", part.address.key))
+        return bool(is_there) or f"{part.address.channel}:{part.sender.id}" in ids
+
+    await drop_copies(store, tenant, Act, lambda act: any(map(is_doomed, act.held)))
 
 
 async def _following_up(store: Store, flag: str, message: InboundMessage) -> InboundMessage:

@@ -4,7 +4,7 @@ import asyncio
 import itertools
 import logging
 import time
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
@@ -12,7 +12,7 @@ from aiohttp import ClientSession
 
 from agent.messages import Record
 from channels.errors import BadCredentials, ChannelError, NotStored, RetryLater
-from channels.messages import File, Inbound
+from channels.messages import Address, File, Inbound
 from channels.protocol import Channel, Webhook
 from channels.settings import ChannelSettings
 from gateway.background import Background, backoff, wait_at_most
@@ -137,6 +137,12 @@ class Bot:
 
     async def remember(self, key: str, value: str) -> None:
         await self._store.commit(self._memory.put(Change(), self.id, key, Remembered(value=value)))
+
+    async def note_chat(self, chat: Address) -> None:
+        await self._gateway.chats.note(self.tenant, chat)
+
+    async def chats(self) -> Sequence[Address]:
+        return await self._gateway.chats.latest(self.tenant, self.name)
 
     async def publish(self, file: File) -> str:
         return await self._gateway.feature(Links).publish(file)

@@ -113,6 +113,7 @@ class Erasure(Feature):
                 await erase_tasks(self.gateway, turn.tenant.name, turn.session, started, has_words)
             await self._order_helpers(turn, order, doomed)
             await leftovers.withdraw_calls(turn, ids)
+            await leftovers.drop_held_parts(turn, order)
             await leftovers.drop_answers(turn, messages, ids, has_words)
         await asyncio.to_thread(remove_copies, turn.workspace, doomed)
         if doomed:

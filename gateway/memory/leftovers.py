@@ -8,6 +8,8 @@ from agent.messages import Message
 from agent.recovery import is_request
 from agent.trees import remove_tree
 from gateway.console.handover.desk import Desk
+from gateway.intake.addressing import drop_held
+from gateway.memory.orders import Order
 from gateway.memory.subjects import Subject
 from gateway.proactive.heartbeats.overview import Heartbeats
 from gateway.proactive.schedules.erasing import erase_person
@@ -58,6 +60,13 @@ async def drop_answers(
     await erasing.drop_letters(turn.gateway.store, tenant, routes, is_doomed)
 
 
+async def drop_held_parts(turn: Turn, order: Order) -> None:
+    """Messages in a room that no mention has claimed yet, and so are in no history."""
+    ids = turn.tenant.ids_of(turn.tenant.holder_of(order.person)) if order.person else ()
+    room = turn.identity.group if order.what in ("everything", "words") else None
+    await drop_held(turn.gateway.store, turn.tenant.name, ids, room)
+
+
 async def withdraw_calls(turn: Turn, ids: set[str]) -> None:
     """An approval holds its request, and would write it back into the history."""
     approvals, tenant = turn.gateway.feature(Approvals), turn.tenant.name
@@ -93,4 +102,5 @@ async def erase_of_person(turn: Turn, person: str) -> None:
     await erasing.drop_letters(gateway.store, tenant.name, routes, is_theirs)
     erasing.blank_traces(change, references)
     set_hosts(gateway.store, change, tenant.name, person, ())
+    await gateway.chats.erase(change, tenant.name, subject.ids)
     gateway.people.last_used.delete(change, tenant.name, person)

@@ -1,6 +1,7 @@
 """Taking someone's words and name out of what the daemon keeps in passing.
 
-copies:<route>  the flags that hold a letter which was sent there, by when they expire
+copies:<route>   the flags that hold a letter which was sent there, by when they expire
+copies:<tenant>  likewise, those that hold messages which wait for a mention
 """
 
 import asyncio
@@ -9,6 +10,7 @@ from collections.abc import Callable, Iterable
 
 from redis import ResponseError
 
+from agent.messages import Record
 from channels.local import CONNECTED
 from gateway.problem import Problem
 from gateway.records import Entry, Letter
@@ -17,18 +19,26 @@ from gateway.store.keys import key, milliseconds, session_id
 from gateway.store.outboxes import DeadLetter
 from gateway.store.private import log_files
 from gateway.store.store import Store
-from gateway.store.tables import Flags
+from gateway.store.tables import Flags, R
 
 Chosen = Callable[[Letter], bool]
 
 
-def keep_copy(change: Change, flag: str, seconds: float, letter: Letter) -> Change:
-    """Keep a letter in a flag, where `drop_letters` can find it."""
-    copies, now = key("copies", letter.route), time.time()
+def keep_copy(change: Change, place: str, flag: str, seconds: float, copy: Record) -> Change:
+    """Keep someone's words in a flag, where `drop_copies` can find them."""
+    copies, now = key("copies", place), time.time()
     change.command("ZREMRANGEBYSCORE", copies, "-inf", now)
     change.command("ZADD", copies, now + seconds, flag)
     change.command("PEXPIRE", copies, milliseconds(seconds))
-    return Flags.set(change, flag, seconds, letter.model_dump_json())
+    return Flags.set(change, flag, seconds, copy.model_dump_json())
+
+
+async def drop_copies(store: Store, place: str, kind: type[R], chosen: Callable[[R], bool]) -> None:
+    for flag in await store.client.zrange(key("copies", place), 0, -1):
+        if (copy := await store.flags.get(flag)) and chosen(kind.model_validate_json(copy)):
+            await store.commit(
+                Flags.clear(Change(), flag).command("ZREM", key("copies", place), flag)
+            )
 
 
 async def letters(store: Store, tenant: str, routes: Iterable[str], chosen: Chosen) -> list[Letter]:
@@ -43,9 +53,7 @@ async def drop_letters(store: Store, tenant: str, routes: Iterable[str], chosen:
     for route in await _routes(store, tenant, routes):
         while not await store.commit(await _without_letters(store, route, chosen)):
             pass
-        for flag in await store.client.zrange(key("copies", route), 0, -1):
-            if (copy := await store.flags.get(flag)) and chosen(Letter.model_validate_json(copy)):
-                await store.commit(Flags.clear(Change(), flag))
+        await drop_copies(store, route, Letter, chosen)
     await drop_dead_letters(store, tenant, chosen)
 
 

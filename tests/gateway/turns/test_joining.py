@@ -1,6 +1,8 @@
 """One act that arrives as several messages gets one answer, which saw all of it."""
 
+import asyncio
 import json
+import re
 
 import pytest
 
@@ -191,3 +193,84 @@ async def test_someone_who_never_pauses_is_answered_all_the_same(site, model, sa
     await until(lambda: len(site.platform.sent) == 2)
 
     assert (await answers())[0] == ["echo: Part 4", "echo: Part 5"]
+
+
+async def test_a_guests_act_counts_as_one_message(site, say, answers):
+    site.tenant["channels"]["telegram"]["allow"] = ["*"]
+    await site.start()
+    for n in range(14):
+        await say(f"item {n}.", by=STRANGER, **FORWARD)
+    await say("Sum up", by=STRANGER)
+
+    replies, prompt = await answers()
+
+    assert replies == ["echo: Sum up"]
+    assert all(f"item {n}." in prompt for n in range(14))
+    for n in range(9):
+        assert await site.ask(STRANGER, f"More {n}") == f"echo: More {n}"
+    await say("refused", by=STRANGER, **FORWARD)
+    await say("Under it", by=STRANGER)
+    await until(lambda: "too many messages" in site.platform.sent[-1].text)
+    assert "Under it" not in (await answers())[1]
+
+
+async def test_parts_that_overtake_the_mention_all_follow_it(slack, site, answers):
+    site.add_channel(slack)
+    await site.start()
+    paste = [f"part{n} " * 600 for n in range(6)]
+    first, *others = [
+        slack.write(slack.user(ADA), p, slack.room(1), mention=p == paste[0]) for p in paste
+    ]
+    await asyncio.gather(*map(slack.redeliver, others))
+    await slack.redeliver(first)
+
+    replies, prompt = await answers(slack)
+
+    assert len(slack.replies(slack.room(1), first.payload["event"]["ts"])) == len(replies)
+    assert re.findall(r"(part\d) (?:\1 )+", prompt) == [part[:5] for part in paste]
+
+
+async def test_erasure_takes_parts_that_wait_for_a_mention(site, telegram, say, redis):
+    def held():
+        return str([redis.client.get(key) for key in redis.client.keys("pg:flag:act/*")])
+
+    await site.start()
+    await say("tangerine", telegram.room(1), **FORWARD)
+    await say("clementine", telegram.room(2), by=MEMBER, **FORWARD)
+    assert "tangerine" in held()
+
+    assert (await site.run("erase", "ada", "--yes")).status == 0
+
+    assert "tangerine" not in held()
+    assert "clementine" in held()
+
+
+async def test_forwards_that_never_pause_are_answered_all_the_same(site, say, redis, model):
+    await site.start()
+    await say("first", **FORWARD)
+    model.hold()
+    [session] = redis.client.keys("pg:session:*")
+    redis.client.hincrby(session, "settling_since", -10_000)
+
+    for _ in range(40):
+        await say("more", **FORWARD)
+        await asyncio.sleep(0.2)
+        if model.requests:
+            break
+
+    assert model.requests
+
+
+async def test_a_comment_and_a_hundred_forwards_get_one_answer(site, telegram, model, answers):
+    await site.start()
+    model.hold()
+    await telegram.say(telegram.user(ADA), "Sum these up")
+    for n in range(100):
+        await telegram.say_with(telegram.user(ADA), f"item {n}.", **FORWARD)
+    await until(lambda: model.requests and "item 99." in json.dumps(model.requests[-1]))
+
+    replies, prompt = await answers()
+
+    assert len(replies) == 1
+    assert "Sum these up" in prompt
+    assert re.findall(r"item (\d+)\.", prompt) == [str(n) for n in range(100)]
