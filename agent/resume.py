@@ -43,6 +43,17 @@ def denial(waiting: Waiting, why: str) -> list[Message]:
     return respond(waiting, f"decision-{waiting.id}", why, status="error")
 
 
+def reminder(waiting: Waiting, request: str) -> Message:
+    """What was asked, for a history that no longer shows it. It goes before the decision."""
+    return Message(id=f"request-{waiting.id}", role="user", content=request)
+
+
+def awaited_by(message: Message) -> str:
+    """The id of the waiting result that this decision or reminder follows from, or ""."""
+    kind, _, result = message.id.partition("-")
+    return result if kind in ("decision", "request") else ""
+
+
 def restart(
     waiting: Waiting,
     message_id: str,

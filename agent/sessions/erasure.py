@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from agent.messages import Message
 from agent.notes import is_note
+from agent.resume import awaited_by
 from agent.sessions import rows
 from agent.sessions.ledger import Conflict
 from agent.sessions.modes import Mode, exchanges, is_request
@@ -75,17 +76,21 @@ def texts_of(message: Message) -> list[str]:
 
 
 def with_answers(messages: Iterable[Message], chosen: Callable[[Message], bool]) -> list[Message]:
-    """The chosen messages and, after a chosen request, the work on it, which may repeat it."""
-    found, answering, previous = [], False, None
+    """The chosen messages and, after a chosen request, the work on it, which may repeat it.
+
+    That work goes on wherever one of its calls is decided, however much was said meanwhile.
+    """
+    found: dict[str, Message] = {}
+    answering, previous = False, None
     for message in messages:
+        goes = chosen(message) or awaited_by(message) in found
         if is_request(message):
             # Requests that follow one another share an answer.
-            answering = chosen(message) or (answering and previous == "user")
-            found += [message] if chosen(message) else []
-        elif answering or chosen(message):
-            found.append(message)
+            answering = goes or (answering and previous == "user")
+        if goes or (answering and not is_request(message)):
+            found[message.id] = message
         previous = message.role
-    return found
+    return list(found.values())
 
 
 async def refill(session: Session, mode: Mode) -> None:

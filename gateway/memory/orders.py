@@ -8,6 +8,7 @@ from agent.messages import Message, Record
 from agent.sessions.erasure import texts_of, with_answers
 from gateway.memory.speakers import speaker
 from gateway.memory.words import having
+from gateway.proactive.schedules.erasing import texts_scheduled
 from gateway.tools.erasing import tasks_started
 from gateway.transcript import TranscriptLine, with_letters
 
@@ -58,8 +59,14 @@ def chosen_lines(
 
 
 def _with_work(messages: list[Message], chosen: Callable[[Message], bool]) -> list[Message]:
-    """With the answers, and the later reports of the tasks that those started."""
+    """With the answers, and what later came of the tasks and schedules that those started."""
     found = with_answers(messages, chosen)
-    tasks, ids = tasks_started(found), {message.id for message in found}
-    notes = (each for each in messages if each.origin == "note" and each.id not in ids)
-    return found + [note for note in notes if not tasks.isdisjoint(_WORD.findall(note.content))]
+    tasks, texts = tasks_started(found), texts_scheduled(found)
+    ids = {message.id for message in found}
+
+    def follows(message: Message) -> bool:
+        if message.origin == "note":
+            return message.content in texts or not tasks.isdisjoint(_WORD.findall(message.content))
+        return message.origin == "schedule" and message.content.partition("\n")[2] in texts
+
+    return with_answers(messages, lambda each: each.id in ids or follows(each))

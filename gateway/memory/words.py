@@ -4,6 +4,7 @@ import asyncio
 import html
 import os
 import re
+import unicodedata
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
 from contextlib import closing, suppress
 from dataclasses import dataclass, field
@@ -18,6 +19,10 @@ from agent.trees import Node, walk
 
 HasWords = Callable[[str], bool]
 
+_LATIN = "[0-9A-Za-zÀ-ÖØ-öø-ɏḀ-ỿ]"
+_GAP = r"[*_~`]*\s[\s*_~`]*"
+"""People see a reply without its Markdown."""
+_TYPOGRAPHY = str.maketrans("\u2018\u2019\u201c\u201d\u2010\u2013\u2014", "''\"\"---")
 _PIECE_BYTES = 1 << 20
 _OVERLAP = 4096
 _MARKED_UP = ("application/pdf", "text/html")
@@ -28,11 +33,18 @@ _LARGEST_SPARSE = 16 << 20
 
 def having(words: str) -> HasWords:
     """Whether a text has these whole words in this order, whatever their case and spacing."""
-    phrase = r"\s+".join(map(re.escape, words.split()))
-    # A script without spaces has no edges to its words.
-    edges = (r"(?<![^\W_])", r"(?![^\W_])") if words.isascii() else ("", "")
-    pattern = re.compile(phrase.join(edges), re.IGNORECASE)
-    return lambda text: pattern.search(text) is not None
+    words = _plain(words).strip()
+    phrase = _GAP.join(map(re.escape, words.split()))
+    # Other scripts have no spaces or join endings on, so a word may begin or end anywhere in them.
+    start = f"(?<!{_LATIN})" if re.match(_LATIN, words[:1]) else ""
+    end = f"(?!{_LATIN})" if re.match(_LATIN, words[-1:]) else ""
+    pattern = re.compile(start + phrase + end, re.IGNORECASE)
+    return lambda text: pattern.search(_plain(text)) is not None
+
+
+def _plain(text: str) -> str:
+    """Keyboards and apps differ in how they write an accent, a quote or a dash."""
+    return text if text.isascii() else unicodedata.normalize("NFKC", text).translate(_TYPOGRAPHY)
 
 
 class File(NamedTuple):

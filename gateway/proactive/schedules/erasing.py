@@ -1,8 +1,14 @@
 """One person's schedules, to export or to erase."""
 
+from collections.abc import Iterable
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
+from agent.dispatch import parse_arguments
+from agent.messages import Message
+from agent.tools.base import ToolError
 from gateway.config.tenant import Tenant
+from gateway.proactive.schedules.chat import schedule
 from gateway.proactive.schedules.managing import soonest_first, stored_for
 from gateway.store.change import Change
 from gateway.store.jobs import Job
@@ -22,3 +28,12 @@ async def erase_person(gateway: "Gateway", tenant: Tenant, person: str) -> int:
         refusals = await gateway.store.attempt(*(each.remove(Change()) for each in own))
         erased += refusals.count("")
     return erased
+
+
+def texts_scheduled(messages: Iterable[Message]) -> set[str]:
+    """Each comes back into the history when its job is due."""
+    texts = set()
+    for call in (c for each in messages for c in each.tool_calls if c.name == schedule.__name__):
+        with suppress(ToolError):
+            texts.add(str(parse_arguments(call).get("text", "")))
+    return texts - {""}
