@@ -86,8 +86,8 @@ class Memory(Record):
     tags: tuple[str, ...] = ()
     session: str = ""
     """Where it was learnt."""
-    author: str = ""
-    """Who saved it, if it is the team's."""
+    authors: tuple[str, ...] = ()
+    """Who saved it or changed it, if it is the team's."""
     created_at: Moment = Field(default_factory=lambda: time.time())
     updated_at: Moment | None = None
     earlier: tuple[str, ...] = ()

@@ -72,7 +72,7 @@ class MemoryService:
             raise ValueError(f"A memory of type {type!r} is made by `pin` or `guide`.")
         memory = Memory(
             scope=_writable(identity, scope),
-            author=(identity.person or "") if scope == "team" else "",
+            authors=_authors(identity, scope),
             content=content.strip(),
             type=type,
             importance=importance,
@@ -178,6 +178,7 @@ class MemoryService:
                 "updated_at": time.time(),
                 "earlier": (old.content, *old.earlier)[:KEPT_VERSIONS],
                 "observations": (),
+                "authors": _authors(identity, scope, old.authors),
             }
             new = Memory.model_validate(dict(old) | changes)
             if await self.store.replace(old, new):
@@ -269,3 +270,10 @@ def _writable(identity: Identity, kind: ScopeKind | None) -> Scope:
     choices = " or ".join(f'scope="{name}"' for name in scopes)
     advice = f"If it is meant to be shared that way, use {choices}." if scopes else ""
     raise Refused(f"No {kind or 'private'} memory is open in this chat. {advice}".strip())
+
+
+def _authors(
+    identity: Identity, scope: ScopeKind | None, earlier: Sequence[str] = ()
+) -> tuple[str, ...]:
+    is_named = scope == "team" and identity.person and identity.person not in earlier
+    return (*earlier, str(identity.person)) if is_named else tuple(earlier)

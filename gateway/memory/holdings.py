@@ -12,6 +12,7 @@ from agent.run import Identity
 from agent.tools.versions import MOUNT
 from gateway.config.tenant import Tenant
 from gateway.console.handover.desk import Desk
+from gateway.memory.authors import Authorship
 from gateway.memory.files import Files, session_dir
 from gateway.memory.orders import Order, chosen_messages
 from gateway.memory.shelves import Shelves
@@ -21,6 +22,7 @@ from gateway.proactive.heartbeats.beat import Beat
 from gateway.proactive.heartbeats.logbook import Logbooks
 from gateway.records import room_of, session_name
 from gateway.store.change import Change
+from gateway.store.children import belongs_to
 from gateway.store.jobs import Jobs, Stored
 from gateway.store.ledger import sessions_named
 from gateway.tools.versions import versions_of
@@ -71,12 +73,22 @@ class Holdings:
         return self._with_words(await self._export(scope)) if scope else []
 
     async def team_memories(self) -> list[Memory]:
-        """Those that were saved by this person, or in this room. Words may take others' too."""
+        """Those that this person wrote, or that were saved in this room. Words may take more."""
         memories = self._with_words(await self.all_of_the_team())
         if self.order.words and self.order.team:
             return memories
         author = None if self.who.group else self.order.person
-        return [each for each in memories if each.session == self.session or each.author == author]
+        theirs = (await self.authorship(memories)).theirs
+        return [
+            each
+            for each in memories
+            if belongs_to(each.session, self.session) or author in each.authors or each.id in theirs
+        ]
+
+    async def authorship(self, team: list[Memory]) -> Authorship:
+        if self.who.group:
+            return Authorship()
+        return await Authorship.of(self.gateway, self.tenant.name, self.order.person, team)
 
     async def all_of_the_team(self) -> list[Memory]:
         return await self._export(Scope(self.tenant.name, "team"))

@@ -34,6 +34,7 @@ class Survey:
     memories: set[str] = field(default_factory=set)
     team: dict[str, str] = field(default_factory=dict)
     team_staying: set[str] = field(default_factory=set)
+    team_unknown: set[str] = field(default_factory=set)
     reminders: dict[str, str] = field(default_factory=dict)
     files: dict[object, str] = field(default_factory=dict)
     unread: dict[object, str] = field(default_factory=dict)
@@ -75,7 +76,10 @@ class Survey:
             "outside_stays": True,
         }
         staying = [
-            *_item(say, "team_stays", len(self.team_staying - self.team.keys())),
+            *_item(
+                say, "team_stays", len(self.team_staying - self.team.keys() - self.team_unknown)
+            ),
+            *_item(say, "team_unknown", len(self.team_unknown - self.team.keys())),
             *_item(say, "unread", len(self.unread), self.unread.values()),
             *(f"- {say(f'forget_{name}')}" for name, is_so in stays.items() if is_so),
         ]
@@ -111,6 +115,7 @@ class Survey:
             names = having(tenant.name_of(order.person).replace("_", " "))
             team = await holdings.all_of_the_team()
             self.team_staying |= {each.id for each in team if names(each.content)}
+            self.team_unknown |= (await holdings.authorship(team)).unknown
 
 
 def _item(

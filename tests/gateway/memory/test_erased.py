@@ -8,7 +8,9 @@ import psutil
 import pytest
 import redis as redis_library
 
+from agent.memory import Scope
 from gateway.memory import erasure, words
+from gateway.memory.shelves import Shelves
 from gateway.proactive.schedules.managing import list_schedules
 from tests.admin import TOKENS, fetch, give_tokens
 from tests.agent.documents.samples import pdf, png, saved, word
@@ -221,3 +223,94 @@ def _drafts(site):
 
 def _is_rewriting(client):
     return client.info("persistence")["aof_rewrite_in_progress"]
+
+
+@pytest.mark.parametrize(
+    ("typed", "text", "is_found"),
+    [
+        ("hunter2", "我的密码是hunter2啊", True),
+        ("O'Brien", "Dr O\u2019Brien", True),
+        ("555-0100", "555\u20110100", True),
+        ("José", "Jose\u0301's", True),
+        ("blue moon", "a **blue** `moon`", True),
+        ("$500", "US$500", True),
+        ("Иван", "Ивану", True),
+        ("Zoë", "Zoëtrope", False),
+        ("Ana", "Anaïs", False),
+        ("snake case", "snake_case", False),
+    ],
+)
+def test_words_are_found_as_people_see_them(typed, text, is_found):
+    assert words.having(typed)(text) is is_found
+
+
+@pytest.mark.parametrize("decision", ["/approve", "/deny"])
+@pytest.mark.parametrize("typed", ["diagnosis", ""])
+async def test_a_decided_call_goes_with_its_request(site, telegram, redis, decision, typed):
+    site.tenant["tools"] = {"ask": ["memory_recall"]}
+    room, session = {"room": telegram.room(1)}, f"room:telegram:{telegram.room(1)}"
+    await site.start()
+    await site.ask(ADA, f'Diagnosis: USE memory_recall {{"query": "{SECRET}"}}', **room)
+    await site.ask(MEMBER, "Keep this", **room)
+    await telegram.say(telegram.user(ADA), decision, **room)
+    await site.drain()
+    assert len(await stored(site, session)) == 8
+
+    await forget(site, ADA, typed)
+
+    assert in_redis(redis.client, SECRET) == []
+    assert [*filter(None, await stored(site, session))] == ["Person 1002: Keep this", "Noted."]
+
+
+@pytest.mark.parametrize("run", [False, True])
+async def test_what_ones_schedule_said_in_a_room_goes_too(site, telegram, redis, clock, run):
+    room = {"room": telegram.room(1)}
+    await site.start()
+    await use(site, ADA, "schedule", room, text=f"Take {SECRET}", delay="1h", run=run)
+    await use(site, MEMBER, "schedule", room, text="Stand-up", delay="1h", run=run)
+    await site.drain()
+    count = len(telegram.replies(telegram.room(1)))
+    clock.advance(3610)
+    await until(lambda: len(telegram.replies(telegram.room(1))) == count + 2)
+    await site.drain()
+
+    await forget(site, ADA)
+
+    assert in_redis(redis.client, SECRET) == []
+    left = await stored(site, f"room:telegram:{telegram.room(1)}")
+    assert any(text.endswith("Stand-up") for text in left)
+
+
+async def team_of(site):
+    async with site.gateway.feature(Shelves).of(site.gateway.config.tenants["acme"]) as shelf:
+        return shelf.memory.store, await shelf.memory.export(Scope("acme", "team"))
+
+
+async def test_a_team_memory_that_one_changed_goes_too(site):
+    await site.start()
+    await use(site, MEMBER, "memory_save", content="Lunch is at noon", scope="team")
+    _, (saved,) = await team_of(site)
+    await use(site, ADA, "memory_update", id=saved.id, content="I need insulin", scope="team")
+
+    assert "insulin" in await site.ask(ADA, "/forget")
+    assert "Erased" in await site.ask(ADA, "/forget yes")
+    assert (await team_of(site))[1] == []
+
+
+async def test_a_team_memory_from_format_1_is_traced_through_its_room(site, telegram):
+    await site.start()
+    room = {"room": telegram.room(1)}
+    await use(site, ADA, "memory_save", room, content="I take insulin", scope="team")
+    await use(site, MEMBER, "memory_save", room, content="We take the bus", scope="team")
+    store, team = await team_of(site)
+    for memory in team:
+        assert await store.replace(memory, memory.model_copy(update={"authors": ()}))
+    untraced = {"id": "old", "content": "Ada takes pills", "authors": ()}
+    await store.add([team[0].model_copy(update=untraced)])
+
+    going, staying = (await site.ask(ADA, "/forget")).split("What will stay")
+
+    assert ["insulin" in going, "bus" in going, "pills" in going] == [True, False, False]
+    assert ("no longer know by whom: 1" in staying, "others saved" in staying) == (True, False)
+    assert "Erased" in await site.ask(ADA, "/forget yes")
+    assert {m.content for m in (await team_of(site))[1]} == {"We take the bus", "Ada takes pills"}
