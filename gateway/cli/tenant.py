@@ -23,9 +23,10 @@ def move(old: str, new: str, path: Path | None, as_json: bool) -> None:
     """
     from gateway.identity.moves import move_tenant
 
-    aside = shared.attached(
+    aside, notices = shared.attached(
         shared.config_at(path, required=True),
         lambda gateway: move_tenant(gateway, old, shared.tenant_named(gateway.config, new)),
     )
     words = f"{new} now has the data of {old}. What it had until now is kept as {aside}."
-    shared.report(as_json, words, old=old, new=new, set_aside=aside)
+    words = " ".join([words, *notices])
+    shared.report(as_json, words, old=old, new=new, set_aside=aside, notices=notices)

@@ -146,6 +146,15 @@ class Config(Section):
         tenant, slash, rest = key.partition("/")
         return self.folders.get(tenant, tenant) + slash + rest
 
+    def session_called(self, session: str) -> str:
+        """As `name_of`, and with the person's name in "<tenant>/person:<key>" too."""
+        tenant, is_theirs, rest = session.partition("/person:")
+        if not (is_theirs and tenant in self.tenants):
+            return self.name_of(session)
+        person, tilde, child = rest.partition("~")
+        name = self.tenants[tenant].name_of(person)
+        return f"{self.name_of(tenant)}/person:{name}{tilde}{child}"
+
     def named(self, record: R, tenant: Tenant | None = None) -> R:
         """A record to show: each `tenant` and `person` in it is as people call them now."""
         fields = dict(record.__dict__)

@@ -99,8 +99,9 @@ class Windows(Feature):
                 invited = await (await bot.ready()).invite(first.to.address)
         await self.store.commit(self.store.flags.set(Change(), flag, HOLD_SECONDS))
         if not (invited or first.for_operator):
+            route = self.gateway.config.name_of(first.route)
             text = (
-                f"A message to {first.route} is held: they have not written lately, and no "
+                f"A message to {route} is held: they have not written lately, and no "
                 "template could be sent to ask them to. It goes out if they write within a week."
             )
             await self.gateway.operator.tell(f"held/{first.route}", text)

@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
 from contextlib import ExitStack, asynccontextmanager, suppress
 from typing import TYPE_CHECKING
 
@@ -60,7 +60,13 @@ class Identities(Feature):
 
     async def settle(self, written: Config, edit: Edit | None = None) -> Config:
         """Have the roster and the folders agree with the config, and return it with its keys."""
-        self._unsure = await self._ask_platforms(written)
+        were_unsure, self._unsure = self._unsure, await self._ask_platforms(written)
+        self._notices += [
+            f"{fault}\n{name} is stopped, and its data is kept. It starts by itself once the "
+            "platform answers. If the token is refused, put a working one in the config."
+            for name, fault in self._unsure.items()
+            if name not in were_unsure
+        ]
         known = await self.roster.tenants()
         config, changed, _ = await self._enrolled(written, known)
         if changed or edit or _moving(known):
@@ -99,9 +105,12 @@ class Identities(Feature):
                 await gateway.apply(config)
 
     async def tell_operator(self) -> None:
-        while self._notices:
-            text = self._notices.pop(0)
+        for text in self.take_notices():
             await self.gateway.operator.tell(f"identity/{reference(text)}", text)
+
+    def take_notices(self) -> Iterator[str]:
+        while self._notices:
+            yield self._notices.pop(0)
 
     async def _enrolled(
         self, written: Config, known: list[KnownTenant]

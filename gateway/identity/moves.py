@@ -14,8 +14,8 @@ if TYPE_CHECKING:
     from gateway.core import Gateway
 
 
-async def move_tenant(gateway: "Gateway", old: str, new: Tenant) -> str:
-    """Return what the tenant's data until now is called."""
+async def move_tenant(gateway: "Gateway", old: str, new: Tenant) -> tuple[str, list[str]]:
+    """Return what the tenant's data until now is called, and what is left to do for its people."""
 
     async def edit(known: list[KnownTenant], change: Change) -> None:
         source = meant_by(old, known) or await _from_before_the_roster(gateway, old, known)
@@ -27,8 +27,9 @@ async def move_tenant(gateway: "Gateway", old: str, new: Tenant) -> str:
         _hand_over(source, heir)
         heir.name = former_name(heir.key)  # So that doing it twice undoes nothing.
 
-    await gateway.feature(Identities).settle(gateway.config.as_written, edit)
-    return former_name(new.name)
+    identities = gateway.feature(Identities)
+    await identities.settle(gateway.config.as_written, edit)
+    return former_name(new.name), [*identities.take_notices()]
 
 
 async def move_person(gateway: "Gateway", tenant: Tenant, old: str, new: str) -> str:

@@ -64,7 +64,11 @@ class Enrolment:
     async def run(self) -> Config:
         """Return the config with keys in place of names."""
         found, is_first = self.matched(), not self.known
-        unread = {t.name: t for t in self.known if _is_placeholder(t)}
+        unread = {
+            each.name: each
+            for each in left_by(found, self.known)
+            if _is_placeholder(each) or await self._has_never_worked(each)
+        }
         for each in self._listed():
             if each.name not in found:
                 found[each.name] = unread.get(each.name) or await self._newcomer(each, is_first)
@@ -113,11 +117,17 @@ class Enrolment:
         self.known.append(record := KnownTenant(key=key, name=name, folder=name))
         return record
 
+    async def _has_never_worked(self, record: KnownTenant) -> bool:
+        """No platform has known its credentials, so new ones only mend a mistake."""
+        marks = (*record.ids, *record.tokens)
+        is_unseen = record.standing == "listed" and all(UNIDENTIFIED in mark for mark in marks)
+        return is_unseen and not await self.roster.is_used(record.key)
+
     async def _with_people(self, tenant: Tenant, record: KnownTenant) -> Tenant:
         for name in await people.enrol(tenant, record, partial(self.roster.has_data, record.key)):
             self.notices.append(
-                f"{tenant.name}'s {name} has none of the ids that they were known by, so they "
-                "start with nothing. If it is the same person, run "
+                f"{tenant.name}'s {name} has none of the ids or tokens that they were known by, so "
+                "they start with nothing. If it is the same person, run "
                 f"`pulsegate people move {name} {name} --tenant {tenant.name}`."
             )
         return tenant.with_keys(record.key, people.naming_of(tenant, record))

@@ -107,8 +107,9 @@ class Shelf:
 
 
 async def _report_damage(gateway: "Gateway", tenant: str, damage: str) -> None:
+    name = gateway.config.name_of(tenant)
     text = (
-        f"The search index of {tenant} on {socket.gethostname()} was damaged ({damage}). It is "
+        f"The search index of {name} on {socket.gethostname()} was damaged ({damage}). It is "
         "being rebuilt, and nothing is lost. If this happens again, check that host's disk."
     )
     await gateway.operator.tell(f"index/{tenant}", text)

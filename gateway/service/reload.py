@@ -30,7 +30,11 @@ _TENANTS_NAMED = 5
 
 
 def start_logs(gateway: Gateway) -> None:
-    set_up_logs(gateway.config.gateway.log_level, lambda line: gateway.masker.mask(line))
+    set_up_logs(
+        gateway.config.gateway.log_level,
+        lambda line: gateway.masker.mask(line),
+        lambda key: gateway.config.session_called(key),
+    )
 
 
 class Reloader(Service):

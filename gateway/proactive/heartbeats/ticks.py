@@ -108,7 +108,8 @@ class Ticks(Feature):
             return
         known = {problem.id for problem in before.state.problems}
         if before.had_recipients or any(problem.id not in known for problem in now.problems):
-            text = f"Heartbeat {beat.id} {NOBODY_TO_ALERT} `pulsegate heartbeats` shows its alerts."
+            name = beat.config.name_of(beat.id)
+            text = f"Heartbeat {name} {NOBODY_TO_ALERT} `pulsegate heartbeats` shows its alerts."
             await self.gateway.operator.tell(f"heartbeat/{beat.id}/nobody", text)
 
     def _show_health(self, turn: Turn, beat: Beat, result: Result) -> None:

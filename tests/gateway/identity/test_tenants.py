@@ -1,5 +1,7 @@
+import asyncio
 import errno
 import json
+import logging
 from pathlib import Path
 
 import pytest
@@ -8,15 +10,17 @@ import tomli_w
 from gateway.config.load import load_config
 from gateway.core import open_gateway
 from gateway.identity import identities
+from gateway.logs import Lines
 from gateway.problem import Problem
 from gateway.store.keys import ROSTER
 from gateway.store.opening import open_store
 from tests.admin import ADMIN, CONSOLE, fetch
 from tests.fakes import slack_api
-from tests.fakes.model import call
+from tests.fakes.model import call, last_user_text
 from tests.fakes.telegram import FakeTelegram
 from tests.gateway.identity.knowing import EVERYWHERE, confide, finds, reload, restart
-from tests.gateway.memory.remembering import use
+from tests.gateway.memory.remembering import obedient, use
+from tests.gateway.tools.obedient import heard
 from tests.site import ADA
 from tests.waiting import until
 
@@ -226,7 +230,9 @@ async def test_a_rotated_telegram_token_is_the_same_bot(site, telegram):
     assert await finds(site, ADA, "anise-55") == EVERYWHERE
 
 
-async def test_slack_says_whether_a_new_token_is_the_same_bot(slack, bare_site, monkeypatch):
+async def test_slack_says_whether_a_new_token_is_the_same_bot(
+    slack, bare_site, monkeypatch, caplog
+):
     monkeypatch.setattr(identities, "RETRY_SECONDS", 0.1)
     site, bot = bare_site, bare_site.add_channel(slack)
     await site.start()
@@ -237,6 +243,7 @@ async def test_slack_says_whether_a_new_token_is_the_same_bot(slack, bare_site, 
     slack.revoked = True
     gateway = await site.start()
     assert "cannot tell whose bot" in gateway.config.broken["acme"]
+    assert "put a working one in the config" in caplog.text
     assert (await fetch(slack.webhook_url, method="POST"))[0] == 503
     slack.revoked = False
     await until(lambda: [each.fault for each in gateway.bots] == [""])
@@ -269,3 +276,60 @@ async def test_with_no_bot_it_is_known_by_its_tokens_until_the_operator_says(bar
     assert (moved.status, again.status) == (0, 1)
     await until(lambda: gateway.config.key_of("acme") == "acme")
     assert await remembers()
+
+
+async def test_a_move_says_who_else_needs_one(bare_site, model):
+    site = bare_site
+    site.tenant |= {"people": {"web": {}}, "api_tokens": {"web": CONSOLE}}
+    await site.start()
+    assert await ask_api(site, CONSOLE, "acme", "anise-55") == 200
+    await site.stop()
+    site.tenant["api_tokens"]["web"] = OTHER_TOKEN
+
+    moved = await site.run("tenant", "move", "acme", "acme")
+    command = moved.out.split("`")[-2].split()
+    assert (await site.run(*command[1:])).status == 0
+
+    await site.start()
+    assert await ask_api(site, OTHER_TOKEN, "acme", "Hi") == 200
+    assert "anise-55" in json.dumps(model.requests[-1])
+
+
+async def test_mending_a_token_that_never_worked_leaves_the_operators_files(slack, bare_site):
+    site, bot = bare_site, bare_site.add_channel(slack)
+    (prices := site.data_dir / "tenants/acme/shared/prices.txt").parent.mkdir(parents=True)
+    prices.write_text("anise-55")
+    bot["bot_token"] = "xoxb-mistyped"
+    await site.start()
+
+    bot["bot_token"] = slack.token
+    await restart(site)
+
+    assert "anise-55" in await use(site, ADA, "read", path="shared/prices.txt")
+
+
+async def test_a_running_task_and_the_log_follow_two_renames(site, telegram, model):
+    site.settings["lease"], going = "1s", asyncio.Event()
+
+    async def answer(body):
+        if last_user_text(body).startswith("USE write"):
+            await going.wait()
+        return obedient(body)
+
+    model.answer_with(answer)
+    gateway = await site.start()
+    errand = 'USE write {"path": "b.txt", "content": "late"}'
+    assert "Started task" in await use(site, ADA, "task_start", prompt=errand)
+
+    site.tenant["people"]["ada_l"] = site.tenant["people"].pop("ada")
+    rename(site, "acme", "zenith")
+    await reload(site)
+    assert "b.txt" in await use(site, ADA, "task_list")
+    going.set()
+
+    assert "Wrote" in await heard(telegram, telegram.user(ADA), "is done")
+    assert "late" in await use(site, ADA, "read", path="b.txt")
+    assert not (site.data_dir / "tenants/acme").exists()
+    record = logging.makeLogRecord({"session": "acme/person:ada~task-1", "bot": "acme/telegram"})
+    line = json.loads(Lines(str, True, gateway.config.session_called).format(record))
+    assert (line["session"], line["bot"]) == ("zenith/person:ada_l~task-1", "zenith/telegram")
