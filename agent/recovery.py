@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from agent.dispatch import close_calls, run_open_calls, waiting_for
 from agent.journal import last_round, results, unanswered_calls
 from agent.messages import Message
-from agent.notes import CONTEXT
 from agent.run import Run
+from agent.sessions.modes import is_from_a_person
 
 
 @dataclass
@@ -44,7 +44,7 @@ async def take_in(incoming: Sequence[Message], run: Run) -> Arrival:
     asked = {call.id for message in fresh for call in message.tool_calls}
     fresh = [m for m in fresh if m.role != "tool" or m.tool_call_id in asked]
     start = min(stored.values(), default=len(history))
-    if not any(map(is_request, incoming)):
+    if not any(map(is_from_a_person, incoming)):
         start = _last_request(history, start)
 
     # Calls run one at a time, so only the first without a result may have begun.
@@ -65,10 +65,5 @@ async def take_in(incoming: Sequence[Message], run: Run) -> Arrival:
     return Arrival(stored_answer=last if answered else None)
 
 
-def is_request(message: Message) -> bool:
-    """Whether someone asked this, as opposed to a note or a review sending an answer back."""
-    return message.role == "user" and message.origin not in ("lint", CONTEXT)
-
-
 def _last_request(history: Sequence[Message], before: int) -> int:
-    return next((at for at in reversed(range(before)) if is_request(history[at])), 0)
+    return next((at for at in reversed(range(before)) if is_from_a_person(history[at])), 0)

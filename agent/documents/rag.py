@@ -22,11 +22,11 @@ from agent.hooks import Hook
 from agent.messages import Message
 from agent.models.base import Request
 from agent.notes import Note, digest, told_in
-from agent.recovery import is_request
 from agent.run import Identity, Run
 from agent.sandbox.layout import WORKSPACE
 from agent.search import Hit, SearchIndex
 from agent.search.words import FILLER, words
+from agent.sessions.modes import is_from_a_person
 from agent.sessions.storage import segment
 from agent.sessions.withdrawal import quoting, withdraw
 from agent.tools.base import Tool, ToolContext, ToolError, tool
@@ -120,7 +120,7 @@ class Documents(Hook):
         return await self._index.search(query, scopes, limit) if scopes else []
 
     async def before_model(self, request: Request, run: Run) -> Request:
-        query = "\n".join(message.content for message in run.exchange if is_request(message))
+        query = "\n".join(message.content for message in run.exchange if is_from_a_person(message))
         found = self._found.get(run)
         if found is None or found.query != query:
             notes = await self._look_up(query, run.identity)

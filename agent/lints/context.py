@@ -10,8 +10,8 @@ from agent.dispatch import OUTCOME_UNKNOWN, waiting_for
 from agent.ending import GAVE_UP
 from agent.journal import results
 from agent.lints.constraints import Action, Constraints, Deliverable
-from agent.recovery import is_request
 from agent.run import Run
+from agent.sessions.modes import is_from_a_person
 
 FILE_TOOLS = frozenset({"write", "edit", "bash"})
 SUCCEEDED = "succeeded_tools"
@@ -109,7 +109,7 @@ Lint = Callable[[str, LintContext], str | Awaitable[str | None] | None]
 
 
 def goal_of(run: Run) -> str:
-    return "\n\n".join(message.content for message in run.exchange if is_request(message))
+    return "\n\n".join(message.content for message in run.exchange if is_from_a_person(message))
 
 
 def succeeded(run: Run) -> set[str]:

@@ -7,9 +7,9 @@ from dataclasses import replace
 from agent.hooks import Hook
 from agent.models.base import Request
 from agent.notes import Note
-from agent.recovery import is_request
 from agent.run import Run
 from agent.sandbox.layout import mount_point
+from agent.sessions.modes import is_from_a_person
 from agent.skills.catalog import MOUNT, Skills
 from agent.skills.skill import Skill, SkillError
 from agent.tools.base import Tool, ToolError, tool
@@ -54,7 +54,7 @@ class SuggestSkills(Hook):
     async def before_model(self, request: Request, run: Run) -> Request:
         if not self._needed or not any(offered.name == NAME for offered in request.tools):
             return request
-        asked = filter(is_request, reversed(request.messages))
+        asked = filter(is_from_a_person, reversed(request.messages))
         suggested = self._skills.suggest(next((message.content for message in asked), ""))
         if not suggested:
             return request

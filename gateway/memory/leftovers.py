@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Iterable
 
 from agent.messages import Message
-from agent.recovery import is_request
+from agent.sessions.modes import is_from_a_person
 from agent.trees import remove_tree
 from gateway.console.handover.desk import Desk
 from gateway.intake.addressing import drop_held
@@ -31,7 +31,7 @@ _TRACE_SECONDS = 72 * 3600
 def traced(messages: Iterable[Message]) -> list[str]:
     """The references of those messages that may still have a trace."""
     since = time.time() - _TRACE_SECONDS
-    return [each.id for each in messages if is_request(each) and each.created_at > since]
+    return [each.id for each in messages if is_from_a_person(each) and each.created_at > since]
 
 
 async def end_open_work(turn: Turn, person: str) -> None:
