@@ -79,7 +79,7 @@ class ProviderFault(Exception):
 def classify(error: Exception, model: str, secrets: Iterable[str]) -> ModelError:
     """All SDKs raise errors that carry the response's status and headers."""
     said = str(error) or type(error).__name__
-    causes = list(_causes(error))
+    causes = list(causes_of(error))
     if said.startswith(("Connection error.", "Request timed out")):
         said = f"The connection failed: {error.__cause__!r}"
     detail = f"{model}: {' '.join(_redact(said, secrets).split())[:LONGEST_DETAIL]}"
@@ -155,7 +155,7 @@ def _failure(status: object, said: str) -> Failure:
     return "unavailable"
 
 
-def _causes(error: BaseException | None) -> Iterator[BaseException]:
+def causes_of(error: BaseException | None) -> Iterator[BaseException]:
     seen = set()
     # A `ModelError` here belongs to an earlier call, which the caller is recovering from.
     while error and id(error) not in seen and not isinstance(error, ModelError):

@@ -6,18 +6,24 @@ several times the rest of the call.
 
 import json
 import ssl
+import time
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
+import aiohttp
 import httpx2
 from pydantic_core import from_json, to_json
 
 from agent.models.base import Json
-from agent.models.failures import ProviderFault
+from agent.models.failures import ProviderFault, causes_of
 from agent.models.settings import CONNECT_SECONDS, ModelSettings
 from agent.models.wires.base import Pace, Take
 from agent.proxies import proxy_for
+
+AT_ONCE_SECONDS = 2
+"""A server that hangs up later than this may have worked on the request."""
 
 
 def client_options(
@@ -54,13 +60,25 @@ async def exchange(
     client: Any, path: str, body: Json, headers: dict[str, str], take: Take, pace: Pace
 ) -> None:
     """Pass each event of the response to `take`. One that is not streamed is a single event."""
-    response = await client.post(
+    post = partial(
+        client.post,
         path,
         cast_to=httpx2.Response,
         content=to_json(body, fallback=dict),
         options={"headers": headers},
         stream=True,
     )
+    began = time.monotonic()
+    try:
+        response = await post()
+    except Exception as error:
+        # A kept connection may close just as it is used again: llama.cpp's does after each stream.
+        if (
+            not any(map(_is_hang_up, causes_of(error)))
+            or time.monotonic() - began > AT_ONCE_SECONDS
+        ):
+            raise
+        response = await post()
     try:
         if "text/event-stream" in response.headers.get("content-type", ""):
             await _read_events(response, take, pace)
@@ -68,6 +86,12 @@ async def exchange(
             take(parse(await response.aread()))
     finally:
         await response.aclose()
+
+
+def _is_hang_up(error: BaseException) -> bool:
+    is_lost = isinstance(error, aiohttp.ServerDisconnectedError | aiohttp.ClientOSError)
+    is_lost |= isinstance(error, aiohttp.ClientConnectionResetError)
+    return is_lost and not isinstance(error, aiohttp.ClientConnectorError)
 
 
 async def _read_events(response: httpx2.Response, take: Take, pace: Pace) -> None:

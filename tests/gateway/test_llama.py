@@ -7,6 +7,7 @@ import pytest
 from aiohttp import ClientSession
 
 from agent.models import ModelSettings, connect
+from agent.models.base import unheard
 from tests.agent.models.asking import ask, weather
 from tests.agent.models.odd_schemas import CASES, TEXT
 from tests.gateway.service.conftest import doctor, pulsegate  # noqa: F401
@@ -93,6 +94,16 @@ async def test_a_tool_that_it_refuses_without_a_name_is_left_out(llama, wire):
     await model.close()
     assert answer.content or answer.tool_calls
     assert [notice.partition(". ")[0] for notice in told] == [f"{model.name} goes without mcp_b"]
+
+
+@pytest.mark.parametrize("wire", WIRES)
+async def test_a_call_straight_after_a_stream_does_not_fail(llama, wire):
+    model = connect(ModelSettings(**table(llama, wire)))
+
+    answers = [await model.complete(ask(retry=False, max_tokens=1), unheard) for _ in range(20)]
+
+    await model.close()
+    assert all(answer.usage.output_tokens for answer in answers)
 
 
 async def test_the_doctor_sees_the_tools_arrive_and_the_small_window(site, llama, doctor):  # noqa: F811
