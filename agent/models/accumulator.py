@@ -6,7 +6,7 @@ from agent.messages import Message, ToolCall, Usage, new_id
 from agent.models.base import RUNAWAY, Json, OnText, Request
 from agent.models.failures import ProviderFault
 from agent.models.layout import Layout
-from agent.models.prices import Listing
+from agent.models.prices import LONGEST_ANSWER, Listing
 from agent.models.prompt import Prompt
 from agent.models.tokens import BYTES_A_TOKEN, PER_MESSAGE, estimate_tokens, size_of
 from agent.models.tool_calls import CallJoiner, StreamedCall
@@ -14,6 +14,10 @@ from agent.models.wires.responses import FEWEST_TOKENS
 
 CUT = {"length", "max_tokens", "max_output_tokens", "model_length"}
 BROKEN = {"error", "abort", "insufficient_system_resource", "network_error"}
+SHORTEST_LOOP = 4_000
+"""Tokens. A shorter answer costs little to ask for again."""
+_REFRAIN, _REPEATS = 400, 8
+"""An answer is in a loop when its last so many characters are in it so many times."""
 
 
 class Accumulator:
@@ -26,6 +30,7 @@ class Accumulator:
         self._layout = Layout()
         self._size = 0
         self._reasoning: list[str] = []
+        self._drafts: list[str] = []
         self._reasoning_key = "reasoning_content"
         self._thinking_blocks: list[Json] = []
         self._reasoning_details: list[Json] = []
@@ -45,10 +50,18 @@ class Accumulator:
     def is_ending(self) -> bool:
         return bool(self._finish_reason)
 
+    @property
+    def is_looping(self) -> bool:
+        if self.written < SHORTEST_LOOP:
+            return False
+        strands = [self._text, self._reasoning, self._drafts]
+        strands += [call.pieces for call in self._joiner.calls]
+        longest = max(map("".join, strands), key=len)
+        return longest.count(longest[-_REFRAIN:]) >= _REPEATS
+
     def cut_off(self) -> None:
-        """Keep the text. A call may be half written, and no count of the provider's is final."""
+        """End it midway, where no count of the provider's is final."""
         self._finish_reason, self._usage = RUNAWAY, {}
-        self._joiner, self._layout = CallJoiner(()), Layout()
 
     def take(self, chunk: Json) -> None:
         if error := chunk.get("error"):
@@ -80,6 +93,8 @@ class Accumulator:
 
     def message(self, request: Request, model: str, listing: Listing) -> Message:
         calls = self._joiner.finished()
+        if (ending := self._ending(bool(calls))) == RUNAWAY:
+            calls, self._layout = [], Layout()  # Only the text is kept: a call may be half written.
         used = {call.id for message in request.messages for call in message.tool_calls}
         for call in calls:
             # Some servers send no ids, or count from "call_0" in every answer.
@@ -95,7 +110,7 @@ class Accumulator:
                 for call in calls
             ),
             model=model,
-            finish_reason=self._ending(bool(calls)),
+            finish_reason=ending,
             provider_data=self._provider_data(calls),
         )
         return answer.model_copy(update={"usage": self._priced_usage(request, listing)})
@@ -108,8 +123,10 @@ class Accumulator:
         # Some servers call a cut answer finished, but their count gives it away.
         limit = self._prompt.max_tokens
         limits = (limit, max(limit, FEWEST_TOKENS)) if limit else ()
-        if self._finish_reason in CUT or self._usage.get("completion_tokens") in limits:
-            return "length"
+        counted = self._usage.get("completion_tokens") or 0
+        if self._finish_reason in CUT or counted in limits:
+            # The provider's limit often comes before ours, and what is merely cut is continued.
+            return RUNAWAY if counted >= LONGEST_ANSWER or self.is_looping else "length"
         if self._finish_reason in ("content_filter", RUNAWAY):
             return self._finish_reason
         return "tool_calls" if has_calls else "stop"
@@ -137,6 +154,7 @@ class Accumulator:
             if not part:  # Else its pieces have come as drafts.
                 self._size += size_of(str((piece.get("function") or piece).get("arguments") or ""))
         if draft := delta.get("draft"):
+            self._drafts.append(draft)
             self._size += size_of(draft)
         key = "reasoning_content" if delta.get("reasoning_content") else "reasoning"
         if (reasoning := delta.get(key)) and isinstance(reasoning, str):

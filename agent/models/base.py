@@ -15,7 +15,7 @@ OnText = Callable[[str, int], None]
 """Takes a piece of streamed text and its index. Index 0 starts over, as after a retry."""
 
 RUNAWAY = "runaway"
-"""The finish reason of an answer that we cut off, because it would not end."""
+"""The finish reason of an answer that would not end, whoever cut it off."""
 
 
 def unheard(text: str, index: int) -> None:

@@ -74,6 +74,10 @@ class RemoteModel(Endpoint, ConnectedModel):
                     message = answer.message(request, self.name, listing)
                 break
             except ModelError as error:
+                if answer.is_looping:  # A retry would buy the loop again.
+                    answer.cut_off()
+                    message = answer.message(request, self.name, listing)
+                    break
                 if answer.began or answer.given_up or isinstance(error, TimedOut):
                     error.usage = answer.spent_so_far(request, listing)
                     raise

@@ -4,6 +4,7 @@ import asyncio
 import logging
 from contextlib import suppress
 
+from agent.answers import CUT_OFF
 from channels.markup import split, visible
 from channels.messages import File, Part, Reply
 from channels.protocol import Capabilities
@@ -83,6 +84,8 @@ class Overflow(Service):
         self, letter: Letter, capabilities: Capabilities, sentence: str, **values: str
     ) -> list[Part]:
         text = self.gateway.config.tenants[letter.tenant].say(sentence, **values)
+        if letter.reply.text.endswith(CUT_OFF):  # Nobody would find it at the end of the file.
+            text += f"\n\n{CUT_OFF}"
         return split(Reply(text=text, verbatim=True), capabilities)
 
 

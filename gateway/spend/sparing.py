@@ -29,6 +29,8 @@ class Sparing(Model):
         with suppress(TooMuchToReserve):
             return await self._if_ample.complete(request, on_text)
         short = await self._metered.complete(replace(request, ceiling=SHORT_ANSWER), on_text)
-        if short.finish_reason != "length":
+        spent = short.usage or Usage()
+        # Not every model is sent the ceiling. One that passed it has had its full length.
+        if short.finish_reason != "length" or spent.output_tokens > SHORT_ANSWER:
             return short
-        return also_charged(await self._metered.complete(request, on_text), short.usage or Usage())
+        return also_charged(await self._metered.complete(request, on_text), spent)

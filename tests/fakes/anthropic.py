@@ -199,6 +199,7 @@ def _in_pieces(block, reply):
         deltas = [{"type": "thinking_delta", "thinking": half} for half in (text[:5], text[5:])]
         deltas.append({"type": "signature_delta", "signature": block["signature"]})
         return {"thinking": "", "signature": ""}, deltas
-    text = json.dumps(block["input"]) if block["input"] else ""
+    given = block["input"] or ""
+    text = given if isinstance(given, str) else json.dumps(given)
     pieces = ("", text[:5], text[5:])
     return {"input": {}}, [{"type": "input_json_delta", "partial_json": p} for p in pieces]

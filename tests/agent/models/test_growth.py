@@ -107,3 +107,29 @@ async def test_an_answer_that_does_not_end_is_cut_at_128_000_tokens(wire):
     assert answer.content.startswith(TEN_THOUSAND)
     assert 128_000 <= answer.usage.output_tokens < 129_000
     assert len(fake.requests) == 1
+
+
+LOOP = "I will now check the order again. " * 900
+PROSE = " ".join(f"Step {n} is done." for n in range(2000))
+
+
+@pytest.mark.parametrize(
+    ("reply", "ending"),
+    [
+        (Reply(LOOP, cut=True), RUNAWAY),
+        (Reply(calls=[("weather", '{"city": "' + LOOP)], cut=True), RUNAWAY),
+        (Reply(LOOP, break_after=5000), RUNAWAY),
+        (Reply("Hm.", cut=True, usage=(9, 128_000, 0)), RUNAWAY),
+        (Reply(PROSE, cut=True), "length"),
+        (Reply(LOOP[:9000], cut=True), "length"),
+        (Reply(LOOP), "stop"),
+    ],
+    ids=["text", "arguments", "broken", "unseen", "prose", "short", "finished"],
+)
+async def test_a_loop_is_told_from_a_long_answer_whoever_cuts_it(wire, reply, ending):
+    fake, model = wire
+    fake.will(reply)
+
+    answer = await model.complete(ask(tools=[weather]), unheard)
+
+    assert (answer.finish_reason, answer.tool_calls, len(fake.requests)) == (ending, (), 1)

@@ -134,8 +134,32 @@ async def test_with_no_cap_a_loop_is_cut_once_and_the_chat_goes_on(site, telegra
     assert upload.content.endswith(CUT_OFF.encode())
     assert 512_000 <= len(upload.content) < 514_000
     assert len(telegram.sent) == 3
+    assert heard_by(site, MEMBER)[-1].endswith(CUT_OFF)
     assert await site.ask(MEMBER, "Hello") == "echo: Hello"
     assert sum(map(len, map(str, model.requests))) < 200_000
+
+
+@pytest.mark.parametrize("budget", [{}, {"daily_tokens": 200_000}], ids=["no cap", "tight cap"])
+async def test_a_loop_that_the_provider_cuts_is_paid_for_once(site, model, budget):
+    site.tenant["budget"] = budget
+    site.tables["models"]["default"]["max_tokens"] = 64_000
+    model.answer_with(lambda body: Reply(tokens(6000), cut=True, usage=(100, 8192, 0)))
+    await site.start()
+
+    await site.ask(MEMBER, "Sing")
+
+    assert await used(site) == 8292
+    assert heard_by(site, MEMBER)[-1].endswith(CUT_OFF)
+
+
+async def test_an_answer_that_had_its_full_length_goes_on_and_is_not_begun_again(site, model):
+    site.tenant["budget"] = {"daily_tokens": 120_000}
+    model.will_say("A long one.", usage=(100, 30_000, 0))
+    model.will(Reply("The first half, ", cut=True, usage=(100, 30_000, 0)), "and the second.")
+    await site.start()
+    await site.ask(MEMBER, "Write")
+
+    assert await site.ask(MEMBER, "Write more") == "The first half, and the second."
 
 
 async def test_reasoning_that_never_ends_is_not_asked_for_again(site, model):
