@@ -66,6 +66,8 @@ class Request:
     on_growth: Callable[[int], Awaitable[None]] | None = None
     """Takes the tokens that a stream has added, reasoning and calls included. The stream waits for
     it, and ends if it raises `Stop`."""
+    on_unseen: Callable[[int], None] | None = None
+    """Takes the tokens that a call is thought to have reasoned in private, when it is stopped."""
 
 
 class ModelError(Exception):

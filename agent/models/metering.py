@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import time
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, replace
@@ -25,8 +24,6 @@ log = logging.getLogger(__name__)
 
 STRETCH = 4_096
 """Tokens that a stream may grow by before the meter is asked again."""
-UNSEEN_A_SECOND = 50
-"""Tokens that a stopped call is taken to have reasoned in private, before its first came."""
 
 Reservation = TypeVar("Reservation")
 Inner = TypeVar("Inner", ConnectedModel, ConnectedEmbedder, ConnectedTranscriber)
@@ -62,19 +59,10 @@ class _Progress:
     def __init__(self) -> None:
         self.texts: list[str] = []
         """For a model that reports no growth."""
-        self._written = 0
-        self._began = time.monotonic()
-        self._first_token_at = 0.0
+        self.written = self.unseen = 0
 
-    def add(self, tokens: int) -> int:
-        self._first_token_at = self._first_token_at or time.monotonic()
-        self._written += tokens
-        return self._written
-
-    def so_far(self, longest: int) -> int:
-        silence = int((self._first_token_at or time.monotonic()) - self._began)
-        seen = max(self._written, estimate_tokens("".join(self.texts)))
-        return 1 + seen + min(silence * UNSEEN_A_SECOND, longest)
+    def so_far(self) -> int:
+        return 1 + self.unseen + max(self.written, estimate_tokens("".join(self.texts)))
 
 
 class _Wrapper(Generic[Inner]):
@@ -136,7 +124,7 @@ class Metered(_Wrapper[ConnectedModel], ConnectedModel):
 
         async def grow(tokens: int) -> None:
             nonlocal allowed
-            written = progress.add(tokens)
+            written = progress.written = progress.written + tokens
             if written >= allowed and isinstance(self._meter, ExtendingMeter):
                 allowed = written + STRETCH
                 used, estimate = await with_answer_of(written), await with_answer_of(allowed)
@@ -144,13 +132,18 @@ class Metered(_Wrapper[ConnectedModel], ConnectedModel):
             if request.on_growth:
                 await request.on_growth(tokens)
 
+        def add_unseen(tokens: int) -> None:
+            progress.unseen += tokens
+            if request.on_unseen:
+                request.on_unseen(tokens)
+
         async with self._billed(request.purpose, await self.quote(request)) as bill:
-            progress, watched = _Progress(), replace(request, on_growth=grow)
+            progress, watched = _Progress(), replace(request, on_growth=grow, on_unseen=add_unseen)
             try:
                 answer = await self._inner.complete(watched, watch if on_text else None)
             except (asyncio.CancelledError, Stop):
                 # The prompt was read, but hardly the longest answer written.
-                bill.usage = await with_answer_of(progress.so_far(bill.usage.output_tokens))
+                bill.usage = await with_answer_of(progress.so_far())
                 raise
             bill.model, bill.usage = answer.model or self.name, answer.usage or bill.usage
             return answer

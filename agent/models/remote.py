@@ -2,7 +2,9 @@
 
 import asyncio
 import logging
-from contextlib import suppress
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 
 from agent.messages import Message, Usage
@@ -17,12 +19,15 @@ from agent.models.settings import ModelSettings
 from agent.models.tokens import USUAL_LONGEST_ANSWER, upper_estimate
 from agent.models.toolset import OnLeftOut, Toolset
 from agent.models.wires.base import Pace
+from agent.outcome import Stop
 
 log = logging.getLogger(__name__)
 
 FAILOVER_SECONDS = 8
 SILENT_THINKER_SECONDS = 30
 MOST_STALE = 20_000
+UNSEEN_A_SECOND, MOST_UNSEEN = 50, 4_096
+"""Tokens of reasoning that silence is taken for. It may be a queue, hence the limit."""
 
 
 class RemoteModel(Endpoint, ConnectedModel):
@@ -67,8 +72,7 @@ class RemoteModel(Endpoint, ConnectedModel):
             answer = Accumulator(prompt, on_text)
             try:
                 async with self.calling() as sdk:
-                    with suppress(_Runaway):
-                        pace = _pacing(request, prompt, answer)
+                    with suppress(_Runaway), _pacing(request, prompt, answer) as pace:
                         await _listen(sdk, prompt, answer, pace, patience if stream else None)
                     answer.check_finished()
                     message = answer.message(request, self.name, listing)
@@ -103,12 +107,16 @@ class _Runaway(Exception):
     pass
 
 
-def _pacing(request: Request, prompt: Prompt, answer: Accumulator) -> Pace:
+@contextmanager
+def _pacing(request: Request, prompt: Prompt, answer: Accumulator) -> Iterator[Pace]:
     """Report a stream's growth, and end one that has outgrown any real answer."""
     longest, reported = max(LONGEST_ANSWER, prompt.max_tokens or 0), 0
+    sent_at, first_token_at = time.monotonic(), 0.0
 
     async def pace() -> None:
-        nonlocal reported
+        nonlocal reported, first_token_at
+        if answer.written and not first_token_at:
+            first_token_at = time.monotonic()
         if answer.is_ending:
             return
         added, reported = answer.written - reported, answer.written
@@ -118,7 +126,18 @@ def _pacing(request: Request, prompt: Prompt, answer: Accumulator) -> Pace:
             answer.cut_off()
             raise _Runaway
 
-    return pace
+    try:
+        yield pace
+    except (asyncio.CancelledError, Stop):
+        if request.on_unseen:
+            request.on_unseen(_unseen(prompt, (first_token_at or time.monotonic()) - sent_at))
+        raise
+
+
+def _unseen(prompt: Prompt, silence: float) -> int:
+    reasons = prompt.effort != "none" if prompt.effort else prompt.listing.supports("reasoning")
+    most = min(MOST_UNSEEN, prompt.max_tokens or MOST_UNSEEN)
+    return min(int(silence) * UNSEEN_A_SECOND, most) if reasons else 0
 
 
 async def _listen(

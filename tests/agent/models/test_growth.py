@@ -6,7 +6,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from agent.models import metering
+from agent.models import remote
 from agent.models.base import RUNAWAY, unheard
 from agent.models.metering import Metered
 from agent.models.pool import Pool
@@ -62,21 +62,58 @@ async def test_a_stopped_call_is_charged_for_what_nobody_saw(wire, reply):
     assert 9_000 <= sum(grown) <= ledger.settled["chat"][1].output_tokens < sum(grown) + 11_000
 
 
-@pytest.mark.parametrize(("seconds", "tokens"), [(0.5, 1), (20, 1001), (3600, 4097)])
-async def test_reasoning_in_private_is_charged_by_its_time(
-    fake, connected, monkeypatch, seconds, tokens
+@pytest.fixture
+def stop_after(monkeypatch):
+    clock = SimpleNamespace(monotonic=lambda: 100)
+    monkeypatch.setattr(remote, "time", clock)
+
+    async def stop(call, seconds):
+        clock.monotonic = lambda: 100 + seconds
+        call.cancel()
+        await asyncio.wait([call])
+
+    return stop
+
+
+@pytest.mark.parametrize(
+    ("settings", "seconds", "tokens"),
+    [
+        ({"reasoning": "high"}, 0.5, 1),
+        ({"reasoning": "high"}, 20, 1001),
+        ({"model": "openai/gpt-5"}, 20, 1001),
+        ({"model": "openai/gpt-5"}, 3600, 4097),
+        ({"model": "openai/gpt-4o"}, 170, 1),
+        ({"reasoning": "none"}, 170, 1),
+        ({}, 170, 1),
+    ],
+)
+async def test_silence_is_charged_only_to_a_model_that_reasons(
+    fake, connected, stop_after, settings, seconds, tokens
 ):
-    ledger, clock = Ledger(), SimpleNamespace(monotonic=lambda: 100)
-    monkeypatch.setattr(metering, "time", clock)
+    ledger = Ledger()
     fake.hold()
-    call = asyncio.create_task(Metered(connected(fake), ledger).complete(ask(), unheard))
+    model = Metered(connected(fake, **settings), ledger)
+    call = asyncio.create_task(model.complete(ask(), unheard))
     await until(lambda: fake.requests)
 
-    clock.monotonic = lambda: 100 + seconds
-    call.cancel()
-    await asyncio.wait([call])
+    await stop_after(call, seconds)
 
     assert ledger.settled["chat"][1].output_tokens == tokens
+
+
+async def test_waiting_for_a_slot_is_not_reasoning(fake, connected, stop_after):
+    ledger, model = Ledger(), connected(fake, reasoning="high", concurrency=1)
+    fake.hold()
+    first = asyncio.create_task(model.complete(ask()))
+    await until(lambda: fake.requests)
+    queued = asyncio.create_task(Metered(model, ledger).complete(ask(), unheard))
+    await asyncio.sleep(0.05)
+
+    await stop_after(queued, 600)
+    fake.release()
+    await first
+
+    assert (ledger.settled["chat"][1].output_tokens, len(fake.requests)) == (1, 1)
 
 
 async def test_a_meter_can_cut_a_stream_and_no_fallback_takes_over(wire):
