@@ -11,6 +11,7 @@ from pydantic_core import from_json, to_json
 from agent.events import ToolEnd, ToolStart, ToolUpdate
 from agent.journal import last_round, unanswered_calls
 from agent.messages import Message, ToolCall, ToolStatus
+from agent.models.aliases import with_real_names
 from agent.models.base import ModelError
 from agent.outcome import Abort, Delegation, Stop, Waiting
 from agent.run import Run
@@ -138,7 +139,8 @@ def _as_meant(call: ToolCall, tool: Tool, run: Run) -> ToolCall:
     if is_cut and (call.arguments == "{}" or not call.arguments.rstrip().endswith("}")):
         raise ToolError(CUT_SHORT)
     arguments = parse_arguments(call)
-    if (meant := as_meant(arguments, tool.parameters)) == arguments:
+    meant = as_meant(with_real_names(arguments, tool.parameters), tool.parameters)
+    if meant == arguments:
         return call
     return call.model_copy(update={"arguments": to_json(meant).decode()})
 

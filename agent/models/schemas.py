@@ -75,7 +75,7 @@ class _Rewriter:
             name = step.replace("~1", "/").replace("~0", "~")
             target = steps.get(name) if isinstance(steps, Mapping) else None
         if id(target) in within:
-            return _noted(self.rewrite(target, within, DEEPEST), "Nested like the one around it.")
+            return noted(self.rewrite(target, within, DEEPEST), "Nested like the one around it.")
         is_full = self._nodes > MOST_NODES
         return self.rewrite(target, (*within, id(target)), DEEPEST if is_full else depth + 1)
 
@@ -96,8 +96,8 @@ def _own_rules(schema: Mapping[str, Any]) -> Json:
         if plain := anchored(pattern):
             node["pattern"] = plain
         else:
-            node = _noted(node, f"Must match /{pattern[:LONGEST_RULE]}/.")
-    return _noted(node, *(f"{key}: {_brief(rule)}." for key, rule in in_words.items()))
+            node = noted(node, f"Must match /{pattern[:LONGEST_RULE]}/.")
+    return noted(node, *(f"{key}: {_brief(rule)}." for key, rule in in_words.items()))
 
 
 def _type(schema: Mapping[str, Any]) -> Json:
@@ -143,7 +143,7 @@ def _array_rules(schema: Mapping[str, Any], inner: Callable[[object], Json]) -> 
         return {} if rest is None else {"items": inner(rest)}
     is_closed = schema.get("maxItems") == len(places) or rest is False
     items = _either(places if is_closed else [*places, inner(rest)])
-    return _noted({"type": "array", "items": items}, f"Begins with, in order: {_brief(places)}.")
+    return noted({"type": "array", "items": items}, f"Begins with, in order: {_brief(places)}.")
 
 
 def _merged(first: Json, second: Json) -> Json:
@@ -158,7 +158,7 @@ def _merged(first: Json, second: Json) -> Json:
         node["required"] = _distinct(first["required"] + second["required"])
     if "anyOf" in first and "anyOf" in second:
         node = _merged(_as_one_object(node), _as_one_object({"anyOf": second["anyOf"]}))
-    return _noted(node, second.get("description", ""))
+    return noted(node, second.get("description", ""))
 
 
 def _either(branches: list[Json]) -> Json:
@@ -188,7 +188,7 @@ def _as_one_object(node: Json) -> Json:
     common = [name for need in needs[:1] for name in need if all(name in n for n in needs)]
     folded = _members({name: _either(each) for name, each in found.items()}, common)
     if len(ways := _distinct(map(_way_to_call, forms))) > 1:
-        folded = _noted(folded, f"Give one of: {'; '.join(ways)}.")
+        folded = noted(folded, f"Give one of: {'; '.join(ways)}.")
     return _merged({key: value for key, value in node.items() if key != "anyOf"}, folded)
 
 
@@ -238,7 +238,7 @@ def _distinct(values: Iterable[Any]) -> list[Any]:
     return list({repr(value): value for value in values}.values())
 
 
-def _noted(node: Json, *sentences: str) -> Json:
+def noted(node: Json, *sentences: str) -> Json:
     said = node.get("description", "")
     new = [sentence for sentence in sentences if sentence not in said]
     return node | {"description": " ".join([said, *new]).strip()} if new else node

@@ -8,6 +8,7 @@ from functools import lru_cache
 from typing import Any
 
 from agent.messages import Message, Usage
+from agent.models.aliases import with_aliases
 from agent.models.base import Json, ModelError, OnText, Request, ToolSpec
 from agent.models.failures import also_charged
 from agent.models.schemas import portable
@@ -51,6 +52,8 @@ class Toolset:
     def __init__(self, model: str, ask: Ask, on_left_out: OnLeftOut) -> None:
         self._model, self._ask, self._on_left_out = model, ask, on_left_out
         self._most = next((n for name, n in MOST_TOOLS.items() if re.search(name, model)), None)
+        self._needs_aliases = "claude" in model
+        """Any other model keeps its arguments' real names until it refuses them."""
         self._refused: dict[str, list[_Spec]] = {}
         """Tenants may share the model, and have different tools of one name."""
         self._crowded_out: set[str] = set()
@@ -74,7 +77,10 @@ class Toolset:
                     raise
 
     def _offered(self, tools: Sequence[ToolSpec]) -> list[_Spec]:
-        specs = (_Spec(t.name, t.description, _portable(_Same(t.parameters))) for t in tools)
+        aliased = self._needs_aliases
+        specs = (
+            _Spec(t.name, t.description, _as_sent(_Same(t.parameters), aliased)) for t in tools
+        )
         taken = [spec for spec in specs if spec not in self._refused.get(spec.name, ())]
         if self._most is None or len(taken) <= self._most:
             return taken
@@ -93,6 +99,9 @@ class Toolset:
         is_suspect = _ABOUT_TOOLS.search(said) or any(t.name.startswith(FOREIGN) for t in tools)
         if not culprits and is_suspect:
             culprits = await self._search(_own_first(tools), trials)
+        if any(with_aliases(spec.parameters) != spec.parameters for spec in culprits):
+            self._needs_aliases = True
+            return
         for spec in culprits:
             self._refused.setdefault(spec.name, []).append(spec)
         if culprits:
@@ -149,8 +158,9 @@ class _Same:
 
 
 @lru_cache(maxsize=4096)
-def _portable(key: _Same) -> Json:
-    return portable(key.schema)
+def _as_sent(key: _Same, aliased: bool) -> Json:
+    schema = portable(key.schema)
+    return with_aliases(schema) if aliased else schema
 
 
 def _may_blame_tools(error: ModelError) -> bool:

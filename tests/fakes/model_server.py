@@ -63,6 +63,10 @@ def check_tools(tools, schema_key="parameters", most=128):
         require(schema and schema.get("type") == "object", f"{whose}: must be of type 'object'")
         unions = schema.keys() & {"anyOf", "oneOf", "allOf"}
         require(not unions, f"{whose}: does not support oneOf, allOf, or anyOf at the top level")
+        for key in () if is_openai else schema.get("properties", ()):
+            rule = "[a-zA-Z0-9_.-]{1,64}"
+            complaint = f"{whose}.properties: Property keys should match pattern '^{rule}$'"
+            require(re.fullmatch(rule, key), complaint)
         for part in subschemas(schema) if is_openai else ():
             kinds = part.get("type") if isinstance(part.get("type"), list) else [part.get("type")]
             require("array" not in kinds or "items" in part, f"{whose}: array schema missing items")

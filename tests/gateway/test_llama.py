@@ -86,7 +86,8 @@ async def test_odd_schemas_compile_only_in_their_portable_form(llama, log):
 @pytest.mark.parametrize("wire", WIRES)
 async def test_a_tool_that_it_refuses_without_a_name_is_left_out(llama, wire):
     tools = [replace(weather, name=f"mcp_{name}") for name in "abc"]
-    tools[1] = replace(tools[1], parameters={"properties": {"$ref": TEXT}})
+    nested = {"properties": {"link": {"properties": {"$ref": TEXT}}}}
+    tools[1] = replace(tools[1], parameters=nested)
     model = connect(ModelSettings(**table(llama, wire)), (told := []).append)
 
     answer = await model.complete(ask(tools=tools))
