@@ -78,10 +78,14 @@ class ModelChecks:
         if settings.model == "demo":
             return [warning(subject, "The demo model is no AI.", "Name a provider's model.")]
         found: list[Finding] = []
+        stream = any(tenant.previews for tenant in users)
         try:
-            for request in await self._requests(users):
-                stream = any(tenant.previews for tenant in users)
-                found += await Trial(subject, settings, request, stream).findings()
+            requests = await self._requests(users)
+            for request in requests:
+                # The long prompt is the dear one, and the server's window is the same for all.
+                is_longest = request is max(requests, key=estimate_tokens)
+                history = max(t.memory.history_tokens for t in users) if is_longest else 0
+                found += await Trial(subject, settings, request, stream).findings(history)
             if not users:
                 await try_model(settings, kind)
                 found.append(fine(subject, f"{settings.model} answers"))

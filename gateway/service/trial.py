@@ -10,9 +10,7 @@ from agent.models.base import ConnectedModel, ModelError, Request, unheard
 from agent.models.prices import look_up
 from gateway.service.findings import Finding, failed, fine, warning
 
-LONG_PROMPT = 10_000
-"""Tokens, past the 4,096 or 8,192 that local servers come with. A chat soon has as many."""
-LONG_PROMPT_SECONDS = 60
+LONG_PROMPT_SECONDS = 120
 LONGEST_ANSWER = 2_048
 
 _CODE_WORD = "tangerine"
@@ -40,12 +38,12 @@ class Trial:
         self._left_out: list[str] = []
         self._model: ConnectedModel = connect(settings, self._left_out.append)
 
-    async def findings(self) -> list[Finding]:
-        """Raise `ModelError` if the request gets no answer."""
+    async def findings(self, history_tokens: int) -> list[Finding]:
+        """Raise `ModelError` if the request gets no answer. 0 tokens spares the long prompt."""
         try:
             await self._model.warm_up()
             first = await self._ask(self._request, self._settings.timeout)
-            found = await self._try_tools(first), await self._try_length(first)
+            found = await self._try_tools(first), await self._try_length(first, history_tokens)
         finally:
             await self._model.close()
         fix = "List what the tenant can do without in tools.off."
@@ -67,12 +65,15 @@ class Trial:
         what = f"{model} answers, but made no tool call when it was asked for one."
         return warning(self._subject, what, f"Choose a model that can use tools. {_PASS_TOOLS}")
 
-    async def _try_length(self, first: Message) -> Finding | None:
+    async def _try_length(self, first: Message, history_tokens: int) -> Finding | None:
         """A provider's own host refuses what is too long, so only other servers are tried."""
         listing = await asyncio.to_thread(look_up, self._settings)
         is_hosted = listing.provider not in ("", "ollama") and not self._settings.api_base
-        room = (listing.context_window or 2 * LONG_PROMPT) * 9 // 10 - _counted(first)
-        if is_hosted or (words := min(LONG_PROMPT, room)) < _SMALLEST_WINDOW:
+        window = listing.context_window
+        words = (
+            min(history_tokens, window * 9 // 10 - _counted(first)) if window else history_tokens
+        )
+        if is_hosted or words < _SMALLEST_WINDOW:
             return None
         size = f"{_counted(first) + words:,} tokens"
         try:
@@ -81,7 +82,7 @@ class Trial:
             what = f"A prompt of {size}, as in a longer chat, got no answer: {error}"
             return warning(self._subject, what, WIDEN if error.failure == "too_long" else "")
         if _counted(long) >= _SMALLEST_WINDOW:
-            if _counted(long) - _counted(first) >= words * 9 // 10:
+            if _counted(long) - _counted(first) >= words * 98 // 100:
                 return None
             sign = f"of at least {size}, it read {_counted(long):,}"
         elif _has_code_word(first) and not _has_code_word(long):

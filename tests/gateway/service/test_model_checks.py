@@ -46,7 +46,7 @@ async def test_the_request_is_an_owners_and_its_call_is_not_run(site, model, doc
     assert (tried["tools"], tried["messages"][0]) == (real["tools"], real["messages"][0])
     assert tried.keys() - real.keys() == {"max_tokens"}
     assert {"mcp_docs_find", "resolve-skill"} < {t["function"]["name"] for t in tried["tools"]}
-    assert len(last_user_text(longer).split()) > 10_000
+    assert len(last_user_text(longer).split()) > 24_000
     assert said["model default"].startswith("ok: openai/fake-model answers an owner's request")
     assert said["mcp of acme"].startswith("ok: each server lists its tools: docs")
 
@@ -80,7 +80,9 @@ async def test_a_server_that_takes_no_tools_fails_though_it_chats(site, model, d
         (server(1024), "failed: The server cuts the prompt in silence"),
         (server(4096), "it read 4,096. Give the server a longer context"),
         (server(8192), "it read 8,192"),
-        (server(4096, counts=False), "did not see the start of a message of 10,000 tokens"),
+        (server(16_384), "it read 16,384"),
+        (server(24_576), "it read 24,576"),
+        (server(4096, counts=False), "did not see the start of a message of 24,000 tokens"),
     ],
 )
 async def test_what_a_server_hides_is_noticed(site, model, doctor, behaviour, finding):
@@ -112,8 +114,9 @@ async def test_each_fallback_and_each_toolset_is_tried_once(site, model, doctor)
 
     assert said["model default"].count("ok: ") == 1
     assert "drops the tools" in said["model backup"]
-    first_tries = [body["messages"][0]["content"] for body in model.requests[::2]]
-    assert first_tries[1:] == ["initech-and-sons"]
+    short = [body for body in model.requests if len(last_user_text(body)) < 1000]
+    assert [body["messages"][0]["content"] for body in short[1:]] == ["initech-and-sons"]
+    assert len(model.requests) == len(short) + 1
 
 
 async def test_a_broken_mcp_server_and_a_refused_tool_are_named(site, model, doctor):
