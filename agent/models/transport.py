@@ -73,10 +73,8 @@ async def exchange(
         response = await post()
     except Exception as error:
         # A kept connection may close just as it is used again: llama.cpp's does after each stream.
-        if (
-            not any(map(_is_hang_up, causes_of(error)))
-            or time.monotonic() - began > AT_ONCE_SECONDS
-        ):
+        is_late = time.monotonic() - began > AT_ONCE_SECONDS
+        if is_late or not any(map(_is_hang_up, causes_of(error))):
             raise
         response = await post()
     try:
