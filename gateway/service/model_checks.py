@@ -81,10 +81,10 @@ class ModelChecks:
         stream = any(tenant.previews for tenant in users)
         try:
             requests = await self._requests(users)
+            longest = max(requests, key=estimate_tokens, default=None)
             for request in requests:
                 # The long prompt is the dear one, and the server's window is the same for all.
-                is_longest = request is max(requests, key=estimate_tokens)
-                history = max(t.memory.history_tokens for t in users) if is_longest else 0
+                history = max(t.memory.history_tokens for t in users) if request is longest else 0
                 found += await Trial(subject, settings, request, stream).findings(history)
             if not users:
                 await try_model(settings, kind)

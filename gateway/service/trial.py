@@ -69,10 +69,9 @@ class Trial:
         """A provider's own host refuses what is too long, so only other servers are tried."""
         listing = await asyncio.to_thread(look_up, self._settings)
         is_hosted = listing.provider not in ("", "ollama") and not self._settings.api_base
-        window = listing.context_window
-        words = (
-            min(history_tokens, window * 9 // 10 - _counted(first)) if window else history_tokens
-        )
+        words = history_tokens
+        if window := listing.context_window:
+            words = min(words, window * 9 // 10 - _counted(first))
         if is_hosted or words < _SMALLEST_WINDOW:
             return None
         size = f"{_counted(first) + words:,} tokens"
