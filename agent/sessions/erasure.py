@@ -3,7 +3,7 @@
 import asyncio
 import json
 import re
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from agent.messages import Message
@@ -19,6 +19,8 @@ if TYPE_CHECKING:
     from agent.documents.assets import Assets
 
 _ESCAPES = re.compile(r'(?:\\["\\/bfnrt]|\\u[0-9a-fA-F]{4})+')
+_READABLE = ("reasoning", "reasoning_content", "thinking", "summary", "text")
+"""Where providers put reasoning as words, and not as a signature or a cipher."""
 
 
 async def erase(
@@ -67,10 +69,13 @@ async def standing(session: Session) -> list[Message]:
 
 
 def texts_of(message: Message) -> list[str]:
-    """Its words. A call's arguments come unescaped, since JSON may hide a word in escapes."""
+    """Its words and reasoning. Arguments come unescaped, since JSON may hide a word in escapes."""
     arguments = [call.arguments for call in message.tool_calls]
+    thoughts = list(_readable(message.provider_data))
     return [
         message.content,
+        # Some are whole paragraphs, and some are a stream's pieces, which may end inside a word.
+        *({"\n".join(thoughts), "".join(thoughts)} if thoughts else ()),
         *(_ESCAPES.sub(lambda m: json.loads(f'"{m[0]}"'), a) for a in arguments),
     ]
 
@@ -99,6 +104,17 @@ async def refill(session: Session, mode: Mode) -> None:
     kept = await asyncio.to_thread(lambda: mode(_standing(_since_reset(stored))))
     if len(kept) > len(session.messages):
         await session.commit(session.seal_window(kept))
+
+
+def _readable(data: object, key: str = "") -> Iterator[str]:
+    if isinstance(data, dict):
+        for name, value in data.items():
+            yield from _readable(value, name)
+    elif isinstance(data, list):
+        for value in data:
+            yield from _readable(value, key)
+    elif isinstance(data, str) and key in _READABLE:
+        yield data
 
 
 def _standing(stored: Sequence[str]) -> list[Message]:

@@ -2,8 +2,11 @@
 
 import pytest
 
+from agent.messages import Message
+from agent.sessions.erasure import texts_of
 from gateway.memory.shelves import index_path
-from tests.fakes.model import text_of
+from gateway.memory.words import having
+from tests.fakes.model import Reply, text_of
 from tests.gateway.memory.remembering import (
     forget,
     holders,
@@ -119,6 +122,34 @@ async def test_forgetting_words_reaches_notes_and_keeps_what_was_said(site, mode
     assert not in_ledgers(redis)
     shown = await told(site, model)
     assert (SECRET in shown, shown.count("Where is the holiday?")) == (False, 2)
+
+
+async def test_forgetting_words_reaches_reasoning(site, model, redis):
+    site.tables["models"]["default"]["model"] = "openai/deepseek-reasoner"
+    await site.start()
+    model.will(Reply("Somewhere warm.", thinking=f"She once said {SECRET}."))
+    await told(site, model)
+    assert in_ledgers(redis)
+
+    await forget(site, ADA, SECRET)
+
+    assert not in_ledgers(redis)
+    assert (await told(site, model)).count("Where is the holiday?") == 2
+
+
+@pytest.mark.parametrize(
+    ("kept", "is_found"),
+    [
+        ({"layout": [{"type": "thinking", "thinking": SECRET, "signature": "x"}]}, True),
+        ({"layout": [{"type": "reasoning", "summary": [{"text": "In"}, {"text": SECRET}]}]}, True),
+        ({"message": {"reasoning_details": [{"text": "In zanz"}, {"text": "ibar."}]}}, True),
+        ({"layout": [{"type": "reasoning", "encrypted_content": f"a/{SECRET}+b"}]}, False),
+    ],
+)
+def test_words_are_found_in_each_providers_reasoning_but_not_in_a_cipher(kept, is_found):
+    texts = texts_of(Message(role="assistant", provider_data=kept))
+
+    assert any(map(having(SECRET), texts)) == is_found
 
 
 async def test_an_expired_memory_leaves_a_history_that_is_kept_longer(site, model, redis, clock):
