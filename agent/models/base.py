@@ -48,7 +48,7 @@ class Request:
     instructions: str = ""
     """The same from turn to turn, so that the provider's cache hits."""
     notes: tuple[str, ...] = ()
-    """Context for this call only, such as recalled memories. Sent after the cached prefix."""
+    """New context, such as recalled memories. The loop stores it with the last message."""
     tools: Sequence[ToolSpec] = ()
     purpose: str = "chat"
     """What the meter files the call under."""
@@ -79,6 +79,13 @@ class ModelError(Exception):
         self.retry_after = retry_after
         self.usage = Usage()
         """What the provider is thought to have charged all the same."""
+        self.allowance: int | None = None
+        """The tokens that a rate limit allows in all, if this request alone had more."""
+
+    @property
+    def is_too_large(self) -> bool:
+        """Whether only a shorter prompt can help."""
+        return self.failure == "too_long" or self.allowance is not None
 
 
 class Model(Protocol):

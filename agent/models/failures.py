@@ -29,6 +29,7 @@ _BILLING = re.compile(
     re.I,
 )
 _RATE = re.compile(r"tokens per (minute|hour|day)|rate_limit_exceeded", re.I)
+_OVER_ALLOWANCE = re.compile(r"request too large.{0,300}?\blimit:? ([1-9]\d{2,8})\b", re.I)
 _TOO_LONG = re.compile(
     r"context[_ ]?(length|window|size|limit)|(prompt|input) is too long"
     r"|exceeds the maximum number of tokens|reduce the length",
@@ -90,11 +91,12 @@ def classify(error: Exception, model: str, secrets: Iterable[str]) -> ModelError
     failure = _failure(getattr(error, "status_code", None), raw)
     if failure == "auth":
         detail += " Check the model's api_key."
-    if failure == "rate_limit" and "request too large" in raw.lower():
-        detail += " Set the model's context_window below that limit, to keep prompts within it."
     # A spent limit may be raised at any moment, whenever the provider says that it will lapse.
     wait = _retry_after(error, raw) if failure in ("rate_limit", "unavailable") else None
-    return ModelError(failure, detail, wait)
+    classified = ModelError(failure, detail, wait)
+    if failure == "rate_limit" and (stated := _OVER_ALLOWANCE.search(raw)):
+        classified.allowance = int(stated[1])
+    return classified
 
 
 def may_pass(error: ModelError) -> bool:

@@ -140,7 +140,7 @@ class Pool(ConnectedModel):
                     return None
                 answer = await provider.model.complete(request, on_text)
         except ModelError as error:
-            if error.failure in COOLDOWN:
+            if error.failure in COOLDOWN and not error.is_too_large:
                 seconds = min(error.retry_after or COOLDOWN[error.failure], LONGEST_COOLDOWN)
                 provider.last_error, provider.cool_until = error, self._clock() + seconds
             raise
@@ -185,7 +185,7 @@ class Pool(ConnectedModel):
 
 def _summary(errors: list[ModelError], wasted: Usage) -> ModelError:
     """Name every failure, under the one that the caller can do most about."""
-    best = min(errors, key=lambda e: (e.failure != "too_long", not may_pass(e), e.retry_after or 0))
+    best = min(errors, key=lambda e: (not e.is_too_large, not may_pass(e), e.retry_after or 0))
     summary = type(best)(best.failure, " | ".join(map(str, errors)), best.retry_after)
-    summary.usage = wasted
+    summary.usage, summary.allowance = wasted, best.allowance
     return summary

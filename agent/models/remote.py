@@ -38,10 +38,12 @@ class RemoteModel(Endpoint, ConnectedModel):
         self._stale: set[str] = set()
         """Answers whose reasoning was refused, and would be again in each later call."""
         self._longest_so_far = USUAL_LONGEST_ANSWER
+        self._allowance: int | None = None
 
     @property
     def context_window(self) -> int | None:
-        return self._listing.context_window if self._listing else self.settings.context_window
+        window = self._listing.context_window if self._listing else self.settings.context_window
+        return min(filter(None, (window, self._allowance)), default=None)
 
     async def quote(self, request: Request) -> Usage:
         listing = await self.listing()
@@ -82,6 +84,7 @@ class RemoteModel(Endpoint, ConnectedModel):
                     answer.cut_off()
                     message = answer.message(request, self.name, listing)
                     break
+                self._allowance = error.allowance or self._allowance
                 if answer.began or answer.given_up or isinstance(error, TimedOut):
                     error.usage = answer.spent_so_far(request, listing)
                     raise

@@ -119,10 +119,10 @@ class Compactor(Hook):
 
     async def recover(self, error: ModelError, run: Run) -> bool:
         progress = self._runs.get(run)
-        if error.failure != "too_long" or progress is None or progress.retries >= RETRIES:
+        if not error.is_too_large or progress is None or progress.retries >= RETRIES:
             return False
         progress.retries += 1
-        half = min(progress.sent, progress.most) // 2
+        half = min(progress.sent, progress.most, error.allowance or sys.maxsize) // 2
         # Refused twice, the window is far smaller than was thought.
         progress.most = max(min(half, self.limit) if progress.retries > 1 else half, SMALLEST_PIECE)
         return progress.sent > progress.most

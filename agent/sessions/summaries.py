@@ -37,7 +37,7 @@ async def write_summary(messages: Sequence[Message], model: Model, limit: int) -
             answer = await model.complete(_request(notes, text, piece))
         except ModelError as error:
             piece = min(piece, len(rest) // 4) // 2
-            if error.failure == "too_long" and piece >= SMALLEST_PIECE:
+            if error.is_too_large and piece >= SMALLEST_PIECE:
                 continue
             raise SummaryFailed(f"The model failed ({error.failure}).") from error
         is_cut = answer.finish_reason in ("length", RUNAWAY, "content_filter")

@@ -100,7 +100,7 @@ async def test_groqs_413_is_a_rate_limit_but_another_413_is_not(fake, connected,
     limited, large = await failure_of(model, stream), await failure_of(model, stream)
 
     assert (limited.failure, limited.retry_after, large.failure) == ("rate_limit", 7, "too_long")
-    assert "context_window" in str(limited)
+    assert (limited.allowance, model.context_window) == (8000, 8000)
 
 
 @pytest.mark.parametrize(
