@@ -77,7 +77,17 @@ def _continued(start: str, rest: str) -> str:
     for size in range(min(_MOST_REPEATED, len(going_on)), 1, -1):
         if ending.endswith(going_on[:size]) and _is_repeat(ending, going_on, size):
             return ending + going_on[size:]
-    return start + rest
+    return start + _gap(start, rest) + rest
+
+
+def _gap(start: str, rest: str) -> str:
+    """A new message rarely begins with its own space. Two letters may be one word, and get none."""
+    if start[-1:].isspace() or _ends_in_code(start):
+        return ""
+    if re.match(r"(?:\d+[.)]|[-*]|#+) ", rest) and not start[-1:].isdigit():
+        return "\n"
+    is_new_sentence = start.endswith((".", "!", "?", ":")) and rest[:1].isupper()
+    return " " if is_new_sentence or (start.endswith((",", ";")) and rest[:1].isalpha()) else ""
 
 
 def _is_repeat(ending: str, going_on: str, size: int) -> bool:

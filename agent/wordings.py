@@ -11,7 +11,7 @@ _THING = (
 )
 _ZH_DID = (
     r"(?:[设設][置定好]|保存|儲存|[发發][送出给給]|安排|[预預][订约約訂]|[删刪]除|取消"
-    r"|[创創]建|建好|添加|[写寫]入)"
+    r"|[创創]建|建好|改到|添加|[写寫]入)"
 )
 _DID = (
     r"(?:saved|sent|e-?mailed|texted|scheduled|rescheduled|booked|ordered|paid|refunded|deleted"
@@ -27,7 +27,7 @@ CLAIMS = (
     rf"{_I_HAVE}(?:{_DID}\b|set (?:it|that|one)\b|let \w+ know)",
     rf"{_I_HAVE}{_MADE}\b{_NOT_SHOWN}.{{0,50}}\b{_THING}",
     rf"{_I_HAVE}(?:made|written|wrote|put)\b{_NOT_SHOWN}.{{0,50}}"
-    rf"\b(?:reminder|file|calendar|booking|reservation|{_FILE_NAME})\b",
+    rf"\b(?:reminder|file|calendar|your list|booking|reservation|{_FILE_NAME})\b",
     r"\bi(?:'ll| will) (?:(?:be|make) sure to )?"
     r"(?:(?:remind|ping|notify|alert|nudge|wake) you\b"
     r"|(?:send|give) you a (?:reminder|nudge|ping))",
@@ -35,7 +35,8 @@ CLAIMS = (
     # Spanish
     r"\bhe (?:guardad|enviad|mandad|programad|agendad|reservad|borrad|eliminad|cancelad|pagad)o\b",
     r"\b(?:guardé|envié|mandé|programé|agendé|reservé|borré|eliminé|cancelé|pagué)\b",
-    r"\b(?:he (?:creado|puesto|configurado|establecido|añadido|fijado)|creé|puse|configuré|añadí"
+    r"\b(?:he (?:creado|puesto|configurado|anotado|establecido"
+    r"|añadido|fijado)|creé|puse|configuré|añadí"
     r"|agregué)\b.{0,30}\b(?:recordatorio|alarma|archivo|evento|cita|calendario)",
     r"\bte (?:lo )?(?:recordaré|avisaré|(?:aviso|recuerdo) (?:mañana|hoy|a las?|en \d))\b",
     # Portuguese
@@ -81,7 +82,7 @@ CLAIMS = (
     r"|পাঠি\S{1,3}(?:ছি| দি\S{1,3}ছি)|মনে করি\S{1,3} দেব",
     # Arabic
     r"قمت ب ?(?:ضبط|تعيين|حفظ|إرسال|جدولة|حجز|حذف|إلغاء|إعداد|إضافة)|سأذكرك|سأقوم بتذكيرك",
-    r"(?:لقد |^\W{0,9})(?:ضبطت|حفظت|حجزت|حذفت|ألغيت|أضفت)|لقد (?:أرسلت|عينت)|أرسلت (?:لك|ال)",
+    r"(?:لقد |، |^\W{0,9})(?:ضبطت|حفظت|حجزت|حذفت|ألغيت|أضفت)|لقد (?:أرسلت|عينت)|أرسلت (?:لك|ال)",
     # Indonesian
     r"\b(?:(?:saya|aku) (?:sudah|telah)|(?:sudah|telah) (?:saya|aku)) (?:me\w{0,2})?"
     r"(?:s?etel|atur|s?impan|k?irim|jadwalkan|hapus|batalkan|pasang|buat\w* pengingat)",
@@ -99,9 +100,11 @@ _FR_DID = r"(?:enregistré|envoyé|programmé|créé|défini|ajouté|annulé)e?"
 
 REPORTS = (
     # English
-    rf"\b(?:{_THING}.{{0,60}}|(?:it|that)\b)(?:(?: has| have|'s) {_JUST}been| is| was|'s"
+    rf"\b{_THING}.{{0,60}}(?:(?: has| have|'s) {_JUST}been| is| was|'s"
     rf"|(?<=reminders) are) (?:all |{_JUST})(?:{_DID}|set|created|added|updated)\b"
     r"(?! (?:by|when|if|using|with|over|through|via|after|within)\b)",
+    rf"\b(?:it|that)(?:'s| has) {_JUST}been (?:{_DID}|set)\W*$|\byour \w+ is (?:now )?booked\b",
+    r"\bthat(?:'s| is) (?:now )?(?:booked|scheduled|saved|sent)\b",
     r"\b(?:reminder|alarm|timer) is (?:on|in|active)\b",
     rf"^\W*(?:(?:done|ok|okay|sure|got it)\W+)?(?:{_THING} (?:{_DID}|{_MADE})|{_DID})"
     r"(?:\W*$|:| (?:it|that|for|to|as|at|your|successfully)\b)",

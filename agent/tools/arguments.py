@@ -26,16 +26,30 @@ def as_meant(value: Any, schema: Schema, root: Schema | None = None, depth: int 
     meant = {}
     for name, given in value.items():
         fields = [o["properties"][name] for o in options if name in _mapping(o, "properties")]
-        if given is not None:
+        allowed = list(_options({"anyOf": fields}, root, depth))
+        if given is not None and (_is_required(name, options) or not _is_gap(given, allowed)):
             meant[name] = as_meant(given, {"anyOf": fields}, root, depth + 1)
-        elif _takes_null(name, options, list(_options({"anyOf": fields}, root, depth))):
+        elif _takes_null(name, options, allowed) and given != "":
             meant[name] = None
     return meant
 
 
+def _is_gap(given: object, options: list[Schema]) -> bool:
+    """Whether it is a model's way to write nothing, where it could not be meant as text."""
+    if given not in ("", "null", "None") or not _types(options):
+        return False
+    texts = (option for option in options if "string" in _types([option]))
+    choices = [option.get("enum") for option in texts]
+    return all(isinstance(listed, list) and given not in listed for listed in choices)
+
+
+def _is_required(name: str, holders: list[Schema]) -> bool:
+    return any(isinstance(names := h.get("required"), list) and name in names for h in holders)
+
+
 def _takes_null(name: str, holders: list[Schema], options: list[Schema]) -> bool:
     """Whether null is a value here, such as one that clears a field, and not a gap."""
-    if any(isinstance(required := h.get("required"), list) and name in required for h in holders):
+    if _is_required(name, holders):
         return True
     if not options:
         return not any(holder.get("additionalProperties") is False for holder in holders)

@@ -103,6 +103,9 @@ async def test_a_cut_answer_goes_on(chat, rest):
     [
         ("法国的首都是巴黎，位于塞纳", "位于塞纳河畔。", "法国的首都是巴黎，位于塞纳河畔。"),
         ("It is one of", "one of the best.", "It is one of the best."),
+        ("It ended.", "Then came peace.", "It ended. Then came peace."),
+        ("1. One.\n2. Two.", "3. Three.", "1. One.\n2. Two.\n3. Three."),
+        ("See example.", "com for more.", "See example.com for more."),
         ("We went to the", " theatre.", "We went to the theatre."),
         ("It costs 10", "10 euros.", "It costs 10 euros."),
         ("```py\nprint(to", "```py\nprint(total)\n```", "```py\nprint(total)\n```"),
@@ -235,6 +238,7 @@ OPTIONS = {
     "properties": {
         "text": {"type": "string"},
         "at": {"type": "string"},
+        "scope": {"type": "string", "enum": ["own", "team"]},
         "owner": {"type": ["string", "null"]},
         "limit": {"anyOf": [{"type": "integer"}, {"type": "null"}], "default": 5},
         "rows": {"type": "array", "items": {"$ref": "#/$defs/row"}},
@@ -252,6 +256,8 @@ OPTIONS = {
         ({"text": None, "owner": None}, {"text": None, "owner": None}),
         ({"rows": [{"n": None}, {"n": "2"}]}, {"rows": [{}, {"n": 2}]}),
         ({"text": "[1]", "rows": '[{"n": 1}]'}, {"text": "[1]", "rows": [{"n": 1}]}),
+        ({"scope": "", "limit": "null", "rows": "None"}, {}),
+        ({"text": "null", "at": "null", "owner": ""}, {"text": "null", "at": "null", "owner": ""}),
         ({"limit": "many"}, {"limit": "many"}),
     ],
 )

@@ -6,6 +6,11 @@ from agent.phrases import claims_to_have_acted, explains_itself, opens_with_done
 
 CLAIMS = """\
 Done, I have set your reminder.
+I've put that on your list for Monday.
+Your table is booked for 8 pm.
+没问题，已经帮你把会议改到周五了。
+He anotado tu cita en el calendario.
+حسناً، ضبطت لك تذكيراً في الخامسة.
 No problem, I’ve set a reminder for 5 pm. Anything else?
 Reminder set for tomorrow at 9.
 Your reminder has been set.
@@ -114,6 +119,9 @@ Alles klar, ich erinnere dich morgen um 9.
 ORDINARY = """\
 Noted.
 Well done on the exam!
+It was created in 2009 by Satoshi Nakamoto.
+It is set in Victorian London.
+It's paid monthly.
 I've written a short poem for you.
 I've updated the draft below.
 I made a mistake: the total is 12.
