@@ -1,6 +1,7 @@
 """Brings the roster of tenants in step with the config."""
 
-from collections.abc import Mapping
+import time
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Self
@@ -24,6 +25,8 @@ from gateway.store.store import Store
 
 UNIDENTIFIED = "?"
 """Follows the channel in the mark of a bot that is known only by its credentials."""
+
+_REMINDED_SECONDS = 7 * 24 * 3600
 
 
 def bot_mark(channel: str, settings: ChannelSettings) -> str:
@@ -108,11 +111,7 @@ class Enrolment:
             # It left before there was a roster.
             self.known.append(KnownTenant(key=name, name=name, folder=name, standing="gone"))
         for earlier in (each for each in self.known if each.folder == name == each.name):
-            self.notices.append(
-                f"{name} has none of the bots or tokens that it was known by, so it starts with "
-                "nothing. If it is the same client, run "
-                f"`pulsegate tenant move {former_name(earlier.key)} {name}`."
-            )
+            self.notices.append(_new_tenant(earlier))
         key = fresh_key(listed, {each.key for each in self.known})
         self.known.append(record := KnownTenant(key=key, name=name, folder=name))
         return record
@@ -125,12 +124,36 @@ class Enrolment:
 
     async def _with_people(self, tenant: Tenant, record: KnownTenant) -> Tenant:
         for name in await people.enrol(tenant, record, partial(self.roster.has_data, record.key)):
-            self.notices.append(
-                f"{tenant.name}'s {name} has none of the ids or tokens that they were known by, so "
-                "they start with nothing. If it is the same person, run "
-                f"`pulsegate people move {name} {name} --tenant {tenant.name}`."
-            )
+            self.notices.append(_new_person(tenant.name, name))
         return tenant.with_keys(record.key, people.naming_of(tenant, record))
+
+
+def fresh_starts(known: Sequence[KnownTenant], name: str) -> Iterator[str]:
+    """The last week's notices about a tenant that no move has answered. A log is easily missed."""
+    since = time.time() - _REMINDED_SECONDS
+    for record in (each for each in known if each.name == name):
+        if record.standing == "listed":
+            displaced = (p for p in record.people or () if p.standing == "displaced")
+            names = {each.name for each in displaced if each.left_at > since}
+            yield from (_new_person(name, person) for person in sorted(names))
+        elif record.left_at > since and record.folder != name:
+            yield _new_tenant(record)
+
+
+def _new_tenant(earlier: KnownTenant) -> str:
+    return (
+        f"{earlier.name} has none of the bots or tokens that it was known by, so it starts with "
+        "nothing. If it is the same client, run "
+        f"`pulsegate tenant move {former_name(earlier.key)} {earlier.name}`."
+    )
+
+
+def _new_person(tenant: str, name: str) -> str:
+    return (
+        f"{tenant}'s {name} has none of the ids or tokens that they were known by, so they start "
+        "with nothing. If it is the same person, run "
+        f"`pulsegate people move {name} {name} --tenant {tenant}`."
+    )
 
 
 def _is_placeholder(record: KnownTenant) -> bool:

@@ -97,7 +97,8 @@ class Erasure(Feature):
         request = Order.model_validate_json(turn.entry.text).request
         failed = Pending(session=turn.session, failure=failure, request=request)
         self.pending.put(turn.change, tenant, turn.entry.id, failed)
-        text = f"An erasure in {turn.claim.session} did not finish: {failure}"
+        session = turn.config.session_called(turn.claim.session)
+        text = f"An erasure in {session} did not finish: {failure}"
         await self.gateway.operator.tell(f"erase/{tenant}", text)
 
     async def _erase_history(self, turn: Turn, holdings: Holdings) -> None:
@@ -115,6 +116,7 @@ class Erasure(Feature):
             await leftovers.withdraw_calls(turn, ids)
             await leftovers.drop_held_parts(turn, order)
             await leftovers.drop_answers(turn, messages, ids, has_words)
+            await leftovers.drop_quotations(turn, order)
         await asyncio.to_thread(remove_copies, turn.workspace, doomed)
         if doomed:
             where = turn.config, turn.tenant.name, turn.session
@@ -137,7 +139,11 @@ class Erasure(Feature):
         turn.ledger.set_oldest(turn.change, min([*left, *(e.at for e in lines)], default=None))
         if order.what == "everything" or not (history.position or lines):
             erasing.unlist(turn.change, turn.tenant.name, turn.session)
-        if not order.words:
+        if order.words:
+            await erasing.blank_details(
+                self.store, turn.change, turn.tenant.name, turn.session, having(order.words)
+            )
+        else:
             erasing.blank_traces(turn.change, leftovers.traced(doomed))
 
     async def _order_helpers(self, turn: Turn, order: Order, doomed: list[Message]) -> None:
@@ -183,8 +189,7 @@ class Erasure(Feature):
             await leftovers.erase_of_session(turn)
             if not who.group:
                 await leftovers.erase_of_person(turn, order.person)
-                for own in turn.tenant.ids_of(order.person):
-                    self.gateway.names.latest.delete(turn.change, who.tenant, own)
+                await leftovers.erase_display_names(turn, order.person)
         try:
             await self._erase_memories(turn, holdings)
         except (Unsupported, StoreError) as error:

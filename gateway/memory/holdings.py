@@ -2,6 +2,7 @@
 
 import asyncio
 from dataclasses import dataclass
+from itertools import filterfalse
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -25,6 +26,7 @@ from gateway.store.change import Change
 from gateway.store.children import belongs_to
 from gateway.store.jobs import Jobs, Stored
 from gateway.store.ledger import sessions_named
+from gateway.tools.hosts import allowed_hosts, set_hosts
 from gateway.tools.versions import versions_of
 
 if TYPE_CHECKING:
@@ -127,7 +129,7 @@ class Holdings:
         return search
 
     async def erase_words(self, change: Change) -> None:
-        """From the files, the schedules, an open hand-over and what a heartbeat has found."""
+        """From the files, the schedules, allowed hosts, a hand-over and a heartbeat's findings."""
         gateway, store, has = self.gateway, self.gateway.store, having(self.order.words)
         await asyncio.to_thread((await self.files_with_words()).remove, has)
         async with gateway.feature(Shelves).of(self.tenant) as shelf:
@@ -135,6 +137,9 @@ class Holdings:
                 await documents.sync()
         while schedules := await self.schedules():
             await store.attempt(*(each.remove(Change()) for each in schedules))
+        if not self.who.group:
+            hosts = await allowed_hosts(store, self.tenant.name, self.order.person)
+            set_hosts(store, change, self.tenant.name, self.order.person, filterfalse(has, hosts))
         desk, books = Desk(gateway), Logbooks(store)
         for handover in await desk.open_ones([self.tenant.name]):
             if handover.session == self.session and any(has(each.text) for each in handover.lines):

@@ -9,8 +9,10 @@ from agent.sessions.modes import is_from_a_person
 from agent.trees import remove_tree
 from gateway.console.handover.desk import Desk
 from gateway.intake.addressing import drop_held
+from gateway.intake.people import address_of
 from gateway.memory.orders import Order
 from gateway.memory.subjects import Subject
+from gateway.memory.words import having
 from gateway.proactive.heartbeats.overview import Heartbeats
 from gateway.proactive.schedules.erasing import erase_person
 from gateway.records import Letter, route_of
@@ -67,6 +69,20 @@ async def drop_held_parts(turn: Turn, order: Order) -> None:
     await drop_held(turn.gateway.store, turn.tenant.name, ids, room)
 
 
+async def drop_quotations(turn: Turn, order: Order) -> None:
+    """What owners were to be told of this conversation, and have not been sent yet."""
+    if order.what not in ("everything", "words"):
+        return
+    tenant, has = turn.tenant, having(order.words)
+    ids = (own for owner in tenant.owners for own in tenant.ids_of(owner))
+    routes = {route_of(tenant.name, address_of(own)) for own in ids}
+
+    def is_doomed(letter: Letter) -> bool:
+        return letter.quotes == turn.session and (not order.words or has(letter.reply.text))
+
+    await erasing.drop_letters(turn.gateway.store, tenant.name, routes, is_doomed)
+
+
 async def withdraw_calls(turn: Turn, ids: set[str]) -> None:
     """An approval holds its request, and would write it back into the history."""
     approvals, tenant = turn.gateway.feature(Approvals), turn.tenant.name
@@ -104,3 +120,14 @@ async def erase_of_person(turn: Turn, person: str) -> None:
     set_hosts(gateway.store, change, tenant.name, person, ())
     await gateway.chats.erase(change, tenant.name, subject.ids)
     gateway.people.last_used.delete(change, tenant.name, person)
+
+
+async def erase_display_names(turn: Turn, person: str) -> None:
+    """A pairing has one too, and stays without it."""
+    gateway, tenant, paired = turn.gateway, turn.tenant.name, turn.gateway.people.paired
+    for own in turn.tenant.ids_of(person):
+        gateway.names.latest.delete(turn.change, tenant, own)
+        if pairing := await paired.get(tenant, own):
+            unchanged = paired.require_unchanged(Change(), tenant, own, pairing)
+            nameless = pairing.model_copy(update={"name": ""})
+            await gateway.store.commit(paired.put(unchanged, tenant, own, nameless))

@@ -11,7 +11,7 @@ from agent.search.index import index_files
 from agent.search.mirror import damage_in
 from gateway.config.schema import Config
 from gateway.config.tenant import Tenant
-from gateway.identity.tenants import Enrolment
+from gateway.identity.tenants import Enrolment, fresh_starts
 from gateway.intake.bot import Health, Remembered
 from gateway.memory.shelves import index_path
 from gateway.problem import Problem
@@ -50,7 +50,8 @@ async def redis(config: Config, tenants: Sequence[Tenant], seen: Seen) -> list[F
             if seen.is_running:
                 seen.sandboxes = await ask_daemons(store)
             health = await store.table("health", Health).all("all") if seen.is_running else {}
-            known = (await Enrolment.read(Roster(store), config)).matched()
+            enrolment = await Enrolment.read(Roster(store), config)
+            known = enrolment.matched()
             for tenant, name in ((t.name, name) for t in tenants for name in t.channels):
                 bot = f"{tenant}/{name}"
                 stored = f"{known[tenant].key}/{name}" if tenant in known else bot
@@ -63,7 +64,9 @@ async def redis(config: Config, tenants: Sequence[Tenant], seen: Seen) -> list[F
     except StoreError as error:
         return [failed("redis", str(error), "Let its user run every command on `pg:*` and `rq:*`.")]
     seen.redis_ahead = facts.seconds_ahead if config.gateway.redis_url else None
-    return list(_judge(facts)) or [fine("redis", "it keeps every write, and evicts nothing")]
+    found = list(_judge(facts)) or [fine("redis", "it keeps every write, and evicts nothing")]
+    notices = (text for each in tenants for text in fresh_starts(enrolment.known, each.name))
+    return [*found, *(warning("identity", text) for text in notices)]
 
 
 def _judge(facts: RedisFacts) -> Iterator[Finding]:

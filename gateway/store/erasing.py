@@ -14,7 +14,7 @@ from agent.messages import Record
 from channels.local import CONNECTED
 from gateway.problem import Problem
 from gateway.records import Entry, Letter
-from gateway.store.change import Change
+from gateway.store.change import RECENT_MESSAGES, Change
 from gateway.store.keys import key, milliseconds, session_id
 from gateway.store.outboxes import DeadLetter
 from gateway.store.private import log_files
@@ -72,6 +72,15 @@ def blank_traces(change: Change, references: Iterable[str]) -> Change:
         fields = ("sender", "session", "address", "detail", "steps")
         change.command("HDEL", key("message", reference), *fields)
     return change
+
+
+async def blank_details(
+    store: Store, change: Change, tenant: str, session: str, chosen: Callable[[str], bool]
+) -> None:
+    """A provider's error may quote the message that it refused."""
+    for trace in await store.reports.recent(tenant, RECENT_MESSAGES):
+        if trace.session == session and chosen(trace.detail):
+            change.command("HDEL", key("message", trace.reference), "detail")
 
 
 def unlist(change: Change, tenant: str, session: str) -> Change:

@@ -117,8 +117,7 @@ class Decisions(Feature):
         run.identity, run.workspace = replace(approval.identity, team=team), approval.workspace
         history = await turn.history.load()
         if approval.request and all(message.id != approval.waiting.id for message in history):
-            request = Message(id=f"request-{approval.id}", role="user", content=approval.request)
-            incoming = [request, *incoming]
+            incoming = [resume.reminder(approval.waiting, approval.request), *incoming]
         if turn.entry.address is None:
             run.hooks = [*run.hooks, Telling(Note({f"decision {approval.id}": UNATTENDED}))]
         async with Presence(turn, run):

@@ -278,17 +278,22 @@ async def test_with_no_bot_it_is_known_by_its_tokens_until_the_operator_says(bar
     assert await remembers()
 
 
-async def test_a_move_says_who_else_needs_one(bare_site, model):
+async def test_after_a_new_only_token_each_command_names_the_next(bare_site, model):
     site = bare_site
     site.tenant |= {"people": {"web": {}}, "api_tokens": {"web": CONSOLE}}
     await site.start()
     assert await ask_api(site, CONSOLE, "acme", "anise-55") == 200
     await site.stop()
     site.tenant["api_tokens"]["web"] = OTHER_TOKEN
+    await site.run("usage")
 
-    moved = await site.run("tenant", "move", "acme", "acme")
-    command = moved.out.split("`")[-2].split()
-    assert (await site.run(*command[1:])).status == 0
+    command = "doctor"
+    for advice in ("tenant move acme.former acme", "people move web web --tenant acme"):
+        assert f"`pulsegate {advice}`" in (await site.run(*command.split())).out
+        command = advice
+    assert (await site.run(*command.split())).status == 0
+    doctor = (await site.run("doctor")).out
+    assert ("is valid" in doctor, "identity" in doctor) == (True, False)
 
     await site.start()
     assert await ask_api(site, OTHER_TOKEN, "acme", "Hi") == 200

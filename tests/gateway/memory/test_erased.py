@@ -9,11 +9,15 @@ import pytest
 import redis as redis_library
 
 from agent.memory import Scope
+from gateway.intake.people import Paired
 from gateway.memory import erasure, words
 from gateway.memory.shelves import Shelves
 from gateway.proactive.schedules.managing import list_schedules
+from gateway.store.change import Change
+from gateway.tools.hosts import allowed_hosts, set_hosts
 from tests.admin import TOKENS, fetch, give_tokens
 from tests.agent.documents.samples import pdf, png, saved, word
+from tests.fakes.model import Failure
 from tests.fakes.platform import Upload
 from tests.gateway.memory.remembering import forget, holders, in_redis, obedient, stored, use
 from tests.site import ADA, MEMBER, STRANGER
@@ -314,3 +318,62 @@ async def test_a_team_memory_from_format_1_is_traced_through_its_room(site, tele
     assert ("no longer know by whom: 1" in staying, "others saved" in staying) == (True, False)
     assert "Erased" in await site.ask(ADA, "/forget yes")
     assert {m.content for m in (await team_of(site))[1]} == {"We take the bus", "Ada takes pills"}
+
+
+async def test_a_request_that_is_repeated_for_its_decision_goes_too(site, telegram, redis):
+    site.tenant["tools"] = {"ask": ["memory_recall"]}
+    room = {"room": telegram.room(1)}
+    await site.start()
+    await site.ask(ADA, f'{SECRET}: USE memory_recall {{"query": "x"}}', **room)
+    site.model.answer_with(lambda body: "Noted.")
+    for text in (*(f"{number} " * 500 for number in range(4)), "/compact", "/approve"):
+        await site.ask(ADA, text, **room)
+        await site.drain()
+    assert sum(SECRET in text for text in await stored(site, f"room:telegram:{room['room']}")) == 2
+
+    await forget(site, ADA)
+
+    assert in_redis(redis.client, SECRET) == []
+
+
+async def test_words_go_from_an_error_that_quotes_them(site, model, redis):
+    await site.start()
+    model.will(Failure(400, f"The word {SECRET} is not allowed."))
+    await site.ask(ADA, SECRET)
+    await site.drain()
+    assert any(key.startswith("pg:message:") for key in in_redis(redis.client, SECRET))
+    await forget(site, ADA, SECRET)
+    assert in_redis(redis.client, SECRET) == []
+
+
+async def test_words_go_from_the_hosts_that_one_has_allowed(site):
+    store = (await site.start()).store
+    set_hosts(store, change := Change(), "acme", "ada", [f"{SECRET}.example", "other.example"])
+    await store.commit(change)
+    await site.ask(ADA, SECRET)
+    await forget(site, ADA, SECRET)
+    assert await allowed_hosts(store, "acme", "ada") == ["other.example"]
+
+
+async def test_a_pairing_stays_without_its_display_name(site, telegram, redis):
+    gateway, own = await site.start(), f"telegram:{telegram.user(STRANGER)}"
+    paired = gateway.people.paired
+    await gateway.store.commit(paired.put(Change(), "acme", own, Paired(role="guest", name=SECRET)))
+    await forget(site, STRANGER)
+    assert in_redis(redis.client, SECRET) == []
+    assert await site.ask(STRANGER, "Hello") == "Noted."
+
+
+@pytest.mark.parametrize("typed", ["", SECRET])
+async def test_what_is_held_for_an_owner_about_someone_goes(whatsapp, bare_site, redis, typed):
+    site = bare_site
+    site.add_channel(whatsapp)
+    await site.start()
+    await site.ask(MEMBER, f"/human {SECRET}")
+    await site.ask(MEMBER, "/back")
+    await until(lambda: any("pg:held:" in key for key in in_redis(redis.client, SECRET)))
+    await site.drain()
+
+    await forget(site, MEMBER, typed)
+
+    assert in_redis(redis.client, SECRET) == []

@@ -78,7 +78,7 @@ async def test_what_came_of_forgotten_words_goes_too(site, telegram):
 
     await forget(site, ADA, "diagnosis")
 
-    assert not any(SECRET in text for text in await texts(site))
+    assert not any(SECRET in text for text in [*await texts(site), *await stored(site)])
     assert "echo: Keep this" in await texts(site)
 
 
