@@ -1,6 +1,7 @@
 """How long each console page takes with a million stored messages. Needs redis-server."""
 
 import asyncio
+import gc
 import tempfile
 import time
 from datetime import timedelta
@@ -76,10 +77,11 @@ async def long_history(store):
         await history.append(fresh * 500)
     await ledger.archive()
     change, web = Change(), Target(address=Address(channel="web", chat="operator"))
-    for _ in range(300):
+    for _ in range(1000):
         reply = Reply(text=EXCHANGE[1].content)
         change.send(Letter(tenant=BIG, to=web, reply=reply, conversation="person:operator"))
     await store.commit(change)
+    await store.transcripts.archive(BIG, "person:operator")
     return far_back
 
 
@@ -144,6 +146,10 @@ async def fill(gateway):
 
 async def pages(gateway):
     messages, reference = await fill(gateway)
+    # As in the daemon. Otherwise most of a long page's time goes to walking the configs.
+    gc.collect()
+    gc.freeze()
+    gc.set_threshold(20_000)
     size = {"tenants": len(gateway.config.tenants), "messages": messages}
     own = [
         *("", "messages", "messages?q=ada", f"messages/{reference}", "people", "chat", *LISTS),

@@ -1,12 +1,13 @@
 """What people call themselves. Anyone can pick any name, so it proves nothing."""
 
+import asyncio
 import unicodedata
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from agent.messages import Record
 from gateway.config.tenant import Tenant
-from gateway.intake.people import People
+from gateway.intake.people import Paired, People
 from gateway.records import Actor
 from gateway.store.change import Change
 from gateway.store.store import Store
@@ -55,12 +56,28 @@ class Names:
         }
 
     async def find(self, tenant: Tenant, words: str) -> set[str]:
-        """The ids of those who have these words in any of their names."""
-        paired, latest = await self._paired.all(tenant.name), await self.latest.all(tenant.name)
-        names = [(who, each.name) for who, each in (paired | latest).items()]
-        names += [(who, tenant.name_of(person)) for who, person in tenant.person_by_id.items()]
-        wanted = _plain(words)
-        return {who for who, name in names if wanted in _plain(name)}
+        """The ids of those who have these words in any of their names, or as their id."""
+        (ids,) = await self.find_in([tenant], words)
+        return ids
+
+    async def find_in(self, tenants: Sequence[Tenant], words: str) -> list[set[str]]:
+        """What `find` gives for each."""
+        scopes, wanted = [tenant.name for tenant in tenants], _plain(words)
+
+        def matching(
+            tenant: Tenant, paired: dict[str, Paired], latest: dict[str, DisplayName]
+        ) -> set[str]:
+            names = [(who, each.name) for who, each in (paired | latest).items()]
+            names += [(who, tenant.name_of(person)) for who, person in tenant.person_by_id.items()]
+            return {who for who, name in names if wanted in _plain(name) or _is_id(wanted, who)}
+
+        stored = await self._paired.all_of(scopes), await self.latest.all_of(scopes)
+        return await asyncio.to_thread(list, map(matching, tenants, *stored))
+
+
+def _is_id(wanted: str, who: str) -> bool:
+    """With or without its channel."""
+    return wanted in (own := who.casefold(), own.partition(":")[2])
 
 
 def _plain(name: str) -> str:

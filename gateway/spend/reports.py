@@ -4,14 +4,14 @@ import asyncio
 import csv
 import io
 from collections import defaultdict
-from collections.abc import AsyncIterator, Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import date, timedelta
-from operator import add
+from operator import attrgetter
 from typing import TYPE_CHECKING, Literal
 
 from agent.messages import Record
 from gateway.spend.accounts import ANY_GUEST, Account, today, whose
-from gateway.store.usage import KEPT_DAYS, NANO, Counts, Labels, Span, Unit, UsageSheets
+from gateway.store.usage import KEPT_DAYS, NANO, Cell, Counts, Labels, Span, Unit, UsageSheets
 
 if TYPE_CHECKING:
     from gateway.core import Gateway
@@ -61,7 +61,21 @@ async def usage(
     until: date | None = None,
     person: str | None = None,
 ) -> list[Row]:
-    """One row for each tenant and each value of `by`, in order.
+    """One row for each tenant and each value of `by`, in order."""
+    named = person is not None or "person" in by
+    found = await cells(gateway, tenants, since, until, named=named)
+    return await summed((cell for cell in found if person in (None, cell[0].person)), by)
+
+
+async def cells(
+    gateway: "Gateway",
+    tenants: Iterable[str],
+    since: date | None,
+    until: date | None,
+    *,
+    named: bool = False,
+) -> list[Cell]:
+    """By day, model and purpose, and if `named`, by person.
 
     Both days are included, and are the tenant's own. By default they span this month.
     """
@@ -72,15 +86,29 @@ async def usage(
         last = min(until or date.max, now + timedelta(2))
         first = since or min(last, now).replace(day=1)
         ranges.append((tenant, max(first, now - timedelta(KEPT_DAYS + 2)), last))
-    named = person is not None or "person" in by
-    found = sheets.by_person(ranges) if named else sheets.by_day(ranges)
-    return await _summed((row async for row in found if person in (None, row[0].person)), by)
+    return await (sheets.by_person(ranges) if named else sheets.by_day(ranges))
+
+
+async def summed(found: Iterable[Cell], by: Sequence[By] = ()) -> list[Row]:
+    names = ("tenant", *by)
+
+    def rows() -> Iterator[Row]:
+        groups: dict[object, list[Cell]] = defaultdict(list)
+        group_of = attrgetter(*names)
+        for cell in found:
+            groups[group_of(cell[0])].append(cell)
+        for its in sorted(groups.values(), key=lambda its: group_of(its[0][0])):
+            labels, counts = zip(*its, strict=True)
+            shared = {name: getattr(labels[0], name) for name in names}
+            yield _row(shared, Counts(*map(sum, zip(*counts, strict=True))))
+
+    return await asyncio.to_thread(list, rows())
 
 
 async def totals(gateway: "Gateway", tenants: Iterable[str]) -> list[Row]:
     """By model and purpose, since the first call. They only grow, as Prometheus's counters must."""
     sheets = await _up_to_date(gateway)
-    return [_row(labels._asdict(), counts) async for labels, counts in sheets.ever(tenants)]
+    return [_row(labels._asdict(), counts) for labels, counts in await sheets.ever(tenants)]
 
 
 async def standings(gateway: "Gateway", tenants: Iterable[str]) -> list[Standing]:
@@ -109,16 +137,6 @@ async def standings(gateway: "Gateway", tenants: Iterable[str]) -> list[Standing
     ]
 
 
-def by_tenant(rows: Iterable[Row]) -> list[Row]:
-    groups: dict[str, list[Row]] = defaultdict(list)
-    for row in rows:
-        groups[row.tenant].append(row)
-    return [
-        Row(tenant=tenant, **{name: sum(getattr(row, name) for row in its) for name in FIGURES})
-        for tenant, its in groups.items()
-    ]
-
-
 def columns(by: Sequence[By]) -> list[str]:
     return ["tenant", *dict.fromkeys(by), *FIGURES]
 
@@ -142,16 +160,6 @@ async def _up_to_date(gateway: "Gateway") -> UsageSheets:
     spending = gateway.models.spending
     await spending.books.flush()
     return spending.sheets
-
-
-async def _summed(found: AsyncIterator[tuple[Labels, Counts]], by: Sequence[By]) -> list[Row]:
-    names = ("tenant", *by)
-    sums: dict[tuple[str, ...], Counts] = {}
-    async for labels, counts in found:
-        group = tuple(getattr(labels, name) for name in names)
-        sums[group] = Counts(*map(add, sums[group], counts)) if group in sums else counts
-    rows = (_row(dict(zip(names, group, strict=True)), sums[group]) for group in sorted(sums))
-    return await asyncio.to_thread(list, rows)
 
 
 def _row(labels: dict[str, str], counts: Counts) -> Row:

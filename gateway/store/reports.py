@@ -20,6 +20,7 @@ _SIZES = {
 }
 _TENANTS_A_CALL = 250
 """Redis does nothing else during a script, so each is kept to a few milliseconds."""
+_LISTS_A_CALL = 20
 _LAST_ROWS = 4
 
 
@@ -76,6 +77,7 @@ class Reports:
     def __init__(self, client: Any) -> None:
         self._client = client
         self._loads = Script(client, 0, "loads")
+        self._references = Script(client, 0, "references")
 
     async def traces(self, references: Sequence[str]) -> list[Trace]:
         """Those that are known: a trace lasts 48 hours."""
@@ -91,9 +93,9 @@ class Reports:
     async def references(self, tenants: Sequence[str], start: str) -> list[str]:
         """Those of the latest that begin so."""
         found = []
-        for tenant in tenants:
-            latest = await self._client.lrange(key("recent", tenant), 0, -1)
-            found += [each for each in latest if each.startswith(start)]
+        for first in range(0, len(tenants), _LISTS_A_CALL):
+            some = tenants[first : first + _LISTS_A_CALL]
+            found += await self._references(tenants=some, start=start)
         return found
 
     async def last_active(self, tenant: str, sessions: Sequence[str]) -> dict[str, float]:

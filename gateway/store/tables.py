@@ -1,6 +1,7 @@
 """Small records and passing values, for features that need no structure of their own."""
 
-from collections.abc import Collection
+import asyncio
+from collections.abc import Collection, Sequence
 from typing import Any, Generic, TypeVar
 
 from pydantic import BaseModel
@@ -22,8 +23,14 @@ class Table(Generic[R]):
         return None if stored is None else self._record.model_validate_json(stored)
 
     async def all(self, scope: str) -> dict[str, R]:
-        rows = await self._client.hgetall(self._key(scope))
-        return {name: self._record.model_validate_json(row) for name, row in rows.items()}
+        return self._records(await self._client.hgetall(self._key(scope)))
+
+    async def all_of(self, scopes: Sequence[str]) -> list[dict[str, R]]:
+        """`all` of each, in one round trip."""
+        pipeline = self._client.pipeline(transaction=False)
+        for scope in scopes:
+            pipeline.hgetall(self._key(scope))
+        return await asyncio.to_thread(list, map(self._records, await pipeline.execute()))
 
     async def some(self, scope: str, names: Collection[str]) -> dict[str, R]:
         rows = await self._client.hmget(self._key(scope), list(names)) if names else []
@@ -52,6 +59,9 @@ class Table(Generic[R]):
 
     def require_fewer(self, change: Change, scope: str, than: int) -> Change:
         return change.require("full", ("HLEN", self._key(scope)), below=than)
+
+    def _records(self, rows: dict[str, str]) -> dict[str, R]:
+        return {name: self._record.model_validate_json(row) for name, row in rows.items()}
 
     def _key(self, scope: str) -> str:
         return key("table", f"{self._name}/{scope}")

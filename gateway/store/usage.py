@@ -14,7 +14,7 @@ A sheet is a hash of `Counts`.
 """
 
 import asyncio
-from collections.abc import AsyncIterator, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import date, timedelta
 from itertools import islice
@@ -81,6 +81,9 @@ class Labels(NamedTuple):
     person: str = ""
     model: str = ""
     purpose: str = ""
+
+
+Cell = tuple[Labels, Counts]
 
 
 @dataclass(frozen=True, slots=True)
@@ -151,13 +154,11 @@ class UsageSheets:
         asked = [(_spent_key(tab), tab.scope) for tab in tabs]
         return [_counts(stored) for stored in await self._script(action="read", asked=asked)]
 
-    async def ever(self, tenants: Iterable[str]) -> AsyncIterator[tuple[Labels, Counts]]:
-        async for (tenant, _), row, counts in self._rows((t, "ever") for t in tenants):
-            yield Labels(tenant, "", "", *row), counts
+    async def ever(self, tenants: Iterable[str]) -> list[Cell]:
+        sheets = ((tenant, "ever") for tenant in tenants)
+        return await self._read(sheets, lambda tenant, _, row: Labels(tenant, "", "", *row))
 
-    async def by_day(
-        self, ranges: Iterable[tuple[str, date, date]]
-    ) -> AsyncIterator[tuple[Labels, Counts]]:
+    async def by_day(self, ranges: Iterable[tuple[str, date, date]]) -> list[Cell]:
         """For each tenant, from a first day to a last. Nobody is named."""
         bounds = {tenant: (str(first), str(last)) for tenant, first, last in ranges}
         sheets = (
@@ -165,16 +166,18 @@ class UsageSheets:
             for tenant, (first, last) in bounds.items()
             for month in _months(first, last)
         )
-        async for (tenant, _), (day, *rest), counts in self._rows(sheets):
-            if bounds[tenant][0] <= day <= bounds[tenant][1]:
-                yield Labels(tenant, day, "", *rest), counts
 
-    async def by_person(
-        self, ranges: Iterable[tuple[str, date, date]]
-    ) -> AsyncIterator[tuple[Labels, Counts]]:
-        busy = {(labels.tenant, f"people/{labels.day}") async for labels, _ in self.by_day(ranges)}
-        async for (tenant, sheet), row, counts in self._rows(busy):
-            yield Labels(tenant, sheet.removeprefix("people/"), *row), counts
+        def labelled(tenant: str, sheet: str, row: list[str]) -> Labels | None:
+            (first, last), (day, model, purpose) = bounds[tenant], row
+            return Labels(tenant, day, "", model, purpose) if first <= day <= last else None
+
+        return await self._read(sheets, labelled)
+
+    async def by_person(self, ranges: Iterable[tuple[str, date, date]]) -> list[Cell]:
+        busy = {(labels.tenant, f"people/{labels.day}") for labels, _ in await self.by_day(ranges)}
+        return await self._read(
+            busy, lambda tenant, sheet, row: Labels(tenant, sheet.removeprefix("people/"), *row)
+        )
 
     async def rename(self, rows: Iterable[Labels], person: str) -> None:
         """Add each row to that other person's."""
@@ -206,19 +209,29 @@ class UsageSheets:
         )
         return Obstacle(caps[found[0] - 1], *map(bool, found[1:])) if found else None
 
-    async def _rows(
-        self, sheets: Iterable[tuple[str, str]]
-    ) -> AsyncIterator[tuple[tuple[str, str], list[str], Counts]]:
-        left = iter(sheets)
+    async def _read(
+        self,
+        sheets: Iterable[tuple[str, str]],
+        labelled: Callable[[str, str, list[str]], Labels | None],
+    ) -> list[Cell]:
+        """Rows with no labels are left out. A thread parses, so as not to hold up the turns."""
+
+        def parsed(some: list[tuple[str, str]], stored: list[dict[str, str]]) -> Iterator[Cell]:
+            for (tenant, sheet), rows in zip(some, stored, strict=True):
+                # A whole sheet in two calls is several times as fast as row by row.
+                fields = from_json(f"[{','.join(rows)}]")
+                figures = from_json(f"[[{'],['.join(rows.values()).replace(' ', ',')}]]")
+                for field, counts in zip(fields, figures, strict=False):
+                    if labels := labelled(tenant, sheet, field):
+                        yield labels, Counts(*counts)
+
+        left, found = iter(sheets), list[Cell]()
         while some := list(islice(left, _SHEETS_A_READ)):
             pipeline = self._client.pipeline(transaction=False)
             for sheet in some:
                 pipeline.hgetall(_sheet_key(*sheet))
-            for sheet, rows in zip(some, await pipeline.execute(), strict=True):
-                for field, stored in rows.items():
-                    yield sheet, from_json(field), _counts(stored)
-                # A long report must not hold up the turns.
-                await asyncio.sleep(0)
+            await asyncio.to_thread(found.extend, parsed(some, await pipeline.execute()))
+        return found
 
 
 def _amounts(counts: Counts) -> dict[Unit, int]:

@@ -23,6 +23,7 @@ from gateway.console.pages.references import path_to_reference
 from gateway.console.pages.responses import Trouble, redirect
 from gateway.console.pages.visit import PAGE_ROWS, Paged, Visit
 from gateway.records import session_name
+from gateway.store.ledger import sessions_named
 from gateway.transcript import TranscriptLine
 
 _MOST_FOUND = 500
@@ -66,7 +67,10 @@ async def one(visit: Visit) -> web.Response:
     """The transcript, or with `?history` all that the model is shown."""
     session, is_history = visit["session"], "history" in visit.request.query
     length = await histories.length_of(visit, session)
-    if not ((transcript := await transcript_of(visit, session)) or length):
+    # Only a name that the store knows may become a folder's.
+    is_known = session in await sessions_named(visit.store, visit.tenant.name, session)
+    transcript = await transcript_of(visit, session) if is_known else []
+    if not (transcript or length):
         advice = "Nothing was said in it yet, or it was erased. Conversations lists the others."
         raise Trouble(404, "There is no such conversation", advice)
     shown = await histories.stretch(visit, session, min(visit.number("before", length), length))

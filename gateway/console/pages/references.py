@@ -7,7 +7,7 @@ from gateway.console.pages.visit import Visit
 from gateway.store.reports import Trace
 
 _WHOLE = re.compile(r"(?<![0-9a-f])[0-9a-f]{16}(?![0-9a-f])")
-_START = re.compile(r"(?:^|[:：]\s*|reference\s+)([0-9a-f]{4,15})[\s.…]*$")
+_START = re.compile(r"(?:^|[:：]|\bref(?:erence)?\b)\W*([0-9a-f]{4,15})\W*$")
 
 
 def reference_in(visit: Visit) -> str:

@@ -12,6 +12,7 @@ from gateway.console.pages.responses import Trouble
 from gateway.console.pages.visit import Visit
 from gateway.spend import reports
 from gateway.spend.accounts import today
+from gateway.store.usage import NANO
 
 _USUAL_DAYS = 30
 _MONTHS_OFFERED = 13
@@ -30,23 +31,23 @@ class Period:
 async def charted(visit: Visit) -> web.Response:
     period, now = _period(visit), _today(visit)
 
-    async def usage(*by: reports.By) -> list[reports.Row]:
-        found = await reports.usage(
-            visit.gateway, visit.names, by, since=period.first, until=period.last
-        )
-        return _dearest_first(found)
-
-    daily = await (usage("day", "model") if visit.scope else usage("day"))
-    totals = _dearest_first(await asyncio.to_thread(reports.by_tenant, daily))
+    found = await reports.cells(
+        visit.gateway, visit.names, period.first, period.last, named=visit.scope is not None
+    )
+    totals = _dearest_first(await reports.summed(found))
     page = visit.paged(totals, _TENANTS_A_PAGE)
     unit = visit.request.query.get("unit") or ("usd" if any(r.usd for r in totals) else "tokens")
-    name_of = visit.config.name_of
+    series = {name: visit.config.name_of(name) for name in visit.names}
     points = (
-        (row.day, row.model or name_of(row.tenant), row.usd if unit == "usd" else _tokens(row))
-        for row in daily
+        (
+            labels.day,
+            labels.model if visit.scope else series[labels.tenant],
+            counts.nano_usd / NANO if unit == "usd" else counts.amount("tokens"),
+        )
+        for labels, counts in found
     )
-    kinds: tuple[reports.By, ...] = ("model", "purpose", "person")
-    tables = {by: await usage(by) for by in kinds} if visit.scope else {}
+    kinds: tuple[reports.By, ...] = ("model", "purpose", "person") if visit.scope else ()
+    tables = {by: _dearest_first(await reports.summed(found, [by])) for by in kinds}
     await visit.meet((row.tenant, row.person) for row in tables.get("person", [])[:_ROWS_SHOWN])
     months = [now.replace(day=1)]
     while len(months) < _MONTHS_OFFERED:
@@ -100,8 +101,4 @@ def _today(visit: Visit) -> date:
 
 
 def _dearest_first(rows: list[reports.Row]) -> list[reports.Row]:
-    return sorted(rows, key=lambda row: (-row.usd, -_tokens(row)))
-
-
-def _tokens(row: reports.Row) -> int:
-    return row.input_tokens + row.output_tokens
+    return sorted(rows, key=lambda row: (-row.usd, -row.input_tokens - row.output_tokens))

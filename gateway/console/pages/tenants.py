@@ -1,5 +1,7 @@
 """Every tenant at a glance, and one tenant's front page."""
 
+from itertools import islice
+
 from aiohttp import web
 
 from gateway.console.pages.references import path_to_reference
@@ -10,6 +12,7 @@ from gateway.spend import reports
 from gateway.spend.accounts import today
 
 _LATEST = 8
+_TENANTS_A_READ = 100
 
 
 async def everyone(visit: Visit) -> web.Response:
@@ -61,9 +64,11 @@ async def one(visit: Visit) -> web.Response:
 async def _people_called(visit: Visit) -> list[tuple[str, str]]:
     """Each is a tenant's name and an id."""
     found: list[tuple[str, str]] = []
-    for name in visit.names:
-        ids = await visit.gateway.names.find(visit.config.tenants[name], visit.search)
-        found += [(name, who) for who in sorted(ids)[: PAGE_ROWS - len(found)]]
+    left = (visit.config.tenants[name] for name in visit.names)
+    while len(found) < PAGE_ROWS and (some := list(islice(left, _TENANTS_A_READ))):
+        matches = zip(some, await visit.gateway.names.find_in(some, visit.search), strict=True)
+        found += [(tenant.name, who) for tenant, ids in matches for who in sorted(ids)]
+    del found[PAGE_ROWS:]
     await visit.meet(found)
     return found
 

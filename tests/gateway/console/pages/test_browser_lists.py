@@ -110,6 +110,7 @@ async def test_a_reference_is_found_however_it_is_pasted(site, tab, model):
     apology = await site.ask(ADA, "Hello")
     reference, page = apology[-16:], await tab(ADMIN)
     forms = [f"Reference: {reference}", f"Reference: {reference[:4]}…", f" `{reference.upper()}`."]
+    forms += [f"ref {reference[:6]}", f"“Reference: `{reference[:8]}`”"]
 
     for path in ("/", "/t/acme/messages", "/t/acme/conversations"):
         for pasted in (*forms, apology):
@@ -117,14 +118,16 @@ async def test_a_reference_is_found_however_it_is_pasted(site, tab, model):
             assert page.url.endswith(f"/t/acme/messages/{reference}"), (path, pasted)
 
 
-async def test_people_are_found_by_their_display_names(site, tab):
+async def test_people_are_found_by_their_display_names_and_ids(site, tab):
     await site.start()
     await write_as(site, MEMBER, "Zoë Müller", "Hello")
     await write_as(site, ADA, "Countess Lovelace", "Hello")
+    zoe = "Zoë Müller telegram:1002"
+    searches = {"zoe mull": zoe, "telegram:1002": zoe, "Lovelace": "ada"}
     page = await tab(ADMIN)
 
     for path in ("/", "/t/acme/messages", "/t/acme/conversations", "/t/acme/people"):
-        for words, found in [("zoe mull", "Zoë Müller telegram:1002"), ("Lovelace", "ada")]:
+        for words, found in searches.items():
             await search(page, path, words)
             (row,) = await texts(page, "td.lead")
             assert found in row, (path, words)
