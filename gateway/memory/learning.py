@@ -112,7 +112,9 @@ class Learning(Feature):
             pass
         except (ModelError, Stop) as error:
             log.warning("nothing learnt for now: %s", error, extra={"session": session})
-            return isinstance(error, ModelError) and error.failure in ("rejected", "too_long")
+            return isinstance(error, ModelError) and (
+                error.failure == "rejected" or error.is_too_large
+            )
         return True
 
 
