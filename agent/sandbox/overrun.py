@@ -7,7 +7,6 @@ from array import array
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
 
 from agent.quota import Held, Volume, bytes_of
 from agent.trees import Node, data_spans, walk
@@ -16,28 +15,21 @@ _PUNCH_HOLE = 0x03
 """With FALLOC_FL_KEEP_SIZE, as the kernel demands."""
 
 
-class _Earlier(NamedTuple):
-    length: int = 0
-    bytes: int = 0
-    modified: int = 0
-
-
 class Census:
     """The files at one moment. In a dict, a full workspace's would take hundreds of megabytes."""
 
     def __init__(self) -> None:
         self.began = time.monotonic()
-        self._inodes, self._facts = array("Q"), array("q")
+        self._inodes, self._stamps = array("Q"), array("q")
 
     def noting(self, nodes: Iterator[Node]) -> Iterator[Node]:
         for node in nodes:
             self._inodes.append(node.status.st_ino)
-            self._facts.extend((node.status.st_size, bytes_of(node.status), _modified(node)))
+            self._stamps.append(_stamp(node))
             yield node
 
-    def by_inode(self) -> dict[int, _Earlier]:
-        facts = (self._facts[start::3] for start in range(3))
-        return dict(zip(self._inodes, map(_Earlier, *facts), strict=True))
+    def stamps_by_inode(self) -> dict[int, int]:
+        return dict(zip(self._inodes, self._stamps, strict=True))
 
 
 def release_unwritten(workspace: Path) -> None:
@@ -55,48 +47,39 @@ def release_unwritten(workspace: Path) -> None:
 def take_back(workspace: Path, census: Census, excess: float) -> bool:
     """Remove the newest files, if all from before are as they were. Return whether any went.
 
-    Otherwise a new file may be all that is left of an earlier one, as after `sed -i` or `gzip`,
-    so the excess stays. That is unless it is more than everybody else has left: then the largest
-    of the newest writes go, and an earlier file is cut to the length that it had.
+    Otherwise any new file may be all that is left of an earlier one, as after `sed -i` or `gzip`,
+    so the excess stays, however large it is.
     """
-    known, volume = census.by_inode(), Volume.of(workspace)
-    unchanged, growths, ages = set(), {}, {}
+    known, volume = census.stamps_by_inode(), Volume.of(workspace)
+    unchanged, sizes, ages = set(), {}, {}
     for node in walk(workspace):
-        inode, before = node.status.st_ino, known.get(node.status.st_ino)
-        if before and before.modified == _modified(node):
+        if (inode := node.status.st_ino) not in known:
+            sizes[inode] = volume.weigh(Held(bytes_of(node.status), 1))
+            ages[inode] = (not node.is_folder, node.status.st_ctime_ns, len(node.trail))
+        elif known[inode] == _stamp(node):
             unchanged.add(inode)
-        elif before is None or node.is_file:
-            growth = Held(bytes_of(node.status) - (before or _Earlier()).bytes, before is None)
-            if growth.bytes > 0:
-                growths[inode] = volume.weigh(growth)
-                ages[inode] = (not node.is_folder, node.status.st_ctime_ns, len(node.trail))
-    newest = _covering(excess, sorted(ages, key=ages.__getitem__), growths)
-    if len(unchanged) == len(known):
-        doomed = newest
-    elif excess > max(volume.spare, volume.reserve / 4):
-        by_size = sorted(newest, key=growths.__getitem__)
-        doomed = _covering((excess - volume.spare) / 2, by_size, growths)
-    else:
+    if len(unchanged) < len(known):
         return False
+    doomed = _covering(excess, sorted(ages, key=ages.__getitem__), sizes)
     for node in walk(workspace, folders_last=True):
         if node.status.st_ino in doomed:
             with suppress(OSError):
-                _undo(node, known.get(node.status.st_ino))
+                node.remove()
     return bool(doomed)
 
 
-def _covering(amount: float, inodes: list[int], growths: dict[int, float]) -> set[int]:
-    """As many from the end of the list as have grown by that amount."""
+def _covering(amount: float, inodes: list[int], sizes: dict[int, float]) -> set[int]:
+    """As many from the end of the list as hold that amount."""
     chosen = set()
     while inodes and amount > 0:
         chosen.add(inode := inodes.pop())
-        amount -= growths[inode]
+        amount -= sizes[inode]
     return chosen
 
 
-def _modified(node: Node) -> int:
+def _stamp(node: Node) -> int:
     """A folder's time says nothing of what was lost, and a file's may be set past 64 bits."""
-    return 0 if node.is_folder else hash(node.status.st_mtime_ns)
+    return 0 if node.is_folder else hash((node.status.st_mtime_ns, node.status.st_size))
 
 
 def _release(file: int) -> None:
@@ -110,11 +93,3 @@ def _release(file: int) -> None:
         end = span.stop
     os.ftruncate(file, os.fstat(file).st_size)  # Blocks can be claimed past the end, too.
     os.utime(file, ns=(status.st_atime_ns, status.st_mtime_ns))
-
-
-def _undo(node: Node, before: _Earlier | None) -> None:
-    if before is None:
-        node.remove()
-    else:
-        with os.fdopen(node.open(os.O_WRONLY), "wb") as file:
-            file.truncate(min(before.length, node.status.st_size))

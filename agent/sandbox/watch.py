@@ -30,7 +30,7 @@ class Watch:
         self.party = shares.current_party()
         self._launch, self._every = launch, every
         self.complaint = ""
-        """Why the program was ended, or had its last writes undone."""
+        """Why the program was ended, or had its newest files removed."""
         self._ended = threading.Event()
         self._verdict = Future[str]()
         self._verdict.set_running_or_notify_cancel()  # So that a cancelled waiter leaves it be.

@@ -49,7 +49,7 @@ async def test_a_command_gets_a_third_of_a_small_volume_and_loses_nothing_older(
         work.chmod(0o755)
 
         assert "[Stopped: " in said or "File size limit" in said
-        # What was added to an earlier file stays, unless it leaves the others less than that.
+        # What was added to an earlier file between two looks stays.
         assert held <= 64 * MIB * 0.9 / 3 * (2 if filler == "growing old files" else 1)
         assert await sh("head -qn1 old* | uniq -c", work) == "      9 precious\n"
         assert await sh("find . -mindepth 1 -delete", work) == "(no output)"
@@ -86,7 +86,27 @@ async def test_an_earlier_file_outlives_a_command_that_outruns_its_share(
 
         assert "its share of the disk" in said
         assert await sh(f"{reading} | cmp - <(seq 9000) && echo whole", work) == "whole\n"
-        assert Volume.of(volume).spare > 64 * MIB * 0.9 / 4
+
+
+@pytest.mark.parametrize(
+    "widen",
+    [
+        "awk '{printf \"%2000s\\n\", $0}' $f >new; mv new $f",
+        "awk '{printf \"%2000s\\n\", $0}' $f >/tmp/x; cat /tmp/x >$f",
+        "awk '{printf \"%2000s\\n\", $0}' $f >/tmp/x; touch -r $f /tmp/x; cp -p /tmp/x $f",
+    ],
+    ids=["replaced", "rewritten in place", "with its time kept"],
+)
+async def test_earlier_files_that_are_themselves_the_excess_stay_whole(volume, outrun, widen):
+    work = volume / "loud" / "ann"
+    with Quota(areas=[work.parent]).applied():
+        await sh("for f in a b c; do seq 9000 >$f; done", work)
+        said = await sh(f"for f in a b c; do {widen}; done", work)
+
+        assert "its share of the disk" in said
+        assert "File size limit" in await sh("head -c 1M /dev/zero >more", work)
+    for name in "abc":
+        assert (work / name).read_text().split() == [str(n) for n in range(1, 9001)]
 
 
 @pytest.mark.parametrize("claim", ["fallocate -l 7M", "fallocate --keep-size -l 7M"])
