@@ -68,7 +68,10 @@ class Attachments(Hook):
         async def read_attachment(
             context: ToolContext, asset: str, offset: Annotated[int, Field(ge=0)] = 0
         ) -> ToolResult:
-            """Read a file attached to this conversation, from a character offset."""
+            """Read a file attached to this conversation, from a character offset.
+
+            All files' text comes without colours or fonts.
+            """
             who = context.run.identity
             try:
                 content = await self.assets.content(who.tenant, who.session, asset)

@@ -46,6 +46,8 @@ class Content(Record):
     """Scanned pages and pictures within it, each named for its place."""
     caveats: tuple[str, ...] = ()
     """Sentences on what was left out or assumed, for both the model and the sender."""
+    asides: tuple[str, ...] = ()
+    """The same for the model alone. They seldom matter, and it can tell when they do."""
 
     @property
     def images(self) -> tuple[Media, ...]:
@@ -53,10 +55,10 @@ class Content(Record):
 
     @property
     def remarks(self) -> list[str]:
-        """What a model must be told with the text: which image is which, and the caveats."""
+        """What a model must be told with the text: which image is which, and what is amiss."""
         names = ", ".join(picture.name for picture in self.pictures)
         shown = [f"Shown as images, in this order: {names}."] if names else []
-        return [f"[{remark}]" for remark in (*shown, *self.caveats)]
+        return [f"[{remark}]" for remark in (*shown, *self.caveats, *self.asides)]
 
     @property
     def text(self) -> str:
@@ -80,6 +82,7 @@ class Content(Record):
             sections=(*self.sections, *sections),
             pictures=(*self.pictures, *pictures),
             caveats=(*self.caveats, *(f"{name}: {caveat}" for caveat in inner.caveats)),
+            asides=(*self.asides, *(f"{name}: {aside}" for aside in inner.asides)),
         )
 
     def passages(self) -> Iterator[Passage]:

@@ -156,7 +156,7 @@ class Processors:
     ) -> Content:
         decoded = await asyncio.to_thread(decode, data, charset)
         content = await self._isolated(reader, decoded.text.encode(errors="replace"))
-        return content.model_copy(update={"caveats": decoded.caveats})
+        return decoded.model_copy(update={"sections": content.sections})
 
     async def _isolated(self, reader: str, data: bytes, charset: str = "") -> Content:
         answer = await self._ask_child(reader, data)

@@ -3,7 +3,15 @@
 from bs4 import BeautifulSoup
 from markdownify import MarkdownConverter
 
-from agent.readers.reading import Reading
+from agent.readers.reading import Reading, styled
+
+
+class _Converter(MarkdownConverter):
+    def convert_sup(self, element: object, text: str, parent_tags: object) -> str:
+        return styled(text, rise=1)
+
+    def convert_sub(self, element: object, text: str, parent_tags: object) -> str:
+        return styled(text, rise=-1)
 
 
 def read(data: bytes, reading: Reading) -> None:
@@ -19,7 +27,5 @@ def read(data: bytes, reading: Reading) -> None:
             field.replace_with("☒" if field.has_attr("checked") else "☐")
         elif kind not in ("hidden", "password"):
             field.replace_with(str(field.get("value", "")))
-    converter = MarkdownConverter(
-        heading_style="ATX", escape_underscores=False, escape_asterisks=False
-    )
+    converter = _Converter(heading_style="ATX", escape_underscores=False, escape_asterisks=False)
     reading.text(converter.convert_soup(page))

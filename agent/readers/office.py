@@ -52,8 +52,8 @@ class Part:
         text, style = self.inner(run), run.find("{*}rPr")
         if style is None:
             return text
-        raised = style.get("baseline", "0").lstrip("0")[:1].isdigit()
-        text = styled(text, raised=raised, struck=style.get("strike", "noStrike") != "noStrike")
+        rise = float(style.get("baseline", "").rstrip("%") or 0)
+        text = styled(text, rise=rise, struck=style.get("strike", "noStrike") != "noStrike")
         return linked(text, self.target(style.find("{*}hlinkClick")))
 
     def _on_p(self, paragraph: Element) -> str:

@@ -105,7 +105,7 @@ def _in_font(text: str, book: Any, number: int) -> str:
     if number >= len(book.font_list):  # Some exports list too few.
         return text
     font = book.font_list[number]
-    return styled(text, raised=font.escapement == 1, struck=font.struck_out)
+    return styled(text, rise={1: 1, 2: -1}.get(font.escapement, 0), struck=font.struck_out)
 
 
 def _shown(cell: Any, number: Callable[[str], str]) -> str:

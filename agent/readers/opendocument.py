@@ -143,9 +143,9 @@ class _Document:
             return self.inner(span)
         if self._style(span, "text-properties", "display") == "none":
             return ""
-        raised = self._style(span, "text-properties", "text-position")[:1] not in ("", "0", "-")
-        lowered = self._style(span, "text-properties", "text-position").startswith("sub")
-        return styled(self.inner(span), raised=raised and not lowered, struck=self._is_struck(span))
+        position = self._style(span, "text-properties", "text-position")
+        rise = -1 if position.startswith(("sub", "-")) else position[:1] not in ("", "0")
+        return styled(self.inner(span), rise=rise, struck=self._is_struck(span))
 
     def _is_struck(self, part: Element) -> bool:
         return self._style(part, "text-properties", "text-line-through-style") not in ("", "none")
@@ -222,7 +222,7 @@ class _Document:
                 notes = "".join(map(self.text, cell.iterfind("{*}annotation")))
                 text = date.replace("T", " ").removesuffix(" 00:00:00") + notes
             if text and "style-name" in named:
-                text = styled(text, raised=False, struck=self._is_struck(cell))
+                text = styled(text, struck=self._is_struck(cell))
             if text or cell.getnext() is not None:
                 repeats = min(int(named.get("number-columns-repeated", 1)), _WIDEST)
                 yield from [(text, int(named.get("number-rows-spanned", 1)))] * repeats

@@ -1,4 +1,4 @@
-"""A PDF page's text, with what its layout adds: columns, and letters above the line."""
+"""A PDF page's text, with what its layout adds: columns, and letters off the line."""
 
 import ctypes
 import math
@@ -66,10 +66,10 @@ class _Layout:
     def _line(self, line: re.Match[str]) -> str:
         # PDFium counts a rectangle for each run of one style, and most lines have only one.
         if raw.FPDFText_CountRects(self._page, line.start(), len(line[0])) > 1:
-            self._mark_raised(line)
+            self._mark_shifted(line)
         return self._in_columns(line)
 
-    def _mark_raised(self, line: re.Match[str]) -> None:
+    def _mark_shifted(self, line: re.Match[str]) -> None:
         """Look at each run of letters on one baseline, beside the letters that adjoin it."""
         if len(runs := self._runs(line)) < 2:
             return
@@ -79,19 +79,20 @@ class _Layout:
         for first, last in ((letters[start], letters[end]) for start, end in runs):
             if first.height > _SMALLER * tallest:
                 continue
-            lower = [each for each in letters.values() if first.rise_over(each) > 0.15]
-            base = min(lower, key=lambda each: abs(first.left - each.right), default=None)
+            rises = {each: first.rise_over(each) for each in letters.values()}
+            bases = [each for each, rise in rises.items() if not -0.08 <= rise <= 0.15]
+            base = min(bases, key=lambda each: abs(first.left - each.right), default=None)
             # PDFium may list a power after the rest of its line. A note's number has no base.
             if base and abs(first.left - base.right) < base.height / 4:
-                place = base.at
-            elif any(abs(each.left - last.right) < each.height / 2 for each in lower):
-                place = first.at
+                place, rise = base.at, rises[base]
+            elif any(rises[b] > 0 and abs(b.left - last.right) < b.height / 2 for b in bases):
+                place, rise = first.at, 1
             else:
                 continue
             span = slice(first.at, last.at + 1)
-            raised = styled("".join(self._written[span]), raised=True, struck=False)
+            shifted = styled("".join(self._written[span]), rise=rise)
             self._written[span] = [""] * (last.at + 1 - first.at)
-            self._written[place] += raised
+            self._written[place] += shifted
 
     def _runs(self, line: re.Match[str]) -> list[list[int]]:
         """The first and the last index of each. A skewed scan's baseline drifts, and is one run."""

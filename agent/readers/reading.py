@@ -10,9 +10,12 @@ if TYPE_CHECKING:
 
 MOST_PICTURES = 10
 LOCKED = "it is protected by a password. Save a copy without one"
+RISES = {"superscript": 1, "subscript": -1}
+"""By Office's names for them."""
 
 _MOST_NAMED = 30
 _RAISED = str.maketrans("0123456789+-\u2212\u2013()n", "⁰¹²³⁴⁵⁶⁷⁸⁹⁺⁻⁻⁻⁽⁾ⁿ")
+_LOWERED = str.maketrans("0123456789+-\u2212\u2013()", "₀₁₂₃₄₅₆₇₈₉₊₋₋₋₍₎")
 _ENDINGS = ("st", "nd", "rd", "th", "e", "er", "re", "ère", "ème", "o", "TM")
 """Raised, but they say the same on the line."""
 
@@ -35,6 +38,7 @@ class Reading:
         self._marks: dict[str, str] = {}
         self._unread: dict[str, None] = {}
         self._files: list[tuple[str, str]] = []
+        self._caveats: dict[str, None] = {}
 
     def text(self, text: str, place: str = "", *, table: bool = False) -> None:
         self.require_room(len(text))
@@ -63,6 +67,9 @@ class Reading:
         self._unread[what] = None
         return f"[not read: {what}]"
 
+    def caveat(self, sentence: str) -> None:
+        self._caveats[sentence] = None
+
     def file(self, name: str, data: bytes) -> None:
         """A file within this one, for the parent to read by its own type."""
         self._files.append((name, b64encode(data).decode()))
@@ -70,7 +77,9 @@ class Reading:
     def result(self) -> dict[str, object]:
         best = set(sorted(self._pictures, key=lambda each: -each.worth)[:MOST_PICTURES])
         shown = [found for each in self._pictures if each in best and (found := self._load(each))]
-        caveats = [f"Not read: {listed(list(self._unread))}."] if self._unread else []
+        caveats = list(self._caveats)
+        if self._unread:
+            caveats.append(f"Not read: {listed(list(self._unread))}.")
         if rest := [each.name for each in self._pictures if each not in best]:
             caveats.append(too_many_pictures(rest))
         content = {"sections": self._sections, "pictures": shown, "caveats": caveats}
@@ -126,12 +135,13 @@ def comment(author: str | None, text: str) -> str:
     return f"[comment{by}: {one_line(text)}]"
 
 
-def styled(text: str, *, raised: bool, struck: bool) -> str:
-    """Only the styles that change what it says: 10² is not 102."""
+def styled(text: str, *, rise: float = 0, struck: bool = False) -> str:
+    """Only the styles that change what it says: 10² and 10₂ are not 102. Below the line is < 0."""
     bare = text.strip()
-    if raised and re.search(r"[A-Za-z0-9+\u2212-]", bare) and bare not in _ENDINGS:
-        fits = all(ord(each) in _RAISED for each in bare)
-        text = text.replace(bare, bare.translate(_RAISED) if fits else f"^({bare})")
+    if rise and re.search(r"[A-Za-z0-9+\u2212-]", bare) and (rise < 0 or bare not in _ENDINGS):
+        sign, letters = ("^", _RAISED) if rise > 0 else ("_", _LOWERED)
+        fits = all(ord(each) in letters for each in bare)
+        text = text.replace(bare, bare.translate(letters) if fits else f"{sign}({bare})")
     return f"~~{text}~~" if struck and text.strip() else text
 
 

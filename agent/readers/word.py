@@ -5,7 +5,7 @@ from collections import defaultdict
 
 from agent.readers.office import Part, linked
 from agent.readers.package import Element, Package, attribute, name_of
-from agent.readers.reading import comment, counted, one_line, row_of, styled
+from agent.readers.reading import RISES, comment, counted, one_line, row_of, styled
 
 _NUMBER_STYLES = {"lowerLetter": "a", "upperLetter": "A", "lowerRoman": "i", "upperRoman": "I"}
 _WINGDINGS = {"FC": "✓", "FB": "✗", "FE": "☒", "FD": "☒", "78": "☒", "A8": "☐", "6F": "☐"}
@@ -49,8 +49,8 @@ class _WordPart(Part):
         on = {name for name, value in style.items() if value not in ("0", "false", "off")}
         if "vanish" in on:
             return ""
-        raised = style.get("vertAlign") == "superscript"
-        return styled(self.inner(run), raised=raised, struck=bool(on & {"strike", "dstrike"}))
+        rise = RISES.get(style.get("vertAlign", ""), 0)
+        return styled(self.inner(run), rise=rise, struck=bool(on & {"strike", "dstrike"}))
 
     def _on_ins(self, change: Element) -> str:
         return self._changed(change, "added")

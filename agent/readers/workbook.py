@@ -14,7 +14,7 @@ from agent.readers.grid import Grid, column_of, corners
 from agent.readers.number_formats import built_in, formatter
 from agent.readers.office import Part
 from agent.readers.package import Element, Package, attribute
-from agent.readers.reading import comment, one_line, styled
+from agent.readers.reading import RISES, comment, one_line, styled
 
 _BLOCK = 1 << 18
 _CELL_OR_ROW = re.compile(
@@ -131,7 +131,7 @@ class _Workbook:
         named = _settings(settings)
         show = self._typed(named.get("t", "n"), style := int(named.get("s", 0)))
         if style in self._struck:
-            return lambda value: styled(show(value), raised=False, struck=True)
+            return lambda value: styled(show(value), struck=True)
         return show
 
     def _typed(self, kind: str, style: int) -> Callable[[str], str]:
@@ -202,7 +202,7 @@ def _words(item: Element) -> str:
     return item.findtext("{*}t", "") + "".join(
         styled(
             run.findtext("{*}t", ""),
-            raised=attribute(run.find("{*}rPr/{*}vertAlign"), "val") == "superscript",
+            rise=RISES.get(attribute(run.find("{*}rPr/{*}vertAlign"), "val"), 0),
             struck=_is_struck(run.find("{*}rPr")),
         )
         for run in item.iterfind("{*}r")

@@ -71,7 +71,10 @@ def file_tools(
         offset: Annotated[int, Field(ge=0, description="First line, from 1.")] = 1,
         limit: Annotated[int, Field(ge=1)] = MAX_LINES,
     ) -> ToolResult:
-        """Read a text, PDF or Office file as numbered lines, or an image. Root: /workspace."""
+        """Read a text, PDF or Office file as numbered lines, or an image. Root: /workspace.
+
+        Text comes without colours or fonts.
+        """
         offset, limit = max(offset, 1), min(limit, MAX_LINES)
 
         def look() -> ToolResult | bytes:

@@ -5,8 +5,18 @@ import zipfile
 import pytest
 from PIL import Image
 
-from agent.documents import Content, DocumentError, Processors, Section
+from agent.documents import (
+    Assets,
+    Attachments,
+    Content,
+    DocumentError,
+    FileAssetStore,
+    Processors,
+    Section,
+)
 from agent.documents.content import split
+from agent.tools.files import file_tools
+from agent.tools.web import web_fetch_tool
 from tests.agent.documents.samples import excel, old_office, pdf, png, saved, word
 
 TABLE = "name\tprice\nJosé\t3,50 €\nZoë\t4,00 €"
@@ -226,3 +236,28 @@ async def test_each_passage_of_a_table_has_its_header_and_not_its_title(title):
 
     _, *rest = content.passages()
     assert {passage.text.partition("\n")[0] for passage in rest} == {"name\tcount\tbin"}
+
+
+async def test_a_page_keeps_what_is_above_and_below_the_line():
+    page = b"<p>10<sup>3</sup> t of CO<sub>2</sub>, on the 1<sup>st</sup></p>"
+
+    content = await Processors().read(page, name="a.html")
+
+    assert content.text.strip() == "10³ t of CO₂, on the 1st"
+
+
+async def test_the_model_is_told_of_every_guess_at_an_encoding():
+    names = "Kārkliņš Liepiņš Rozīte Puriņš Bērziņš Kalniņš Ozoliņš Krūmiņš Kļaviņš Siliņš Āboliņš"
+
+    content = await Processors().read(names.encode("cp1257"), name="a.csv")
+
+    assert not content.caveats
+    assert "encoding was guessed" in content.remarks[0]
+
+
+def test_the_tools_that_read_documents_say_that_colours_are_not_shown(tmp_path):
+    [read] = [each for each in file_tools() if each.name == "read"]
+    attachments = Attachments(Assets(FileAssetStore(tmp_path)))
+
+    for each in (read, web_fetch_tool(), attachments.tool()):
+        assert "without colours" in each.description

@@ -1,6 +1,11 @@
 import gzip
 import io
+import struct
 import tarfile
+import zipfile
+import zlib
+
+import pytest
 
 from agent.documents import Processors
 from tests.agent.documents.samples import colour_of, pdf, png, saved, word, zipped
@@ -57,3 +62,47 @@ async def test_a_tar_and_a_gzipped_file_are_read():
 
     for name, data in [("a.tar.gz", output.getvalue()), ("a.log.gz", gzip.compress(b"Tea"))]:
         assert (await Processors().read(data, name=name)).text.endswith("]\nTea")
+
+
+def with_name(written, extra=b""):
+    """zipfile would write the name as UTF-8, and say so."""
+    member = zipfile.ZipInfo(stand_in := "x" * len(written))
+    member.extra = extra
+    return zipped({member: "Tea"}).replace(stand_in.encode(), written)
+
+
+@pytest.mark.parametrize(
+    ("name", "code_page"),
+    [
+        ("Übersicht März.txt", "cp850"),
+        ("relatório de ações.txt", "cp850"),
+        ("Отчёт за март.txt", "cp866"),
+        ("請求書.txt", "cp932"),
+        ("销售数据表.txt", "gbk"),
+        ("보고서.txt", "cp949"),
+    ],
+)
+async def test_names_in_a_code_page_are_read_with_a_caveat(name, code_page):
+    content = await Processors().read(with_name(name.encode(code_page)))
+
+    assert content.text.endswith(f"[{name}]\nTea")
+    assert "names is not certain" in content.caveats[0]
+
+
+async def test_a_name_that_is_also_there_in_utf_8_is_not_guessed():
+    name = "Příloha č.txt"
+    field = struct.pack("<BI", 1, zlib.crc32(name.encode("cp852"))) + name.encode()
+    extra = struct.pack("<HH", 0x7075, len(field)) + field
+
+    for data in (with_name(name.encode("cp852"), extra), with_name(name.encode())):
+        content = await Processors().read(data)
+        assert (content.sections[-1].place, content.caveats) == (name, ())
+
+
+async def test_a_name_in_a_tar_is_read_in_its_encoding():
+    with tarfile.open(
+        fileobj=(output := io.BytesIO()), mode="w", format=tarfile.GNU_FORMAT, encoding="cp1251"
+    ) as archive:
+        archive.addfile(tarfile.TarInfo("Договор.txt"))
+
+    assert "Договор.txt" in (await Processors().read(output.getvalue())).text

@@ -128,11 +128,12 @@ async def test_a_filled_form_gives_its_fields():
         (["Area 10", (4, "2"), ", or so"], "Area 10², or so"),
         (["Dose 10", (4, "-3"), " g"], "Dose 10⁻³ g"),
         ([(4, "3"), "100 units"], "³100 units"),
-        (["Ice is H", (-3, "2"), "O"], "Ice is H2O"),
+        (["Ice is H", (-3, "2"), "O"], "Ice is H₂O"),
+        (["Binary 101", (-2, "2"), " is 5"], "Binary 101₂ is 5"),
         (["Small 12", (0, "34")], "Small 1234"),
     ],
 )
-async def test_raised_digits_stay_raised_and_on_their_line(pieces, text):
+async def test_raised_and_lowered_digits_stay_so_and_on_their_line(pieces, text):
     styled = ((12, 0, each) if isinstance(each, str) else (8, *each) for each in pieces)
     shown = (f"/F {size} Tf {rise} Ts ({words}) Tj" for size, rise, words in styled)
     page = f"BT 10 100 Td {' '.join(shown)} 0 Ts ET\n".encode() + written("Next", 86)

@@ -33,6 +33,8 @@ BOX = f"<w:txbxContent><w:p>{run('Urgent')}</w:p></w:txbxContent>"
     [
         (run("10") + run("2", '<w:vertAlign w:val="superscript"/>'), "10²"),
         (run("2") + run("k", '<w:vertAlign w:val="superscript"/>'), "2^(k)"),
+        (run("101") + run("2", '<w:vertAlign w:val="subscript"/>'), "101₂"),
+        (run("V") + run("max", '<w:vertAlign w:val="subscript"/>'), "V_(max)"),
         (run("1") + run("st", '<w:vertAlign w:val="superscript"/>'), "1st"),
         (run("€9", "<w:strike/>") + run("€5", '<w:strike w:val="0"/>'), "~~€9~~€5"),
         (run("Seen") + run("Unseen", "<w:vanish/>"), "Seen"),
