@@ -15,13 +15,17 @@ oauth_config:
     bot:
       - app_mentions:read
       - channels:history
+      - channels:read
       - chat:write
       - files:read
       - files:write
       - groups:history
+      - groups:read
       - im:history
+      - im:read
       - im:write
       - mpim:history
+      - mpim:read
       - reactions:write
       - users:read
 settings:

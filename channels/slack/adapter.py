@@ -23,7 +23,7 @@ from channels.notes import lines, unread
 from channels.payloads import Json, Malformed, parse_json, reading_event
 from channels.protocol import Capabilities, Channel, Host
 from channels.slack.api import Api
-from channels.slack.catch_up import SlackCatchUp
+from channels.slack.catch_up import LISTING_SCOPES, SlackCatchUp
 from channels.slack.events import read_event, read_message
 from channels.slack.settings import Settings
 from channels.sockets import Socket, open_socket
@@ -31,7 +31,7 @@ from channels.webhooks import check_signature, webhook
 
 SCOPES = {"app_mentions:read", "chat:write", "files:read", "files:write", "im:write"}
 SCOPES |= {"channels:history", "groups:history", "im:history", "mpim:history"}
-SCOPES |= {"reactions:write", "users:read"}
+SCOPES |= {"reactions:write", "users:read", *LISTING_SCOPES.values()}
 THREAD_MESSAGES = 50
 
 

@@ -20,6 +20,13 @@ log = logging.getLogger(__name__)
 NOTE_AGAIN_SECONDS = 3600
 PARENT_SECONDS = 24 * 3600
 """A history shows no replies, only which posts have them. It is read this much further back."""
+LISTING_SCOPES = {
+    "im": "im:read",
+    "mpim": "mpim:read",
+    "public_channel": "channels:read",
+    "private_channel": "groups:read",
+}
+"""What it takes to list the bot's conversations of each kind."""
 
 
 class SlackCatchUp(CatchUp):
@@ -39,7 +46,7 @@ class SlackCatchUp(CatchUp):
         """When each of the latest chats was given to the host."""
 
     def know(self, chat: Address) -> None:
-        """Note a chat that the bot takes part in. Slack lists those only with further scopes."""
+        """Note a chat that the bot takes part in. Slack lists no threads, and needs scopes."""
         if time.monotonic() - self._noted.get(chat, -math.inf) > NOTE_AGAIN_SECONDS:
             self._errands.start(self._note, chat)
 
@@ -50,7 +57,7 @@ class SlackCatchUp(CatchUp):
             del self._noted[next(iter(self._noted))]
 
     async def take_since(self, since: int, now: float) -> float:
-        threads: dict[str, set[str]] = {room: set() for room in self._api.settings.rooms or ()}
+        threads: dict[str, set[str]] = {each: set() for each in await self._conversations()}
         for chat in await self.host.chats():
             threads.setdefault(chat.via or chat.chat, set()).update(filter(None, [chat.thread]))
         latest = float(since)
@@ -61,12 +68,26 @@ class SlackCatchUp(CatchUp):
                     await self._receive(message)
         return latest
 
+    async def _conversations(self) -> list[str]:
+        """All that the bot may answer in, since one may have begun during the outage."""
+        rooms = self._api.settings.rooms
+        found = list(rooms or ())
+        # One kind at a time, so that a missing scope costs only its own.
+        for kind in LISTING_SCOPES if rooms is None else ["im"]:
+            listed = await self._list("users.conversations", types=kind, exclude_archived="true")
+            found += [each["id"] for each in listed if not each.get("is_user_deleted")]
+        return found
+
     async def _said_in(self, channel: str, threads: set[str], since: int) -> list[InboundMessage]:
-        listed = await self._list("history", channel=channel, oldest=since - PARENT_SECONDS)
+        listed = await self._list(
+            "conversations.history", channel=channel, oldest=since - PARENT_SECONDS
+        )
         replied = {post["ts"]: post["latest_reply"] for post in listed if "latest_reply" in post}
         for thread in threads | replied.keys():
             if float(replied.get(thread, since)) >= since:
-                listed += await self._list("replies", channel=channel, ts=thread, oldest=since)
+                listed += await self._list(
+                    "conversations.replies", channel=channel, ts=thread, oldest=since
+                )
         said = {}
         for each in listed:
             try:
@@ -77,13 +98,13 @@ class SlackCatchUp(CatchUp):
                 log.warning("Skipping a message in the history of %s: %s", channel, fault)
         return [message for _, message in sorted(said.items()) if message]
 
-    async def _list(self, kind: str, **query: str | int) -> list[Json]:
+    async def _list(self, method: str, **query: str | int) -> list[Json]:
         """Waits where it is, since after a rate limit a new start would never reach the end."""
         listed: list[Json] = []
         while True:
             try:
                 page = await self._api.api_call(
-                    f"conversations.{kind}", http_verb="GET", params=query | {"limit": 200}
+                    method, http_verb="GET", params=query | {"limit": 200}
                 )
             except RetryLater as error:
                 if error.wait is None:
@@ -94,10 +115,12 @@ class SlackCatchUp(CatchUp):
                 # A channel that the bot has left, or lacks the scope for, holds up no other.
                 if isinstance(refusal, BadCredentials) and "missing_scope" not in str(refusal):
                     raise
-                log.info("%s cannot be caught up on: %s", query["channel"], refusal)
+                log.info(
+                    "%s cannot be caught up on: %s", query.get("channel", "New chats"), refusal
+                )
                 return listed
             self.host.heard()
-            listed += page["messages"]
+            listed += page["messages" if "channel" in query else "channels"]
             if not (cursor := (page["response_metadata"] or {}).get("next_cursor")):
                 return listed
             query["cursor"] = cursor

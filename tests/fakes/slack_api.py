@@ -26,6 +26,12 @@ SCOPES = {
     "users.info": "users:read",
 }
 EVENT_SCOPES = {"app_mentions:read", "groups:history", "im:history", "mpim:history"}
+LISTING_SCOPES = {
+    "im": "im:read",
+    "mpim": "mpim:read",
+    "public_channel": "channels:read",
+    "private_channel": "groups:read",
+}
 SENDS = ("chat.postMessage", "chat.update", "files.completeUploadExternal")
 LINK = re.compile(r"<(?:https?://|mailto:)[^<>|]+\|([^<>]+)>")
 STYLED = re.compile(
@@ -55,7 +61,7 @@ class Refused(Exception):
 class SlackApi:
     def __init__(self):
         super().__init__()
-        self.scopes = {*SCOPES.values(), *EVENT_SCOPES}
+        self.scopes = {*SCOPES.values(), *EVENT_SCOPES, *LISTING_SCOPES.values()}
         self.history, self.files, self.uploads, self.names = [], {}, {}, {}
         self.tickets, self.reactions = set(), set()
         self.calls = []
@@ -207,6 +213,15 @@ class SlackApi:
         said = [m for m in self.history if m["channel"] == channel and m["ts"] < latest]
         later = [m for m in said if m.get("thread_ts") == ts and float(m["ts"]) > float(oldest)]
         return self.page([m for m in said if m["ts"] == ts] + later, limit, cursor)
+
+    def users_conversations(self, types, exclude_archived, limit, cursor=0):
+        if not {LISTING_SCOPES[kind] for kind in types.split(",")} <= self.scopes:
+            raise Refused("missing_scope")
+        kinds = {"D": "im", "C": "public_channel", "G": "private_channel"}
+        joined = sorted({m["channel"] for m in self.history} - self.left)
+        listed = [{"id": each} for each in joined if kinds[each[0]] in types.split(",")]
+        page = self.page(listed, limit, cursor)
+        return {"channels": page["messages"], "response_metadata": page["response_metadata"]}
 
     def page(self, messages, limit, cursor):
         end = int(cursor) + min(int(limit), 15)

@@ -52,6 +52,23 @@ async def test_known_chats_are_read_after_an_outage_in_order(slack):
     assert set(texts(host)) == {*direct, "Which?", "In an old thread", "In a new thread"}
 
 
+@pytest.mark.parametrize("lacking", [None, "channels:read"])
+async def test_chats_that_began_during_the_outage_are_found(slack, lacking):
+    memory = {}
+    async with hosted(slack, memory):
+        await until(lambda: memory)
+    slack.scopes.discard(lacking)
+    firsts = {f"First from {n}" for n in range(20)}
+    for n, text in enumerate(firsts):
+        slack.write(f"U1000{n:04}", text)
+    slack.write(ADA, "In a new room", ROOM)
+    expected = firsts if lacking else {*firsts, "In a new room"}
+
+    async with hosted(slack, memory) as host:
+        await until(lambda: set(texts(host)) == expected)
+        assert ("channels:read" in str(await host.channel.diagnose())) == bool(lacking)
+
+
 async def test_a_message_that_was_refused_is_fetched_although_slack_never_repeats_it():
     async with FakeSlack() as slack, hosted(slack) as host:
         host.storing = False
