@@ -19,7 +19,7 @@ FORMULA = re.compile(
   | (?<![$\\]) \$ (?P<sign> \^?\\[A-Za-z]{2,}+ | [\^_] (?:\d|\{[\w+-]++\}) ) \$
     """
 )
-SURELY_TEX = re.compile(r"\\[A-Za-z]{2}|\S\^\S|_\{")
+SURELY_TEX = re.compile(r"\\[A-Za-z]{2}|\S\^\S|_\{|^\\\$\d")
 ARITHMETIC = re.compile(
     r"[-+|(\[]*+[^\W_](?:\\[%$,]|[\w\s.,=<>+*/|()\[\]{}'!:-])*+(?<![\s,=<>+*/(:-])"
 )
@@ -29,8 +29,11 @@ URL = re.compile(
 )
 WORD = re.compile(r"(?:[^\s`*\]\u3000-\u303f\uff00-\uffef]|\](?!\()|(?<=\\)\*++|(?<!\*)\*(?!\*))++")
 """It ends at a space, and at the markup around bold text, code or a link's label."""
-REAL_BACKSLASH = re.compile(r"\\[^\W_]|\b[A-Za-z]:\\|¯\\|\\[\\/^]|\D\\\.")
+REAL_BACKSLASH = re.compile(r"\\[^\W_]|\b[A-Za-z]:\\|¯\\|\\[\\/^]|\D\\\.|[A-Z]%\\|\w\\\$[A-Za-z]")
 """One that escapes no Markdown shows that its word is a path or a pattern."""
+PATTERN = re.compile(r"^\^|\.[*+]|(?<!\\)\][+*{]|\(\?")
+"""So does a piece of a regular expression beside any backslash."""
+LONGEST_FOLDER = 40
 ESCAPE = re.compile(r"\\(?:[*_~`\[\]#<>|$!+-]|(?<=\d\\)[.)](?!\S))")
 
 
@@ -77,8 +80,13 @@ def _is_formula(text: str, found: re.Match[str]) -> bool:
 
 
 def _words(source: str, start: int, end: int) -> Iterator[Literal]:
+    path_until = 0  # A folder's name may hold spaces, so a path can go on in a later word.
     for word in WORD.finditer(source, start, end):
-        if REAL_BACKSLASH.search(word[0]):
+        goes_on = word.start() < path_until and not word[0].startswith("\\")
+        if "\\" in word[0] and (
+            goes_on or REAL_BACKSLASH.search(word[0]) or PATTERN.search(word[0])
+        ):
+            path_until = word.end() + LONGEST_FOLDER
             yield Literal(*word.span())
             continue
         for url in URL.finditer(source, *word.span()):

@@ -12,7 +12,9 @@ from channels.protocol import Markup
 # neither a space nor punctuation keeps one from opening.
 GUARD = "\u2060"
 MARKERS = {"bold": "*", "italic": "_", "strike": "~"}
-WOULD_OPEN = re.compile(r"https?://\S+|(?<!\w)([*_~`])(?=(?!\s)(?:(?!\1).)*+(?<=\S)\1)")
+# An address comes first, to be stepped over: a guard inside it would break the link.
+ADDRESS = r"https?://\S+|(?<=\w)\.[a-z]{2,}+/\S+"
+WOULD_OPEN = re.compile(rf"{ADDRESS}|(?<!\w)([*_~`])(?=(?!\s)(?:(?!\1).)*+(?<=\S)\1)")
 
 
 class Dialect:

@@ -20,6 +20,12 @@ IS_UNSPACED = re.compile(f"[{UNSPACED}]")
 # Beside one of these a marker is no times sign, since no noun ends or begins so.
 ENDS_NO_NOUN = "[ぁ-ん是的很最太更请請要不在把就也都了和这這个個一은는을를]"
 STARTS_NO_NOUN = "[ぁ-ん是的了吗嗎呢吧和합입했은는을를]"
+ALONE = r"""
+    (?<=") [*_]++ " | (?<=') [*_]++ ' | (?<=\[) [*_]++ \]    # "Action": "*", items[*]
+  | (?<![^\s(]) (?:\*\*++|__++) [-/] [*_]{2} [-/*_]          # ***-**-1234, __/__/____
+  | (?<=[*_]{2}[-/]) [*_]++ [-/] (?:\d|[*_]{3})
+"""
+"""Markers that stand for something themselves: a wildcard, a hidden digit or a blank."""
 NEVER_OPENS = re.compile(
     rf"""(?x)
     (?<=[A-Za-z0-9)\]]) [*~]++ [A-Za-z0-9(\[-]    # 2*3*4, x**2
@@ -31,10 +37,19 @@ NEVER_OPENS = re.compile(
   | (?<=/) \*\*[/*] | \*\*/ (?:\*|[^\s*]*+(?<=/)\*)    # src/**/a, **/*.py
   | __ [A-Za-z]\w*? __ (?!\w)                     # __init__
   | _[^\W_]++_ (?:[/\\@=]|[.-]\w)                 # _config_.yml
+  | _ (?: [a-z]\w*+\.[a-z]{{2}} | id\b | \(["'] )   # _app.tsx, _id, _("text")
+  | \*_ (?!\w++\*)                                # *_test.go
+  | (?<=[%°$€£¥]) \*\d                            # 3€*4
+  | \*\# (?:\*|\d++[\#*])                         # *#06#
+  | [*_] [\^<] [_\W]                              # (*^_^*), (>_<)
+  | [*~]++ [：，。、；！？）」』】]                  # 注*：
+  | {ALONE}
     """
 )
-NEVER_CLOSES = re.compile(r"(?<=[A-Za-z0-9)\]])\*[A-Za-z0-9(]")
-ADDRESS = re.compile(r"[A-Za-z][\w+.-]*:(?!:)|www\.|#|!|[^(]*/")
+NEVER_CLOSES = re.compile(rf"(?x) (?<=[A-Za-z0-9)\]]) \* [A-Za-z0-9(] | {ALONE}")
+ADDRESS = re.compile(
+    r"[A-Za-z][\w+.-]*:(?!:)|www\.|#\D|!|\.{0,2}/|[^(/]*+/.*\.[a-z]|[^(/.]*+\.\w++/"
+)
 """What a link leads to, as opposed to the argument in handlers[0](event)."""
 DISPLAY = {"$$": "$$", "\\[": "\\]"}
 
@@ -58,6 +73,14 @@ def _literal(state: StateInline, silent: bool) -> bool:
 
 def _escape(state: StateInline, silent: bool) -> bool:
     return bool(ESCAPE.match(state.src, state.pos)) and rules_inline.escape(state, silent)
+
+
+def _newline(state: StateInline, silent: bool) -> bool:
+    """The next line keeps its indentation, which may be a tree's or an outline's."""
+    start = state.pos
+    if is_newline := rules_inline.newline(state, silent):
+        state.pos = start + 1
+    return is_newline
 
 
 def _autolink(state: StateInline, silent: bool) -> bool:
@@ -119,6 +142,7 @@ class _Parser(MarkdownIt):
         inline, block = self.inline.ruler, self.block.ruler
         self.inline.ruler2.enable("strikethrough")
         inline.after("text", "literal", _literal)
+        inline.at("newline", _newline)
         inline.at("escape", _escape)
         inline.at("autolink", _autolink)
         inline.at("emphasis", _markers)
@@ -126,7 +150,9 @@ class _Parser(MarkdownIt):
         cron = r"\* [*\d]\S* [*\d]\S* [*\d]\S* \S"
         block.before("fence", "display", _display, {"alt": ends})
         block.at("blockquote", _unless(r">[=\d:(]|>>> ", rules_block.blockquote), {"alt": ends})
-        block.at("hr", _unless(cron, rules_block.hr), {"alt": ends})
+        block.at("fence", _unless(r"~~~++[^~]++~~~", rules_block.fence), {"alt": ends})
+        block.at("heading", _unless("# of [a-z]", rules_block.heading), {"alt": ends[:2]})
+        block.at("hr", _unless(f"{cron}|____", rules_block.hr), {"alt": ends})
         block.at("list", _unless(cron, rules_block.list_block), {"alt": ends[:2]})
 
     def validateLink(self, url: str) -> bool:  # noqa: N802

@@ -14,7 +14,8 @@ def lay_out(rows: list[Row], marks: Marks) -> list[Span]:
     widths = [max(map(len, column)) for column in zip(*texts, strict=True)]
     spans = (span for row in rows for cell in row for span in cell)
     has_links = any(mark.kind == "link" for span in spans for mark in span.marks)
-    if sum(widths) + 2 * (len(widths) - 1) <= PHONE_COLUMNS and not has_links:
+    has_breaks = any("<br>" in text for row in texts for text in row)
+    if sum(widths) + 2 * (len(widths) - 1) <= PHONE_COLUMNS and not (has_links or has_breaks):
         texts.insert(1, ["-" * width for width in widths])
         lines = ("  ".join(map(str.ljust, row, widths)).rstrip() for row in texts)
         return [Span("\n".join(lines), (*marks, Mark("pre")))]

@@ -47,8 +47,24 @@ echo $1 $2 and PATH=$PATH:$HOME
 价格是$5和$6，或者$7元/$8元
 $\unknown{a_1}{b_2}$
 \(\frac{1}\)
+"Action": "*", "Resource": "*"
+use '*' or '*.*' and $.a[*].b[*].c
+SSN ***-**-1234, phone ***-***-1234, born __/__/____
+_app.tsx and _document.tsx, _id and class_, _("hi") and from_
+*_test.go and foo*
+3€*4*2 and $5*3*$2
+dial *#06# or *#*#4636#*#*
+(*^_^*) and (>_<) and -_- and *_*
+注*：详见注*2
+^\[(.*)\]$ and ^(\+1)?[0-9]{10}$ and \$[0-9]+ and \[.*\]
+C:\Program Files (x86)\_x_\ and C:\My Docs\*.txt
+%APPDATA%\_cache and %TEMP%\* and DOMAIN\$user
+[0-9](a/b) and arr[i](x/2) and f[0](#1)
+# of items: 5
+~~~ Menu ~~~
 """.strip().split("\n")
-AS_WRITTEN += ["run \\\n--fast", "a\n=\nb", "10\n+ 5\n- 3"]
+AS_WRITTEN += ["run \\\n--fast", "a\n=\nb", "10\n+ 5\n- 3", "Sign:\n________"]
+AS_WRITTEN += ["app\n├── a\n└── b\n    └── c", "server:\n  tls:\n    port: 443"]
 
 
 def written(source, markup):
@@ -63,8 +79,10 @@ def test_literal_text_is_shown_as_written(source, markup):
 
 
 @pytest.mark.parametrize("markup", ["html", "mrkdwn", "whatsapp", "zoom"])
-def test_an_address_gains_no_invisible_character(markup):
-    assert written(AS_WRITTEN[0], markup).text == AS_WRITTEN[0]
+@pytest.mark.parametrize("start", ["https://", "www.", ""])
+def test_an_address_gains_no_invisible_character(start, markup):
+    address = f"{start}a.example/_next_/x"
+    assert written(address, markup).text == address
 
 
 @pytest.mark.parametrize(
@@ -88,6 +106,11 @@ def test_an_address_gains_no_invisible_character(markup):
         ("**2*3** and 4*5", "<b>2*3</b> and 4*5"),
         ("_a_, (_b c_), ***d***, __e f__", "<i>a</i>, (<i>b c</i>), <i><b>d</b></i>, <b>e f</b>"),
         (r"\*a\* \$5 \[1\] a\_b", "*a* $5 [1] a_b"),
+        ('**"a"** and "**b**", *use "*" here*', '<b>"a"</b> and "<b>b</b>", <i>use "*" here</i>'),
+        ("**+**/**-**, **a**-**b**, *_c_*", "<b>+</b>/<b>-</b>, <b>a</b>-<b>b</b>, <i>c</i>"),
+        (r"C:\a costs \$5", r"C:\a costs $5"),
+        ("[a](docs/a.md), [b](/b), [c](c.example/c)", "a (docs/a.md), b (/b), c (c.example/c)"),
+        ("|a|b|\n|-|-|\n|1<br>2|3|", "a: 1\n2\nb: 3"),
         ("**$5** or **$6**", "<b>$5</b> or <b>$6</b>"),
         (r"`$\to$` and `$a` $b$", r"<code>$\to$</code> and <code>$a</code> b"),
         ('[a_b](https://a.example/_x_ "T")', '<a href="https://a.example/_x_">a_b</a> "T"'),
@@ -113,6 +136,7 @@ def test_markers_get_only_the_spaces_that_they_need_in_chinese(markup, text):
 @pytest.mark.parametrize(
     ("source", "text"),
     [
+        (r"$\$1,000$ in all", "$1,000 in all"),
         (r"A $\rightarrow$ B", "A → B"),
         (r"\( 3 \times 20 \)", "3 × 20"),
         (r"$5 $\to$ $6, so $x$ is $\approx 20\%$", "$5 → $6, so x is ≈ 20%"),
