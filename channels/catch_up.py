@@ -7,8 +7,8 @@ from contextlib import suppress
 
 from channels.messages import InboundMessage
 from channels.protocol import Host
+from channels.settings import CATCH_UP_SECONDS
 
-OLDEST_SECONDS = 47 * 3600  # Within the 48 hours for which a host knows a repeat.
 OVERLAP_SECONDS = 120  # A message may be listed a little after its date.
 KEPT = 2000
 
@@ -51,7 +51,7 @@ class CatchUp(ABC):
         now = time.time()
         if (cursor := await self.host.recall(self._cursor)) is None:
             await self.host.remember(self._cursor, cursor := str(int(self._started)))
-        since = max(int(cursor), int(now) - OLDEST_SECONDS)
+        since = max(int(cursor), int(now) - CATCH_UP_SECONDS)
         # Never past what the platform has shown, or a clock that is ahead would skip messages.
         seen = min(now, await self.take_since(since, now))
         if (listed_until := str(max(since, int(seen) - OVERLAP_SECONDS))) != cursor:

@@ -1,5 +1,6 @@
 """What every channel is configured with. Importing settings loads no platform's SDK."""
 
+import math
 import re
 from abc import abstractmethod
 from typing import TYPE_CHECKING, Any
@@ -8,6 +9,8 @@ from pydantic import BaseModel, ConfigDict, Field, SecretStr, field_validator
 
 if TYPE_CHECKING:
     from channels.protocol import Channel
+
+CATCH_UP_SECONDS = 47 * 3600  # Within the 48 hours for which a host knows a repeat.
 
 
 class ChannelSettings(BaseModel):
@@ -52,6 +55,11 @@ class ChannelSettings(BaseModel):
     def longest_silence(self) -> float:
         """Seconds within which a listener calls `Host.heard` or raises. After that it is stuck."""
         return 4 * self.timeout
+
+    @property
+    def longest_outage(self) -> float:
+        """Seconds after which a message that was not taken can no longer be had."""
+        return math.inf
 
     def locate(self, url: str) -> str:
         """Where to reach one of the platform's addresses."""

@@ -3,7 +3,7 @@ from typing import TYPE_CHECKING, Self
 
 from pydantic import Field, SecretStr, field_validator, model_validator
 
-from channels.settings import ChannelSettings
+from channels.settings import CATCH_UP_SECONDS, ChannelSettings
 
 if TYPE_CHECKING:
     from channels.protocol import Channel
@@ -23,6 +23,10 @@ class Settings(ChannelSettings):
         from channels.slack.adapter import Slack
 
         return Slack(self)
+
+    @property
+    def longest_outage(self) -> float:
+        return CATCH_UP_SECONDS
 
     @property
     def needs_public_url(self) -> bool:

@@ -28,6 +28,10 @@ class Settings(ChannelSettings):
         return number if colon else ""
 
     @property
+    def longest_outage(self) -> float:
+        return 24 * 3600
+
+    @property
     def needs_public_url(self) -> bool:
         return self.mode == "webhook"
 

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 from pydantic import Field, SecretStr, field_validator
 
-from channels.settings import ChannelSettings
+from channels.settings import CATCH_UP_SECONDS, ChannelSettings
 
 if TYPE_CHECKING:
     from channels.protocol import Channel
@@ -36,6 +36,10 @@ class Settings(ChannelSettings):
     def bot_id(self) -> str:
         # Every trial account has the same sandbox number.
         return f"{self.account_sid}/{self.number}"
+
+    @property
+    def longest_outage(self) -> float:
+        return CATCH_UP_SECONDS
 
     @property
     def needs_public_url(self) -> bool:

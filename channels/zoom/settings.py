@@ -32,6 +32,10 @@ class Settings(ChannelSettings):
         return self.bot_jid
 
     @property
+    def longest_outage(self) -> float:
+        return (5 + 20 + 60) * 60  # Its three retries.
+
+    @property
     def needs_public_url(self) -> bool:
         return True
 
