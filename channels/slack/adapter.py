@@ -200,7 +200,8 @@ class Slack(Channel):
         url, bearer = self.settings.locate(url), f"Bearer {self.api.token}"
         answer = await transport.download(self.host.http, url, max_bytes, authorization=bearer)
         is_page = answer.headers.get("Content-Type", "").startswith("text/html")
-        if is_page and len(answer.body) != file.get("size"):
+        is_canvas = b"quip-canvas-content" in answer.body  # Its stated size is not its page's.
+        if is_page and not is_canvas and len(answer.body) != file.get("size"):
             raise Unreadable("Slack sent its sign-in page in place of it")
         return answer.body
 

@@ -1,7 +1,7 @@
 """Slack's text, blocks and attachments, as words."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from html import unescape
 from typing import Any
 
@@ -9,12 +9,18 @@ from channels import notes
 from channels.notes import lines, note
 from channels.payloads import Json
 
-REFERENCE = re.compile(r"<([^<>|]*)(?:\|([^<>]*))?>")
+REFERENCE = re.compile(r"<((?:[@#!]|[A-Za-z][\w+.-]*+:)[^<>|]*)(?:\|([^<>]*))?>")
 WORD = re.compile(r"[^\W_]+")
 PARTS = ["title", "subtitle", "label", "level", "status", "text", "body", "description", "fields"]
 PARTS += ["details", "output", "sources", "tasks", "child_blocks", "elements", "element"]
-PARTS += ["placeholder", "initial_option", "options", "accessory", "hero_image", "actions"]
+PARTS += ["placeholder", "options", "option_groups", "hint", "accessory", "hero_image", "actions"]
 """Where any block or element keeps what it shows, in reading order."""
+CHOSEN = ["initial_option", "initial_options", "initial_value", "initial_date", "initial_time"]
+CHOSEN += ["initial_user", "initial_users", "selected_options"]
+IN_A_BLOCK = {*PARTS, *CHOSEN, "confirm", "icon", "slack_file", "workflow", "filter", "style"}
+IN_A_BLOCK |= {"dispatch_action_config"}
+IN_AN_ATTACHMENT = {"fields", "blocks", "message_blocks", "attachments", "actions", "files"}
+IN_AN_ATTACHMENT |= {"mrkdwn_in", "preview", "list", "list_record"}
 MENTIONS = {"user": "@", "usergroup": "@", "team": "@", "channel": "#"}
 UNREAD = {"image_url": "an image", "video_url": "a video", "video_html": "a video"}
 UNREAD |= {"list": "a list", "list_record": "a list's item", "file_id": "a file"}
@@ -30,6 +36,12 @@ def readable(text: str) -> str:
         return notes.link(label, target)
 
     return re.sub("&(amp|lt|gt);", lambda entity: unescape(entity[0]), REFERENCE.sub(spell, text))
+
+
+def with_unread(text: str, thing: Json, known: Container[str]) -> str:
+    """Slack's many loose strings are ids and settings. What is shown comes as an object or list."""
+    nested = {name: value for name, value in thing.items() if isinstance(value, dict | list)}
+    return notes.with_unread(text, nested, known)
 
 
 def blocks_beyond(text: str, blocks: list[Json]) -> str:
@@ -48,14 +60,13 @@ def read_attachment(item: Json) -> str:
     def field(name: str) -> str:
         return readable(item.get(name) or "")
 
-    shared = [
-        block for each in item.get("message_blocks", ()) for block in each["message"]["blocks"]
-    ]
+    messages = (each["message"] for each in item.get("message_blocks", ()))
+    shared = [block for message in messages for block in message.get("blocks", ())]
     body = lines(
         field("pretext"),
         notes.link(field("title"), item.get("title_link", "")),
         field("text"),
-        *(readable(f"{f.get('title', '')}: {f.get('value', '')}") for f in item.get("fields", ())),
+        *map(_field, item.get("fields", ())),
         blocks_beyond(field("text"), [*item.get("blocks", ()), *shared]),
         *map(read_attachment, item.get("attachments", ())),
     )
@@ -64,7 +75,28 @@ def read_attachment(item: Json) -> str:
         author = notes.origin("Forwarded", author, float(item.get("ts", 0)))
     missing = dict.fromkeys(name for key, name in UNREAD.items() if item.get(key))
     rest = lines(_read(item.get("actions")), field("footer"), notes.unread(*missing))
-    return lines(author, body or field("fallback"), rest)
+    return with_unread(lines(author, body or field("fallback"), rest), item, IN_AN_ATTACHMENT)
+
+
+def beyond_download(file: Json) -> str:
+    """An email's download is only its body, and a file that is kept elsewhere has none."""
+    if file.get("is_external"):
+        return note("Link", notes.link(file.get("title") or "", file.get("url_private", "")))
+    if file.get("mode") != "email":
+        return ""
+    people = (
+        f"{role} {person.get('original') or person['address']}"
+        for role in ("from", "to", "cc")
+        for person in file.get(role, ())
+    )
+    enclosed = (note("Not read", each.get("filename")) for each in file.get("attachments", ()))
+    date = file.get("headers", {}).get("date")
+    return lines(note("Email", file.get("subject"), *people, date), *enclosed)
+
+
+def _field(field: Json) -> str:
+    parts = (field.get("title"), field.get("value"))
+    return readable(": ".join(str(part) for part in parts if part not in (None, "")))
 
 
 def _repeats(block: Json, said: set[str]) -> bool:
@@ -73,8 +105,8 @@ def _repeats(block: Json, said: set[str]) -> bool:
 
 
 def _typed(element: Json) -> Iterator[str]:
-    if element["type"] == "text":
-        yield element["text"]
+    if element["type"] in ("text", "link", "user"):
+        yield from (element.get(key, "") for key in ("text", "url", "user_id"))
     for each in element.get("elements", ()):
         yield from _typed(each)
 
@@ -103,11 +135,21 @@ def _block(thing: Json) -> str:
             return "---"
     if "rows" in thing:
         return lines(_read(thing.get("caption")), notes.table(map(_read, r) for r in thing["rows"]))
+    return _parts(kind, thing)
+
+
+def _parts(kind: str, thing: Json) -> str:
     words = lines(*(_read(thing.get(part)) for part in PARTS))
     words = notes.link(words, thing.get("url") or thing.get("title_url", ""))
+    if chosen := _read([*map(thing.get, CHOSEN)]):
+        words = lines(words, note("Chosen", *chosen.splitlines()))
     if kind in ("image", "video"):
         return lines(words, note("Not read", kind, thing.get("alt_text")))
-    return note("Button", words) if kind.endswith("button") else words or notes.unread(kind)
+    if not (words or thing.keys() & PARTS):  # As opposed to an empty cell.
+        return notes.unread(kind)
+    return with_unread(
+        note("Button", words) if kind.endswith("button") else words, thing, IN_A_BLOCK
+    )
 
 
 def _inline(section: Json) -> str:

@@ -49,6 +49,9 @@ ENVELOPE |= {"guest_bot_caller_user", "guest_bot_caller_chat"}
 ENVELOPE |= {"forward_from", "forward_from_chat", "forward_sender_name", "forward_signature"}
 KNOWN = READ | ENVELOPE
 AROUND = {"strikethrough": "~~{}~~", "superscript": "^({})", "subscript": "_({})", "code": "`{}`"}
+ENCLOSED = {"strikethrough": ("~~", "~~")}
+ENCLOSED |= dict.fromkeys(["blockquote", "expandable_blockquote"], ("[Quote: ", "]"))
+"""The styles of typed text that change what it means."""
 
 
 class Content:
@@ -60,7 +63,10 @@ class Content:
         text = lines(
             origin("Forwarded", forward) if forward else "",
             self._things(message),
-            self._typed(message),
+            self._typed(
+                message.get("text") or message.get("caption", ""),
+                message.get("entities") or message.get("caption_entities", []),
+            ),
             self._blocks(message.get("rich_message", {})).strip(),
             _buttons(message),
         )
@@ -69,10 +75,14 @@ class Content:
         self.text = notes.with_unread(text, message, KNOWN)
         """Without the bot's name."""
 
-    def _typed(self, message: Json) -> str:
-        units = (message.get("text") or message.get("caption", "")).encode("utf-16-le")
+    def _field(self, thing: Json, name: str) -> object:
+        entities = thing.get(f"{name}_entities")
+        return self._typed(thing[name], entities) if entities else thing.get(name)
+
+    def _typed(self, text: str, entities: list[Json]) -> str:
+        units = text.encode("utf-16-le")
         added, cut = defaultdict[int, str](str), dict[int, int]()
-        for entity in message.get("entities") or message.get("caption_entities", []):
+        for entity in entities:
             start, end = 2 * entity["offset"], 2 * (entity["offset"] + entity["length"])
             word, kind = units[start:end].decode("utf-16-le", "replace").lower(), entity["type"]
             if self._names_me(entity, word):
@@ -81,9 +91,10 @@ class Content:
                 cut[end - 2 * len(self._handle)], self.calls_me = end, True
             elif kind == "bot_command" and start == 0 and word[1:] in self._commands:
                 self.calls_me = True
-            elif kind == "strikethrough":
-                added[start] += "~~"
-                added[end] = "~~" + added[end]
+            elif kind in ENCLOSED:
+                opener, closer = ENCLOSED[kind]
+                added[start] += opener
+                added[end] = closer + added[end]
             else:
                 added[end] = _hidden(entity) + added[end]
         pieces, done = [], 0
@@ -105,7 +116,8 @@ class Content:
             told.append(note("Audio", track["title"], track.get("performer")))
         for kind, fields in DESCRIBED.items():
             if thing := holder.get(kind):
-                told.append(note(kind.replace("_", " ").capitalize(), *map(thing.get, fields)))
+                facts = (self._field(thing, field) for field in fields)
+                told.append(note(kind.replace("_", " ").capitalize(), *facts))
                 told += self._details(kind, thing)
         return lines(*told)
 
@@ -118,9 +130,11 @@ class Content:
             case "checklist":
                 return [
                     f"- {_box(any(key.startswith('complet') and task[key] for key in task))}"
-                    f"{task['text']}"
+                    f"{self._field(task, 'text')}"
                     for task in thing.get("tasks", ())
                 ]
+            case "location" if "live_period" in thing:
+                return [notes.unread("where this live location moves")]
             case "invoice" if "total_amount" in thing:
                 return [f"{thing['total_amount']} of the smallest unit of {thing['currency']}"]
             case "game" | "giveaway" | "giveaway_winners":
@@ -185,7 +199,7 @@ class Content:
         if self._names_me(text, inner):
             self.calls_me = True
             return ""
-        if not inner and (kind := text.get("type", "anchor")) != "anchor":
+        if not (inner or "text" in text) and (kind := text.get("type", "anchor")) != "anchor":
             return notes.unread(kind)
         inner = AROUND.get(text.get("type", ""), "{}").format(inner) + _hidden(text, inner)
         return lines(inner, self._rich(text.get("credit")))

@@ -31,6 +31,10 @@ async def host(telegram):
         yield host
 
 
+def entity(kind, length, **fields):
+    return {"type": kind, "offset": 0, "length": length} | fields
+
+
 # Polling
 
 
@@ -205,6 +209,33 @@ async def test_the_parts_of_an_album_share_its_id(telegram, host):
             },
             "😀 this (https://a.b) page",
         ),
+        (
+            {"text": "Pay now\nShould I?", "entities": [entity("blockquote", 7)]},
+            "[Quote: Pay now]\nShould I?",
+        ),
+        (
+            {
+                "poll": {
+                    "question": "Which?",
+                    "description": "Menu",
+                    "description_entities": [entity("text_link", 4, url="https://a.b")],
+                }
+            },
+            "[Poll: Which?, Menu (https://a.b)]",
+        ),
+        (
+            {
+                "checklist": {
+                    "title": "Shop",
+                    "tasks": [{"text": "Tea Jam", "text_entities": [entity("strikethrough", 3)]}],
+                }
+            },
+            "[Checklist: Shop]\n- [ ] ~~Tea~~ Jam",
+        ),
+        (
+            {"location": {"latitude": 1, "longitude": 2, "live_period": 900}},
+            "[Location: 1, 2]\n[Not read: where this live location moves]",
+        ),
     ],
 )
 async def test_what_is_not_plain_text_is_put_into_words(telegram, host, fields, text):
@@ -217,7 +248,7 @@ async def test_a_rich_message_brings_its_files_and_can_mention_the_bot(telegram,
     mention = {"type": "mention", "text": "@Pulse_bot", "username": "Pulse_bot"}
     photos = [{"type": "photo", "photo": [{"file_id": file, "width": 9}]} for file in "ab"]
     blocks = [
-        {"type": "paragraph", "text": [mention, " compare"]},
+        {"type": "paragraph", "text": [{"type": "bold", "text": mention}, " compare"]},
         {"type": "collage", "blocks": photos, "caption": {"text": "Both"}},
         {"type": "document", "document": {"file_id": "c"}},
     ]
