@@ -100,7 +100,8 @@ _FR_DID = r"(?:enregistré|envoyé|programmé|créé|défini|ajouté|annulé)e?"
 
 REPORTS = (
     # English
-    rf"\b{_THING}.{{0,60}}(?:(?: has| have|'s) {_JUST}been| is| was|'s"
+    rf"\b{_THING}.{{0,60}}(?<! that)(?<! which)"
+    rf"(?:(?: has| have|'s) {_JUST}been| is| was|'s"
     rf"|(?<=reminders) are) (?:all |{_JUST})(?:{_DID}|set|created|added|updated)\b"
     r"(?! (?:by|when|if|using|with|over|through|via|after|within)\b)",
     rf"\b(?:it|that)(?:'s| has) {_JUST}been (?:{_DID}|set)\W*$|\byour \w+ is (?:now )?booked\b",

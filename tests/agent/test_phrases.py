@@ -120,6 +120,7 @@ ORDINARY = """\
 Noted.
 Well done on the exam!
 It was created in 2009 by Satoshi Nakamoto.
+A schedule that was set earlier is due.
 It is set in Victorian London.
 It's paid monthly.
 I've written a short poem for you.

@@ -10,13 +10,13 @@ from tests.site import ADA, MEMBER
 from tests.waiting import until
 
 
-async def test_fifty_waiting_messages_share_a_turn_and_the_rest_get_the_next(site, telegram, model):
+async def test_128_waiting_messages_share_a_turn_and_the_rest_get_the_next(site, telegram, model):
     await site.start()
     model.hold()
     await telegram.say(telegram.user(ADA), "Wait for it")
     await until(lambda: model.requests)
     await asyncio.sleep(MOMENT_SECONDS)
-    for number in range(1, 53):
+    for number in range(1, 131):
         await telegram.say(telegram.user(ADA), f"n{number}")
     await until(lambda: not telegram.pending)
 
@@ -24,7 +24,7 @@ async def test_fifty_waiting_messages_share_a_turn_and_the_rest_get_the_next(sit
     await site.drain()
 
     last_words = [last_user_text(request).split()[-1] for request in model.requests]
-    assert last_words == ["it", "n50", "n52"]
+    assert last_words == ["it", "n128", "n130"]
 
 
 async def test_a_long_quotation_is_cut_and_the_message_is_not(site, telegram, model):
