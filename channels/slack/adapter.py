@@ -24,7 +24,7 @@ from channels.payloads import Json, Malformed, parse_json, reading_event
 from channels.protocol import Capabilities, Channel, Host
 from channels.slack.api import Api
 from channels.slack.catch_up import LISTING_SCOPES, SlackCatchUp
-from channels.slack.events import read_event, read_message
+from channels.slack.events import CANVAS, read_event, read_message
 from channels.slack.settings import Settings
 from channels.sockets import Socket, open_socket
 from channels.webhooks import check_signature, webhook
@@ -199,9 +199,11 @@ class Slack(Channel):
             raise Unreadable("it is kept outside Slack")
         url, bearer = self.settings.locate(url), f"Bearer {self.api.token}"
         answer = await transport.download(self.host.http, url, max_bytes, authorization=bearer)
+        if file.get("mimetype") == CANVAS and b"quip-canvas-content" in answer.body:
+            # Its stated size is not its page's, and its links have a tag of their own.
+            return answer.body.replace(b"<lnk ", b"<a ").replace(b"</lnk>", b"</a>")
         is_page = answer.headers.get("Content-Type", "").startswith("text/html")
-        is_canvas = b"quip-canvas-content" in answer.body  # Its stated size is not its page's.
-        if is_page and not is_canvas and len(answer.body) != file.get("size"):
+        if is_page and len(answer.body) != file.get("size"):
             raise Unreadable("Slack sent its sign-in page in place of it")
         return answer.body
 

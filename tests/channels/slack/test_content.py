@@ -129,7 +129,7 @@ async def test_a_thread_has_its_start_and_others_reactions(slack, host, subtype,
 
 
 async def test_a_canvas_is_a_page_but_not_the_sign_in_page(slack, host):
-    page = b'<div class="quip-canvas-content"><h1>Plan</h1></div>'
+    page = b'<div class="quip-canvas-content"><lnk href="https://a.example">Plan</lnk></div>'
     event = slack.write(ADA, "", file=Upload("Plan", "text/html", page))
     [file] = event.payload["event"]["files"]
     for each in (file, slack.files[file["id"]]):
@@ -137,7 +137,8 @@ async def test_a_canvas_is_a_page_but_not_the_sign_in_page(slack, host):
     await slack.redeliver(event)
 
     [canvas] = host.messages[0].attachments
-    assert (canvas.mime, await host.channel.download(canvas, 100)) == ("text/html", page)
+    assert canvas.mime == "text/html"
+    assert b'<a href="https://a.example">Plan</a>' in await host.channel.download(canvas, 100)
     slack.signed_out = True
     with pytest.raises(Unreadable, match="sign-in"):
         await host.channel.download(canvas, 100)
