@@ -3,24 +3,10 @@
 import pytest
 
 from channels.errors import Unreadable
-from tests.fakes.host import hosted
 from tests.fakes.platform import Upload
-from tests.fakes.slack import FakeSlack
 from tests.fakes.slack_api import BOT
 
 ADA, BO, ROOM = "U00000001", "U00000002", "C00000001"
-
-
-@pytest.fixture
-async def slack():
-    async with FakeSlack() as slack:
-        yield slack
-
-
-@pytest.fixture
-async def host(slack):
-    async with hosted(slack) as host:
-        yield host
 
 
 def rich(*elements):

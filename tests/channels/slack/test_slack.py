@@ -22,18 +22,6 @@ ADA, BO, ROOM = "U00000001", "U00000002", "C00000001"
 TO_ADA = Address(channel="slack", chat=ADA)
 
 
-@pytest.fixture
-async def slack():
-    async with FakeSlack() as slack:
-        yield slack
-
-
-@pytest.fixture
-async def host(slack):
-    async with hosted(slack) as host:
-        yield host
-
-
 async def send(host, to=TO_ADA, **reply):
     parts = split(Reply(**reply), host.channel.capabilities)
     return [await send_part(host.channel, to, part) for part in parts]
