@@ -98,8 +98,9 @@ class LogFiles:
         """The file that Redis appends to."""
         path = self._single
         with suppress(FileNotFoundError, IndexError):
-            # Each line reads "file NAME seq N type T", and that file's is the last.
-            path = self._parts / self._manifest.read_text(errors="replace").split()[-5]
+            # Each line begins "file NAME", and that file's is the last.
+            names = re.findall(r"(?m)^file (\S+)", self._manifest.read_text(errors="replace"))
+            path = self._parts / names[-1]
         return path if path.name.endswith(".aof") and path.is_file() else None
 
     def _keep(self, path: Path) -> str:

@@ -98,3 +98,17 @@ def test_a_snapshot_whose_checksum_ends_in_zero_is_not_taken_for_torn(tmp_path):
     LogFiles(tmp_path).mend_tail()
 
     assert (tmp_path / "appendonly.aof").read_bytes() == whole
+
+
+def test_the_last_file_is_found_in_a_manifest_of_redis_8(tmp_path):
+    (parts := tmp_path / "appendonlydir").mkdir()
+    (parts / "appendonly.aof.manifest").write_text(
+        "file appendonly.aof.1.base.rdb seq 1 type b\n"
+        "file appendonly.aof.1.incr.aof seq 1 type i startoffset 0 endoffset 57\n"
+    )
+    whole = b"*2\r\n$3\r\nDEL\r\n$1\r\na\r\n"
+    (last := parts / "appendonly.aof.1.incr.aof").write_bytes(whole + bytes(100))
+
+    LogFiles(tmp_path).mend_tail()
+
+    assert last.read_bytes() == whole
