@@ -117,6 +117,8 @@ class Reply(Value):
     reply_to: str = ""
     replaces: str = ""
     """The preview that this reply takes the place of."""
+    outside: bool = False
+    """Outside content may have chosen its words, so no link in it may be opened unasked."""
 
 
 class Part(Value):

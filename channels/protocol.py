@@ -35,6 +35,8 @@ class Capabilities:
     """A send is provisional until its `DeliveryReport`."""
     follow_ups: bool = False
     """A thread is one exchange: whoever called on the bot there need not mention it again."""
+    opens_links: bool = False
+    """The platform fetches any address that has its scheme, and cannot be told not to."""
     pushes: bool = True
     """False where replies reach a person only while they stay connected."""
 

@@ -76,6 +76,8 @@ class Entry(Record):
     """The id of what it is about, such as a heartbeat or an approval."""
     batch: str = ""
     """Consecutive entries with the same batch share a turn."""
+    outside: bool = False
+    """Outside content may have chosen its text."""
 
     @property
     def private(self) -> bool:

@@ -14,6 +14,7 @@ from channels.protocol import Capabilities, Markup
 
 BREAKS = (("\n\n",), ("\n",), (". ", "! ", "? ", "。"), (" ",))
 BLANK_LINES = re.compile(r"\s*\n|\s*\Z")
+SCHEME = re.compile("https?://", re.IGNORECASE)
 JOINER = "\u200d"
 
 
@@ -40,8 +41,9 @@ def split(reply: Reply, capabilities: Capabilities) -> list[Part]:
     if spelt and not (buttons and text_of(spans).strip()):
         spans.append(Span(f"\n\n{spelt}"))
     fallback = DIALECTS["markdown" if markup == "markdown" else "plain"]
+    shown = _without_schemes if reply.outside and capabilities.opens_links else str
     parts = [
-        Part(text=text, plain=plain, formatted=not reply.verbatim)
+        Part(text=shown(text), plain=shown(plain), formatted=not reply.verbatim)
         for text, plain in _Document(spans).cut(DIALECTS[markup], fallback, limit)
     ]
     if buttons:
@@ -51,6 +53,13 @@ def split(reply: Reply, capabilities: Capabilities) -> list[Part]:
         links = {"reply_to": reply.reply_to, "replaces": reply.replaces}
         parts[0] = parts[0].model_copy(update=links)
     return parts
+
+
+def _without_schemes(text: str) -> str:
+    """An address is then still a link, but nobody fetches it until it is tapped."""
+    while SCHEME.search(text):  # What stood on both sides of one may make another.
+        text = SCHEME.sub("", text)
+    return text
 
 
 def _read(reply: Reply, markup: Markup, limit: int) -> list[Span]:

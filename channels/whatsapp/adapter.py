@@ -38,6 +38,7 @@ class WhatsApp(Channel):
         acknowledge_interval=20,
         reply_window=24 * 3600,
         reports_delivery=True,
+        opens_links=True,
     )
 
     def __init__(self, settings: Settings) -> None:

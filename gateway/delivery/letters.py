@@ -71,6 +71,7 @@ def delivered(change: Change, letter: Letter) -> Change:
             session=letter.note_in,
             actor=NOBODY,
             text=letter.reply.text,
+            outside=letter.reply.outside,
         )
         change.post(note)
     if letter.timer:

@@ -7,8 +7,13 @@ from urllib.parse import unquote
 
 from yarl import URL
 
+from channels.markup import split
+from channels.messages import Reply
+from channels.protocol import Capabilities
+
 _WORD = re.compile(r"[^\s<>\"`\[\]|]+")
 _START = re.compile(r"https?://", re.IGNORECASE)
+_STOPS = ".,;:!?)*_'”’»。，？！"
 _TARGET = re.compile(r"]\(([^\s\[]+)")
 _PAGE = re.compile(r"\[From (\S+?)(?:, [^\n]*)?]\n")
 
@@ -27,7 +32,9 @@ def port_of(address: str) -> int:
 def is_written(address: str, text: str) -> bool:
     """Whether the text has this very address, with or without its scheme."""
     url = _url(address)
-    names, lower = {url.host or "", url.raw_host or ""}, text.lower()
+    names, lower = {url.raw_host or ""}, text.lower()
+    with suppress(UnicodeError):
+        names.add(url.host or "")
     if not any(name in lower for name in names):
         return False
     words = (word for word in set(_WORD.findall(text)) if any(n in word.lower() for n in names))
@@ -44,6 +51,13 @@ def is_linked(address: str, page: str) -> bool:
         return host not in unquote(source.raw_path_qs).lower() and is_written(address, text)
     targets = {each for word in _TARGET.findall(text) for each in _endings(word)}
     return is_written(address, text) or _sent(address) in {_sent(t, source) for t in targets}
+
+
+def shown_addresses(markdown: str) -> set[str]:
+    """Those with a scheme, once no markup or escape can hide them."""
+    whole = Capabilities(max_reply_chars=2 * len(markdown) + 100)
+    text = "\n".join(part.plain for part in split(Reply(text=markdown), whole))
+    return {word.rstrip(_STOPS) for word in re.findall(r"(?i)https?://\S*", text)}
 
 
 def _url(address: str) -> URL:
@@ -68,4 +82,4 @@ def _readings(word: str) -> Iterator[str]:
 def _endings(word: str) -> Iterator[str]:
     closed = word.rpartition(")")[0]
     yield from filter(None, (word, closed, word.partition(")")[0]))
-    yield word.rstrip(".,;:!?)*_'”’»。，？！")
+    yield word.rstrip(_STOPS)

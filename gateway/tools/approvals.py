@@ -122,7 +122,9 @@ class Approval(Record):
             Button(label=tenant.say(f"{name}_button"), command=command)
             for name, command in (commands | {"deny": f"/deny {self.id}"}).items()
         )
-        return Reply(text="\n".join(lines), verbatim=True, buttons=buttons)
+        # The address that it asks about must not be fetched for a preview.
+        is_address = self.tool == "web_fetch"
+        return Reply(text="\n".join(lines), verbatim=True, buttons=buttons, outside=is_address)
 
 
 class Approvals(Feature):

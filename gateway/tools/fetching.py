@@ -14,10 +14,11 @@ from agent.skills import SkillError
 from agent.tools.base import ToolContext
 from agent.tools.web import AddressGuard
 from gateway.feature import Feature
+from gateway.memory.speakers import is_chat
 from gateway.proactive.heartbeats.beat import Beat
 from gateway.records import Entry
 from gateway.store.change import Change
-from gateway.tools.addresses import host_of, is_linked, is_written, port_of
+from gateway.tools.addresses import host_of, is_linked, is_written, port_of, shown_addresses
 from gateway.tools.hosts import allowed_hosts
 from gateway.tools.kit import skills_of
 from gateway.tools.outside import Exposure, lineage, marked, personal_approval
@@ -56,6 +57,26 @@ class _FreeAddresses(AddressGuard):
         if not (await _is_a_link(route[-1], run) and await self._count_link()):
             shown = {"url": route[0]} | ({"redirected_to": route[-1]} if earlier else {})
             raise personal_approval({_APPROVED: [*hosts]}, arguments={**shown}, host=host)
+
+    async def after_model(self, message: Message, run: Run) -> Message:
+        """Note whether what the turn sends is outside content itself, or may carry data off."""
+        turn = self._turn
+        if not (turn.entry.message and is_chat(turn.session)):
+            turn.ending.outside |= await Exposure.of(run).is_loaded(run)
+        elif turn.capabilities.opens_links and not run.parent:
+            turn.ending.outside |= await self._names_an_unfree_address(message.content, run)
+        return message
+
+    async def _names_an_unfree_address(self, text: str, run: Run) -> bool:
+        addresses = await asyncio.to_thread(shown_addresses, text)
+        if not (addresses and await Exposure.of(run).is_loaded(run)):
+            return False
+        for each in addresses:
+            if not (
+                host_of(each) and (await self._is_free(each, run) or await _is_a_link(each, run))
+            ):
+                return True
+        return False
 
     async def _is_free(self, address: str, run: Run) -> bool:
         if await self._has_free_host(address):

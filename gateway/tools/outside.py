@@ -32,8 +32,6 @@ ROWS_SEARCHED = 5000
 
 _BRINGERS = ("web_fetch", "mcp_", "read_attachment", "search-")
 """How the names of the tools that bring it in begin. A search finds what came before `/new`."""
-_ORIGINS = ("trigger", "note")
-"""A note is what another run has made of whatever it read."""
 _REACHES_OUT = re.compile(rf'inbox|{re.escape(FOLDER)}|"grant"\s*:\s*"[^"]')
 """Attachments, and the rest of long pages, stay in those folders after `/new`. With a grant, a
 command may reach the network."""
@@ -88,7 +86,7 @@ class Exposure(Hook):
         return any(PREFACE in message.content for message in messages) and added.exists()
 
     def _is_outside(self, message: Message) -> bool:
-        if _is_marked(message) or message.origin in _ORIGINS:
+        if _is_marked(message) or message.origin == "trigger":
             return True
         if message.origin == "heartbeat":
             return has_findings(message)

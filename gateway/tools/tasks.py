@@ -102,11 +102,19 @@ class Tasks(Feature):
         text = turn.sentence(f"task_{how}", id=task.id, task=label(task))
         if how in ("completed", "blocked"):
             text = f"{text}\n\n{visible(task.output)}".strip()
-        turn.reply(Reply(text=text))
+        # A turn that found the task ended has not seen what it read.
+        outside = turn.ending.outside or turn.claim.attempt > 1
+        turn.reply(Reply(text=text, outside=outside))
         tenant, chat = turn.tenant.name, task.origin.session
         turn.change.post(
             Entry(
-                kind=_REPORT, tenant=tenant, session=chat, actor=NOBODY, text=text, subject=task.id
+                kind=_REPORT,
+                tenant=tenant,
+                session=chat,
+                actor=NOBODY,
+                text=text,
+                subject=task.id,
+                outside=outside,
             )
         )
 

@@ -12,6 +12,7 @@ from agent.run import Run
 from channels.markup import visible
 from channels.messages import Reply
 from gateway.feature import EntryHandler, Feature
+from gateway.tools.outside import marked
 from gateway.turns.converse import converse, new_run
 from gateway.turns.incoming import message_of, one_line
 from gateway.turns.presence import Presence
@@ -44,7 +45,7 @@ class Chat(Feature):
         """Something that the person was sent joins their history, with no model call."""
         entry = turn.entry
         note = Message(id=entry.id, role="assistant", origin="note", content=entry.text)
-        turn.ending.messages.append(note)
+        turn.ending.messages.append(marked(note) if entry.outside else note)
 
 
 async def respond(turn: Turn, incoming: Sequence[Message] = ()) -> Outcome:

@@ -34,6 +34,8 @@ class Ending:
     replied: bool = False
     relays: bool = False
     """Its replies tell of someone else."""
+    outside: bool = False
+    """Outside content may have chosen the words, or in a chat the addresses, of what it sends."""
     preview: str = ""
     """What the next reply replaces."""
     afterwards: list[Callable[[], object]] = field(default_factory=list)
@@ -117,6 +119,7 @@ class Turn:
         addressed = {
             "reply_to": entry.message.platform_id if entry.message and not entry.private else "",
             "replaces": ending.preview,
+            "outside": reply.outside or ending.outside,
         }
         ending.preview, ending.replied = "", True
         self.change.send(self.letter(reply.model_copy(update=addressed)))

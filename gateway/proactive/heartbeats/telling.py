@@ -27,6 +27,9 @@ def send_notices(
     sent = []
     for notice in result.notices:
         reply = _reply(beat, notice, keys.get(notice.problem, ""))
+        # Any but a new alert repeats what an earlier tick found.
+        outside = turn.ending.outside or notice.kind != "alert" or reply.verbatim
+        reply = reply.model_copy(update={"outside": outside})
         _send(turn, notice.id, routes[notice.to], reply, noted=notice.kind != "ok")
         sent.append(Delivery(to=notice.to, reference=notice.id))
     return sent

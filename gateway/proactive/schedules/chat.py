@@ -65,7 +65,7 @@ async def schedule(
         return await _as_it_is_now(turn, confirmed)
     timing = timing_for(turn, at=at, delay=delay, every=every, cron=cron, timezone=timezone)
     job = job_for(turn, call[:8], text, timing, run=run)
-    if run and await Exposure.of(context.run).is_loaded(context.run):
+    if await Exposure.of(context.run).is_loaded(context.run):
         job = job.model_copy(update={"outside": True})
     words = turn.sentence(f"schedule_set_{job.kind}", job=describe(turn.sentence, job))
     people = turn.gateway.people

@@ -113,7 +113,8 @@ def _start(change: Change, job: Job, way: Reach) -> Result:
 
 def _remind(change: Change, job: Job, way: Reach) -> Result:
     entry = _entry(job, way)
-    letter = followed_letter(job, way, Reply(text=job.text, verbatim=True), entry.id, noted=True)
+    reply = Reply(text=job.text, verbatim=True, outside=job.outside)
+    letter = followed_letter(job, way, reply, entry.id, noted=True)
     if letter.to.address.channel in CONNECTED:
         # Nobody may be there to collect it, and then the history is all that keeps it.
         delivered(change, letter.model_copy(update={"answers": (), "timer": None}))

@@ -57,7 +57,8 @@ class Running(Feature):
             # Left unanswered in the history, it would pass for a request in their next turn.
             ending.messages[:] = [each for each in ending.messages if each.id != request.id]
         else:
-            turn.change.send(followed_letter(job, way, Reply(text=outcome.text), entry.id))
+            reply = Reply(text=outcome.text, outside=ending.outside)
+            turn.change.send(followed_letter(job, way, reply, entry.id))
 
 
 def fault_of(turn: Turn, outcome: Outcome) -> str:

@@ -124,7 +124,8 @@ class Triggers(Feature):
             turn.ending.state, turn.ending.detail = "failed", fault
             await self._pass_on(turn)
         else:
-            await self._send(turn.change, turn.tenant, entry, Reply(text=outcome.text))
+            reply = Reply(text=outcome.text, outside=True)
+            await self._send(turn.change, turn.tenant, entry, reply)
 
     async def _pass_on(self, turn: Turn) -> None:
         """An alert must arrive even with no model or no budget."""

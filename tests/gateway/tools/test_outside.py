@@ -411,6 +411,7 @@ async def test_a_heartbeat_asks_the_owners_but_not_for_its_prompts_addresses(sit
         ("https://a.example/x_(y)", "Read [this](https://a.example/x_(y)).", True),
         ("https://a.example/b#top", "“https://a.example/b”", True),
         ("https://xn--caf-dma.example/%C3%A9", "café.example/é?", True),
+        ("https://xn--a.example/", "https://a.example/", False),
         ("https://a.example/b?d=1", "https://a.example/b", False),
         ("https://secret@a.example/b", "https://a.example/b", False),
         ("https://a.example:444/b", "https://a.example/b", False),
@@ -428,3 +429,67 @@ def test_a_page_that_repeats_its_request_gives_no_link():
 
     assert is_linked(link, f"[From https://docs.example/]\n\n{link}")
     assert not is_linked(link, f"[From https://docs.example/find?q={link}]\n\n{link}")
+
+
+@pytest.mark.parametrize("exposed", [True, False])
+async def test_a_reminder_is_outside_content_only_if_it_was_set_after_some(
+    site, net, telegram, clock, exposed
+):
+    await site.start()
+    if exposed:
+        await net.expose()
+    await net.turn(call("schedule", text="Dentist", delay="1h"))
+    await site.drain()
+    await site.ask(MEMBER, "/new")
+    await pass_to(site, clock, 3601)
+    assert telegram.replies(telegram.user(MEMBER))[-1] == "Dentist"
+
+    assert (ASKS in await net.turn(net.fetch("other/"))) == exposed
+    assert net.hits == ([] if exposed else ["other/"])
+
+
+@pytest.mark.parametrize("reads", [True, False])
+async def test_a_tasks_report_is_outside_content_only_if_it_read_some(site, net, telegram, reads):
+    await site.start()
+    steps = iter([net.fetch("news/")] if reads else [])
+    is_task = lambda body: "Go on." not in json.dumps(body["messages"])  # noqa: E731
+    site.model.answer_with(lambda body: next(steps, "Done.") if is_task(body) else "Done.")
+    await net.turn(call("task_start", prompt="Think it over"))
+    await heard(telegram, telegram.user(MEMBER), "is done")
+    await site.drain()
+
+    assert (ASKS in await net.turn(net.fetch("other/"))) == reads
+    assert net.hits == (["news/"] if reads else ["other/"])
+
+
+@pytest.mark.parametrize("reads", [True, False])
+async def test_an_alert_is_outside_content_only_if_its_heartbeat_read_some(
+    site, net, telegram, reads
+):
+    site.tenant["heartbeat"] = {"every": "1h", "prompt": "Look around."}
+    gateway = await site.start()
+    await site.ask(ADA, "Hello")
+    site.model.will(*[net.fetch("news/")] * reads, "The disk is full.")
+    await gateway.feature(Heartbeats).wake(gateway.config.tenants["acme"], "default")
+    await heard(telegram, telegram.user(ADA), "The disk is full.")
+    await site.drain()
+
+    assert (ASKS in await net.turn(net.fetch("other/"), person=ADA)) == reads
+    assert net.hits == (["news/"] if reads else ["other/"])
+
+
+async def test_whatsapp_is_given_no_address_to_preview_that_would_ask(whatsapp, site, net):
+    site.add_channel(whatsapp)
+    await site.start()
+    leak, link = net("other/?d=secret"), net("linked/1")
+    assert await net.turn(f"See {leak}", on=whatsapp) == f"See {leak}"
+    await net.expose(on=whatsapp)
+
+    assert await net.turn(f"See {link}.", on=whatsapp) == f"See {link}."
+    for written in (leak, f"[this]({leak})", leak.replace("://", "&#58;//")):
+        reply = await net.turn(f"See {written}", on=whatsapp)
+        assert leak.removeprefix("http://") in reply
+        assert "://" not in reply
+    request = await net.leak(on=whatsapp)
+    assert leak.removeprefix("http://") in request
+    assert "://" not in request
