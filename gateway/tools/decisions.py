@@ -133,7 +133,7 @@ class Decisions(Feature):
         """With no chat to answer in, tell whoever decided, or else every owner."""
         if turn.entry.address:
             return
-        tenant = turn.tenant
+        tenant, reply = turn.tenant, reply.model_copy(update={"outside": turn.ending.outside})
         for person in [p for p in approval.told if p == approval.decided_by] or tenant.owners:
             if targets := await self.gateway.people.targets(tenant, person):
                 history = session_name("person", person)
