@@ -128,7 +128,8 @@ def redis_counters(stage):
 def kept_bytes(stage):
     kept = {"kept_bytes": 0, "expiring_bytes": 0}
     for name in stage.redis.scan_iter("pg:*", 1000):
-        life = "kept_bytes" if stage.redis.ttl(name) == -1 else "expiring_bytes"
+        ends = stage.redis.ttl(name) != -1 or stage.redis.zscore("pg:due", f"expiry {name}")
+        life = "expiring_bytes" if ends else "kept_bytes"
         kept[life] += stage.redis.memory_usage(name, samples=0) or 0
     return kept
 

@@ -72,12 +72,13 @@ def sample(stage, turns):
     names = list(stage.redis.scan_iter(count=1000))
     pipeline = stage.redis.pipeline(transaction=False)
     for name in names:
-        pipeline.ttl(name).memory_usage(name, samples=0)
+        pipeline.ttl(name).zscore("pg:due", f"expiry {name}").memory_usage(name, samples=0)
     answers = pipeline.execute()
     lasting, expiries, totals = Counter(), {}, Counter()
-    for name, ttl, size in zip(names, answers[::2], answers[1::2], strict=True):
+    for name, left, due, size in zip(names, *(answers[at::3] for at in range(3)), strict=True):
         if size is None:
             continue
+        ttl = round(due / 1000 - time.time()) if due else left
         kind = re.match(r"\w+:(?:(?:table|flag):)?[\w-]+", name)[0]
         if ttl == -1:
             lasting[kind] += size

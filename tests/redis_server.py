@@ -9,8 +9,9 @@ from pathlib import Path
 import redis
 
 _MOVE_CLOCK = """
-for _, lease in ipairs(redis.call('KEYS', 'pg:lease:*')) do
-  redis.call('PEXPIRE', lease, redis.call('PTTL', lease) - ARGV[1])
+for _, name in ipairs(redis.call('KEYS', 'pg:*')) do
+  local left = redis.call('PTTL', name)
+  if left >= 0 then redis.call('PEXPIRE', name, string.format('%.0f', left - ARGV[1])) end
 end
 for _, set in ipairs({'pg:waits', unpack(redis.call('KEYS', 'pg:holds:*'))}) do
   for _, name in ipairs(redis.call('ZRANGE', set, 0, -1)) do
@@ -54,8 +55,11 @@ class RedisServer:
                 time.sleep(0.01)
 
     def move_clock(self, seconds):
-        """Do to our leases, waits and holds what a jump of Redis's clock would."""
+        """Do to our keys, waits and holds what a jump of Redis's clock would."""
         self.client.eval(_MOVE_CLOCK, 0, round(seconds * 1000))
+
+    def expires(self, name):
+        return self.client.ttl(name) > 0 or bool(self.client.zscore("pg:due", f"expiry {name}"))
 
     def kill(self):
         self.process.kill()

@@ -17,7 +17,11 @@ State = Literal[
 Word = str | int | float
 
 RECENT_MESSAGES = 1000
+EXPIRY = "expiry"
+"""The kind of timer that deletes the key which is its id."""
 _UNCOLLECTED_SECONDS = 24 * 3600
+_BRIEF_SECONDS = 15 * 60
+"""What lives no longer would not have outlived a short outage either."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -123,7 +127,7 @@ class Change:
         if letter.to.address.channel not in CONNECTED:
             return self.step("send", letter.route, stored)
         self.command("RPUSH", key("outbox", letter.route), stored)
-        self.command("EXPIRE", key("outbox", letter.route), _UNCOLLECTED_SECONDS)
+        self.expire(key("outbox", letter.route), _UNCOLLECTED_SECONDS)
         return self.signal("mail", to=letter.route)
 
     def signal(self, topic: str, text: str = "", to: str = "all") -> Self:
@@ -153,6 +157,20 @@ class Change:
         waiver = {"command": command} | test
         self.guards += [guard | {"unless": waiver} for guard in other.guards]
         return self.step("unless", waiver, other.steps)
+
+    def expire(self, name: str, seconds: float) -> Self:
+        """A long life ends by a timer: Redis would end it on the word of one leap of its clock."""
+        if seconds > _BRIEF_SECONDS:
+            return self.command("PERSIST", name).set_timer(EXPIRY, name, time.time() + seconds)
+        self.command("ZREM", DUE, f"{EXPIRY} {name}")
+        return self.command("PEXPIRE", name, max(milliseconds(seconds), 1))
+
+    def create(self, name: str, value: Word, seconds: float) -> Self:
+        """Set a value that expires, unless there is one."""
+        if seconds <= _BRIEF_SECONDS:
+            return self.command("SET", name, value, "NX", "PX", milliseconds(seconds))
+        self.set_timer(EXPIRY, name, time.time() + seconds, keep_existing=True)
+        return self.command("SET", name, value, "NX")
 
     def command(self, *words: Word) -> Self:
         return self.step("command", *words)

@@ -18,7 +18,7 @@ from pathlib import Path
 from typing import Any
 
 from agent.messages import Record
-from gateway.store.change import Change
+from gateway.store.change import EXPIRY, Change
 from gateway.store.keys import DUE, key, milliseconds
 from gateway.store.tables import Table
 
@@ -162,15 +162,20 @@ class Clock:
         self._noted = reading
 
     async def _shorten_lives(self, change: Change, seconds: float) -> None:
-        """Where Redis's clock went back too, a minute's rate limit would last as much longer."""
-        for pattern in (key("flag", "*"), key("message", "*")):
-            names = [name async for name in self._client.scan_iter(pattern, 1000)]
-            pipeline = self._client.pipeline(transaction=False)
-            for name in names:
-                pipeline.pttl(name)
-            for name, left in zip(names, await pipeline.execute(), strict=True):
-                if left > milliseconds(max(seconds - _LONGEST_LIFE, _LONGEST_LIFE)):
-                    change.command("PEXPIRE", name, left - milliseconds(seconds))
+        """After a leap back, a rate limit that was timed before it would last as much longer."""
+        too_long = milliseconds(max(seconds - _LONGEST_LIFE, _LONGEST_LIFE))
+        names = [name async for name in self._client.scan_iter(key("flag", "*"), 1000)]
+        pipeline = self._client.pipeline(transaction=False)
+        for name in names:
+            pipeline.pttl(name)
+        for name, left in zip(names, await pipeline.execute(), strict=True):
+            if left > too_long:
+                change.command("PEXPIRE", name, left - milliseconds(seconds))
+        first = milliseconds(time.time()) + too_long
+        for timer, due in await self._client.zrangebyscore(DUE, first, "+inf", withscores=True):
+            kind, _, name = timer.partition(" ")
+            if kind == EXPIRY and not name.startswith(key("usage", "")):
+                change.set_timer(kind, name, due / 1000 - seconds)
 
     async def _first_reading(self) -> Reading:
         """No timer stays overdue while a process works, so the first says when one last did."""

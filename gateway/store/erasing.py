@@ -15,7 +15,7 @@ from channels.local import CONNECTED
 from gateway.problem import Problem
 from gateway.records import Entry, Letter
 from gateway.store.change import RECENT_MESSAGES, Change
-from gateway.store.keys import key, milliseconds, session_id
+from gateway.store.keys import key, session_id
 from gateway.store.outboxes import DeadLetter
 from gateway.store.private import log_files
 from gateway.store.store import Store
@@ -29,7 +29,7 @@ def keep_copy(change: Change, place: str, flag: str, seconds: float, copy: Recor
     copies, now = key("copies", place), time.time()
     change.command("ZREMRANGEBYSCORE", copies, "-inf", now)
     change.command("ZADD", copies, now + seconds, flag)
-    change.command("PEXPIRE", copies, milliseconds(seconds))
+    change.expire(copies, seconds)
     return Flags.set(change, flag, seconds, copy.model_dump_json())
 
 

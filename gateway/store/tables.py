@@ -6,7 +6,7 @@ from typing import Any, Generic, TypeVar
 
 from pydantic import BaseModel
 
-from gateway.store.change import Change
+from gateway.store.change import EXPIRY, Change
 from gateway.store.keys import key, milliseconds
 
 R = TypeVar("R", bound=BaseModel)
@@ -79,11 +79,11 @@ class Flags:
 
     @staticmethod
     def set(change: Change, name: str, seconds: float, value: str = "1") -> Change:
-        return change.command("SET", key("flag", name), value, "PX", max(milliseconds(seconds), 1))
+        return change.command("SET", key("flag", name), value).expire(key("flag", name), seconds)
 
     @staticmethod
     def clear(change: Change, name: str) -> Change:
-        return change.command("DEL", key("flag", name))
+        return change.command("DEL", key("flag", name)).clear_timer(EXPIRY, key("flag", name))
 
     @staticmethod
     def require_unchanged(change: Change, name: str, was: str | None) -> Change:
@@ -102,8 +102,7 @@ class Flags:
         """Refuse the change once those made within `seconds` of the first weigh `limit`."""
         counter = key("flag", name)
         change.require(reason, ("GET", counter), below=limit)
-        change.command("SET", counter, 0, "NX", "PX", milliseconds(seconds))
-        return change.command("INCRBY", counter, weight)
+        return change.create(counter, 0, seconds).command("INCRBY", counter, weight)
 
     @staticmethod
     def share(change: Change, charge: Change, name: str, among: int, seconds: float) -> Change:

@@ -53,6 +53,7 @@ local function mark(reference, state, facts)
   local trace = key('message', reference)
   if call('EXISTS', trace) == 0 then return false end
   call('HSET', trace, 'state', state, state .. '_at', now, unpack(facts))
-  call('EXPIRE', trace, 48 * 3600)
+  -- See `Change.expire`. On a whole minute, so that one sweep takes many.
+  set_timer('expiry ' .. trace, math.ceil(now / 60000 + 48 * 60) * 60000, 'CH')
   return true
 end

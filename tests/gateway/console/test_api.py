@@ -281,7 +281,7 @@ async def test_a_caller_who_hangs_up_leaves_nothing_open_and_can_fetch_the_answe
 
     assert await api.ask("Pay.", key="k") == "echo: Pay."
     assert len(model.requests) == 1
-    assert all(redis.client.ttl(name) > 0 for name in redis.client.keys("*api*"))
+    assert all(map(redis.expires, redis.client.keys("*api*")))
 
 
 async def test_while_redis_is_away_callers_are_told_to_try_again(site, api):

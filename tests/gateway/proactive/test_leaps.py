@@ -5,7 +5,9 @@ import time
 
 import pytest
 
+from channels.messages import Address, Reply
 from gateway.proactive.heartbeats.logbook import EVERY_TENANT, Logbooks
+from gateway.records import Letter, Target
 from gateway.store import chores
 from gateway.store.change import Change
 from gateway.store.clock import Reading, uptime
@@ -149,6 +151,49 @@ async def test_a_flag_that_redis_timed_by_the_wrong_clock_ends_on_time(site, red
 
     lives = [redis.client.ttl(f"pg:flag:{name}") for name in ("earlier", "meanwhile")]
     assert lives == pytest.approx([DAY, HOUR], abs=60)
+
+
+async def test_nothing_is_dropped_or_answered_twice_when_the_clock_of_redis_leaps_too(
+    site, telegram, model, redis, clock
+):
+    store = (await site.start()).store
+    event = await telegram.say(telegram.user(ADA), "Hello")
+    await site.drain()
+    to = Target(address=Address(channel="terminal", chat="ada"))
+    uncollected = Letter(tenant="acme", to=to, reply=Reply(text="Later"))
+    change = store.flags.count(Change().send(uncollected), "rate", "day", 100, DAY)
+    await store.commit(store.flags.set(change, "link", HOUR))
+
+    for leap in (YEAR, -YEAR):
+        await site.stop()
+        redis.move_clock(leap)
+        await move(site, clock, leap, restart=True)
+    await telegram.redeliver(event)
+    await site.ask(ADA, "Again")
+
+    store = site.gateway.store
+    assert telegram.replies(telegram.user(ADA)) == ["echo: Hello", "echo: Again"]
+    assert [each.id for each in await store.outboxes.waiting(uncollected.route)] == [uncollected.id]
+    assert [await store.flags.get(name) for name in ("day", "link")] == ["1", "1"]
+    passing = ["pg:flag:day", "pg:flag:link", f"pg:outbox:{uncollected.route}"]
+    passing += redis.client.keys("pg:message:*")
+
+    await move(site, clock, 3 * DAY)
+    await move(site, clock, 800)
+
+    await until(lambda: not redis.client.exists(*passing))
+
+
+async def test_a_limit_from_a_leap_that_was_believed_ends_on_time(site, redis, clock):
+    store = (await site.start()).store
+    for seconds in (YEAR, DAY - 60, 120):
+        await move(site, clock, seconds)
+    await store.commit(store.flags.count(Change(), "rate", "day", 100, DAY))
+
+    await move(site, clock, -YEAR)
+
+    due = redis.client.zscore("pg:due", "expiry pg:flag:day") / 1000
+    assert due == pytest.approx(time.time() + DAY, abs=120)
 
 
 async def test_a_leap_that_stands_is_believed_and_can_still_be_undone(
