@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+from agent.outcome import Outcome
 from gateway.config.schema import Config
 from gateway.config.tenant import Tenant
 from gateway.feature import Command, Feature
@@ -51,3 +52,8 @@ def _line(tenant: Tenant, tab: Tab, counts: Counts, caps: list[Cap] | None) -> s
             cap = in_words(tenant, limit, unit)
             facts.append(tenant.say("usage_of_cap", percent=percent, cap=cap))
     return tenant.say(f"usage_{whose(tab)}_{tab.span}", used=", ".join(facts))
+
+
+class UsageInLastWrite(Feature):
+    async def conclude(self, turn: Turn, outcome: Outcome) -> None:
+        turn.ending.afterwards.append(self.gateway.models.spending.books.add_to(turn.change))

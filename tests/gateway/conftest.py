@@ -1,7 +1,10 @@
+import asyncio
 import time
 
 import pytest
+from click.testing import CliRunner
 
+from gateway.cli import main
 from gateway.proactive import scheduler
 from tests.fakes.model import FakeModel
 from tests.fakes.slack import FakeSlack
@@ -84,3 +87,15 @@ def clock(time_machine, short_naps, monkeypatch):
     """Moving it stands for time that really passes, so the host's uptime moves with it."""
     monkeypatch.setattr("gateway.store.clock.uptime", lambda: time.time() - 1)
     return Clock(time_machine)
+
+
+@pytest.fixture
+def pulsegate(tmp_path, monkeypatch):
+    """Runs a command in a thread of this process, which is quicker than `site.run`."""
+    monkeypatch.chdir(tmp_path)
+
+    async def run(*arguments):
+        words = [str(word) for word in arguments]
+        return await asyncio.to_thread(CliRunner().invoke, main, words, catch_exceptions=False)
+
+    return run

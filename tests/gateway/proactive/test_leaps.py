@@ -17,6 +17,7 @@ from tests.site import ADA, MEMBER, Clock
 from tests.waiting import until
 
 HOUR, DAY = 3600, 24 * 3600
+pytestmark = pytest.mark.usefixtures("short_naps")
 YEAR = 365 * DAY
 
 

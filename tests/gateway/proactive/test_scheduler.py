@@ -2,10 +2,14 @@
 
 import time
 
+import pytest
+
 from gateway.proactive import scheduler
 from gateway.store.change import Change
 from gateway.store.opening import open_store
 from tests.waiting import until
+
+pytestmark = pytest.mark.usefixtures("short_naps")
 
 
 async def test_a_time_that_another_process_sets_ends_the_nap(site, monkeypatch):

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.gateway.proactive.conftest import short_naps  # noqa: F401
+from tests.gateway.proactive.schedules.conftest import short_naps  # noqa: F401
 from tests.gateway.spend.spending import DOLLAR_A_THOUSAND
 
 

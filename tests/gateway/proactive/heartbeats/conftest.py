@@ -3,6 +3,7 @@ import time
 import pytest
 
 from gateway.proactive.heartbeats.overview import Heartbeats
+from tests.gateway.proactive.schedules.conftest import short_naps  # noqa: F401
 from tests.site import ADA
 from tests.waiting import until
 
