@@ -10,7 +10,7 @@ from benchmarks.stage import PLATFORMS, prose, spread, staged
 from benchmarks.timing import report
 from tests.agent.mcp.test_tools import tiny
 from tests.fakes.telegram import FakeTelegram
-from tests.gateway.tools.obedient import bash, do
+from tests.gateway.features.tools.obedient import bash, do
 from tests.site import ADA
 
 # Words in the message, words in the reply, and turns.

@@ -16,26 +16,26 @@ from agent.run import Identity
 from agent.sessions.session import Session
 from benchmarks.timing import measure, report
 from channels.messages import Address, Reply
+from gateway.app.admin_listener import admin_app
 from gateway.config.load import build
 from gateway.config.timing import Timing
-from gateway.console.admin import admin_app
-from gateway.core import open_gateway
-from gateway.intake.bot import Health
-from gateway.intake.pairing import PairingRequest
-from gateway.intake.people import Paired
-from gateway.overview import overview
+from gateway.core.bots.bot import Health
+from gateway.core.budget.accounts import today
+from gateway.core.gateway import open_gateway
+from gateway.core.people.pairing import PairingRequest
+from gateway.core.people.people import Paired
+from gateway.core.turns.runner import Runner
+from gateway.core.turns.worker import Worker
+from gateway.features.approvals.service import Approval
+from gateway.ops.status import overview
 from gateway.records import Actor, Entry, Letter, Target
-from gateway.spend.accounts import today
 from gateway.store.change import Change
 from gateway.store.handovers import Handover, Handovers
-from gateway.store.jobs import Job, Jobs
 from gateway.store.keys import key, milliseconds
 from gateway.store.ledger import RedisLedger
-from gateway.store.opening import open_store
+from gateway.store.open import open_store
+from gateway.store.schedules import Job, Jobs
 from gateway.store.usage import Call, Counts, Labels, Tab
-from gateway.tools.approvals import Approval
-from gateway.turns.runner import Runner
-from gateway.turns.worker import Worker
 from tests.redis_server import RedisServer
 
 TOKEN = "benchmark-token-0123456789"

@@ -10,10 +10,10 @@ from pathlib import Path
 import uvloop
 
 from benchmarks.timing import measure, report
-from gateway.tools.equipping import Tools
+from gateway.features.tools.feature import Tools
 from tests.fakes.model import FakeModel
 from tests.fakes.telegram import FakeTelegram
-from tests.gateway.tools.obedient import bash, do, obey
+from tests.gateway.features.tools.obedient import bash, do, obey
 from tests.redis_server import RedisServer
 from tests.site import ADA, Site
 from tests.waiting import until

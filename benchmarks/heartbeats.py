@@ -10,7 +10,7 @@ from agent import Agent
 from agent.heartbeat import Heartbeat, Rules
 from agent.models.scripted import ScriptedModel
 from benchmarks.timing import measure, report
-from gateway.proactive.heartbeats.overview import Heartbeats
+from gateway.features.heartbeats.overview import Heartbeats
 from tests.fakes.model import FakeModel
 from tests.redis_server import RedisServer
 from tests.site import Site

@@ -19,12 +19,12 @@ from agent.messages import Message
 from agent.run import Identity
 from benchmarks.memory import LARGE, SMALL, text
 from benchmarks.timing import exit_by_targets, measure, report
-from gateway.memory.compaction import open_session
-from gateway.memory.shelves import Shelves
+from gateway.features.history.compaction import open_session
+from gateway.features.memory.indexes import Shelves
 from gateway.store.ledger import RedisLedger
 from tests.fakes.model import FakeModel
 from tests.fakes.telegram import FakeTelegram
-from tests.gateway.memory.remembering import is_extraction
+from tests.gateway.features.memory.remembering import is_extraction
 from tests.redis_server import RedisServer
 from tests.site import ADA, MEMBER, Site
 

@@ -13,10 +13,10 @@ import uvloop
 
 from benchmarks.timing import percentile, report
 from gateway.config.timing import DAY, Timing
-from gateway.proactive.heartbeats.beat import KIND
-from gateway.proactive.heartbeats.logbook import EVERY_TENANT, Logbooks
+from gateway.features.heartbeats.heartbeat import KIND
+from gateway.features.heartbeats.state import EVERY_TENANT, Logbooks
 from gateway.store.change import Change
-from gateway.store.jobs import Job, Jobs
+from gateway.store.schedules import Job, Jobs
 from gateway.store.store import Store
 from tests.fakes.model import FakeModel
 from tests.fakes.telegram import FakeTelegram

@@ -13,12 +13,12 @@ from pathlib import Path
 import tomli_w
 
 from benchmarks.timing import measure, report
+from gateway.app.reload import Reloader
 from gateway.config.load import load_config
 from gateway.config.schema import GatewaySettings
 from gateway.config.sources import stamp
-from gateway.service.backup import back_up
-from gateway.service.reload import Reloader
-from gateway.service.restore import Backup
+from gateway.ops.backup import back_up
+from gateway.ops.restore import Backup
 from tests.fakes.model import FakeModel
 from tests.fakes.zoom import FakeZoom
 from tests.redis_server import RedisServer

@@ -23,7 +23,7 @@ from tests.agent.mcp.test_tools import tiny
 from tests.fakes.model import call, last_user_text
 from tests.fakes.platform import Upload
 from tests.fakes.telegram import FakeTelegram
-from tests.gateway.tools.obedient import do
+from tests.gateway.features.tools.obedient import do
 from tests.hostile import small_volume
 from tests.waiting import until
 

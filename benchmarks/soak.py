@@ -17,9 +17,9 @@ from statistics import linear_regression, median
 
 from benchmarks.stage import PATIENCE, PLATFORMS, prose, staged
 from benchmarks.timing import report
-from gateway.tools.equipping import MCP_IDLE_SECONDS
+from gateway.features.tools.feature import MCP_IDLE_SECONDS
 from tests.agent.mcp.test_tools import tiny
-from tests.gateway.tools.obedient import bash, do
+from tests.gateway.features.tools.obedient import bash, do
 from tests.waiting import until
 
 PEOPLE = (1, 2, 3)

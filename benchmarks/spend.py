@@ -8,12 +8,12 @@ from agent.messages import Message
 from agent.models.base import Request
 from benchmarks.timing import measure, report
 from gateway.config.load import build
-from gateway.core import open_gateway
+from gateway.core.budget.accounts import today
+from gateway.core.gateway import open_gateway
+from gateway.features.usage import reports
+from gateway.features.usage.personal_data import anonymise
 from gateway.records import Actor
-from gateway.spend import reports
-from gateway.spend.accounts import today
-from gateway.spend.erasing import anonymise
-from gateway.store.opening import open_store
+from gateway.store.open import open_store
 from gateway.store.usage import Call, Counts, Labels
 from tests.redis_server import RedisServer
 

@@ -23,13 +23,13 @@ from agent.lints import extraction as constraints
 from agent.memory import extraction as learning
 from agent.sessions import summaries
 from benchmarks.timing import percentile
-from gateway.store.private import PrivateRedis
+from gateway.store.private_redis import PrivateRedis
 from tests.fakes.model import FakeModel, last_user_text, text_of
 from tests.fakes.slack import FakeSlack
 from tests.fakes.telegram import FakeTelegram
 from tests.fakes.whatsapp import FakeWhatsApp
 from tests.fakes.zoom import FakeZoom
-from tests.gateway.tools.obedient import obey
+from tests.gateway.features.tools.obedient import obey
 from tests.site import Site
 from tests.waiting import until
 

@@ -21,10 +21,10 @@ import psutil
 import tomli_w
 from aiohttp import ClientError, ClientSession
 
+from gateway.app.daemon import working
 from gateway.config.load import load_config
-from gateway.core import open_gateway
-from gateway.daemon import working
-from gateway.store.opening import open_store
+from gateway.core.gateway import open_gateway
+from gateway.store.open import open_store
 from tests.waiting import until
 
 CHECKOUT = Path(__file__).parents[1]

@@ -26,9 +26,9 @@ from agent.sessions.ledger import LedgerError
 from agent.skills.fetching import fetch
 from channels.transport import retry_after
 from gateway.config.redis_url import parse_redis_url
-from gateway.console.api.request import ChatRequest
-from gateway.console.errors import ApiError
-from gateway.proactive.schedules import payloads
+from gateway.features.triggers import payloads
+from gateway.web.api.request import ChatRequest
+from gateway.web.errors import ApiError
 from tests.properties import damaged, drawn, json_values, phrases, quick
 
 SECRET = "hunter2hunter2"

@@ -18,7 +18,7 @@ def command(target: Path, path: Path | None, as_json: bool) -> None:
     TARGET is the file to write, or a folder for a file named by the time. The config and its
     secrets are not in the archive.
     """
-    from gateway.service.backup import back_up
+    from gateway.ops.backup import back_up
 
     config = shared.config_at(path, required=True)
     if target.is_dir():

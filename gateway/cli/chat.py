@@ -14,7 +14,7 @@ def command(path: Path | None, tenant_name: str | None, person: str) -> None:
 
     Piped input is one message a line. The exit status is 1 if any of them failed.
     """
-    from gateway.terminal import chat
+    from gateway.app.terminal_chat import chat
 
     config = config_at(path)
     if not attached(config, lambda it: chat(it, tenant_named(it.config, tenant_name), person)):

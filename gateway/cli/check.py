@@ -11,7 +11,7 @@ from gateway.problem import Problem
 @json_option
 def command(path: Path | None, as_json: bool) -> None:
     """Validate the config file, without contacting anything."""
-    from gateway.installed import FEATURES
+    from gateway.app.installed import FEATURES
 
     config = config_at(path, required=True)
     if config.broken:

@@ -7,7 +7,7 @@ from gateway.cli import shared
 from gateway.problem import Problem
 
 if TYPE_CHECKING:
-    from gateway.core import Gateway
+    from gateway.core.gateway import Gateway
 
 
 @click.command()
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 @shared.json_option
 def command(chosen: str | None, path: Path | None, tenant_name: str | None, as_json: bool) -> None:
     """List the messages that could not be delivered, or send them again."""
-    from gateway.delivery.letters import resend
+    from gateway.core.delivery.letters import resend
 
     config = shared.config_at(path, required=True)
 

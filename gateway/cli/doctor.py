@@ -21,8 +21,8 @@ def command(path: Path | None, tenant_name: str | None, as_json: bool) -> None:
     """
     import asyncio
 
-    from gateway.service.doctor import Doctor
-    from gateway.service.findings import failed
+    from gateway.ops.doctor import Doctor
+    from gateway.ops.findings import failed
 
     try:
         config = shared.config_at(path, required=True)

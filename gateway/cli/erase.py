@@ -8,8 +8,8 @@ from gateway.cli import shared
 from gateway.problem import Problem
 
 if TYPE_CHECKING:
-    from gateway.core import Gateway
-    from gateway.memory.subjects import Subject
+    from gateway.core.gateway import Gateway
+    from gateway.features.privacy.person import Subject
 
 
 @click.command()
@@ -25,8 +25,8 @@ def command(
 
     PERSON is a name from `people`, or an id such as telegram:1000.
     """
-    from gateway.memory.subjects import Subject
-    from gateway.memory.survey import Survey
+    from gateway.features.privacy.person import Subject
+    from gateway.features.privacy.survey import Survey
 
     config = shared.config_at(path)
 
@@ -58,9 +58,9 @@ def command(
 
 async def _erase(gateway: "Gateway", subject: "Subject") -> None:
     from gateway.cli.progress import progress
-    from gateway.memory.erasure import Erasure
+    from gateway.features.privacy.erase import Erasure
     from gateway.store.change import Change
-    from gateway.store.erasing import rewrite_log
+    from gateway.store.personal_data import rewrite_log
 
     erasure, tenant, change = gateway.feature(Erasure), subject.tenant.name, Change()
     for earlier, pending in (await erasure.pending.all(tenant)).items():
@@ -82,10 +82,10 @@ async def _erase(gateway: "Gateway", subject: "Subject") -> None:
 
 async def _finished(gateway: "Gateway", tenant: str) -> list[str]:
     """Wait for every order, and return the failures. With no worker, take their turns here."""
-    from gateway.memory.erasure import KIND, Erasure
-    from gateway.store.erasing import must_answer_first
+    from gateway.core.turns.runner import Runner
+    from gateway.features.privacy.erase import KIND, Erasure
     from gateway.store.keys import session_id
-    from gateway.turns.runner import Runner
+    from gateway.store.personal_data import must_answer_first
 
     store = gateway.store
     left: dict[str, str] = {}

@@ -10,7 +10,7 @@ from gateway.problem import Problem
 
 if TYPE_CHECKING:
     from gateway.config.schema import Config
-    from gateway.core import Gateway
+    from gateway.core.gateway import Gateway
 
 
 @click.command()
@@ -30,8 +30,8 @@ def command(
     printed instead, without the files.
     """
     from agent.sessions import LedgerError
-    from gateway.memory.exporting import records_of, write_archive
-    from gateway.memory.subjects import Subject
+    from gateway.features.privacy.export import records_of, write_archive
+    from gateway.features.privacy.person import Subject
 
     config = shared.config_at(path)
 

@@ -7,9 +7,9 @@ from gateway.cli import shared
 from gateway.problem import Problem
 
 if TYPE_CHECKING:
-    from gateway.core import Gateway
-    from gateway.proactive.heartbeats.logbook import LoggedRun
-    from gateway.proactive.heartbeats.overview import HeartbeatView
+    from gateway.core.gateway import Gateway
+    from gateway.features.heartbeats.overview import HeartbeatView
+    from gateway.features.heartbeats.state import LoggedRun
 
 
 @click.command()
@@ -23,7 +23,7 @@ def command(
 ) -> None:
     """List the heartbeats. With a NAME, show its results, open problems and suppressions."""
     from gateway.config.values import suggestion
-    from gateway.proactive.heartbeats.overview import Heartbeats
+    from gateway.features.heartbeats.overview import Heartbeats
 
     config = shared.config_at(path)
     if is_for_one := bool(tenant_name or name or wake):

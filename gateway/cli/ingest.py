@@ -10,7 +10,7 @@ from gateway.problem import Problem
 
 if TYPE_CHECKING:
     from agent.documents import Report
-    from gateway.core import Gateway
+    from gateway.core.gateway import Gateway
 
 
 @click.command()
@@ -49,7 +49,7 @@ def command(folder: Path, path: Path | None, tenant_name: str | None, as_json: b
 
 async def _ingest(gateway: "Gateway", name: str, source: Path | None) -> "Report":
     from gateway.cli.progress import progress
-    from gateway.memory.shelves import Shelves
+    from gateway.features.memory.indexes import Shelves
 
     tenant = shared.tenant_named(gateway.config, name)
     bars: list[Callable[[int], None]] = []

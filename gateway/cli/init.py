@@ -52,8 +52,8 @@ def command(
 
     Secrets go in files of their own, in secrets/ beside the config, which only you can read.
     """
-    from gateway.service.draft import Draft, refuse_unless
-    from gateway.service.interview import Interview
+    from gateway.cli.init_questions import Interview
+    from gateway.ops.first_config import Draft, refuse_unless
 
     if not all("=" in each for each in pairs):
         raise click.UsageError("--set takes KEY=VALUE, such as token=123:abc.")

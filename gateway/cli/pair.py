@@ -7,8 +7,8 @@ from gateway.cli import shared
 from gateway.problem import Problem
 
 if TYPE_CHECKING:
-    from gateway.core import Gateway
-    from gateway.intake.pairing import PairingRequest
+    from gateway.core.gateway import Gateway
+    from gateway.core.people.pairing import PairingRequest
     from gateway.records import Role
 
 _COLUMNS = ("tenant", "id", "name", "state", "code")
@@ -55,7 +55,7 @@ def command(
 
 async def _revoke(gateway: "Gateway", tenant: str, who: str) -> str:
     """Return a warning, if they can still chat."""
-    from gateway.intake.pairing import Pairing, why_still_in
+    from gateway.core.people.pairing import Pairing, why_still_in
 
     pairing, settings = gateway.feature(Pairing), shared.tenant_named(gateway.config, tenant)
     if not await pairing.revoke(settings, who):
@@ -66,7 +66,7 @@ async def _revoke(gateway: "Gateway", tenant: str, who: str) -> str:
 async def _let_in(
     gateway: "Gateway", only: str | None, code: str, role: "Role"
 ) -> tuple[str, "PairingRequest"]:
-    from gateway.intake.pairing import Pairing
+    from gateway.core.people.pairing import Pairing
 
     for name in shared.tenant_names(gateway.config, only):
         if who := await gateway.feature(Pairing).approve(gateway.config.tenants[name], code, role):
@@ -75,7 +75,7 @@ async def _let_in(
 
 
 async def _everyone(gateway: "Gateway", only: str | None) -> list[tuple[str, ...]]:
-    from gateway.intake.pairing import Pairing
+    from gateway.core.people.pairing import Pairing
 
     rows: list[tuple[str, ...]] = []
     for tenant in shared.tenant_names(gateway.config, only):

@@ -6,7 +6,7 @@ import click
 from gateway.cli import shared
 
 if TYPE_CHECKING:
-    from gateway.core import Gateway
+    from gateway.core.gateway import Gateway
 
 _COLUMNS = ("name", "state", "was", "ids")
 
@@ -54,7 +54,7 @@ def move(old: str, new: str, path: Path | None, tenant_name: str | None, as_json
     Each is a name or an id. Where a name has had new ids, give it twice. What NEW has had until
     now is set aside, and is not merged.
     """
-    from gateway.identity.moves import move_person
+    from gateway.core.identity.moves import move_person
 
     aside = shared.attached(
         shared.config_at(path),

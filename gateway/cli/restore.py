@@ -12,7 +12,7 @@ from gateway.cli.progress import progress
 @shared.config_option
 def command(archive: Path, path: Path | None) -> None:
     """Bring a backup back, into the config's data folder and Redis. Both must be empty."""
-    from gateway.service.restore import Backup
+    from gateway.ops.restore import Backup
 
     config = shared.config_at(path, required=True)
     with closing(Backup(archive)) as backup, progress("Restoring", backup.size) as advance:

@@ -6,9 +6,9 @@ import click
 from gateway.cli import shared
 
 if TYPE_CHECKING:
-    from gateway.core import Gateway
-    from gateway.proactive.schedules.managing import Action
-    from gateway.store.jobs import Job
+    from gateway.core.gateway import Gateway
+    from gateway.features.schedules.service import Action
+    from gateway.store.schedules import Job
 
 
 @click.command()
@@ -25,7 +25,7 @@ def command(
     as_json: bool,
 ) -> None:
     """List everyone's schedules and reminders, or pause, resume or cancel one."""
-    from gateway.proactive.schedules.managing import change_schedule, list_schedules
+    from gateway.features.schedules.service import change_schedule, list_schedules
 
     if (action == "list") != (job_id is None):
         raise click.UsageError("pause, resume and cancel each take an ID, and list takes none.")
@@ -61,7 +61,7 @@ def command(
 
 
 def _row(job: "Job") -> list[str]:
-    from gateway.proactive.schedules.wording import gist, local_time, span
+    from gateway.features.schedules.descriptions import gist, local_time, span
 
     timing, last = job.timing, job.last
     when = timing.cron or (f"every {span(timing.every)}" if timing.every else "once")

@@ -24,8 +24,8 @@ def command(path: Path | None, supervised: bool) -> None:
 def run(path: Path | None, *, listens: bool, supervised: bool) -> None:
     # Until its handler is set, SIGHUP would kill us. A change in that time is noticed anyway.
     signal.signal(signal.SIGHUP, signal.SIG_IGN)
-    from gateway.process import run_until_signalled
-    from gateway.service.recycling import start_afresh
+    from gateway.app.process import run_until_signalled
+    from gateway.app.recycling import start_afresh
 
     config = config_at(path, required=True)
     if not listens and config.gateway.redis_url is None:

@@ -36,8 +36,8 @@ def install(
     force: bool,
 ) -> None:
     """Write pulsegate.service for this installation and config, and say how to start it."""
-    from gateway.config.places import find_config
-    from gateway.service.unit import unit
+    from gateway.config.paths import find_config
+    from gateway.ops.systemd_unit import unit
 
     if not ((path := path or find_config()) and path.is_file()):
         raise Problem("There is no config file. Run `pulsegate init`, or pass --config.")

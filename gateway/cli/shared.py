@@ -13,7 +13,7 @@ from gateway.problem import Problem
 if TYPE_CHECKING:
     from gateway.config.schema import Config
     from gateway.config.tenant import Tenant
-    from gateway.core import Gateway
+    from gateway.core.gateway import Gateway
 
 T = TypeVar("T")
 
@@ -32,7 +32,7 @@ json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON."
 
 def config_at(path: Path | None, *, required: bool = False) -> "Config":
     from gateway.config.load import load_config, starter_config
-    from gateway.config.places import find_config
+    from gateway.config.paths import find_config
 
     if found := path or find_config():
         return load_config(found)
@@ -65,13 +65,13 @@ def attached(config: "Config", work: Callable[["Gateway"], Awaitable[T]], alone:
     """Do the work on the config's Redis, beside any daemon that is running."""
     import asyncio
 
-    from gateway.event_loop import EventLoop
+    from gateway.app.event_loop import EventLoop
     from gateway.store.clients import StoreError
-    from gateway.store.opening import open_store
+    from gateway.store.open import open_store
 
     async def main() -> T:
         async with open_store(config.gateway, alone=alone) as store:
-            from gateway.core import open_gateway
+            from gateway.core.gateway import open_gateway
 
             async with open_gateway(config, store) as gateway:
                 return await work(gateway)

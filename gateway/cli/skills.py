@@ -91,7 +91,7 @@ def remove(
 
 
 def _skills_folder(path: Path | None, tenant_name: str | None) -> tuple["Tenant", Path]:
-    from gateway.tools.kit import skills_folder
+    from gateway.features.tools.toolset import skills_folder
 
     config = shared.config_at(path)
     tenant = shared.tenant_named(config, tenant_name)

@@ -4,8 +4,8 @@ from typing import Any
 import click
 
 from gateway.cli import shared
-from gateway.config.places import find_config
-from gateway.service.glance import ask_daemon
+from gateway.config.paths import find_config
+from gateway.ops.glance import ask_daemon
 
 _COLUMNS = {
     "RUNNING": "running",
@@ -31,7 +31,7 @@ def command(path: Path | None, as_json: bool) -> None:
 
 
 def _ask_redis(path: Path | None) -> dict[str, Any]:
-    from gateway.overview import status
+    from gateway.ops.status import status
 
     return shared.attached(shared.config_at(path, required=True), status)
 

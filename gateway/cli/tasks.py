@@ -7,7 +7,7 @@ from gateway.cli import shared
 from gateway.problem import Problem
 
 if TYPE_CHECKING:
-    from gateway.core import Gateway
+    from gateway.core.gateway import Gateway
     from gateway.store.tasks import ChatTask
 
 _ACTIONS = ["list", "show", "wait", "pause", "resume", "cancel"]
@@ -62,8 +62,8 @@ def command(
 async def _act(
     gateway: "Gateway", tenant: str, action: str, task_id: str, say: str, checkpoint: int | None
 ) -> "ChatTask":
+    from gateway.features.tasks.board import board_for, task_in
     from gateway.store.tasks import TaskRecords
-    from gateway.tools.task_board import board_for, task_in
 
     records = TaskRecords(gateway.store, tenant)
     task = await task_in(records, task_id)
@@ -97,7 +97,7 @@ def _check_resumable(task: "ChatTask", follow_up: str, checkpoint: int | None) -
 
 
 def _list(tasks: list["ChatTask"], as_json: bool) -> None:
-    from gateway.tools.task_tools import label
+    from gateway.features.tasks.tools import label
 
     if as_json:
         shared.print_json([task.model_dump(include=_LISTED | {"origin"}) for task in tasks])

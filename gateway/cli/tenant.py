@@ -21,7 +21,7 @@ def move(old: str, new: str, path: Path | None, as_json: bool) -> None:
     Where a name has had new bots or tokens, give it twice. What NEW has had until now is set
     aside, and is not merged.
     """
-    from gateway.identity.moves import move_tenant
+    from gateway.core.identity.moves import move_tenant
 
     aside, notices = shared.attached(
         shared.config_at(path, required=True),

@@ -8,7 +8,7 @@ from gateway.cli import shared
 from gateway.problem import Problem
 
 if TYPE_CHECKING:
-    from gateway.core import Gateway
+    from gateway.core.gateway import Gateway
     from gateway.store.reports import Trace
 
 _LISTED = 20

@@ -8,8 +8,8 @@ from gateway.cli import shared
 from gateway.problem import Problem
 
 if TYPE_CHECKING:
-    from gateway.core import Gateway
-    from gateway.spend.reports import By, Row
+    from gateway.core.gateway import Gateway
+    from gateway.features.usage.reports import By, Row
 
 _DAY = click.DateTime(["%Y-%m-%d"])
 
@@ -42,7 +42,7 @@ def command(
         raise Problem("Choose one of --json and --csv.")
     if since and until and since > until:
         raise Problem("--since is after --until.")
-    from gateway.spend.reports import columns, to_csv, usage
+    from gateway.features.usage.reports import columns, to_csv, usage
 
     by = tuple(dict.fromkeys(by))
     config = shared.config_at(path)
@@ -73,8 +73,8 @@ def _print_rows(rows: list["Row"], labels: list[str]) -> None:
 
 
 def _figures(rows: list["Row"]) -> list[str]:
-    from gateway.spend.accounts import dollars
-    from gateway.spend.reports import FIGURES
+    from gateway.core.budget.accounts import dollars
+    from gateway.features.usage.reports import FIGURES
 
     sums = {name: sum(getattr(row, name) for row in rows) for name in FIGURES}
     counted = ("calls", "input_tokens", "output_tokens", "cached_tokens")

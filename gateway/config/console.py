@@ -11,7 +11,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, SecretStr, model_validator
 
-from gateway.config.core import CoreKeys
+from gateway.config.people import CoreKeys
 from gateway.config.values import Duration, Name, suggestion
 from gateway.problem import Problem
 

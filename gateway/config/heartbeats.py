@@ -8,8 +8,8 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, Field, PlainValidator, SecretStr, model_validator
 
 from agent.heartbeat.hours import ActiveHours
-from gateway.config.core import clean_id
-from gateway.config.spend import PersonName
+from gateway.config.budget import PersonName
+from gateway.config.people import clean_id
 from gateway.config.tools import ToolKeys
 from gateway.config.values import (
     Duration,

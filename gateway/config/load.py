@@ -9,8 +9,8 @@ from typing import Any
 from pydantic import ValidationError
 
 from agent.models import default_model_name
-from gateway.config.faults import BadConfig, validation_faults
-from gateway.config.places import OVERRIDES
+from gateway.config.errors import BadConfig, validation_faults
+from gateway.config.paths import OVERRIDES
 from gateway.config.schema import Config
 from gateway.config.sources import Sources
 from gateway.config.tenant import Tenant

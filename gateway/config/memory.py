@@ -11,7 +11,7 @@ from pydantic import Field, SecretStr, field_validator, model_validator
 from agent.memory import MemoryStore, StoreConfig, open_memory
 from agent.memory.records import MAX_CHARS
 from agent.models.base import Embedder
-from gateway.config.core import CoreKeys
+from gateway.config.people import CoreKeys
 from gateway.config.values import Lifetime, Section
 
 REDIS = "redis"

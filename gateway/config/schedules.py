@@ -5,8 +5,8 @@ from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, Field, SecretStr, model_validator
 
-from gateway.config.core import OPERATOR, CoreKeys
 from gateway.config.cron import Cron
+from gateway.config.people import OPERATOR, CoreKeys
 from gateway.config.timing import DAY, Moment, Upcoming
 from gateway.config.values import Duration, Many, Name, Section, Zone, suggestion
 

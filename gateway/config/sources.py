@@ -6,7 +6,7 @@ import tomllib
 from pathlib import Path
 from typing import Any
 
-from gateway.config.faults import BadConfig, Location, dotted, syntax_fault
+from gateway.config.errors import BadConfig, Location, dotted, syntax_fault
 from gateway.config.schema import Stamp
 
 LARGEST_FILE = 16 << 20

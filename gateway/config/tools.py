@@ -17,7 +17,7 @@ from agent.profiles import ASSISTANT, Profile
 from agent.quota import WORKSPACE_BYTES
 from agent.sandbox import Grant
 from agent.sandbox.grants import Host
-from gateway.config.core import CoreKeys
+from gateway.config.people import CoreKeys
 from gateway.config.values import Duration, Many, Name, Section, suggestion
 
 DEFAULT_AGENT = ASSISTANT.name

@@ -13,7 +13,7 @@ from functools import cached_property
 from typing import Any
 
 from agent.sessions.ledger import Batch, Conflict, Window
-from gateway.store import chores
+from gateway.store import background_jobs
 from gateway.store.archive import Archive, locked
 from gateway.store.change import Change
 from gateway.store.clients import Script
@@ -80,7 +80,7 @@ class RedisLedger:
             if not batch.position:
                 change.command("ZADD", key("ledgers", self._tenant), 0, self._session)
         if batch.window_start and not self._is_child:
-            chores.ask(change, ARCHIVE, self._id)
+            background_jobs.ask(change, ARCHIVE, self._id)
         window_start = -1 if batch.window_start is None else batch.window_start
         return change.step("record", self._id, batch.rows, window_start)
 

@@ -19,7 +19,7 @@ from gateway.problem import Problem
 from gateway.store import keys
 from gateway.store.clients import Script, connect, connect_blocking
 from gateway.store.migrations import current_format
-from gateway.store.private import PrivateRedis
+from gateway.store.private_redis import PrivateRedis
 from gateway.store.store import Store
 
 log = logging.getLogger(__name__)

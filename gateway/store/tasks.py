@@ -14,7 +14,7 @@ from collections.abc import Iterable, Sequence
 from agent.tasks import Task, TaskError
 from gateway.records import Entry, reference
 from gateway.store.change import Change, Lease
-from gateway.store.children import KEPT_SECONDS, child_session, drop_child
+from gateway.store.child_ledgers import KEPT_SECONDS, child_session, drop_child
 from gateway.store.clients import StoreError
 from gateway.store.keys import key, milliseconds
 from gateway.store.leases import LeaseLost

@@ -18,14 +18,14 @@ from channels.markup import split
 from channels.sending import send_part
 from channels.whatsapp import catch_up
 from gateway.cli import main
-from gateway.delivery import courier
-from gateway.intake.intake import Intake
+from gateway.core.delivery import sender
+from gateway.core.intake.intake import Intake
+from gateway.core.turns import chat
+from gateway.core.turns.turn import Turn
 from gateway.store.change import Change
 from gateway.store.leases import Leases
 from gateway.store.mailboxes import Mailboxes
 from gateway.store.store import Store
-from gateway.turns import chat
-from gateway.turns.turn import Turn
 
 PROCESS_HEADER = "X-Chaos-Process"
 POISON = "poison"
@@ -42,7 +42,7 @@ _WAY = {
     "saving": (Store, "commit_held", _has("record")),
     "tool": (Shell, "run", None),
     "finishing": (Store, "commit_held", _has("finish")),
-    "sending": (courier, "send_part", None),
+    "sending": (sender, "send_part", None),
     "receipt": (Store, "commit_held", _has("next_letter")),
 }
 STEPS = [f"{side}-{step}" for step in _WAY for side in ("before", "after")]

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 from redis import RedisError
 
-from gateway.store.private import PrivateRedis
+from gateway.store.private_redis import PrivateRedis
 from tests.chaos import platforms
 from tests.chaos.database import Database
 from tests.chaos.faults import FAULTS, KILLS, UPSETS

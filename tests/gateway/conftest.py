@@ -5,7 +5,7 @@ import pytest
 from click.testing import CliRunner
 
 from gateway.cli import main
-from gateway.proactive import scheduler
+from gateway.core import timers
 from tests.fakes.model import FakeModel
 from tests.fakes.slack import FakeSlack
 from tests.fakes.telegram import FakeTelegram
@@ -79,7 +79,7 @@ async def site(telegram, bare_site):
 @pytest.fixture
 def short_naps(monkeypatch):
     """A napping scheduler does not notice that the clock was moved."""
-    monkeypatch.setattr(scheduler, "LONGEST_NAP", 0.03)
+    monkeypatch.setattr(timers, "LONGEST_NAP", 0.03)
 
 
 @pytest.fixture

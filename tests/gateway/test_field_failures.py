@@ -2,8 +2,8 @@
 
 import pytest
 
-from gateway.feature import Feature
-from gateway.turns import presence
+from gateway.core.feature import Feature
+from gateway.core.turns import previews
 from tests.fakes.platform import Upload
 from tests.site import ADA, MEMBER
 from tests.waiting import until
@@ -13,7 +13,7 @@ SLOW = " ".join(f"word{number}" for number in range(20))
 
 @pytest.fixture
 def eager(monkeypatch):
-    monkeypatch.setattr(presence, "PREVIEW_AFTER", 0.01)
+    monkeypatch.setattr(previews, "PREVIEW_AFTER", 0.01)
 
 
 async def test_an_agent_that_was_refused_cannot_change_the_approval_setting(site, model):

@@ -10,7 +10,7 @@ from agent.models import ModelSettings, connect
 from agent.models.base import unheard
 from tests.agent.models.asking import ask, weather
 from tests.agent.models.odd_schemas import CASES, TEXT
-from tests.gateway.service.conftest import doctor  # noqa: F401
+from tests.gateway.ops.conftest import doctor  # noqa: F401
 from tests.llama_server import llama_server
 from tests.real_model import real_model
 from tests.site import ADA

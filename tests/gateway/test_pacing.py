@@ -3,8 +3,8 @@ import time
 from contextlib import asynccontextmanager
 from itertools import pairwise
 
-from gateway import pacing
-from gateway.pacing import A_SECOND, AT_ONCE, Line, Pacer
+from gateway.core.intake import fairness
+from gateway.core.intake.fairness import A_SECOND, AT_ONCE, Line, Pacer
 from tests.site import MEMBER
 from tests.waiting import until
 
@@ -51,7 +51,7 @@ async def test_on_a_busy_loop_a_flood_waits_and_another_tenant_does_not():
 
 
 async def test_a_flood_waits_for_no_tenant_that_has_long_been_silent(monkeypatch):
-    monkeypatch.setattr(pacing, "ABOUT_SECONDS", 0)
+    monkeypatch.setattr(fairness, "ABOUT_SECONDS", 0)
     pacer, begun, counts = await shared(Pacer(lambda: True)), [], []
 
     loud = flood(pacer, "loud", begun)
@@ -89,7 +89,7 @@ async def test_work_with_a_deadline_begins_by_then_and_in_order():
 
 
 async def test_new_work_does_not_pass_the_last_in_line_as_that_begins(monkeypatch):
-    monkeypatch.setattr(pacing, "AT_ONCE", 0)
+    monkeypatch.setattr(fairness, "AT_ONCE", 0)
     for passes in range(6):
         pacer, begun = Pacer(lambda: False), []
 
@@ -101,7 +101,7 @@ async def test_new_work_does_not_pass_the_last_in_line_as_that_begins(monkeypatc
             first = asyncio.create_task(work("first"))
             for _ in range(1 + passes):
                 await asyncio.sleep(0)
-            later.setattr(pacing, "AT_ONCE", AT_ONCE)
+            later.setattr(fairness, "AT_ONCE", AT_ONCE)
             await work("second")
             await first
 

@@ -5,11 +5,11 @@ import asyncio
 import psutil
 
 from channels.messages import Reply
-from gateway.delivery import provisional
-from gateway.delivery.letters import unasked
+from gateway.core.delivery import delivery_reports
+from gateway.core.delivery.letters import unasked
 from gateway.records import NOBODY, Entry
 from gateway.store.change import Change
-from gateway.store.private import PrivateRedis
+from gateway.store.private_redis import PrivateRedis
 from gateway.store.store import Store
 from tests.site import ADA, MEMBER
 from tests.waiting import until
@@ -100,7 +100,7 @@ async def test_a_full_redis_still_takes_receipts(site, telegram, redis):
 async def test_a_stop_while_twilios_report_is_awaited_repeats_nothing(
     whatsapp, bare_site, monkeypatch, redis
 ):
-    monkeypatch.setattr(provisional, "REPORT_SECONDS", 60)
+    monkeypatch.setattr(delivery_reports, "REPORT_SECONDS", 60)
     whatsapp.callbacks = "never"
     bare_site.add_channel(whatsapp)
     gateway = await bare_site.start()

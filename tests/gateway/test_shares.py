@@ -13,13 +13,13 @@ from agent.messages import Media
 from agent.quota import Held, Volume
 from agent.shares import Party, charged_to
 from agent.trees import walk
-from gateway.event_loop import LOOK_UPS, THREADS, EventLoop
-from gateway.memory.files import Files
-from gateway.service import store_watch
+from gateway.app import store_watch
+from gateway.app.event_loop import LOOK_UPS, THREADS, EventLoop
+from gateway.features.files.assets import Files
 from tests.agent.mcp.test_tools import tiny
 from tests.fakes.platform import Upload
 from tests.fakes.telegram import FakeTelegram
-from tests.gateway.tools.obedient import bash, do, heard, obey, transcript, workspace
+from tests.gateway.features.tools.obedient import bash, do, heard, obey, transcript, workspace
 from tests.hostile import litter, small_volume
 from tests.site import ADA, MEMBER
 from tests.waiting import until
@@ -105,7 +105,7 @@ async def test_what_the_agent_copies_or_indexes_stays_within_a_share(volume, sit
 
 
 async def test_knowledge_waits_for_room(volume, site, loud, telegram, monkeypatch):
-    monkeypatch.setattr("gateway.memory.knowledge.LOOK_SECONDS", 0.1)
+    monkeypatch.setattr("gateway.features.memory.knowledge.LOOK_SECONDS", 0.1)
     (folder := volume / "tenants/acme/knowledge").mkdir(parents=True)
     (folder / "menu.txt").write_text("Dessert is quince tart.")
     with (volume / "filler").open("wb") as filler:

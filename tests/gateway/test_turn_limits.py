@@ -3,8 +3,8 @@
 import asyncio
 import re
 
-from gateway.intake.acts import MOMENT_SECONDS
-from gateway.tools import approvals
+from gateway.core.intake.acts import MOMENT_SECONDS
+from gateway.features.approvals import service as approvals
 from tests.fakes.model import last_user_text
 from tests.site import ADA, MEMBER
 from tests.waiting import until

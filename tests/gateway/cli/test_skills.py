@@ -10,7 +10,7 @@ from click.testing import CliRunner
 from agent.sandbox import Sandbox
 from agent.skills import fetching
 from gateway.cli import main
-from tests.gateway.tools.obedient import bash, do, install, obey
+from tests.gateway.features.tools.obedient import bash, do, install, obey
 from tests.site import ADA
 
 SKILL = "---\nname: deploy\ndescription: How to deploy\n---\n"

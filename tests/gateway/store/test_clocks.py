@@ -7,7 +7,7 @@ from inspect import isawaitable
 import pytest
 
 from channels.messages import Address, Reply
-from gateway.proactive import scheduler
+from gateway.core import timers as scheduler
 from gateway.records import NOBODY, Entry, Letter, Target
 from gateway.store.change import Change
 from gateway.store.store import Store

@@ -11,7 +11,7 @@ import trustme
 from gateway.config.load import load_config
 from gateway.problem import Problem
 from gateway.store import snapshots
-from gateway.store.opening import open_store
+from gateway.store.open import open_store
 from tests.redis_sentinel import SERVICE, Trio
 from tests.redis_server import RedisServer
 from tests.site import ADA, CHECKOUT, MEMBER, free_port

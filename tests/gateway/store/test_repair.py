@@ -7,7 +7,7 @@ import pytest
 
 from gateway.problem import Problem
 from gateway.store.repair import LONGEST_TEAR, LogFiles
-from tests.gateway.memory.remembering import forget, holders, prompt
+from tests.gateway.features.memory.remembering import forget, holders, prompt
 from tests.site import ADA, MEMBER
 from tests.waiting import until
 

@@ -8,8 +8,15 @@ import pytest
 
 from gateway.store.migrations import current_format
 from tests.admin import ADMIN
-from tests.gateway.console.pages.visitors import Visitor
-from tests.gateway.memory.remembering import holders, is_summary, obedient, prompt, stored, use
+from tests.gateway.features.memory.remembering import (
+    holders,
+    is_summary,
+    obedient,
+    prompt,
+    stored,
+    use,
+)
+from tests.gateway.web.console.visitors import Visitor
 from tests.site import ADA, MEMBER
 from tests.waiting import until
 

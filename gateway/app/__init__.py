@@ -1,0 +1,1 @@
+"""Puts a process together: its features, listeners, reload and watchdog."""

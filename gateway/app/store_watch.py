@@ -1,0 +1,71 @@
+"""Notices that the disk is filling or the store is failing, and tells the operator."""
+
+import asyncio
+import math
+import time
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+from agent.quota import Volume
+from gateway.config.schema import Config
+from gateway.core.delivery.operator import QUIET_SECONDS
+from gateway.core.feature import Feature
+from gateway.store import reserve
+from gateway.store.clients import StoreError
+
+if TYPE_CHECKING:
+    from gateway.core.gateway import Gateway
+
+LOOK_SECONDS = 3.0
+GRACE_SECONDS = 5.0
+"""A restart or a failover is over sooner, and nothing is lost in one."""
+
+
+class StoreWatch(Feature):
+    def __init__(self, gateway: "Gateway") -> None:
+        super().__init__(gateway)
+        self.is_well = True
+        """For `/healthz`. It is none of the vitals, since a restart would not help."""
+        self._watching: asyncio.Task[None] | None = None
+        self._failing_since: float | None = None
+        self._told_at = -math.inf
+        self._owes_all_clear = False
+
+    async def configure(self, config: Config) -> None:
+        self._watching = self._watching or self.gateway.background.spawn(self._watch())
+
+    async def _watch(self) -> None:
+        while True:
+            with suppress(StoreError, OSError):
+                await self._look()
+            await asyncio.sleep(LOOK_SECONDS if self._failing_since is None else LOOK_SECONDS / 3)
+
+    async def _look(self) -> None:
+        folder, operator = self.store.data_dir, self.gateway.operator
+        volume = await asyncio.to_thread(Volume.of, folder)
+        if self.store.is_ours and not await asyncio.to_thread(reserve.hold_room, folder, volume):
+            await self._fails(f"the volume of {folder} is full")
+        elif fault := await reserve.write_fault(self.store):
+            await self._fails(fault)
+        else:
+            self.is_well, self._failing_since = True, None
+            if self._owes_all_clear:
+                self._owes_all_clear = False
+                await operator.tell("store/well", "The store works again.")
+            if volume.spare <= 0:
+                await operator.tell(
+                    "disk",
+                    f"The volume of {folder} has {volume.free_bytes >> 20} MiB left, and only the "
+                    "store may use that. Nobody's files are kept until you free some space.",
+                )
+
+    async def _fails(self, fault: str) -> None:
+        now = time.monotonic()
+        self._failing_since = self._failing_since or now
+        if now - self._failing_since < GRACE_SECONDS:
+            return
+        self.is_well = False
+        if now - self._told_at > QUIET_SECONDS:
+            self._told_at, self._owes_all_clear = now, True
+            text = f"The store is failing: {fault}. Nobody is answered until that is mended."
+            await self.gateway.operator.tell_without_store(self.gateway.masker.mask(text))

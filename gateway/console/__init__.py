@@ -1,1 +1,0 @@
-"""The admin listener: the console, the API and metrics."""

@@ -1,1 +1,0 @@
-"""Hand-over: a person answers in place of the bot."""

@@ -1,1 +1,0 @@
-"""Metrics for Prometheus, and traces for OpenTelemetry."""

@@ -1,0 +1,1 @@
+"""The path of a message, and the services that features build on."""

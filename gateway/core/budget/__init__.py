@@ -1,0 +1,1 @@
+"""Counts model calls, and holds them to their caps."""

@@ -1,0 +1,67 @@
+"""Tells owners and the operator what spending has come to, once."""
+
+from channels.messages import Reply
+from gateway.config.tenant import Tenant
+from gateway.core.budget.accounts import Account, in_words, whose
+from gateway.core.budget.prices import unpriced_warning
+from gateway.core.delivery.letters import unasked
+from gateway.core.feature import Service
+from gateway.core.people.recipients import owners_of
+from gateway.records import reference, session_name
+from gateway.store.change import Change
+from gateway.store.usage import Cap, Counts
+
+DAY = 86400
+WARNING_PERCENT = 80
+
+
+class Notices(Service):
+    async def standing(self, account: Account, cap: Cap, counts: Counts) -> None:
+        used = counts.amount(cap.unit)
+        if used >= cap.limit:
+            await self.spent(account, cap)
+        elif used * 100 >= cap.limit * WARNING_PERCENT:
+            amount = in_words(account.tenant, used, cap.unit)
+            await self._about_cap(account, cap, "budget_nearly_spent", used=amount)
+
+    async def spent(self, account: Account, cap: Cap) -> None:
+        text = await self._about_cap(account, cap, "budget_spent")
+        has_heard = self.gateway.operator.person_in(account.tenant) in account.tenant.owners
+        if text and whose(cap.tab) != "person" and not has_heard:
+            topic = f"budget/{reference(repr(cap))}"
+            await self.gateway.operator.tell(topic, f"{account.tenant.label}: {text}")
+
+    async def unpriced(self, model: str) -> None:
+        if await self.store.commit(self.store.flags.once(Change(), f"unpriced/{model}", 7 * DAY)):
+            await self.gateway.operator.tell(f"unpriced/{model}", unpriced_warning(model))
+
+    async def tell_owners(
+        self, tenant: Tenant, topic: str, seconds: float, text: str, *, relays: bool = False
+    ) -> bool:
+        """False if they have heard of that topic in the last so many seconds."""
+        flag = f"owners-told/{tenant.name}/{topic}"
+        if await self.store.flags.get(flag):
+            return False
+        change = self.store.flags.once(Change(), flag, seconds)
+        reply = Reply(text=text, verbatim=True)
+        for owner in await owners_of(self.gateway.people, tenant):
+            if targets := await self.gateway.people.targets(tenant, owner):
+                session = session_name("person", owner)
+                change.send(unasked(tenant.name, targets, reply, session, relays=relays))
+        return await self.store.commit(change)
+
+    async def _about_cap(self, account: Account, cap: Cap, sentence: str, **values: str) -> str:
+        """Return what the owners were told, if anything."""
+        tenant, tab = account.tenant, cap.tab
+        # Guests may be thousands, and a turn's sender is told at once.
+        if whose(tab) == "turn" or (whose(tab) == "person" and account.is_guest):
+            return ""
+        budget = tenant.say(
+            f"budget_of_{whose(tab)}_{tab.span}", person=tenant.name_of(account.person)
+        )
+        limit = in_words(tenant, cap.limit, cap.unit)
+        text = tenant.say(sentence, budget=budget, cap=limit, **values)
+        # The cap holds its period and its limit, so a new day or a raised cap is news again.
+        topic, seconds = reference(sentence, repr(cap)), (2 if tab.span == "daily" else 33) * DAY
+        told = await self.tell_owners(tenant, topic, seconds, text, relays=whose(tab) == "person")
+        return text if told else ""

@@ -1,0 +1,36 @@
+"""Keeps a few calls from reserving a whole budget for answers that they will hardly give."""
+
+from contextlib import suppress
+from dataclasses import replace
+
+from agent.messages import Message, Usage
+from agent.models.base import ConnectedModel, Model, OnText, Request, unheard
+from agent.models.failures import also_charged
+from agent.models.metering import Metered
+from gateway.core.budget.meter import SHORT_ANSWER, Meter, TooMuchToReserve
+
+
+class Sparing(Model):
+    """Where a budget is tight, asks for a short answer first, and in full if that is cut off."""
+
+    def __init__(self, inner: ConnectedModel, meter: Meter) -> None:
+        self._meter = meter
+        self._metered = Metered(inner, meter)
+        self._if_ample = Metered(inner, replace(meter, only_if_ample=True))
+
+    @property
+    def name(self) -> str:
+        return self._metered.name
+
+    async def complete(self, request: Request, on_text: OnText | None = None) -> Message:
+        # Only a stream can be counted, and cut, as it grows. Some providers stream no schema.
+        if not (on_text or request.json_schema) and self._meter.is_capped:
+            on_text = unheard
+        with suppress(TooMuchToReserve):
+            return await self._if_ample.complete(request, on_text)
+        short = await self._metered.complete(replace(request, ceiling=SHORT_ANSWER), on_text)
+        spent = short.usage or Usage()
+        # Not every model is sent the ceiling. One that passed it has had its full length.
+        if short.finish_reason != "length" or spent.output_tokens > SHORT_ANSWER:
+            return short
+        return also_charged(await self._metered.complete(request, on_text), spent)

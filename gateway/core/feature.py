@@ -1,0 +1,100 @@
+"""How a feature joins the daemon. Each overrides only what it needs."""
+
+from collections.abc import Awaitable, Callable, Iterable, Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from aiohttp import web
+
+from agent.messages import Message
+from agent.outcome import Outcome
+from agent.run import Run
+from gateway.config.schema import Config
+from gateway.records import Entry, Role
+from gateway.store.change import Timer
+from gateway.store.clock import Correction
+
+if TYPE_CHECKING:
+    from gateway.core.gateway import Gateway
+    from gateway.core.turns.turn import Turn
+
+EntryHandler = Callable[["Turn"], Awaitable[None]]
+TimerHandler = Callable[[Timer], Awaitable[None]]
+Corrector = Callable[[Correction], Awaitable[None]]
+
+EVERYONE: tuple[Role, ...] = ("owner", "member", "guest")
+OWNERS: tuple[Role, ...] = ("owner",)
+
+
+@dataclass(frozen=True, slots=True)
+class Command:
+    """A chat command. The sentence `help_<name>` describes it."""
+
+    name: str
+    run: Callable[["Turn", str], Awaitable[None]]
+    """Takes the turn and the words after the name."""
+    roles: tuple[Role, ...] = EVERYONE
+    aside: bool = False
+    """Run at once, beside the conversation: `turn.entry.subject` names it, and its history is not
+    the turn's."""
+
+
+class Service:
+    def __init__(self, gateway: "Gateway") -> None:
+        """Do no I/O here: commands that only read the store build every service too."""
+        self.gateway = gateway
+        self.store = gateway.store
+
+
+class Feature(Service):
+    @staticmethod
+    def warnings(config: Config) -> Iterable[str]:
+        """What is valid yet unlikely to be meant, for `pulsegate check`."""
+        return ()
+
+    def commands(self) -> Iterable[Command]:
+        return ()
+
+    def entries(self) -> Mapping[str, EntryHandler]:
+        """Handlers of mailbox entries, by kind."""
+        return {}
+
+    def timers(self) -> Mapping[str, TimerHandler]:
+        """Handlers of due times, by kind. Each commits a change that is `firing` its timer."""
+        return {}
+
+    def correctors(self) -> Mapping[str, Corrector]:
+        """For each kind of timer whose due time is also in a record. Others are just moved."""
+        return {}
+
+    def public_routes(self) -> Iterable[web.RouteDef]:
+        return ()
+
+    async def configure(self, config: Config) -> None:
+        """Called when a working process starts, and after each reload."""
+
+    async def intercept(self, turn: "Turn") -> bool:
+        """Return True after dealing with a person's messages, to keep them from the agent."""
+        return False
+
+    async def compose(self, turn: "Turn", entry: Entry, message: Message) -> Message:
+        """Add to what the model is shown of a person's message."""
+        return message
+
+    async def equip(self, turn: "Turn", run: Run) -> None:
+        """Add tools, hooks, listeners or instructions to a run that is about to begin."""
+
+    async def conclude(self, turn: "Turn", outcome: Outcome) -> None:
+        """Add to `turn.change`, the turn's last write."""
+
+    async def give_up(self, turn: "Turn") -> None:
+        """The turn's handler raised, or kept killing its worker. Its entries are being dropped.
+
+        The sender gets an apology, unless this replies or sets `turn.ending.replied`.
+        """
+
+    async def abandon(self, turn: "Turn") -> None:
+        """The person sent `/stop` or `/new`: end whatever the session still has open."""
+
+    async def close(self) -> None:
+        pass

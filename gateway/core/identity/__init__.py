@@ -1,0 +1,1 @@
+"""Which tenant or person a name in the config is."""

@@ -1,0 +1,181 @@
+"""Decides what each event is, and stores it. Nothing is confirmed to a platform before that."""
+
+import re
+from functools import cached_property, partial
+
+from channels.errors import NotStored
+from channels.local import CONNECTED
+from channels.messages import ChatMoved, DeliveryReport, Inbound, InboundMessage, Reply
+from gateway.config.tenant import Tenant
+from gateway.core.delivery.delivery_reports import Provisional
+from gateway.core.delivery.reply_windows import Windows
+from gateway.core.feature import Service
+from gateway.core.intake.acts import MOMENT_SECONDS, MOST_PARTS, Shape
+from gateway.core.intake.addressing import with_addressing
+from gateway.core.intake.fairness import Line, Pacer
+from gateway.core.people.pairing import Pairing
+from gateway.core.shares import Shares
+from gateway.records import Actor, Entry, Letter, reference
+from gateway.store.change import Change
+from gateway.store.clients import StoreError
+from gateway.store.pressure import is_busy
+
+LONGEST_MESSAGE = 100_000
+
+_COMMAND = re.compile(r"\s*/(\w+)(?:\s+(.*))?", re.DOTALL)
+_ALIASES = {"start": "help"}
+_LONGEST_WITH_NO_ROOM = 4096
+_EVENTS_A_WRITE = 10
+_LONGEST_WAIT = 1
+"""Slack and Zoom wait three seconds for their answer."""
+_DAY = 24 * 3600
+_NOTICE_SECONDS = {"rate_minute": 60, "rate_day": _DAY, "mailbox_full": 60}
+
+Arrival = tuple[Change, Entry | None]
+
+
+class Intake(Service):
+    @cached_property
+    def _pacer(self) -> Pacer:
+        return Pacer(partial(is_busy, self.store))
+
+    async def pace(self, tenant: str, kind: str, longest: float | None = None) -> None:
+        """Wait, if the tenant floods and there is another to be fair to."""
+        if len(self.gateway.config.tenants) > 1:
+            await self._pacer.wait(Line(tenant, kind), longest)
+
+    async def accept(self, tenant_name: str, *events: Inbound) -> None:
+        """Store a platform's events, in order. If that fails midway, their repeat is deduped."""
+        if (tenant := self.gateway.config.tenants.get(tenant_name)) is None:
+            raise NotStored("the tenant has been removed")
+        try:
+            events = await with_addressing(self.gateway, tenant, events)
+            for first in range(0, len(events), _EVENTS_A_WRITE):
+                arrivals = []
+                for event in events[first : first + _EVENTS_A_WRITE]:
+                    await self.pace(tenant.name, "events", _LONGEST_WAIT)
+                    arrivals.append(await self._arrival(tenant, event))
+                await self._store(tenant, [arrival for arrival in arrivals if arrival])
+        except StoreError as error:
+            raise NotStored(f"Redis cannot store messages: {error}") from None
+
+    async def accept_from(self, tenant: Tenant, actor: Actor, message: InboundMessage) -> str:
+        """Store a message from someone whom the caller has identified. Return its reference."""
+        entry = await self._entry(tenant, actor, message)
+        await self._store(tenant, [(await self._admission(tenant, entry), entry)])
+        return entry.id
+
+    async def _arrival(self, tenant: Tenant, event: Inbound) -> Arrival | None:
+        gateway, rooms = self.gateway, self.gateway.people.rooms
+        if isinstance(event, DeliveryReport):
+            return gateway.feature(Provisional).note(tenant, event), None
+        if isinstance(event, ChatMoved):
+            return await rooms.move(tenant, event), None
+        if event.sender.is_bot:
+            return None
+        if not (
+            event.private or (event.addressed and await rooms.is_served(tenant, event.address))
+        ):
+            return None
+        sender = f"{event.address.channel}:{event.sender.id}"
+        actor = await gateway.people.admit(tenant, sender, event.sender.name)
+        if actor is None:
+            return (gateway.feature(Pairing).greet(tenant, event), None) if event.private else None
+        entry = await self._entry(tenant, actor, event)
+        change = await self._admission(tenant, entry)
+        if event.private:
+            gateway.people.note_use(change, tenant.name, actor, event.address)
+        return change, entry
+
+    async def _entry(self, tenant: Tenant, actor: Actor, message: InboundMessage) -> Entry:
+        address, mask = message.address, self.gateway.masker.mask
+        message = message.model_copy(
+            update={"text": mask(message.text), "quoted": mask(message.quoted)}
+        )
+        rooms = self.gateway.people.rooms
+        session = actor.session if message.private else await rooms.session(tenant, address)
+        batch = f"{address.key} {actor.person}"
+        if tenant.while_busy == "queue":  # To its sender, an album is one message.
+            batch = f"{batch} {message.album}" if message.album else ""
+        entry = Entry(
+            id=reference(tenant.name, address.channel, message.id),
+            kind="message",
+            tenant=tenant.name,
+            session=session,
+            actor=actor,
+            address=address,
+            message=message,
+            batch=batch,
+        )
+        found = _COMMAND.fullmatch("/stop" if message.consent == "stop" else message.text)
+        name = found[1].lower() if found and not message.forwarded else ""
+        if not found or not (command := self.gateway.commands.get(_ALIASES.get(name, name))):
+            return entry
+        return entry.model_copy(
+            update={
+                "kind": "command",
+                "text": f"{command.name} {found[2] or ''}".strip(),
+                "session": f"{session}~aside" if command.aside else session,
+                "subject": session,
+                "batch": "",
+            }
+        )
+
+    async def _admission(self, tenant: Tenant, entry: Entry) -> Change:
+        assert entry.message
+        mailboxes, flags = self.store.mailboxes, self.store.flags
+        change = self._arrived(tenant, entry)
+        if len(text := entry.message.text) > LONGEST_MESSAGE:
+            return change.refuse("message_too_long")
+        if len(text) > _LONGEST_WITH_NO_ROOM:
+            size = len(text.encode(errors="replace"))
+            await self.gateway.feature(Shares).require_room(change, "message_too_long", entry, size)
+        stops = entry.text.partition(" ")[0] == "stop" and entry.may_steer_session
+        is_whole = entry.message.address.channel in CONNECTED or not entry.batch
+        settle = MOMENT_SECONDS if not is_whole and Shape.of(entry.message).is_partial else 0
+        if entry.actor.role == "guest":
+            who, rates, charge = f"{tenant.name}/{entry.actor.person}", tenant.guests, Change()
+            flags.count(charge, "rate_day", f"day/{who}", rates.per_day, _DAY)
+            flags.count(charge, "rate_minute", f"minute/{who}", rates.per_minute, 60)
+            # Parts that share a turn are one message.
+            flags.share(change, charge, f"parts/{tenant.name}/{entry.batch}", MOST_PARTS, settle)
+        if stops:
+            mailboxes.stop(change, tenant.name, entry.session)
+        else:
+            mailboxes.require_room(change, entry, self.gateway.config.gateway.mailbox_depth)
+        change.post(entry, settle)
+        if tenant.while_busy == "interrupt" and entry.batch:
+            mailboxes.interrupt(change, entry)
+        return change
+
+    def _arrived(self, tenant: Tenant, entry: Entry, refusal: str = "") -> Change:
+        """What is stored of any message, taken or not."""
+        assert entry.message
+        change = Change().first_arrival(entry, "refused" if refusal else "accepted", refusal)
+        self.gateway.names.note(change, tenant.name, entry.actor)
+        return self.gateway.feature(Windows).note(change, tenant, entry.message)
+
+    async def _store(self, tenant: Tenant, arrivals: list[Arrival]) -> None:
+        refusals = await self.store.attempt(*(change for change, _ in arrivals))
+        changes = []
+        for (_, entry), refusal in zip(arrivals, refusals, strict=True):
+            if entry and refusal not in ("", "duplicate"):
+                changes += [
+                    self._arrived(tenant, entry, refusal),
+                    self._tell(tenant, entry, refusal),
+                ]
+        await self.store.attempt(*changes)
+
+    def _tell(self, tenant: Tenant, entry: Entry, refusal: str) -> Change:
+        """One notice at a limit, however many more messages come."""
+        is_over = entry.message and len(entry.message.text) > LONGEST_MESSAGE
+        text = tenant.say(refusal, limit=LONGEST_MESSAGE if is_over else _LONGEST_WITH_NO_ROOM)
+        letter = Letter(
+            tenant=tenant.name,
+            to=entry.target,
+            reply=Reply(text=text, verbatim=True),
+            answers=(entry.id,),
+            conversation=entry.conversation,
+        )
+        once = f"notice/{refusal}/{letter.route}/{entry.actor.person}"
+        return self.store.flags.once(Change(), once, _NOTICE_SECONDS.get(refusal, 1)).send(letter)

@@ -1,0 +1,177 @@
+"""The configured models: connected once, shared by the tenants that name them, and metered."""
+
+import asyncio
+import logging
+from collections.abc import Callable, Sequence
+from contextvars import ContextVar
+from functools import partial
+from typing import TYPE_CHECKING, Any, TypeVar, cast
+
+from agent.models import connect, connect_embedder, connect_transcriber
+from agent.models.base import (
+    ConnectedEmbedder,
+    ConnectedModel,
+    Connection,
+    Embedder,
+    Model,
+    ModelError,
+    Transcriber,
+)
+from agent.models.local import LocalModel
+from agent.models.metering import MeteredEmbedder, MeteredTranscriber
+from agent.models.pool import Pool, Provider
+from gateway.config.models import Model as Table
+from gateway.config.schema import Config
+from gateway.config.tenant import Tenant
+from gateway.core.budget.accounts import Account
+from gateway.core.budget.credit_pause import Pausing
+from gateway.core.budget.meter import Meter, Spending
+from gateway.core.budget.short_answers import Sparing
+from gateway.core.complaints import Complaints
+from gateway.core.feature import Service
+from gateway.core.turns.turn import Turn
+from gateway.records import Actor, reference
+
+if TYPE_CHECKING:
+    from gateway.core.gateway import Gateway
+
+log = logging.getLogger(__name__)
+
+C = TypeVar("C", bound=Connection)
+Tables = dict[str, Table]
+
+_WARMED_AT_MOST = 20
+"""The rest connect at their first call, when their SDKs are most likely loaded."""
+
+
+_searcher: ContextVar[Account] = ContextVar("searcher")
+"""Who pays for the searches of the turn at hand. It decides no access."""
+
+
+class _SharedEmbedder:
+    def __init__(self, inner: ConnectedEmbedder, meter: Callable[[], Meter]) -> None:
+        self.name, self._inner, self._meter = inner.name, inner, meter
+
+    async def embed(self, texts: Sequence[str]) -> Sequence[Sequence[float]]:
+        return await MeteredEmbedder(self._inner, self._meter()).embed(texts)
+
+
+class Models(Service):
+    def __init__(self, gateway: "Gateway") -> None:
+        super().__init__(gateway)
+        self.spending = Spending(gateway)
+        self._complaints = Complaints(gateway)
+        self._tables = gateway.config.models
+        self._former: Tables = {}
+        """For work that began before a reload, and names a table that is gone."""
+        # All by the name of a table in force.
+        self._connections: dict[tuple[str, Callable[[Table], Any]], Connection] = {}
+        self._providers: dict[str, Provider] = {}
+        self._pools: dict[str, Pool] = {}
+        self._warming: list[asyncio.Task[None]] = []
+
+    def configure(self, config: Config) -> None:
+        """Keep what is unchanged, and load the rest while messages are already being accepted."""
+        changed = {name for name, table in self._tables.items() if config.models.get(name) != table}
+        self._former |= self._tables
+        self._tables, self._pools = config.models, {}
+        self._providers = {n: p for n, p in self._providers.items() if n not in changed}
+        for key in [key for key in self._connections if key[0] in changed]:
+            self.gateway.background.spawn(self._connections.pop(key).retire())
+        in_use = (n for t in config.tenants.values() for n in _members(config.models, t.model))
+        self._warming = [
+            self.gateway.background.spawn(self._warm_up(self._provider(name, config.models[name])))
+            for name in list(dict.fromkeys(in_use))[:_WARMED_AT_MOST]
+        ]
+
+    async def loaded(self) -> None:
+        """Wait until the SDKs of the models in use are loaded, or have failed to."""
+        if self._warming:
+            await asyncio.wait(self._warming)
+
+    def connected(self, config: Config, name: str) -> ConnectedModel:
+        """The model with its fallbacks, for its size and price. Its calls are not metered."""
+        return self._pool(config.models, name)
+
+    def for_turn(self, turn: Turn, name: str) -> Model:
+        account = Account(turn.tenant, turn.actor, turn.entries[0].id)
+        _searcher.set(account)
+        return self._chat(turn.config.models, account, name)
+
+    def chat(self, tenant: Tenant, actor: Actor, name: str) -> Model:
+        """The model to call for someone. Like the others here, it raises `Stop` at a cap."""
+        return self._chat(self._tables_with(name), Account(tenant, actor), name)
+
+    def embedder(self, tenant: Tenant, name: str) -> Embedder:
+        """A turn's searches count for its person. Indexing mixes people, so it is the tenant's."""
+        inner = self._connection(name, self._tables_with(name)[name], connect_embedder)
+
+        def meter() -> Meter:
+            account = _searcher.get(Account(tenant))
+            return Meter(self.spending, account, isinstance(inner, LocalModel))
+
+        return _SharedEmbedder(inner, meter)
+
+    def transcriber(self, tenant: Tenant, actor: Actor, name: str) -> Transcriber:
+        inner = self._connection(name, self._tables_with(name)[name], connect_transcriber)
+        meter = Meter(self.spending, Account(tenant, actor), isinstance(inner, LocalModel))
+        return MeteredTranscriber(inner, meter)
+
+    async def close(self) -> None:
+        await self.spending.close()
+        await asyncio.gather(*(connection.close() for connection in self._connections.values()))
+
+    def _tables_with(self, name: str) -> Tables:
+        current = self.gateway.config.models
+        return current if name in current else self._former | self._tables
+
+    def _pool(self, tables: Tables, name: str) -> Pool:
+        pools = self._pools if tables is self._tables else {}
+        if name not in pools:
+            providers = [self._provider(n, tables[n]) for n in _members(tables, name)]
+            pools[name] = Pool(providers, tables[name].strategy)
+        return pools[name]
+
+    def _chat(self, tables: Tables, account: Account, name: str) -> Model:
+        metered = Sparing(self._pool(tables, name), Meter(self.spending, account))
+        table = tables[name]
+        # A new key or a new fallback may have credit, so it ends a pause.
+        payer = reference(table.model, table.api_base or "", table.key or "", *table.fallbacks)
+        return Pausing(metered, self.spending.pauses, account.tenant, payer)
+
+    def _provider(self, name: str, table: Table) -> Provider:
+        providers = self._providers if self._tables.get(name) == table else {}
+        if name not in providers:
+            providers[name] = Provider(
+                self._connection(name, table, self._connect),
+                name=name,
+                capability=table.capability,
+                concurrency=table.concurrency,
+                on_failure=partial(self._complaints.failed, name),
+            )
+        return providers[name]
+
+    def _connection(self, name: str, table: Table, opener: Callable[[Table], C]) -> C:
+        if self._tables.get(name) != table:
+            # No longer in force, so it keeps no socket between calls.
+            passing = opener(table)
+            self.gateway.background.spawn(passing.retire())
+            return passing
+        if (name, opener) not in self._connections:
+            self._connections[name, opener] = opener(table)
+        return cast("C", self._connections[name, opener])
+
+    def _connect(self, table: Table) -> ConnectedModel:
+        return connect(table, self._complaints.left_out)
+
+    async def _warm_up(self, provider: Provider) -> None:
+        try:
+            await provider.model.warm_up()
+        except ModelError as error:
+            text = f'The model "{provider.name}" cannot be used: {error}'
+            log.error("%s", text)
+            await self.gateway.operator.tell(f"model/{provider.name}", text)
+
+
+def _members(tables: Tables, name: str) -> list[str]:
+    return list(dict.fromkeys([name, *tables[name].fallbacks]))

@@ -1,0 +1,1 @@
+"""Who is let in, and where they can be reached."""

@@ -1,0 +1,161 @@
+"""Signs of life during a slow turn: typing, then a preview. Neither can harm the answer."""
+
+import asyncio
+import math
+from collections.abc import Callable, Coroutine
+from contextlib import suppress
+from typing import Any
+
+from agent import events
+from agent.run import Run
+from channels.errors import ChannelError, RetryLater
+from channels.markup import split, visible
+from channels.messages import Address, Reply
+from gateway.background import Background
+from gateway.core.bots.bot import Bot
+from gateway.core.turns.turn import Turn
+from gateway.records import route_of
+from gateway.store.change import Change
+from gateway.store.clients import StoreError
+
+TYPING_AFTER = 0.3
+PREVIEW_AFTER = 1.0
+"""Seconds from the first word. A reply that is whole by then is simply sent."""
+
+_IN_FLIGHT_SECONDS = 2
+
+
+class Presence:
+    def __init__(self, turn: Turn, run: Run) -> None:
+        self._turn, self._store = turn, turn.gateway.store
+        self._capabilities = turn.capabilities
+        self._address = address = turn.entry.address
+        self._bot = turn.gateway.bots.get(turn.tenant.name, address.channel if address else "")
+        self._tasks = Background()
+        self._timers: list[asyncio.TimerHandle] = []
+        self._words: list[str] = []
+        self._previewing = False
+        self._in_flight = asyncio.Lock()
+        if address and turn.tenant.previews and self._capabilities.preview_interval is not None:
+            run.stream = True
+            run.listeners = [*run.listeners, self._hear]
+
+    async def __aenter__(self) -> None:
+        if self._bot and self._turn.entry.message:
+            self._later(TYPING_AFTER, self._acknowledge)
+
+    async def __aexit__(self, *error: object) -> None:
+        for timer in self._timers:
+            timer.cancel()
+        if self._in_flight.locked():
+            # The reply needs that preview's id, or the preview would be left standing beside it.
+            with suppress(TimeoutError):
+                async with asyncio.timeout(_IN_FLIGHT_SECONDS):
+                    await self._in_flight.acquire()
+        await self._tasks.close()
+
+    def _later(self, seconds: float, work: Callable[[], Coroutine[Any, Any, None]]) -> None:
+        loop = asyncio.get_running_loop()
+        self._timers.append(loop.call_later(seconds, lambda: self._tasks.spawn(work())))
+
+    def _hear(self, event: events.Event) -> None:
+        if event.depth:
+            return
+        if isinstance(event, events.MessageRejected):
+            self._words = ["…"]
+        elif isinstance(event, events.MessageUpdate):
+            if event.index == 0:
+                self._words = []
+            self._words.append(event.text)
+            if not self._previewing:
+                self._previewing = True
+                self._later(PREVIEW_AFTER if self._bot else 0.05, self._preview)
+
+    async def _acknowledge(self) -> None:
+        bot, message = self._bot, self._turn.entry.message
+        assert bot
+        assert message
+        interval = self._capabilities.acknowledge_interval
+        with suppress(ChannelError):
+            while True:
+                await (await bot.ready()).acknowledge(message)
+                if interval is None:
+                    return
+                await asyncio.sleep(interval)
+
+    async def _preview(self) -> None:
+        address = self._address
+        assert address
+        capabilities, clock = self._capabilities, asyncio.get_running_loop().time
+        shown, renew_at = "", math.inf
+        with suppress(ChannelError, StoreError):
+            while True:
+                # Only the first part is previewed, so a long reply stops changing it.
+                start = "".join(self._words)[: capabilities.max_reply_chars]
+                text = self._turn.config.masker.mask_start(start)[0]
+                text = text if visible(text).strip() else shown
+                with suppress(RetryLater):
+                    if (text != shown or clock() > renew_at) and await self._show(address, text):
+                        # Early enough for a second try before it fades.
+                        lifetime = capabilities.preview_lifetime or math.inf
+                        shown, renew_at = text, clock() + lifetime / 3
+                await asyncio.sleep(capabilities.preview_interval or 0)
+
+    async def _show(self, address: Address, text: str) -> bool:
+        turn, store, bot = self._turn, self._store, self._bot
+        route = route_of(turn.tenant.name, address)
+        if bot is None:
+            await store.signals.send("preview", text, to=route)
+            return True
+        # Previews give way: to a bot that was told to slow down, and to earlier replies.
+        if await store.flags.get(f"slowed/{bot.id}") or await store.outboxes.is_busy(route):
+            return False
+        if not (parts := split(Reply(text=text, replaces=turn.ending.preview), self._capabilities)):
+            return False
+        # A worker that stood still must not write its preview over another's final reply.
+        if not await store.commit(Change().holding(turn.claim.lease)):
+            return False
+        async with self._in_flight:
+            try:
+                preview = await (await bot.ready()).show_preview(address, parts[0])
+            except RetryLater as error:
+                if error.wait:
+                    change = store.flags.set(Change(), f"slowed/{bot.id}", error.wait)
+                    await store.commit(store.outboxes.pause(change, route, error.wait))
+                raise
+            if preview != parts[0].replaces:
+                await self._remember(preview)
+        return True
+
+    async def _remember(self, preview: str) -> None:
+        """Should this worker die, the next can replace the preview only if its id is stored."""
+        turn = self._turn
+        adopt_preview(turn, preview)
+        change = Change().holding(turn.claim.lease)
+        self._store.mailboxes.set(change, turn.tenant.name, turn.session, "preview", preview)
+        try:
+            if not await self._store.commit(change):
+                _drop_preview(turn)
+        except StoreError:
+            # The id may be stored all the same, and then the next worker's reply goes there.
+            if self._store.leases.is_surely_held(turn.claim.lease):
+                _drop_preview(turn)
+            raise
+
+
+def adopt_preview(turn: Turn, preview: str) -> None:
+    """Have the turn's reply replace it. If there is no reply, it is deleted."""
+    if preview:
+        turn.ending.preview = preview
+        turn.set("preview", None)
+        turn.ending.afterwards.append(lambda: _drop_preview(turn))
+
+
+def _drop_preview(turn: Turn) -> None:
+    async def drop(bot: Bot, address: Address, preview: str) -> None:
+        with suppress(ChannelError):
+            await bot.channel.drop_preview(address, preview)
+
+    address, preview, turn.ending.preview = turn.entry.address, turn.ending.preview, ""
+    if address and preview and (bot := turn.gateway.bots.get(turn.tenant.name, address.channel)):
+        turn.gateway.background.spawn(drop(bot, address, preview))

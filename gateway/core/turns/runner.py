@@ -1,0 +1,197 @@
+"""Takes one turn of a session: claim, handle, and end in one atomic write."""
+
+import asyncio
+import json
+import logging
+import time
+from collections import Counter
+from contextlib import suppress
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from agent.outcome import Abort, Stop
+from agent.sessions.session import Session
+from agent.shares import room
+from channels.local import CONNECTED
+from channels.messages import Reply
+from gateway.config.tenant import Tenant
+from gateway.core.feature import Service
+from gateway.core.shares import Shares
+from gateway.core.turns.previews import adopt_preview
+from gateway.core.turns.restarts import SETTLE_SECONDS, Joining
+from gateway.core.turns.stop_request import StopRequest
+from gateway.core.turns.turn import Turn
+from gateway.features.files.assets import Files
+from gateway.records import Actor, route_of
+from gateway.store.change import Change
+from gateway.store.clients import StoreError
+from gateway.store.ledger import RedisLedger
+from gateway.store.mailboxes import Claim
+
+if TYPE_CHECKING:
+    from gateway.core.gateway import Gateway
+
+log = logging.getLogger(__name__)
+
+ATTEMPTS = 3
+
+_STEPS_TRACED = 200
+
+
+class Runner(Service):
+    def __init__(self, gateway: "Gateway") -> None:
+        super().__init__(gateway)
+        self._in_line: set[str] = set()
+        self._slots_of = Counter[str]()
+
+    async def take_turn(self, session: str) -> None:
+        """Whatever goes wrong here, the entries stay in the mailbox and the sweeper tries again."""
+        if self.gateway.config.is_suspended(session):
+            return
+        if session in self._in_line:  # The sweeper has taken its first wake-up for lost.
+            return
+        tenant = session.partition("/")[0]
+        if self._has_its_share(tenant):
+            return
+        self._slots_of[tenant] += 1
+        try:
+            await self._take_turn(tenant, session)
+        finally:
+            self._slots_of[tenant] -= 1
+            if not self._slots_of[tenant]:
+                del self._slots_of[tenant]
+
+    def _has_its_share(self, tenant: str) -> bool:
+        """`tenant_slots` lets a few tenants fill a process, so its last tenth is shared."""
+        config = self.gateway.config
+        free = config.gateway.slots - self._slots_of.total()
+        is_scarce = len(config.tenants) > 1 and free <= config.gateway.slots // 10
+        return is_scarce and room(free, self._slots_of[tenant], None) <= 0
+
+    async def _take_turn(self, tenant: str, session: str) -> None:
+        self._in_line.add(session)
+        try:
+            await self.gateway.intake.pace(tenant, "turns")
+        finally:
+            self._in_line.remove(session)
+        stop, joining, mailboxes = StopRequest(), Joining(), self.store.mailboxes
+
+        async def look() -> None:
+            with suppress(StoreError):
+                is_stopped, is_offered = await mailboxes.news(session)
+                if is_offered:
+                    joining.offer()
+                if is_stopped:
+                    stop.make()
+
+        try:
+            # Watching begins before the claim, so that no stop falls between the two.
+            with self.store.signals.watching(
+                "stop", session, lambda: self.gateway.background.spawn(look())
+            ):
+                if claim := await mailboxes.claim(session):
+                    # A run that acts as nobody, such as a trigger's, has a person's share too.
+                    person = claim.entries[0].actor.person or session
+                    with self.gateway.feature(Shares).of(tenant, person):
+                        await self._run(claim, stop, joining)
+        except (Abort, StoreError) as error:
+            log.warning("turn left for another try: %r", error, extra={"session": session})
+
+    async def _run(self, claim: Claim, stop: StopRequest, joining: Joining) -> None:
+        began = time.monotonic()
+        if claim.stopped:
+            stop.make()
+        try:
+            async with self.store.leases.keep(claim.lease):
+                turn = await self._handle(claim, stop, joining)
+                sent = any(entry.message and entry.message.attachments for entry in turn.entries)
+                # The history may then lack the message that its files came with.
+                if sent and turn.ending.state != "answered" and not joining.begins_again:
+                    with suppress(OSError):
+                        await self.gateway.feature(Files).drop_strays(turn)
+        except asyncio.CancelledError:
+            with suppress(StoreError):
+                await self.store.commit(self.store.mailboxes.hand_back(claim))
+            raise
+        # Outside `keep`, which would take the end of the lease for its loss.
+        if joining.begins_again:
+            await self.store.commit_held(self.store.mailboxes.begin_again(claim, SETTLE_SECONDS))
+            return
+        await self.store.commit_held(self._last_write(turn))
+        ending = turn.ending
+        facts = {"session": claim.session, "reference": turn.entry.id, "state": ending.state}
+        facts |= {"detail": ending.detail} if ending.detail else {}
+        level = logging.ERROR if ending.state == "failed" else logging.INFO
+        log.log(level, "turn ended", extra=facts | {"ms": round((time.monotonic() - began) * 1000)})
+        for follow_up in ending.afterwards:
+            follow_up()
+
+    async def _handle(self, claim: Claim, stop: StopRequest, joining: Joining) -> Turn:
+        entry = claim.entries[0]
+        tenant = self.gateway.config.tenants.get(entry.tenant)
+        actor = await self.gateway.people.readmit(tenant, entry) if tenant else None
+        if tenant is None or actor is None:
+            turn = self._turn(claim, tenant or Tenant(name=entry.tenant), entry.actor)
+            turn.ending.state, turn.ending.detail = "refused", "the sender is no longer let in"
+            return turn
+        turn = replace(self._turn(claim, tenant, actor), stop=stop)
+        joining.watch(turn)
+        if claim.attempt > ATTEMPTS:
+            return await self._failed(await self._afresh(turn), f"its worker died {ATTEMPTS} times")
+        try:
+            await self.gateway.entries[entry.kind](turn)
+            if turn.ending.messages:
+                await turn.history.load()
+                turn.ledger.record(turn.change, turn.history.seal(turn.ending.messages))
+        except (Abort, StoreError):
+            raise
+        except Stop as limit:
+            turn = await self._afresh(turn)
+            turn.ending.state, turn.ending.detail = "refused", limit.reason
+            turn.reply(Reply(text=limit.text, verbatim=True))
+        except Exception as error:
+            log.exception("turn failed", extra={"session": claim.session, "reference": entry.id})
+            return await self._failed(await self._afresh(turn), repr(error))
+        return turn
+
+    def _turn(self, claim: Claim, tenant: Tenant, actor: Actor) -> Turn:
+        session = claim.entries[0].session
+        ledger = RedisLedger(self.store, tenant.name, session, claim)
+        turn = Turn(
+            gateway=self.gateway,
+            config=self.gateway.config,
+            tenant=tenant,
+            actor=actor,
+            claim=claim,
+            ledger=ledger,
+            history=Session(ledger, tenant=tenant.name, name=session),
+        )
+        adopt_preview(turn, claim.settings.get("preview", ""))
+        return turn
+
+    async def _afresh(self, old: Turn) -> Turn:
+        """Drop what it meant to write, but keep its steps, and its preview for the reply."""
+        turn = self._turn(old.claim, old.tenant, old.actor)
+        turn.ending.steps = old.ending.steps
+        adopt_preview(turn, old.ending.preview)
+        turn.set("preview", None)
+        return turn
+
+    async def _failed(self, turn: Turn, detail: str) -> Turn:
+        turn.mark_failed(detail)
+        for feature in self.gateway.features:
+            await feature.give_up(turn)
+        if not turn.ending.replied:
+            turn.say("failed")
+        return turn
+
+    def _last_write(self, turn: Turn) -> Change:
+        ending, entry = turn.ending, turn.entry
+        steps = json.dumps(ending.steps[-_STEPS_TRACED:])
+        references = [each.id for each in turn.entries]
+        change = Change().holding(turn.claim.lease)
+        change.mark(entry.tenant, references, ending.state, detail=ending.detail, steps=steps)
+        change.include(turn.change)
+        if entry.address and entry.address.channel in CONNECTED:
+            change.signal("mail", to=route_of(entry.tenant, entry.address))
+        return self.store.mailboxes.finish(change, turn.claim)

@@ -1,1 +1,0 @@
-"""From an outbox to a person."""

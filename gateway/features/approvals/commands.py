@@ -1,0 +1,103 @@
+"""`/approve` and `/deny`. They run beside the conversation, so a busy one does not delay them."""
+
+from collections.abc import Iterable
+from functools import partial
+
+from agent.messages import new_id
+from channels.local import CONNECTED
+from gateway.config.people import BUILT_IN_OWNERS
+from gateway.core.feature import Command, Feature
+from gateway.core.turns.turn import Turn
+from gateway.features.approvals.service import WAIT_SECONDS, Approval, Approvals
+from gateway.features.outside.hosts import allowed_hosts, set_hosts
+from gateway.records import Role
+from gateway.store.change import Change
+from gateway.store.child_ledgers import belongs_to
+
+_SHOWN_AGAIN = 5
+_ROLES: tuple[Role, ...] = ("owner", "member")
+
+
+class Approving(Feature):
+    def commands(self) -> Iterable[Command]:
+        return [
+            Command("approve", partial(self._decide, approve=True), _ROLES, aside=True),
+            Command("deny", partial(self._decide, approve=False), _ROLES, aside=True),
+        ]
+
+    async def _decide(self, turn: Turn, words: str, *, approve: bool) -> None:
+        approvals, tenant = self.gateway.feature(Approvals), turn.tenant
+        waiting = await approvals.waiting(tenant.name)
+        typed = words.lower().strip(" .`()")
+        if for_host := typed.split()[-1:] == ["host"]:
+            typed = typed.removesuffix("host").strip()
+        if typed and not approve and await self._take_back(turn, typed):
+            return
+        named = [
+            each for each in waiting if (each.id == typed if typed else _was_shown(each, turn))
+        ]
+        meant = [each for each in named if each.concerns(turn.actor)]
+        if named and not meant:
+            turn.say("command_not_allowed")
+            return
+        if len(meant) != 1:
+            unseen = waiting if turn.actor.person in BUILT_IN_OWNERS and not typed else []
+            _offer(turn, meant or unseen, "approval_unknown" if typed else "approval_none")
+            return
+        (approval,) = meant
+        # Handled again after a crash, a bare command must not decide the next call too.
+        once = self.store.flags.once(Change(), f"decided/{turn.entry.id}", WAIT_SECONDS)
+        if for_host := for_host and approve and bool(approval.host):
+            hosts = await allowed_hosts(self.store, tenant.name, turn.actor.person)
+            set_hosts(self.store, once, tenant.name, turn.actor.person, [*hosts, approval.host])
+        awaited = _awaits_the_result(turn, approval)
+        result = await approvals.decide(
+            tenant,
+            approval.id,
+            turn.actor,
+            approve=approve,
+            change=once,
+            answering=turn.entry if awaited else None,
+        )
+        settled = result in ("approved", "denied")
+        if settled and awaited:
+            # The decision has taken over this message's trace, so this turn must not end it.
+            turn.entries[-1] = turn.entry.model_copy(update={"id": new_id()})
+        elif settled and for_host:
+            turn.say("approval_host_allowed", host=approval.host)
+        elif not (result == "denied" and _arose_here(approval, turn)):
+            turn.say(f"approval_{result}", tool=approval.tool, id=approval.id)
+
+    async def _take_back(self, turn: Turn, host: str) -> bool:
+        tenant, person = turn.tenant.name, turn.actor.person
+        if host not in (hosts := await allowed_hosts(self.store, tenant, person)):
+            return False
+        set_hosts(self.store, turn.change, tenant, person, (each for each in hosts if each != host))
+        turn.say("approval_host_denied", host=host)
+        return True
+
+
+def _offer(turn: Turn, choices: list[Approval], otherwise: str) -> None:
+    turn.say("approval_which" if choices else otherwise, count=len(choices))
+    for approval in choices[:_SHOWN_AGAIN]:
+        turn.ending.relays = approval.origin.conversation != turn.conversation
+        turn.reply(approval.shown(turn.tenant, turn.capabilities.command_prefix))
+
+
+def _arose_here(approval: Approval, turn: Turn) -> bool:
+    there, here = approval.origin.address, turn.entry.address
+    return bool(there and here and there.key == here.key)
+
+
+def _was_shown(approval: Approval, turn: Turn) -> bool:
+    """A command with no id never decides what its sender has not been shown."""
+    if belongs_to(approval.origin.session, turn.entry.subject) or _arose_here(approval, turn):
+        return True
+    return turn.entry.private and turn.actor.person in approval.told
+
+
+def _awaits_the_result(turn: Turn, approval: Approval) -> bool:
+    """A terminal or an API call listens only until its message is answered."""
+    addresses = (approval.origin.address, turn.entry.address)
+    connected = all(address and address.channel in CONNECTED for address in addresses)
+    return connected and approval.origin.session == turn.entry.subject

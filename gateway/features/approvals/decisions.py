@@ -1,0 +1,152 @@
+"""A turn's side of an approval: asking when it ends, and going on once someone has decided."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import TYPE_CHECKING
+from weakref import WeakValueDictionary
+
+from agent import resume
+from agent.hooks import Telling
+from agent.messages import Message
+from agent.notes import Note
+from agent.outcome import Outcome, Waiting
+from agent.run import Run
+from channels.markup import visible
+from channels.messages import Reply
+from gateway.core.delivery.letters import unasked
+from gateway.core.feature import EntryHandler, Feature
+from gateway.core.turns.agent_run import converse, new_run
+from gateway.core.turns.chat import reply_with
+from gateway.core.turns.previews import Presence
+from gateway.core.turns.turn import Turn
+from gateway.core.turns.withheld_tools import NOT_UNASKED, narrowed
+from gateway.features.approvals.service import Approval, Approvals
+from gateway.features.tasks.feature import Tasks
+from gateway.records import session_name
+from gateway.store.change import Lease
+from gateway.store.scratch import discard_history
+
+if TYPE_CHECKING:
+    from gateway.core.gateway import Gateway
+
+UNATTENDED = (
+    "An owner has just approved a call that was waiting. Whatever the request says about staying "
+    "quiet, your answer is sent to them: say in plain words what came of the call."
+)
+_WHY = {
+    "denied": "an owner denied it",
+    "declined": "the user declined it",
+    "expired": "nobody approved it in time",
+}
+
+
+class Decisions(Feature):
+    def __init__(self, gateway: "Gateway") -> None:
+        super().__init__(gateway)
+        self._runs: WeakValueDictionary[Lease, Run] = WeakValueDictionary()
+
+    @property
+    def _approvals(self) -> Approvals:
+        return self.gateway.feature(Approvals)
+
+    def entries(self) -> Mapping[str, EntryHandler]:
+        return {"decision": self._carry_out}
+
+    async def equip(self, turn: Turn, run: Run) -> None:
+        self._runs[turn.claim.lease] = run
+        if approval := await self._decided(turn):
+            run.tools = narrowed(turn, run.tools, approval.tools.__contains__, NOT_UNASKED)
+
+    async def conclude(self, turn: Turn, outcome: Outcome) -> None:
+        if not outcome.waiting:
+            return
+        if outcome.status == "cancelled":
+            why = "the request was stopped"
+        elif await self._approvals.ask(turn, self._runs[turn.claim.lease], outcome.waiting):
+            return
+        else:
+            why = "too many calls are waiting for approval"
+            turn.say("approval_too_many")
+        for call in outcome.waiting:
+            turn.ending.messages += _refusal(call, why)
+
+    async def abandon(self, turn: Turn) -> None:
+        for approval in await self._approvals.withdraw(turn.change, turn.tenant.name, turn.session):
+            # A task's goes unmentioned: the task itself reports that it was cancelled.
+            if approval.origin.session == turn.session:
+                turn.say("approval_withdrawn", tool=approval.tool, id=approval.id)
+                turn.ending.messages += _refusal(approval.waiting, "the request was stopped")
+
+    async def give_up(self, turn: Turn) -> None:
+        if approval := await self._decided(turn):
+            self._approvals.forget(turn.change, approval)
+            await self._pass_on(turn, approval, Reply(text=turn.sentence("failed"), verbatim=True))
+
+    async def _decided(self, turn: Turn) -> Approval | None:
+        """None once `/stop` or `/new` has taken it back."""
+        if turn.entry.kind != "decision":
+            return None
+        return await self._approvals.decided.get(turn.tenant.name, turn.entry.subject)
+
+    async def _carry_out(self, turn: Turn) -> None:
+        if (approval := await self._decided(turn)) is None:
+            turn.ending.state = "cancelled"
+            return
+        self._approvals.forget(turn.change, approval)
+        approved = approval.verdict == "approved"
+        call = resume.approval(approval.waiting)
+        is_declined = approval.verdict == "denied" and approval.decided_by == approval.decider != ""
+        verdict = "declined" if is_declined else str(approval.verdict)
+        notice = "" if approved else turn.sentence(f"call_{verdict}", tool=approval.tool)
+        if approval.purpose == "task":
+            await self.gateway.feature(Tasks).go_on(turn, approval.waiting, call, refusal=notice)
+        elif approved:
+            await self._go_on(turn, approval, call)
+        else:
+            # No model is called, so a refused command is not tried again in other words.
+            turn.ending.messages += _refusal(approval.waiting, _WHY[verdict])
+            turn.ending.messages.append(Message(role="assistant", origin="gateway", content=notice))
+            turn.reply(Reply(text=notice, verbatim=True))
+            if approval.verdict == "expired":
+                await self._pass_on(turn, approval, Reply(text=notice, verbatim=True))
+            _leave_no_history_if_nobodys(turn)
+
+    async def _go_on(self, turn: Turn, approval: Approval, incoming: list[Message]) -> None:
+        run = new_run(turn, purpose=approval.purpose)
+        team = approval.identity.team and run.identity.team
+        run.identity, run.workspace = replace(approval.identity, team=team), approval.workspace
+        history = await turn.history.load()
+        if approval.request and all(message.id != approval.waiting.id for message in history):
+            incoming = [resume.reminder(approval.waiting, approval.request), *incoming]
+        if turn.entry.address is None:
+            run.hooks = [*run.hooks, Telling(Note({f"decision {approval.id}": UNATTENDED}))]
+        async with Presence(turn, run):
+            outcome = await converse(turn, run, incoming)
+        await reply_with(turn, outcome)
+        if outcome.status not in ("interrupted", "cancelled"):
+            text = visible(outcome.text).strip() or turn.sentence("call_unexplained")
+            heading = turn.sentence("call_result", tool=approval.tool, who=approval.who)
+            await self._pass_on(turn, approval, Reply(text=f"{heading}\n\n{text}"))
+            _leave_no_history_if_nobodys(turn)
+
+    async def _pass_on(self, turn: Turn, approval: Approval, reply: Reply) -> None:
+        """With no chat to answer in, tell whoever decided, or else every owner."""
+        if turn.entry.address:
+            return
+        tenant, reply = turn.tenant, reply.model_copy(update={"outside": turn.ending.outside})
+        for person in [p for p in approval.told if p == approval.decided_by] or tenant.owners:
+            if targets := await self.gateway.people.targets(tenant, person):
+                history = session_name("person", person)
+                turn.change.send(unasked(tenant.name, targets, reply, history, noted=True))
+
+
+def _leave_no_history_if_nobodys(turn: Turn) -> None:
+    """A heartbeat or a trigger starts each run afresh."""
+    if not turn.actor.person and turn.entry.address is None:
+        turn.ending.messages.clear()
+        discard_history(turn.change, turn.tenant.name, turn.session)
+
+
+def _refusal(call: Waiting, why: str) -> list[Message]:
+    text = f"Not run: {why}. Do not try it again or another way, unless you are asked to."
+    return resume.denial(call, text)

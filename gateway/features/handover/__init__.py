@@ -1,0 +1,1 @@
+"""Passing a chat to a person."""

@@ -1,0 +1,212 @@
+"""Hand-over as it is met in a chat: the commands, the tool, and the messages that pass."""
+
+from collections.abc import Awaitable, Callable, Iterable, Mapping
+from dataclasses import replace
+from functools import cache, partial
+from typing import TYPE_CHECKING
+
+from agent.messages import Message
+from agent.outcome import Stop
+from agent.run import Run
+from agent.tools.base import Tool, ToolContext, ToolError, tool
+from channels.messages import InboundMessage, Reply
+from gateway.core.feature import OWNERS, Command, Feature, TimerHandler
+from gateway.core.turns.incoming import message_of
+from gateway.core.turns.turn import Turn
+from gateway.core.turns.withheld_tools import withheld
+from gateway.features.handover.service import Desk, Refused, paused_for, speaking_in
+from gateway.records import Entry
+from gateway.store.handovers import Handover
+
+if TYPE_CHECKING:
+    from gateway.core.gateway import Gateway
+
+OwnersCommand = Callable[[Turn, str, str], Awaitable[None]]
+"""Takes the turn, a code and the words after it."""
+
+
+class HandingOver(Feature):
+    def __init__(self, gateway: "Gateway") -> None:
+        super().__init__(gateway)
+        self.desk = Desk(gateway)
+
+    def commands(self) -> Iterable[Command]:
+        # None runs aside: an owner's words must keep their order with their /take and /back.
+        return [
+            Command("human", self._human),
+            Command("take", partial(_in_own_chat, self._take), OWNERS),
+            Command("reply", partial(_in_own_chat, self._reply), OWNERS),
+            Command("back", self._back),
+        ]
+
+    def timers(self) -> Mapping[str, TimerHandler]:
+        return {"handover": self.desk.expire}
+
+    async def equip(self, turn: Turn, run: Run) -> None:
+        tenant = turn.tenant
+        if not (tenant.handover and tenant.owners != [turn.actor.person]):
+            return
+        if turn.entry.kind == "message" and turn.capabilities.pushes:
+            run.tools = [*run.tools, _tool()]
+        elif tenant.channels:
+            run.tools = [*run.tools, *withheld(turn, [_tool()], "Nobody can take over here.")]
+
+    async def intercept(self, turn: Turn) -> bool:
+        settings = turn.claim.settings
+        if code := settings.get(speaking_in(turn.entry.target)):
+            return await self._from_owner(turn, code)
+        if (code := settings.get(paused_for(turn.actor.person))) and turn.capabilities.pushes:
+            return await self._from_asker(turn, code)
+        return False
+
+    async def abandon(self, turn: Turn) -> None:
+        if code := turn.claim.settings.get(paused_for(turn.actor.person)):
+            await self.desk.withdraw(turn.tenant, code)
+
+    async def _from_asker(self, turn: Turn, code: str) -> bool:
+        if turn.claim.attempt > 1:
+            open_ones = await self.desk.open_ones([turn.tenant.name])
+            if any(each.reference == turn.entry.id for each in open_ones):
+                return False  # This very turn asked, and was cut short: the loop must finish it.
+        for entry in turn.entries:
+            text = _shown(turn, entry)
+            if not await self.desk.hear(turn.tenant, code, text, entry.target, entry.id):
+                return False
+        saved = {each.id for each in await turn.history.load()}
+        messages = [await message_of(turn, each) for each in turn.entries if each.id not in saved]
+        turn.ending.messages += [each for each in messages if each.content.strip() or each.media]
+        turn.ending.detail = "passed to a person"
+        return True
+
+    async def _from_owner(self, turn: Turn, code: str) -> bool:
+        chat = turn.entry.target
+        held = await self.desk.held_in(turn.tenant.name, chat)
+        if not held or turn.actor.role != "owner":
+            turn.set(speaking_in(chat), None)
+            return False
+        await _as_go_between(turn)
+        open_ones = await self.desk.open_ones([turn.tenant.name])
+        for entry in turn.entries:
+            message = _message(entry)
+            if [each.code for each in held] != [code] or _is_doubtful(message, code, open_ones):
+                turn.say("handover_unclear", open=_listed(open_ones))
+            elif message.attachments:
+                turn.say("handover_text_only")
+            else:
+                said = self.desk.reply(turn.tenant, code, turn.actor, message.text, chat, entry.id)
+                await _or_refusal(turn, said)
+        return True
+
+    async def _human(self, turn: Turn, words: str) -> None:
+        answer = turn.sentence(await self.desk.ask(turn, words))
+        turn.reply(Reply(text=answer, verbatim=True))
+        turn.ending.messages += [
+            await message_of(turn, turn.entry),
+            Message(role="assistant", origin="gateway", content=answer),
+        ]
+
+    async def _take(self, turn: Turn, code: str, words: str) -> None:
+        if not code:
+            await self._list(turn)
+            return
+        await self.desk.take(turn.tenant, code, turn.actor, turn.entry.target, turn.entry.id)
+
+    async def _reply(self, turn: Turn, code: str, words: str) -> None:
+        if not words:
+            await self._list(turn)
+            return
+        if _message(entry := turn.entry).attachments:
+            turn.say("handover_text_only")
+            return
+        await self.desk.reply(
+            turn.tenant, code, turn.actor, words, entry.target, entry.id, receipt=True
+        )
+
+    async def _back(self, turn: Turn, words: str) -> None:
+        """From either side: a guest in a room has no /stop."""
+        settings, is_owner = turn.claim.settings, turn.actor.role == "owner"
+        holds_one = is_owner and (words or speaking_in(turn.entry.target) in settings)
+        if is_owner and (holds_one or paused_for(turn.actor.person) not in settings):
+            await _in_own_chat(self._hand_back, turn, words)
+        else:
+            await self.abandon(turn)
+            turn.say("handover_left")
+
+    async def _hand_back(self, turn: Turn, code: str, words: str) -> None:
+        chat, tenant = turn.entry.target, turn.tenant
+        code = code or turn.claim.settings.get(speaking_in(chat), "")
+        if code not in {each.code for each in await self.desk.open_ones([tenant.name])}:
+            await self._list(turn)
+            return
+        is_told = code in {each.code for each in await self.desk.held_in(tenant.name, chat)}
+        await self.desk.hand_back(tenant, code, turn.actor, turn.entry.id)
+        if not is_told:
+            turn.say("handover_closed", code=code)
+
+    async def _list(self, turn: Turn) -> None:
+        open_ones = await self.desk.open_ones([turn.tenant.name])
+        turn.say("handover_list" if open_ones else "handover_none", open=_listed(open_ones))
+
+
+async def ask_for_person(context: ToolContext) -> str:
+    """Hand this chat to a human. Only when the user asks for one."""
+    if context.run.parent:
+        raise ToolError("Only the main agent can do that. Say so in your answer.")
+    turn: Turn = context.run.deps
+    # Their own words and no summary, which could tell an owner what was said in private.
+    sentence = await turn.gateway.feature(HandingOver).desk.ask(turn, _shown(turn, turn.entry))
+    raise Stop("completed", "stop_hook", turn.sentence(sentence))
+
+
+@cache
+def _tool() -> Tool:
+    return replace(tool(ask_for_person), repeatable=True)
+
+
+async def _in_own_chat(run: OwnersCommand, turn: Turn, words: str) -> None:
+    if not (turn.entry.private and turn.capabilities.pushes):
+        turn.say("command_not_allowed")
+        return
+    await _as_go_between(turn)
+    code, rest, *_ = *words.split(maxsplit=1), "", ""
+    await _or_refusal(turn, run(turn, code.strip("[]:,.").upper(), rest))
+
+
+async def _as_go_between(turn: Turn) -> None:
+    """What passes belongs to the asker's conversation, and is erased with it."""
+    turn.ending.relays = True
+    await turn.withhold()
+
+
+async def _or_refusal(turn: Turn, step: Awaitable[None]) -> None:
+    try:
+        await step
+    except Refused as refusal:
+        turn.reply(Reply(text=str(refusal), verbatim=True))
+
+
+def _is_doubtful(message: InboundMessage, code: str, open_ones: list[Handover]) -> bool:
+    """It is a mistyped command, or it answers a message about someone else."""
+    others = (each.code for each in open_ones if each.code != code)
+    quotes_another = message.quoted.startswith("[") and not message.quoted.startswith(f"[{code}]")
+    return (
+        message.text.startswith("/") or quotes_another or any(o in message.quoted for o in others)
+    )
+
+
+def _shown(turn: Turn, entry: Entry) -> str:
+    message = _message(entry)
+    files = [turn.sentence("handover_file")] * len(message.attachments)
+    return "\n".join([message.text, *files]).strip()
+
+
+def _listed(open_ones: list[Handover]) -> str:
+    return "\n".join(
+        f"[{each.code}] {each.who}" + (f" → {each.holder.person}" if each.holder else "")
+        for each in open_ones
+    )
+
+
+def _message(entry: Entry) -> InboundMessage:
+    assert entry.message
+    return entry.message

@@ -1,0 +1,1 @@
+"""Checks on an interval, and their alerts."""

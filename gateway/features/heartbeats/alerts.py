@@ -1,0 +1,81 @@
+"""Puts a tick's result into letters, each traced so that its delivery is known apart."""
+
+from agent.heartbeat.records import Notice, Result, State
+from agent.heartbeat.tick import CHECK_KEY
+from agent.heartbeat.verdict import BLANK
+from agent.messages import new_id
+from channels.messages import Button, Reply
+from gateway.core.delivery.letters import unasked
+from gateway.core.turns.turn import Turn
+from gateway.features.heartbeats.heartbeat import Beat
+from gateway.features.heartbeats.recipients import Route, Routes, to_owners
+from gateway.features.heartbeats.state import Delivery
+from gateway.records import Entry
+
+_CAUSES = {
+    "auth": "account",
+    "rate_limit": "model",
+    "unavailable": "model",
+    "max_budget_usd": "budget",
+}
+
+
+def send_notices(
+    turn: Turn, beat: Beat, result: Result, state: State, routes: Routes
+) -> list[Delivery]:
+    keys = {problem.id: problem.key for problem in state.problems}
+    sent = []
+    for notice in result.notices:
+        reply = _reply(beat, notice, keys.get(notice.problem, ""))
+        # Any but a new alert repeats what an earlier tick found.
+        outside = turn.ending.outside or notice.kind != "alert" or reply.verbatim
+        reply = reply.model_copy(update={"outside": outside})
+        _send(turn, notice.id, routes[notice.to], reply, noted=notice.kind != "ok")
+        sent.append(Delivery(to=notice.to, reference=notice.id))
+    return sent
+
+
+async def tell_of_health(turn: Turn, beat: Beat, result: Result) -> list[Delivery]:
+    """To the owners' own chats and the operator's, wherever the heartbeat's alerts go."""
+    # The owners have just heard, from the meter, that all background work is paused.
+    if result.health is None or result.cause == "billing":
+        return []
+    is_plain = result.cause == "checklist"
+    cause = result.error if is_plain else beat.say(f"cause_{_CAUSES.get(result.cause, 'other')}")
+    text = beat.say(result.health, cause=cause)
+    detail = f"{beat.tenant.label}: {text}\n{'' if is_plain else result.error}".strip()
+    await turn.gateway.operator.tell(f"heartbeat/{beat.id}/{turn.entry.id}", detail)
+    if beat.settings.target == "none":
+        return []
+    owners = await to_owners(turn.gateway.people, beat.tenant)
+    owners.pop(turn.gateway.operator.person_in(beat.tenant), None)
+    sent = [Delivery(to=owner, reference=new_id()) for owner in owners]
+    for each in sent:
+        _send(turn, each.reference, owners[each.to], Reply(text=text), noted=True)
+    return sent
+
+
+def _reply(beat: Beat, notice: Notice, key: str) -> Reply:
+    text = beat.say("blank") if notice.text == BLANK.text else notice.text
+    if notice.kind != "alert":
+        text = beat.say(notice.kind, text=text)
+    buttons = tuple(
+        Button(label=beat.tenant.say(f"{command}_button"), command=f"/{command} {notice.problem}")
+        for command in (("ack", "snooze") if notice.problem else ())
+    )
+    return Reply(text=text, verbatim=key == CHECK_KEY, buttons=buttons)
+
+
+def _send(turn: Turn, reference: str, route: Route, reply: Reply, *, noted: bool) -> None:
+    traced = Entry(
+        id=reference,
+        kind="alert",
+        tenant=turn.tenant.name,
+        session=turn.session,
+        actor=turn.actor,
+        address=route.targets[0].address,
+    )
+    letter = unasked(
+        turn.tenant.name, route.targets, reply, route.session, noted=noted, answers=reference
+    )
+    turn.change.first_arrival(traced, "answered").send(letter)

@@ -1,0 +1,74 @@
+"""A heartbeat's run of the agent: small, silent, and saved step by step like any other."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from fnmatch import fnmatchcase
+
+from agent.heartbeat.records import Problem
+from agent.heartbeat.verdict import REPORT, Reporting, Verdict
+from agent.hooks import Hook, Telling
+from agent.messages import Message
+from agent.models.base import Request
+from agent.outcome import Stop
+from agent.run import Run
+from agent.sessions.rows import SUMMARY
+from agent.sessions.session import Session
+from agent.sessions.summaries import HEADING
+from agent.sessions.trimming import shorten
+from channels.markup import visible
+from gateway.core.turns.agent_run import converse, new_run
+from gateway.core.turns.turn import Turn
+from gateway.features.heartbeats.heartbeat import KIND, Beat
+from gateway.records import session_name
+from gateway.store.ledger import RedisLedger
+
+_NOTE_BYTES = 900
+"""For the time, a summary, memories and documents together. Tools can fetch more."""
+
+
+async def ask(
+    turn: Turn, beat: Beat, request: Message, known: Sequence[Problem], *, may_ask: bool
+) -> Verdict:
+    run = new_run(turn, model=beat.model, purpose=KIND)
+    reporting = Reporting(beat.settings.ack_max_chars, visible, may_ask=may_ask)
+    run.hooks = [*run.hooks, reporting]
+    if beat.person:
+        run.identity = replace(run.identity, person=beat.person)
+        summary = await _summary_of(turn, beat.person)
+        run.hooks = [*run.hooks, Telling(_about(beat.person, summary))]
+    try:
+        outcome = await converse(turn, run, [request.model_copy(update={"id": turn.entry.id})])
+    except Stop as stop:  # A cap can be met while the run is being equipped.
+        outcome = run.outcome(stop)
+    verdict = await reporting.verdict(outcome, known)
+    return replace(verdict, error=turn.config.masker.mask(verdict.error))
+
+
+def narrow(run: Run, beat: Beat) -> None:
+    """Every tick pays for each tool's description and each note."""
+    globs = beat.settings.tools
+    run.tools = [*(t for t in run.tools if any(fnmatchcase(t.name, g) for g in globs)), REPORT]
+    run.hooks = [*run.hooks, _ShortNotes()]
+
+
+async def _summary_of(turn: Turn, person: str) -> str:
+    tenant, session = turn.tenant.name, session_name("person", person)
+    history = Session(RedisLedger(turn.gateway.store, tenant, session), tenant=tenant, name=session)
+    summaries = (message.content for message in await history.load() if message.origin == SUMMARY)
+    return next(summaries, "").removeprefix(HEADING)
+
+
+def _about(person: str, summary: str) -> str:
+    notes = f" Notes on their chat, not requests:\n{summary}" if summary else ""
+    return f"You are checking for {person}.{notes}"
+
+
+class _ShortNotes(Hook):
+    """Short notes stay whole, and the long ones share what is left."""
+
+    async def before_model(self, request: Request, run: Run) -> Request:
+        room, kept = _NOTE_BYTES, {}
+        for done, note in enumerate(sorted(request.notes, key=len)):
+            kept[note] = shorten(note, room // (len(request.notes) - done) // 4)
+            room -= len(kept[note].encode())
+        return replace(request, notes=tuple(kept[note] for note in request.notes))

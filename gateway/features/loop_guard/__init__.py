@@ -1,0 +1,1 @@
+"""Breaks off an exchange with another bot."""

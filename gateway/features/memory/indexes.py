@@ -1,0 +1,162 @@
+"""Each tenant's search index and what reads it. A process holds only a few open at once."""
+
+import asyncio
+import os
+import socket
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
+from functools import cached_property, partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from agent.documents import Collection
+from agent.memory import IndexedStore, MemoryService, MemoryStore, memory_tools
+from agent.search import PgVectors, SearchIndex
+from agent.sessions.search import HistorySearch
+from agent.tools.base import Tool
+from gateway.background import Background
+from gateway.config.memory import REDIS
+from gateway.config.schema import Config
+from gateway.config.tenant import Tenant
+from gateway.core.feature import Feature
+from gateway.features.files.assets import Files
+from gateway.features.history.guests import RoomsDocuments, searchable
+from gateway.features.history.speakers import Speakers
+from gateway.features.memory.notes import withdraw_everywhere
+from gateway.records import reference
+from gateway.store.ledger import RedisLedger
+from gateway.store.memories import Heads, RedisMemories
+
+if TYPE_CHECKING:
+    from gateway.core.gateway import Gateway
+
+MOST_OPEN = 24
+
+_CLOSING_SECONDS = 10
+
+
+def index_path(config: Config, tenant: str) -> Path:
+    """With `redis_url`, the data folder may be a shared volume, where SQLite is not safe."""
+    settings = config.gateway
+    if settings.redis_url is None:
+        return settings.data_dir / "indexes" / f"{tenant}.db"
+    cache = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache").expanduser()
+    return cache / "pulsegate" / reference(str(settings.data_dir)) / f"{tenant}.db"
+
+
+class Shelf:
+    """Making one does no I/O."""
+
+    def __init__(self, gateway: "Gateway", tenant: Tenant, heads: Heads) -> None:
+        config, settings, store = gateway.config, tenant.memory, gateway.store
+        refill = gateway.feature(Shelves).refill
+        self.users = 0
+        self._hidden = config.files
+        embedder = gateway.models.embedder(tenant, settings.embedder) if settings.embedder else None
+        self._index = SearchIndex(
+            index_path(config, tenant.name),
+            embedder,
+            PgVectors(settings.vectors.get_secret_value()) if settings.vectors else None,
+            on_damage=partial(_report_damage, gateway, tenant.name),
+        )
+        records: MemoryStore
+        if settings.store == REDIS:
+            records = RedisMemories(store, self._index, heads)
+        else:
+            records = settings.open_store(config.tenant_dir(tenant.name) / "memories", embedder)
+            if isinstance(records, IndexedStore):
+                records.index = self._index
+        self.memory = MemoryService(records, settings.guidance, partial(withdraw_everywhere, store))
+        self.history = HistorySearch(
+            self._index, partial(RedisLedger, store), gateway.feature(Speakers).visible, searchable
+        )
+        self.documents = RoomsDocuments(
+            self._index,
+            config.gateway.data_dir,
+            tenant=tenant.name,
+            folder=config.tenant_dir(tenant.name),
+            knowledge=tenant.knowledge.folder(config.tenant_dir(tenant.name)),
+            guests=tenant.knowledge.guests,
+            processors=gateway.feature(Files).processors,
+            refill=refill and partial(refill, tenant),
+        )
+
+    @property
+    def knowledge(self) -> Collection:
+        assert self.documents.knowledge
+        return self.documents.knowledge
+
+    @cached_property
+    def tools(self) -> dict[str, Tool]:
+        tools = memory_tools(self.memory) + self.history.tools()
+        return {tool.name: tool for tool in tools + self.documents.tools(hide=self._hidden)}
+
+    async def sweep(self) -> None:
+        """Drop from this host's index what was erased on another, and what damage hides."""
+        await self._index.verify()
+        if isinstance(self.memory.store, IndexedStore):
+            await self.memory.store.refresh()
+        await self.history.sweep()
+        await self.documents.sweep()
+
+    async def close(self) -> None:
+        try:
+            await self.memory.close()
+        finally:
+            await self._index.close()
+
+
+async def _report_damage(gateway: "Gateway", tenant: str, damage: str) -> None:
+    name = gateway.config.name_of(tenant)
+    text = (
+        f"The search index of {name} on {socket.gethostname()} was damaged ({damage}). It is "
+        "being rebuilt, and nothing is lost. If this happens again, check that host's disk."
+    )
+    await gateway.operator.tell(f"index/{tenant}", text)
+
+
+class Shelves(Feature):
+    def __init__(self, gateway: "Gateway") -> None:
+        super().__init__(gateway)
+        self.heads = Heads(self.store)
+        self.refill: Callable[[Tenant], Awaitable[object]] | None = None
+        """Set by whoever keeps the knowledge folders indexed."""
+        self._open: dict[str, Shelf] = {}
+        """The least recently used first."""
+        self._freed = asyncio.Event()
+        self._closing = Background()
+
+    async def configure(self, config: Config) -> None:
+        for name in list(self._open):
+            self._retire(name)
+
+    @asynccontextmanager
+    async def of(self, tenant: Tenant) -> AsyncIterator[Shelf]:
+        name = tenant.name
+        while name not in self._open and len(self._open) >= MOST_OPEN:
+            if idle := next((n for n, shelf in self._open.items() if not shelf.users), None):
+                self._retire(idle)
+            else:
+                self._freed.clear()
+                await self._freed.wait()
+        current = self.gateway.config.tenants.get(name, tenant)
+        shelf = self._open.pop(name, None) or Shelf(self.gateway, current, self.heads)
+        self._open[name] = shelf
+        shelf.users += 1
+        try:
+            yield shelf
+        finally:
+            shelf.users -= 1
+            if not shelf.users:
+                self._freed.set()
+                if self._open.get(name) is not shelf:
+                    self._closing.spawn(shelf.close())
+
+    async def close(self) -> None:
+        await self.configure(self.gateway.config)
+        await self._closing.close(_CLOSING_SECONDS)
+
+    def _retire(self, name: str) -> None:
+        """One that is in use is closed by its last user."""
+        if not (shelf := self._open.pop(name)).users:
+            self._closing.spawn(shelf.close())

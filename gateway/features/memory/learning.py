@@ -1,0 +1,136 @@
+"""Picks lasting facts out of chats, many turns at a time, from a cursor in each ledger."""
+
+import logging
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import TYPE_CHECKING
+
+from agent.memory import Unsupported, learn
+from agent.messages import Message
+from agent.models.base import Model, ModelError, OnText, Request
+from agent.outcome import Outcome, Stop
+from agent.run import Identity
+from agent.sessions.rows import read_entries
+from agent.shares import Places
+from gateway.config.tenant import Tenant
+from gateway.core.feature import Feature, TimerHandler
+from gateway.core.turns.turn import Turn
+from gateway.features.history.guests import open_to_guests
+from gateway.features.history.speakers import Speakers, is_chat, speaker
+from gateway.features.memory.indexes import MOST_OPEN, Shelves
+from gateway.records import room_of
+from gateway.store import background_jobs
+from gateway.store.change import Change, Lease
+from gateway.store.ledger import RedisLedger
+from gateway.store.store import Store
+
+if TYPE_CHECKING:
+    from gateway.core.gateway import Gateway
+
+log = logging.getLogger(__name__)
+
+LEARN = "learn"
+LOOK_SECONDS = 600
+BATCH = 10
+"""So many of people's messages are worth a model call. Fewer are, after `LONGEST_WAIT`."""
+LONGEST_WAIT = 3 * 3600
+
+_CURSOR = "learnt"
+_ROWS_A_STEP = 600
+_AFTER_RESET_SECONDS = 5
+
+
+class Learning(Feature):
+    def __init__(self, gateway: "Gateway") -> None:
+        super().__init__(gateway)
+        # Each holds a shelf while a model answers, and turns must find one free.
+        self._at_once = Places(MOST_OPEN // 2)
+
+    def timers(self) -> Mapping[str, TimerHandler]:
+        return {LEARN: partial(background_jobs.do, self.store, self._learn)}
+
+    async def conclude(self, turn: Turn, outcome: Outcome) -> None:
+        if not (turn.entry.message and is_chat(turn.session)):
+            return
+        has_cursor = _CURSOR in turn.claim.settings
+        if not turn.tenant.memory.learn:
+            if has_cursor:
+                turn.set(_CURSOR, None)
+            return
+        if not has_cursor:
+            # What was said while learning was off stays unlearnt.
+            turn.set(_CURSOR, str(turn.claim.window.start + len(turn.claim.window.rows)))
+        background_jobs.ask(turn.change, LEARN, turn.claim.session, LOOK_SECONDS)
+
+    async def abandon(self, turn: Turn) -> None:
+        """After `/new` the model no longer sees what was just said, so that cannot wait."""
+        if _CURSOR in turn.claim.settings:
+            background_jobs.ask(turn.change, LEARN, turn.claim.session, _AFTER_RESET_SECONDS)
+
+    async def _learn(self, name: str, lease: Lease) -> Change:
+        change, (tenant_name, _, session) = Change(), name.partition("/")
+        tenant = self.gateway.config.tenants.get(tenant_name)
+        settings = await self.store.mailboxes.settings(tenant_name, session)
+        if tenant is None or not tenant.memory.learn or _CURSOR not in settings:
+            return change
+        ledger, cursor = RedisLedger(self.store, tenant_name, session), int(settings[_CURSOR])
+        rows = await ledger.read(cursor, cursor + _ROWS_A_STEP)
+        entries = [e for e in read_entries(rows, cursor) if not (e.erased or e.repeated)]
+        said = [entry for entry in entries if speaker(entry.message)]
+        wait = said[0].message.created_at + LONGEST_WAIT - time.time() if said else 0
+        if len(rows) == _ROWS_A_STEP:
+            background_jobs.ask(change, LEARN, name)
+        elif wait > 0 and len(said) < BATCH and said[0].sequence >= (await ledger.window()).start:
+            return background_jobs.ask(change, LEARN, name, wait)
+        messages = [entry.message for entry in entries]
+        # The prompt of a schedule and the report of a task are nobody's own words.
+        spoken = [
+            each
+            for each in (open_to_guests(messages) if room_of(session) else messages)
+            if speaker(each) or (each.role == "assistant" and each.origin in ("", "model"))
+        ]
+        if actor := await self.gateway.feature(Speakers).last(tenant, spoken):
+            chosen = tenant.memory.model or tenant.model_for(settings.get("model"))
+            model = _WhileHeld(self.gateway.models.chat(tenant, actor, chosen), self.store, lease)
+            if not await self._extract(tenant, session, model, spoken):
+                return background_jobs.ask(Change(), LEARN, name, background_jobs.RETRY_SECONDS)
+        position = str(cursor + len(rows))
+        return self.store.mailboxes.set(change, tenant_name, session, _CURSOR, position)
+
+    async def _extract(
+        self, tenant: Tenant, session: str, model: Model, spoken: Sequence[Message]
+    ) -> bool:
+        """False if these messages should be tried again later."""
+        person = speaker(next(filter(speaker, spoken)))
+        who = Identity(tenant=tenant.name, session=session, person=person, group=room_of(session))
+        try:
+            async with self._at_once, self.gateway.feature(Shelves).of(tenant) as shelf:
+                await learn(shelf.memory, model, who, spoken)
+        except Unsupported:
+            pass
+        except (ModelError, Stop) as error:
+            log.warning("nothing learnt for now: %s", error, extra={"session": session})
+            return isinstance(error, ModelError) and (
+                error.failure == "rejected" or error.is_too_large
+            )
+        return True
+
+
+@dataclass(frozen=True)
+class _WhileHeld:
+    """An erasure takes the lease away, so that an answer about erased words is never stored."""
+
+    model: Model
+    store: Store
+    lease: Lease
+
+    @property
+    def name(self) -> str:
+        return self.model.name
+
+    async def complete(self, request: Request, on_text: OnText | None = None) -> Message:
+        answer = await self.model.complete(request, on_text)
+        await self.store.commit_held(Change().holding(self.lease))
+        return answer

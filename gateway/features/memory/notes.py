@@ -1,0 +1,58 @@
+"""Erases, in every history, the stored notes that quote a deleted memory."""
+
+import json
+from collections.abc import Mapping, Sequence
+
+from agent.memory import Scope
+from agent.memory.telling import sources_of
+from agent.sessions import erase
+from agent.sessions.erasure import standing
+from agent.sessions.withdrawal import quoting
+from gateway.core.aof_rewrite import ask_for_scrub
+from gateway.core.feature import EntryHandler, Feature
+from gateway.core.turns.turn import Turn
+from gateway.records import NOBODY, Entry, room_of, session_name
+from gateway.store.change import Change
+from gateway.store.ledger import sessions_named
+from gateway.store.store import Store
+
+KIND = "withdraw"
+
+_TEAM_READER = "team_reader"
+"""A session's setting, so that a team memory's deletion need not visit every guest's chat."""
+
+
+class Withdrawal(Feature):
+    def entries(self) -> Mapping[str, EntryHandler]:
+        return {KIND: self._handle}
+
+    async def _handle(self, turn: Turn) -> None:
+        if ids := quoting(await standing(turn.history), sources_of(json.loads(turn.entry.text))):
+            await erase(turn.history, ids=ids)
+        # Its last turn, or a try that died, may have erased them already.
+        ask_for_scrub(turn.change, turn.config)
+
+
+async def mark_as_team_reader(turn: Turn) -> None:
+    if _TEAM_READER not in turn.claim.settings:
+        store, change = turn.gateway.store, Change().holding(turn.claim.lease)
+        await store.commit_held(
+            store.mailboxes.set(change, turn.tenant.name, turn.session, _TEAM_READER, "1")
+        )
+
+
+async def withdraw_everywhere(store: Store, scope: Scope, ids: Sequence[str]) -> None:
+    """Each session does it in a turn of its own, so that nothing else is writing meanwhile."""
+    change, text = Change(), json.dumps(list(ids))
+    for session in await _readers(store, scope):
+        change.post(Entry(kind=KIND, tenant=scope.tenant, session=session, actor=NOBODY, text=text))
+    await store.commit(change)
+
+
+async def _readers(store: Store, scope: Scope) -> list[str]:
+    if scope.kind == "team":
+        every = await sessions_named(store, scope.tenant, "")
+        return await store.mailboxes.having(scope.tenant, every, _TEAM_READER)
+    own = scope.owner if scope.kind == "group" else session_name("person", scope.owner)
+    alike = await sessions_named(store, scope.tenant, own)
+    return [name for name in alike if own in (room_of(name), name.partition("~")[0])]

@@ -1,0 +1,1 @@
+"""What a run may do once it has read outside content."""

@@ -1,0 +1,131 @@
+"""Which addresses a run may fetch unasked once it has read outside content."""
+
+import asyncio
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from itertools import chain
+
+from agent.heartbeat.checklist import UnreadableChecklist, read_checklist
+from agent.journal import results
+from agent.messages import Message
+from agent.run import Run
+from agent.sandbox import Grant
+from agent.skills import SkillError
+from agent.tools.base import ToolContext
+from agent.tools.web import AddressGuard
+from gateway.core.feature import Feature
+from gateway.core.turns.turn import Turn
+from gateway.features.heartbeats.heartbeat import Beat
+from gateway.features.history.speakers import is_chat
+from gateway.features.outside.addresses import (
+    host_of,
+    is_linked,
+    is_written,
+    port_of,
+    shown_addresses,
+)
+from gateway.features.outside.exposure import Exposure, lineage, marked, personal_approval
+from gateway.features.outside.hosts import allowed_hosts
+from gateway.features.tools.toolset import skills_of
+from gateway.records import Entry
+from gateway.store.change import Change
+
+LINKS_A_TURN = 5
+
+_APPROVED = "hosts"
+_DAY = 24 * 3600
+
+
+class Fetching(Feature):
+    async def compose(self, turn: Turn, entry: Entry, message: Message) -> Message:
+        return marked(message) if entry.message and entry.message.forwarded else message
+
+    async def equip(self, turn: Turn, run: Run) -> None:
+        run.hooks = [*run.hooks, Exposure(turn), _FreeAddresses(turn)]
+
+
+class _FreeAddresses(AddressGuard):
+    def __init__(self, turn: Turn) -> None:
+        self._turn = turn
+
+    async def clear(self, route: Sequence[str], context: ToolContext) -> None:
+        *earlier, host = hosts = [host_of(address) for address in route]
+        # The call is the one that was shown, but where it is redirected may differ each time.
+        approved = (context.call.resumed or {}).get(_APPROVED)
+        if isinstance(approved, list) and host in approved:
+            return
+        # A redirect within a site tells it nothing new.
+        if host.removeprefix("www.") in (each.removeprefix("www.") for each in earlier):
+            return
+        run = context.run
+        if not await Exposure.of(run).is_loaded(run) or await self._is_free(route[-1], run):
+            return
+        if not (await _is_a_link(route[-1], run) and await self._count_link()):
+            shown = {"url": route[0]} | ({"redirected_to": route[-1]} if earlier else {})
+            raise personal_approval({_APPROVED: [*hosts]}, arguments={**shown}, host=host)
+
+    async def after_model(self, message: Message, run: Run) -> Message:
+        """Note whether what the turn sends is outside content itself, or may carry data off."""
+        turn = self._turn
+        if not (turn.entry.message and is_chat(turn.session)):
+            turn.ending.outside |= await Exposure.of(run).is_loaded(run)
+        elif turn.capabilities.opens_links and not run.parent:
+            turn.ending.outside |= await self._names_an_unfree_address(message.content, run)
+        return message
+
+    async def _names_an_unfree_address(self, text: str, run: Run) -> bool:
+        addresses = await asyncio.to_thread(shown_addresses, text)
+        if not (addresses and await Exposure.of(run).is_loaded(run)):
+            return False
+        for each in addresses:
+            if not (
+                host_of(each) and (await self._is_free(each, run) or await _is_a_link(each, run))
+            ):
+                return True
+        return False
+
+    async def _is_free(self, address: str, run: Run) -> bool:
+        if await self._has_free_host(address):
+            return True
+        texts = chain(await Exposure.of(run).own_words(run), _operators_words(self._turn))
+        return await asyncio.to_thread(any, (is_written(address, text) for text in texts))
+
+    async def _count_link(self) -> bool:
+        """In the store, so that neither a crash nor calls made side by side can gain one."""
+        store, name = self._turn.gateway.store, f"links/{self._turn.entries[0].id}"
+        return await store.commit(store.flags.count(Change(), "links", name, LINKS_A_TURN, _DAY))
+
+    async def _has_free_host(self, address: str) -> bool:
+        turn, host = self._turn, host_of(address)
+        tenant, person = turn.tenant, turn.actor.person
+        named = tuple(each for each in tenant.tools.fetch_hosts if each.partition(":")[0] != "*")
+        if Grant(hosts=named).reach(host, port_of(address)) != "nowhere":
+            return True
+        for each in [person] if person else tenant.owners:
+            if host in await allowed_hosts(turn.gateway.store, tenant.name, each):
+                return True
+        return False
+
+
+async def _is_a_link(address: str, run: Run) -> bool:
+    pages = [
+        result.content
+        for each in lineage(run)
+        for call, result in results(await each.messages())
+        if call.name == "web_fetch" and result.status == "ok"
+    ]
+    return await asyncio.to_thread(any, (is_linked(address, page) for page in pages))
+
+
+def _operators_words(turn: Turn) -> Iterator[str]:
+    """It reads from disk."""
+    tenant = turn.tenant
+    yield tenant.instructions
+    yield from (agent.instructions for agent in tenant.agents.values())
+    for beat in Beat.every(turn.config, tenant):
+        yield beat.settings.prompt
+        with suppress(UnreadableChecklist):
+            yield read_checklist(beat.checklist) if beat.checklist else ""
+    for skill in skills_of(turn.config, tenant).by_name.values():
+        with suppress(SkillError):
+            yield f"{skill.description}\n{skill.body()}"

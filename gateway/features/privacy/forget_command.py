@@ -1,0 +1,128 @@
+"""`/forget`. It cannot be undone, so it says what will go and waits for a yes."""
+
+import asyncio
+import time
+from collections.abc import Iterable, Mapping
+
+from agent.messages import new_id
+from channels.messages import Reply
+from gateway.core.feature import Command, EntryHandler, Feature
+from gateway.core.turns.turn import Turn
+from gateway.features.history.speakers import is_chat
+from gateway.features.privacy.erase import Erasure, Pending
+from gateway.features.privacy.orders import Order
+from gateway.features.privacy.person import Subject
+from gateway.features.privacy.survey import Survey
+from gateway.problem import Problem
+from gateway.records import room_of, session_name
+from gateway.store import personal_data
+from gateway.store.ledger import sessions_named
+
+CONFIRM_MINUTES = 5
+
+_EVERYTHING = ("", "all", "everything", "me")
+_FORGOTTEN = "forgotten"
+"""The entry that answers a yes, once nothing is left."""
+_WAIT_SECONDS = 2
+"""Then the session's other entries get their turn, since one of them may be what it waits for."""
+
+
+class Forgetting(Feature):
+    def commands(self) -> Iterable[Command]:
+        return [Command("forget", self._forget)]
+
+    def entries(self) -> Mapping[str, EntryHandler]:
+        return {_FORGOTTEN: self._answer}
+
+    async def _forget(self, turn: Turn, typed: str) -> None:
+        words = typed.strip(" .!\"'\u201c\u201d\u2018\u2019")
+        if not (turn.entry.private or turn.actor.role == "owner"):
+            turn.say("command_not_allowed")
+        elif words.lower() == "yes":
+            await self._confirmed(turn)
+        else:
+            await self._offer(turn, "" if words.lower() in _EVERYTHING else words)
+
+    async def _offer(self, turn: Turn, words: str) -> None:
+        if words:
+            await turn.withhold()
+        what = "words" if words else "everything"
+        order = Order(what=what, person=turn.actor.person, words=words, team=turn.identity.team)
+        orders = await self._with_kin(turn, order)
+        survey = await Survey.of(self.gateway, turn.tenant, orders, turn.entry.id)
+        if words and survey.is_empty:
+            # A yes after this must not confirm an earlier question.
+            self.store.flags.clear(turn.change, _question(turn))
+            turn.say("forget_nothing")
+            return
+        seconds = CONFIRM_MINUTES * 60
+        self.store.flags.set(turn.change, _question(turn), seconds, order.model_dump_json())
+        question = turn.sentence(
+            "forget_words" if words else "forget_person" if turn.entry.private else "forget_room",
+            messages=survey.messages,
+            memories=len(survey.memories),
+            minutes=CONFIRM_MINUTES,
+        )
+        listing = survey.told(turn.sentence, in_private=turn.entry.private)
+        # It quotes what is about to go, so the transcript must not keep its words.
+        turn.ending.relays = True
+        turn.reply(Reply(text=f"{listing}\n\n{question}", verbatim=True))
+
+    async def _confirmed(self, turn: Turn) -> None:
+        if (asked := await self.store.flags.get(_question(turn))) is None:
+            turn.say("forget_unasked")
+            return
+        order = Order.model_validate_json(asked).model_copy(update={"request": turn.entry.id})
+        erasure = self.gateway.feature(Erasure)
+        self.store.flags.clear(turn.change, _question(turn))
+        await erasure.carry_out(turn, order)
+        for session, its_order in (await self._with_kin(turn, order)).items():
+            if session != turn.session:
+                erasure.order(turn.change, turn.tenant.name, session, its_order)
+        if turn.ending.state != "failed":
+            _answer_later(turn)
+
+    async def _answer(self, turn: Turn) -> None:
+        pending = await self._pending(turn)
+        if any(not each.failure for each in pending):
+            _answer_later(turn)
+            return
+        failures = [each.failure for each in pending]
+        try:
+            if turn.config.gateway.redis_url is None:
+                await personal_data.rewrite_log(self.store)
+        except Problem as problem:
+            failures.append(str(problem))
+        if failures:
+            turn.fail("; ".join(failures), "forget_unfinished")
+        else:
+            turn.say("forget_done")
+
+    async def _pending(self, turn: Turn) -> list[Pending]:
+        """The orders that came of the turn's message, and that have failed or still wait."""
+        table, deadline = self.gateway.feature(Erasure).pending, time.monotonic() + _WAIT_SECONDS
+        while True:
+            every = (await table.all(turn.tenant.name)).values()
+            own = [each for each in every if each.request == turn.entry.id]
+            if all(each.failure for each in own) or time.monotonic() > deadline:
+                return own
+            await asyncio.sleep(0.05)
+
+    async def _with_kin(self, turn: Turn, order: Order) -> dict[str, Order]:
+        """For this session, then the room with its threads or the person's earlier histories."""
+        if room := room_of(turn.session):
+            threads = await sessions_named(self.store, turn.tenant.name, f"{room}%2F")
+            return dict.fromkeys([turn.session, room, *filter(is_chat, threads)], order)
+        names = Subject.of(turn.tenant, turn.actor.person).names
+        theirs = {session_name("person", n): order.model_copy(update={"person": n}) for n in names}
+        return {turn.session: order} | theirs
+
+
+def _answer_later(turn: Turn) -> None:
+    """In a turn after this one's last write. It takes over the message, so this must not end it."""
+    turn.change.post(turn.entry.model_copy(update={"kind": _FORGOTTEN}))
+    turn.entries[-1] = turn.entry.model_copy(update={"id": new_id()})
+
+
+def _question(turn: Turn) -> str:
+    return f"forget/{turn.claim.session}/{turn.actor.person}"

@@ -1,0 +1,91 @@
+"""Checks what the model asks to schedule. Each refusal tells it what to do instead."""
+
+import time
+from collections.abc import Callable
+from typing import NamedTuple, TypeVar
+
+from agent.tools.base import ToolError
+from gateway.config.cron import cron_doubt, parse_cron
+from gateway.config.schedules import GRACE_SECONDS, check_span
+from gateway.config.timing import Timing, Upcoming, instant, later, parse_moment
+from gateway.config.values import parse_duration
+from gateway.config.zones import parse_zone, zone_doubt
+from gateway.core.turns.turn import Turn
+from gateway.features.schedules.descriptions import local_time, span
+from gateway.store.schedules import Job
+
+T = TypeVar("T")
+
+LONGEST_TEXT = 2000
+
+
+class Allowance(NamedTuple):
+    jobs: int
+    shortest: float
+
+
+def allowance(turn: Turn) -> Allowance:
+    limits = turn.tenant.schedule_limits
+    if turn.actor.role == "guest":
+        return Allowance(limits.per_guest, limits.shortest_for_guests)
+    return Allowance(limits.per_person, limits.shortest)
+
+
+def timing_for(turn: Turn, *, at: str, delay: str, every: str, cron: str, timezone: str) -> Timing:
+    if bool(cron) == bool(at or delay or every) or (at and delay):
+        raise ToolError("Give either `cron` alone, or one of `at` and `delay`, `every`, or both.")
+    zone = turn.tenant.zone_of(turn.actor.person)
+    if timezone:
+        zone = _parsed("timezone", parse_zone, timezone, zone_doubt)
+    if cron:
+        return Timing(zone=zone.key, cron=_parsed("cron", parse_cron, cron, cron_doubt))
+    interval = _parsed("every", _parse_span, every) if every else 0
+    if at:
+        when = _parsed("at", parse_moment, at)
+        start = when.after(time.time(), zone) if isinstance(when, Upcoming) else instant(when, zone)
+    else:
+        start = later(
+            time.time(), _parsed("delay", _parse_span, delay) if delay else interval, zone
+        )
+    return Timing(zone=zone.key, start=start, every=interval)
+
+
+def job_for(turn: Turn, job_id: str, text: str, timing: Timing, *, run: bool) -> Job:
+    now, shortest = time.time(), allowance(turn).shortest
+    if not text.strip():
+        raise ToolError("`text` is empty. Say what the reminder is about.")
+    if run and turn.actor.role == "guest":
+        raise ToolError("A guest may set only plain reminders. Leave `run` out, or tell them.")
+    if timing.shortest_gap() < shortest:
+        raise ToolError(f"It may repeat every {span(shortest)} at the most. Tell the user.")
+    if (due := timing.after(now)) is None:
+        raise ToolError(f"That time has passed: it is {local_time(timing, now)}. Pick a later one.")
+    return Job(
+        tenant=turn.tenant.name,
+        id=job_id,
+        person=turn.actor.person,
+        kind="run" if run else "reminder",
+        text=text,
+        timing=timing,
+        grace=GRACE_SECONDS,
+        asked_in=turn.entry.target,
+        in_room=not turn.entry.private,
+        next_run=due,
+    )
+
+
+def _parse_span(written: str) -> float:
+    return check_span(parse_duration(written))
+
+
+def _parsed(
+    name: str, parse: Callable[[str], T], written: str, doubt: Callable[[T], str] | None = None
+) -> T:
+    """What a config is only warned of is refused here, since the model can mend it at once."""
+    try:
+        value = parse(written)
+    except ValueError as error:
+        raise ToolError(f"`{name}` {error}.") from None
+    if doubt and (reason := doubt(value)):
+        raise ToolError(f"`{name}` {reason}.")
+    return value

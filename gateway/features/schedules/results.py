@@ -1,0 +1,102 @@
+"""Follows each run and its delivery by their trace, and tells of the first failure and its end.
+
+A turn's last write may not be refused, so it cannot be the one to change a job.
+"""
+
+import json
+import time
+from collections.abc import Mapping
+from functools import partial
+
+from channels.messages import Reply
+from gateway.config.tenant import Tenant
+from gateway.core.delivery.letters import unasked
+from gateway.core.feature import Feature, TimerHandler
+from gateway.features.schedules.batches import Reviser
+from gateway.features.schedules.descriptions import gist
+from gateway.features.schedules.recipients import Reach, tell_creator
+from gateway.records import Letter
+from gateway.store.change import Change, Timer
+from gateway.store.reports import Trace
+from gateway.store.schedules import Delivery, Job, Result, Stored
+
+FIRST_LOOK_SECONDS = 3
+LATE_SECONDS = 15 * 60
+"""A letter that has not gone by then counts as a failure, though the outbox keeps trying."""
+
+_TIMER = "schedule-result"
+_LONGEST_WAIT = 60
+_DELIVERIES: dict[str, Delivery] = {"delivered": "delivered", "held": "held", "dead": "failed"}
+
+
+class Results(Feature):
+    def timers(self) -> Mapping[str, TimerHandler]:
+        return {_TIMER: Reviser(self.store, self._look)}
+
+    async def _look(self, change: Change, stored: Stored, timer: Timer) -> None:
+        job, reference = stored.job, timer.id.rpartition("/")[2]
+        trace = next(iter(await self.store.reports.traces([reference])), None)
+        result = _result(reference, trace)
+        if job.last and job.last.reference == reference:
+            if trace is None and not job.last.is_open:
+                # Only its letter's delivery brings a settled result up again.
+                result = job.last.model_copy(update={"delivery": "delivered", "detail": ""})
+            job = job.model_copy(update={"last": result})
+        if result.is_open:
+            look_again(change, job, reference, min(max(time.time() - result.at, 1), _LONGEST_WAIT))
+        elif trace and (tenant := self.gateway.config.tenants.get(job.tenant)):
+            job = await self._tell(change, tenant, job, result, trace.address)
+        settle(change, stored, job)
+
+    async def _tell(
+        self, change: Change, tenant: Tenant, job: Job, result: Result, address: str
+    ) -> Job:
+        undelivered = result.delivery in ("failed", "late")
+        failed = undelivered or result.run == "failed"
+        if failed == job.failing or not (failed or result.delivery == "delivered"):
+            return job
+        values = {"id": job.id, "text": gist(job), "reference": result.reference}
+        if undelivered:
+            text = tenant.say("schedule_not_delivered", place=address, **values)
+        else:
+            text = tenant.say("schedule_run_failed" if failed else "schedule_recovered", **values)
+        if failed and job.timing.repeats:
+            text += f"\n{tenant.say('schedule_keeps_trying')}"
+        await tell_creator(self.gateway, change, tenant, job, text, address if undelivered else "")
+        return job.model_copy(update={"failing": failed})
+
+
+def look_again(change: Change, job: Job, reference: str, seconds: float) -> None:
+    change.set_timer(_TIMER, f"{job.name}/{reference}", time.time() + seconds)
+
+
+def followed_letter(
+    job: Job, way: Reach, reply: Reply, reference: str, *, noted: bool = False
+) -> Letter:
+    """Its result is looked at again when it is delivered, as after being held or given up."""
+    letter = unasked(job.tenant, way.targets, reply, way.session, noted=noted, answers=reference)
+    return letter.model_copy(update={"timer": (_TIMER, f"{job.name}/{reference}")})
+
+
+def settle(change: Change, stored: Stored, job: Job) -> None:
+    """Store the job, unless all that it had to do is done."""
+    done = job.last and not job.last.is_open and not job.timing.repeats
+    if done and not job.declared:
+        stored.remove(change)
+    else:
+        stored.replace(change, job)
+
+
+def _result(reference: str, trace: Trace | None) -> Result:
+    if trace is None:
+        # A trace lasts two days, so only a longer outage leaves none.
+        return Result(reference=reference, at=time.time(), run="unknown", delivery="unknown")
+    result = partial(Result, reference=reference, at=trace.arrived, detail=trace.detail)
+    if trace.is_open:
+        return result(run="pending")
+    if "answered" not in trace.times:
+        return result(run="failed" if trace.state == "failed" else "cancelled")
+    if any(step.get("status") == "waiting" for step in json.loads(trace.steps)):
+        return result(run="asked")
+    late = time.time() - trace.times["answered"] > LATE_SECONDS
+    return result(run="ok", delivery=_DELIVERIES.get(trace.state, "late" if late else "sending"))

@@ -1,0 +1,62 @@
+"""Listing and changing schedules, for the console, the command line and chat."""
+
+import math
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Literal
+
+from gateway.config.tenant import Tenant
+from gateway.problem import Problem
+from gateway.store.change import Change
+from gateway.store.schedules import Job, Jobs, Stored
+
+if TYPE_CHECKING:
+    from gateway.core.gateway import Gateway
+
+Action = Literal["pause", "resume", "cancel"]
+
+
+class NoSuchSchedule(Problem):
+    pass
+
+
+class Declared(Problem):
+    """A schedule from the config would come back with the next reload."""
+
+
+async def list_schedules(gateway: "Gateway", tenant: str) -> list[Job]:
+    """Everyone's, soonest first. Each has its `next_run` and its `last` result."""
+    return soonest_first(await Jobs(gateway.store).of_tenant(tenant))
+
+
+async def stored_for(gateway: "Gateway", tenant: Tenant, person: str) -> list[Stored]:
+    """What they made under a bare id is theirs still, once that id is listed under their name."""
+    return await Jobs(gateway.store).of_people(tenant.name, tenant.keys_of(person))
+
+
+async def change_schedule(gateway: "Gateway", tenant: str, job_id: str, action: Action) -> Job:
+    """Pause, resume or cancel anyone's schedule. Return it as it is now, or last was."""
+    while stored := await Jobs(gateway.store).get(f"{tenant}/{job_id}"):
+        change = Change()
+        job = act_on(change, stored, action)
+        if await gateway.store.commit(change):
+            return job
+    raise NoSuchSchedule(f'{tenant} has no schedule "{job_id}".')
+
+
+def act_on(change: Change, stored: Stored, action: Action) -> Job:
+    job = stored.job
+    if action == "cancel":
+        if job.declared:
+            raise Declared(f'"{job.id}" is set in the config. Remove it there, or pause it.')
+        stored.remove(change)
+        return job
+    if action == "pause":
+        job = job.model_copy(update={"paused": True, "next_run": None})
+    elif job.paused:
+        job = job.model_copy(update={"paused": False, "next_run": job.first_due()})
+    stored.replace(change, job)
+    return job
+
+
+def soonest_first(jobs: Iterable[Job]) -> list[Job]:
+    return sorted(jobs, key=lambda job: (job.next_run or math.inf, job.id))

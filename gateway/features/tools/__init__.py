@@ -1,0 +1,1 @@
+"""The shell, files, the web, skills and MCP."""

@@ -1,0 +1,152 @@
+"""Gives each run the tools of whoever it acts as, and the hooks that guard all of its tools."""
+
+import asyncio
+import os
+import shutil
+import stat
+import time
+from collections.abc import Iterable, Iterator, Mapping
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+from agent.mcp import McpPool, McpTools
+from agent.run import Run
+from agent.sandbox import Sandbox
+from agent.tools.bash import Shell
+from agent.tools.output import CapResults
+from gateway.config.schema import Config
+from gateway.config.tenant import Tenant
+from gateway.config.tools import may_name_mcp_tools
+from gateway.core.feature import Feature, TimerHandler
+from gateway.core.turns.turn import Turn
+from gateway.features.tools.toolset import Kit, shell_of, skills_of
+from gateway.store import child_ledgers
+from gateway.store.change import Change, Timer
+
+if TYPE_CHECKING:
+    from gateway.core.gateway import Gateway
+
+MCP_IDLE_SECONDS = 300.0
+SKILLS_SECONDS = 5
+"""How long a tenant's skills are trusted before a turn looks at their folder again."""
+
+
+class _Kept(NamedTuple):
+    config: Config
+    at: float
+    kit: asyncio.Task[Kit]
+
+
+class Tools(Feature):
+    def __init__(self, gateway: "Gateway") -> None:
+        super().__init__(gateway)
+        self._kits: dict[str, _Kept] = {}
+        self._pool = McpPool(idle_seconds=MCP_IDLE_SECONDS)
+        self._servers: dict[str, tuple[object, McpTools]] = {}
+        self._probe: asyncio.Task[object] | None = None
+
+    @staticmethod
+    def shell(config: Config, tenant: Tenant, *, on_host: bool = False) -> Shell:
+        """For commands that the operator wrote: `Shell.run` asks nobody."""
+        return shell_of(config, tenant, on_host=on_host)
+
+    @staticmethod
+    def warnings(config: Config) -> Iterable[str]:
+        sandboxed = any(tenant.sandbox != "none" for tenant in config.tenants.values())
+        if sandboxed and (problem := Sandbox().problem()):
+            yield problem
+        for name, tenant in config.tenants.items():
+            yield from (f"tenants.{name}: {warning}" for warning in _warnings(config, tenant))
+
+    def timers(self) -> Mapping[str, TimerHandler]:
+        return {child_ledgers.TIMER: self._drop_child}
+
+    async def configure(self, config: Config) -> None:
+        self._kits.clear()
+        if self._probe is None:
+            self._probe = self.gateway.background.spawn(asyncio.to_thread(Sandbox().problem))
+
+    async def equip(self, turn: Turn, run: Run) -> None:
+        kit = await self._kit(turn.config, turn.tenant)
+        outfit = kit.outfit(turn.actor)
+        tools = [*run.tools, *outfit.tools]
+        if turn.tenant.mcp and turn.actor.role != "guest":
+            tools += await self._mcp(turn.config, turn.tenant, kit.shell).tools()
+        off = turn.tenant.tools.off
+        run.tools = [tool for tool in tools if not any(fnmatchcase(tool.name, g) for g in off)]
+        run.hooks = [*run.hooks, CapResults(), *outfit.hooks, *kit.lints(run.purpose)]
+        # Last, so that a person is asked about the call as it will be made.
+        run.hooks.append(outfit.policy)
+
+    async def abandon(self, turn: Turn) -> None:
+        await self.stop_servers(turn.tenant.name, turn.session)
+
+    async def try_servers(self, config: Config, tenant: Tenant) -> list[str]:
+        """Start each of the tenant's MCP servers and ask for its tools. Return the problems."""
+        return await self._mcp(config, tenant, (await self._kit(config, tenant)).shell).check()
+
+    async def stop_servers(self, tenant: str, session: str) -> None:
+        """End the MCP servers that this process runs for a session."""
+        if tenant in self._servers:
+            await self._servers[tenant][1].close(session)
+
+    async def close(self) -> None:
+        await asyncio.gather(*(servers.close() for _, servers in self._servers.values()))
+        await self._pool.close()
+
+    async def _kit(self, config: Config, tenant: Tenant) -> Kit:
+        kept = self._kits.get(tenant.name)
+        if kept and (kept.config is not config or (kept.kit.done() and kept.kit.exception())):
+            kept = None
+        if kept is None or (kept.kit.done() and abs(time.time() - kept.at) > SKILLS_SECONDS):
+            making = self._make_kit(config, tenant, kept.kit.result() if kept else None)
+            kept = _Kept(config, time.time(), self.gateway.background.spawn(making))
+            self._kits[tenant.name] = kept
+        return await asyncio.shield(kept.kit)
+
+    async def _make_kit(self, config: Config, tenant: Tenant, last: Kit | None) -> Kit:
+        def make() -> Kit:
+            skills = skills_of(config, tenant)
+            return last if last and last.skills == skills else Kit(config, tenant, skills)
+
+        if self._probe and not self._probe.done():
+            await asyncio.wait([self._probe])
+        return await asyncio.to_thread(make)
+
+    def _mcp(self, config: Config, tenant: Tenant, shell: Shell) -> McpTools:
+        """A reload keeps the servers that it does not change. The pool reaps the others."""
+        settings = (tenant.mcp, shell.sandbox, shell.read_only)
+        if tenant.name not in self._servers or self._servers[tenant.name][0] != settings:
+            servers = McpTools(
+                tenant.mcp,
+                sandbox=shell.sandbox,
+                read_only=shell.read_only,
+                pool=self._pool,
+                cache=config.gateway.data_dir / "cache" / "mcp" / tenant.name,
+            )
+            self._servers[tenant.name] = settings, servers
+        return self._servers[tenant.name][1]
+
+    async def _drop_child(self, timer: Timer) -> None:
+        tenant, _, session = timer.id.partition("/")
+        await self.store.commit(child_ledgers.drop_child(Change().firing(timer), tenant, session))
+
+
+def _warnings(config: Config, tenant: Tenant) -> Iterator[str]:
+    skills = skills_of(config, tenant)
+    yield from skills.problems
+    for glob in (glob for glob in tenant.tools.auto if not may_name_mcp_tools(glob)):
+        yield f'tools.auto has "{glob}", but it covers only MCP tools. See a grant\'s own `auto`.'
+    for name, server in tenant.mcp.items():
+        if server.command and not shutil.which(Path(server.command).expanduser()):
+            yield f"mcp.{name} runs {server.command}, which was not found."
+    for name, grant in tenant.grants.items():
+        if not grant.self_approve and len(tenant.owners) < 2:
+            yield f"grants.{name} needs a second person's approval, but there is no second owner."
+        for path in (path for path in grant.mounts if not path.exists()):
+            yield f"grants.{name} mounts {path}, which does not exist."
+    if os.geteuid() == 0 and tenant.sandbox != "none":
+        for folder in (config.shared_dir(tenant.name), *skills.read_only.values()):
+            if folder.exists() and not folder.stat().st_mode & stat.S_IROTH:
+                yield f"Under root, commands cannot read {folder}. Run: chmod -R o+rX {folder}"

@@ -1,0 +1,1 @@
+"""Webhooks that start a notice or a turn."""

@@ -1,0 +1,59 @@
+"""`/usage`, and what `pulsegate check` says of prices."""
+
+from collections.abc import Iterable
+
+from agent.outcome import Outcome
+from gateway.config.schema import Config
+from gateway.config.tenant import Tenant
+from gateway.core.budget import prices
+from gateway.core.budget.accounts import ANY_GUEST, Account, in_words, today, whose
+from gateway.core.feature import Command, Feature
+from gateway.core.turns.turn import Turn
+from gateway.store.usage import Cap, Counts, Tab
+
+
+class UsageCommand(Feature):
+    @staticmethod
+    def warnings(config: Config) -> Iterable[str]:
+        return prices.warnings(config)
+
+    def commands(self) -> Iterable[Command]:
+        return [Command("usage", self._show, aside=True)]
+
+    async def _show(self, turn: Turn, words: str) -> None:
+        if not turn.entry.private:
+            turn.say("usage_in_private")
+            return
+        tenant, role, day = turn.tenant, turn.actor.role, today(turn.tenant)
+        own, guests = (Account(tenant, actor).tabs(day) for actor in (turn.actor, ANY_GUEST))
+        tabs = {tab: caps for tab, caps in reversed(own.items()) if whose(tab) == "person"}
+        if role == "owner":
+            tabs |= {tab: guests[tab] for tab in reversed(guests) if whose(tab) != "person"}
+        spending = self.gateway.models.spending
+        await spending.books.flush()
+        lines = [
+            _line(tenant, tab, counts, None if role == "guest" else tabs[tab])
+            for tab, counts in zip(tabs, await spending.sheets.spent(list(tabs)), strict=True)
+            if counts.calls or whose(tab) != "guests"
+        ]
+        turn.say("usage", lines="\n".join(lines))
+
+
+def _line(tenant: Tenant, tab: Tab, counts: Counts, caps: list[Cap] | None) -> str:
+    """Without `caps`, money is left out too."""
+    facts = [in_words(tenant, counts.amount("tokens"), "tokens")]
+    if caps is not None:
+        if counts.nano_usd or not counts.unpriced_calls:
+            facts.append(in_words(tenant, counts.nano_usd, "usd"))
+        if counts.unpriced_calls:
+            facts.append(tenant.say("usage_unpriced", calls=counts.unpriced_calls))
+        for _, unit, limit in caps:
+            percent = counts.amount(unit) * 100 // limit if limit else 100
+            cap = in_words(tenant, limit, unit)
+            facts.append(tenant.say("usage_of_cap", percent=percent, cap=cap))
+    return tenant.say(f"usage_{whose(tab)}_{tab.span}", used=", ".join(facts))
+
+
+class UsageInLastWrite(Feature):
+    async def conclude(self, turn: Turn, outcome: Outcome) -> None:
+        turn.ending.afterwards.append(self.gateway.models.spending.books.add_to(turn.change))

@@ -1,0 +1,166 @@
+"""Reads usage back, for the command line, the console and Prometheus."""
+
+import asyncio
+import csv
+import io
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from datetime import date, timedelta
+from operator import attrgetter
+from typing import TYPE_CHECKING, Literal
+
+from agent.messages import Record
+from gateway.core.budget.accounts import ANY_GUEST, Account, today, whose
+from gateway.store.usage import KEPT_DAYS, NANO, Cell, Counts, Labels, Span, Unit, UsageSheets
+
+if TYPE_CHECKING:
+    from gateway.core.gateway import Gateway
+
+By = Literal["day", "person", "model", "purpose"]
+
+
+class Row(Record):
+    """A label that the report is not grouped by is empty, as is the person of a heartbeat."""
+
+    tenant: str
+    day: str = ""
+    person: str = ""
+    model: str = ""
+    purpose: str = ""
+    calls: int
+    input_tokens: int
+    output_tokens: int
+    cached_tokens: int
+    """The part of `input_tokens` that the provider read from its cache."""
+    usd: float
+    """Of the calls that have a price."""
+    unpriced_calls: int
+    estimated_calls: int
+
+
+FIGURES = tuple(name for name in Row.model_fields if name not in Labels._fields)
+
+
+class Standing(Record):
+    """How much of a cap is used, in dollars or tokens."""
+
+    tenant: str
+    scope: Literal["tenant", "guests"]
+    span: Span
+    unit: Unit
+    used: float
+    cap: float
+
+
+async def usage(
+    gateway: "Gateway",
+    tenants: Iterable[str],
+    by: Sequence[By] = (),
+    *,
+    since: date | None = None,
+    until: date | None = None,
+    person: str | None = None,
+) -> list[Row]:
+    """One row for each tenant and each value of `by`, in order."""
+    named = person is not None or "person" in by
+    found = await cells(gateway, tenants, since, until, named=named)
+    return await summed((cell for cell in found if person in (None, cell[0].person)), by)
+
+
+async def cells(
+    gateway: "Gateway",
+    tenants: Iterable[str],
+    since: date | None,
+    until: date | None,
+    *,
+    named: bool = False,
+) -> list[Cell]:
+    """By day, model and purpose, and if `named`, by person.
+
+    Both days are included, and are the tenant's own. By default they span this month.
+    """
+    sheets = await _up_to_date(gateway)
+    ranges = []
+    for tenant in tenants:
+        now = today(gateway.config.tenants[tenant])
+        last = min(until or date.max, now + timedelta(2))
+        first = since or min(last, now).replace(day=1)
+        ranges.append((tenant, max(first, now - timedelta(KEPT_DAYS + 2)), last))
+    return await (sheets.by_person(ranges) if named else sheets.by_day(ranges))
+
+
+async def summed(found: Iterable[Cell], by: Sequence[By] = ()) -> list[Row]:
+    names = ("tenant", *by)
+
+    def rows() -> Iterator[Row]:
+        groups: dict[object, list[Cell]] = defaultdict(list)
+        group_of = attrgetter(*names)
+        for cell in found:
+            groups[group_of(cell[0])].append(cell)
+        for its in sorted(groups.values(), key=lambda its: group_of(its[0][0])):
+            labels, counts = zip(*its, strict=True)
+            shared = {name: getattr(labels[0], name) for name in names}
+            yield _row(shared, Counts(*map(sum, zip(*counts, strict=True))))
+
+    return await asyncio.to_thread(list, rows())
+
+
+async def totals(gateway: "Gateway", tenants: Iterable[str]) -> list[Row]:
+    """By model and purpose, since the first call. They only grow, as Prometheus's counters must."""
+    sheets = await _up_to_date(gateway)
+    return [_row(labels._asdict(), counts) for labels, counts in await sheets.ever(tenants)]
+
+
+async def standings(gateway: "Gateway", tenants: Iterable[str]) -> list[Standing]:
+    """The caps of these tenants, and of their guests together."""
+    sheets = await _up_to_date(gateway)
+    accounts = (Account(gateway.config.tenants[name], ANY_GUEST) for name in tenants)
+    caps = [
+        cap
+        for account in accounts
+        for tab, its_caps in account.tabs(today(account.tenant)).items()
+        for cap in its_caps
+        if whose(tab) != "person"
+    ]
+    return [
+        Standing(
+            tenant=tab.tenant,
+            scope=tab.scope,
+            span=tab.span,
+            unit=unit,
+            used=counts.amount(unit) / (NANO if unit == "usd" else 1),
+            cap=limit / (NANO if unit == "usd" else 1),
+        )
+        for (tab, unit, limit), counts in zip(
+            caps, await sheets.spent([cap.tab for cap in caps]), strict=True
+        )
+    ]
+
+
+def columns(by: Sequence[By]) -> list[str]:
+    return ["tenant", *dict.fromkeys(by), *FIGURES]
+
+
+def to_csv(rows: Iterable[Row], by: Sequence[By]) -> str:
+    text = io.StringIO()
+    writer = csv.writer(text)
+    writer.writerow(names := columns(by))
+    writer.writerows([_cell(getattr(row, name)) for name in names] for row in rows)
+    return text.getvalue()
+
+
+def _cell(value: str | float) -> str | int:
+    if isinstance(value, str):
+        # A spreadsheet would run it as a formula.
+        return f"'{value}" if value.lstrip().startswith(("=", "+", "-", "@")) else value
+    return value if isinstance(value, int) else f"{value:.9f}"
+
+
+async def _up_to_date(gateway: "Gateway") -> UsageSheets:
+    spending = gateway.models.spending
+    await spending.books.flush()
+    return spending.sheets
+
+
+def _row(labels: dict[str, str], counts: Counts) -> Row:
+    return Row.model_validate(labels | counts._asdict() | {"usd": counts.nano_usd / NANO})

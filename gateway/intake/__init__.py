@@ -1,1 +1,0 @@
-"""From a platform's event to a mailbox entry."""

@@ -1,1 +1,0 @@
-"""History, long-term memory and knowledge in chat, and forgetting them."""

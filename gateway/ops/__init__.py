@@ -1,0 +1,1 @@
+"""The operator's jobs: doctor, status, backup, restore and a first config."""

@@ -1,0 +1,92 @@
+"""Writes a backup, beside a running daemon or with none."""
+
+import os
+from contextlib import aclosing
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from zipfile import ZIP_DEFLATED, ZipFile
+
+from agent.quota import Volume
+from gateway.config.schema import GatewaySettings
+from gateway.ops import backup_format
+from gateway.ops.backup_files import Packer
+from gateway.problem import Problem
+from gateway.store.open import open_store
+from gateway.store.snapshots import snapshot
+from gateway.store.volume import require_own_folder
+
+
+@dataclass
+class Taken:
+    path: Path
+    keys: int = 0
+    files: int = 0
+    left_out: list[str] = field(default_factory=list)
+    """Each with the reason."""
+
+
+async def back_up(settings: GatewaySettings, target: Path, advance: backup_format.Advance) -> Taken:
+    """Redis is read first, so that each file which it names is there by the time we look."""
+    place = _checked_place(settings, target)
+    taken, advance = Taken(target), _short_of_the_reserve(settings.data_dir, place, advance)
+    with TemporaryDirectory(prefix=backup_format.SCRATCH, dir=place) as folder:
+        scratch = Path(folder)
+        (unfinished := scratch / "backup.zip").touch(0o600)
+        with unfinished.open("wb") as file:
+            with ZipFile(file, "w", ZIP_DEFLATED, compresslevel=1) as zipped:
+                manifest = backup_format.Manifest(
+                    format=backup_format.FORMAT, taken=datetime.now(UTC), data_dir=settings.data_dir
+                )
+                zipped.writestr(backup_format.MANIFEST, manifest.model_dump_json())
+                taken.keys = await _add_keys(zipped, settings, scratch, advance)
+                packer = Packer(zipped, settings.data_dir, scratch, advance)
+                packer.pack()
+                taken.files, taken.left_out = packer.files, packer.left_out
+            file.flush()
+            os.fsync(file.fileno())
+        unfinished.rename(target)
+    return taken
+
+
+def _checked_place(settings: GatewaySettings, target: Path) -> Path:
+    if os.path.lexists(target):
+        raise Problem(f"{target} exists already. Give another name.")
+    if not (settings.redis_url or settings.data_dir.is_dir()):
+        raise Problem(
+            f"There is nothing to back up: {settings.data_dir} does not exist. "
+            "Run this as the daemon's user, with its config."
+        )
+    if target.resolve().is_relative_to(settings.data_dir.resolve()):
+        raise Problem(f"{target} is inside the data folder. Put the backup elsewhere.")
+    return target.absolute().parent
+
+
+def _short_of_the_reserve(
+    data_dir: Path, place: Path, advance: backup_format.Advance
+) -> backup_format.Advance:
+    def checked(done: int) -> None:
+        if Volume.of(place).spare < backup_format.PIECE_BYTES:
+            raise Problem(
+                f"The backup does not fit in {place}, where the last of the space is reserved for "
+                "the store. Put it on another volume."
+            )
+        advance(done)
+
+    is_shared = data_dir.exists() and data_dir.stat().st_dev == place.stat().st_dev
+    return checked if is_shared else advance
+
+
+async def _add_keys(
+    zipped: ZipFile, settings: GatewaySettings, scratch: Path, advance: backup_format.Advance
+) -> int:
+    count = 0
+    async with open_store(settings) as store, aclosing(snapshot(store, scratch)) as pages:
+        if settings.redis_url:
+            await require_own_folder(store)
+        with zipped.open(backup_format.KEYS, "w", force_zip64=True) as member:
+            async for page in pages:
+                count += len(page)
+                advance(member.write("".join(f"{k.model_dump_json()}\n" for k in page).encode()))
+    return count

@@ -1,0 +1,114 @@
+"""The doctor's checks of models, and of the MCP servers whose tools they are offered."""
+
+import asyncio
+from collections.abc import AsyncIterator, Iterator, Sequence
+from contextlib import asynccontextmanager
+from datetime import UTC, datetime
+from functools import partial
+
+from pydantic_core import to_json
+
+from agent.models import ModelSettings, estimate_tokens
+from agent.models.base import ModelError, Request
+from agent.models.prices import look_up
+from gateway.config.schema import Config
+from gateway.config.tenant import Tenant
+from gateway.features.tools.feature import Tools
+from gateway.ops.findings import Check, Finding, failed, fine, warning
+from gateway.ops.probes import try_model
+from gateway.ops.rehearsal import idle_gateway, owners_request
+from gateway.ops.trial import WIDEN, Trial
+
+RETIRES_SOON_DAYS = 120
+
+_KINDS = {"memory.embedder": "embed", "transcriber": "transcribe", "memory.model": "chat"}
+"""By the key that names a model. Any other key's model gets tools."""
+_FIXES = {
+    "auth": "Copy api_key again from the provider.",
+    "billing": "Add credit to the provider's account.",
+    "rate_limit": "Try again in a minute, or raise the account's limit.",
+    "unavailable": "Check api_base and this host's network, or try again later.",
+    "too_long": f"{WIDEN} Or list what the tenant can do without in tools.off.",
+}
+
+
+class ModelChecks:
+    def __init__(self, config: Config, tenants: Sequence[Tenant]) -> None:
+        self._config, self._tenants = config, tenants
+        self._listing: dict[str, asyncio.Task[list[Finding]]] = {}
+
+    @asynccontextmanager
+    async def prepared(self) -> AsyncIterator[None]:
+        """The checks run inside this."""
+        async with idle_gateway(self._config) as self._gateway:
+            yield
+
+    def checks(self) -> list[Check]:
+        kinds: dict[str, str] = {}
+        users: dict[str, dict[str, Tenant]] = {}
+        for tenant in self._tenants:
+            for key, name in self._models_of(tenant):
+                kinds[name] = _KINDS.get(key, "chat")
+                users.setdefault(name, {}).update({} if key in _KINDS else {tenant.name: tenant})
+        return [
+            *(partial(self._servers, tenant) for tenant in self._tenants if tenant.mcp),
+            *(partial(self._model, name, kinds[name], [*users[name].values()]) for name in kinds),
+        ]
+
+    def _models_of(self, tenant: Tenant) -> Iterator[tuple[str, str]]:
+        for key, names in tenant.models_named().items():
+            for name in names:
+                yield from ((key, each) for each in (name, *self._config.models[name].fallbacks))
+
+    async def _servers(self, tenant: Tenant) -> list[Finding]:
+        """Each is started once, however many models wait for its tools."""
+        if tenant.name not in self._listing:
+            self._listing[tenant.name] = asyncio.create_task(self._start_servers(tenant))
+        return await self._listing[tenant.name]
+
+    async def _start_servers(self, tenant: Tenant) -> list[Finding]:
+        subject = f"mcp of {tenant.name}"
+        problems = await self._gateway.feature(Tools).try_servers(self._config, tenant)
+        fix = "Correct its command or its url. Until then, turns go without its tools."
+        found = [failed(subject, problem, fix) for problem in problems]
+        return found or [fine(subject, f"each server lists its tools: {', '.join(tenant.mcp)}")]
+
+    async def _model(self, name: str, kind: str, users: list[Tenant]) -> list[Finding]:
+        subject, settings = f"model {name}", self._config.models[name]
+        if settings.model == "demo":
+            return [warning(subject, "The demo model is no AI.", "Name a provider's model.")]
+        found: list[Finding] = []
+        stream = any(tenant.previews for tenant in users)
+        try:
+            requests = await self._requests(users)
+            longest = max(requests, key=estimate_tokens, default=None)
+            for request in requests:
+                # The long prompt is the dear one, and the server's window is the same for all.
+                history = max(t.memory.history_tokens for t in users) if request is longest else 0
+                found += await Trial(subject, settings, request, stream).findings(history)
+            if not users:
+                await try_model(settings, kind)
+                found.append(fine(subject, f"{settings.model} answers"))
+        except ModelError as error:
+            fix = _FIXES.get(error.failure, "Check the model's name and its settings.")
+            found.append(failed(subject, str(error), f"In [models.{name}]: {fix}"))
+        return [*dict.fromkeys(found), *await asyncio.to_thread(_retirement, subject, settings)]
+
+    async def _requests(self, tenants: list[Tenant]) -> list[Request]:
+        """Of the tenants that have the same tools, the one with the longest prompt is tried."""
+        longest: dict[bytes, Request] = {}
+        for tenant in tenants:
+            if tenant.mcp:
+                await self._servers(tenant)
+            request = await owners_request(self._gateway, tenant)
+            tools = to_json([(tool.name, tool.parameters) for tool in request.tools], fallback=dict)
+            longest[tools] = max(longest.get(tools, request), request, key=estimate_tokens)
+        return list(longest.values())
+
+
+def _retirement(subject: str, settings: ModelSettings) -> list[Finding]:
+    day, today = look_up(settings).retires, datetime.now(UTC).date()
+    if day is None or (day - today).days > RETIRES_SOON_DAYS:
+        return []
+    what = f"Its provider {'retires' if day > today else 'retired'} {settings.model} on {day}."
+    return [warning(subject, what, "Name a newer model.")]

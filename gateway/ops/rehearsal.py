@@ -1,0 +1,66 @@
+"""What an owner's turn would ask of a model, put together by the daemon's own features."""
+
+import os
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+
+from agent.models.base import Request
+from agent.sessions.ledger import Window
+from agent.sessions.session import Session
+from channels.messages import Address
+from gateway.config.schema import Config
+from gateway.config.tenant import Tenant
+from gateway.core.gateway import Gateway
+from gateway.core.turns.agent_run import new_run
+from gateway.core.turns.turn import Turn
+from gateway.records import Actor, Entry
+from gateway.store.change import Lease
+from gateway.store.clients import StoreError
+from gateway.store.ledger import RedisLedger
+from gateway.store.mailboxes import Claim
+from gateway.store.store import Store
+
+
+@asynccontextmanager
+async def idle_gateway(config: Config) -> AsyncIterator[Gateway]:
+    """One that is never set to work and reaches no Redis, so it can change nothing there."""
+    store = Store(f"unix://{os.devnull}", data_dir=config.gateway.data_dir)
+    gateway = Gateway(config, store)
+    try:
+        yield gateway
+    finally:
+        await gateway.close()
+        await store.close()
+
+
+async def owners_request(gateway: Gateway, tenant: Tenant) -> Request:
+    """The instructions and the tools, with no message yet."""
+    actor = Actor(person=next(iter(tenant.owners), "operator"), role="owner")
+    address = Address(channel=next(iter(tenant.channels), "terminal"), chat="doctor")
+    entry = Entry(
+        kind="message", tenant=tenant.name, session=actor.session, actor=actor, address=address
+    )
+    claim = Claim(
+        session=f"{tenant.name}/{actor.session}",
+        lease=Lease("", ""),
+        entries=[entry],
+        attempt=1,
+        stopped=False,
+        settings={},
+        window=Window(0, []),
+    )
+    ledger = RedisLedger(gateway.store, tenant.name, actor.session, claim)
+    turn = Turn(
+        gateway=gateway,
+        config=gateway.config,
+        tenant=tenant,
+        actor=actor,
+        claim=claim,
+        ledger=ledger,
+        history=Session(ledger, tenant=tenant.name, name=actor.session),
+    )
+    run = new_run(turn)
+    for feature in gateway.features:
+        with suppress(StoreError):
+            await feature.equip(turn, run)
+    return Request(messages=[], instructions=run.instructions, tools=run.tools)

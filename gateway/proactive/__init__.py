@@ -1,1 +1,0 @@
-"""What happens because it is time, and not because someone wrote."""

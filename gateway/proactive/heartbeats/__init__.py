@@ -1,1 +1,0 @@
-"""Checks on an interval, and the alerts that come of them."""

@@ -1,1 +1,0 @@
-"""Reminders, scheduled runs and triggers."""

@@ -1,1 +1,0 @@
-"""Running as a service: set-up, checks, reload and backup."""

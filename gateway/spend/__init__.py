@@ -1,1 +1,0 @@
-"""Metering and budgets."""

@@ -1,1 +1,0 @@
-"""The agent's tools in chat: who gets which, approvals and background tasks."""

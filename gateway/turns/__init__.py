@@ -1,1 +1,0 @@
-"""From a mailbox entry to the end of its turn."""

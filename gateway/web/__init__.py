@@ -1,0 +1,1 @@
+"""What the admin listener serves: the console, the API and metrics."""

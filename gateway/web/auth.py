@@ -1,0 +1,108 @@
+"""Who is asking on the admin listener. A route is closed unless it is left open by name."""
+
+import hashlib
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field
+from typing import Literal
+
+from aiohttp import web
+from aiohttp.typedefs import Handler
+
+from gateway.config.console import admin_token
+from gateway.config.people import CONSOLE, OPERATOR
+from gateway.config.schema import Config
+from gateway.core.gateway import Gateway
+from gateway.web.errors import ApiError
+
+
+@dataclass(frozen=True, slots=True)
+class Principal:
+    kind: Literal["operator", "tenant", "person"]
+    fingerprint: str = field(repr=False)
+    """Names its token, for a login that must end when the token does. Never send it out."""
+    tenant: str = ""
+    person: str = OPERATOR
+    """Whom its turns act as, for `gateway.people.named`."""
+
+    def sees(self, tenant: str) -> bool:
+        return self.kind == "operator" or tenant == self.tenant
+
+    def tenants(self, config: Config) -> list[str]:
+        return [name for name in config.tenants if self.sees(name)]
+
+
+@dataclass(frozen=True, slots=True)
+class Browser:
+    """How the console's pages know a visitor who sends no bearer token."""
+
+    identify: Callable[[web.Request], Awaitable[Principal | None]]
+    """Reads the cookie. It may raise a response, as for a failed CSRF check."""
+    turn_away: Handler
+    """Answers a visitor whom `identify` does not know."""
+
+
+PRINCIPAL = web.RequestKey("principal", Principal)
+"""`request[PRINCIPAL]` is set on every route that is not open."""
+
+
+class Access:
+    def __init__(self, gateway: Gateway) -> None:
+        self.browser: Browser | None = None
+        self._gateway = gateway
+        self._open: set[web.AbstractResource | None] = set()
+        self._config = gateway.config
+        self._holders = _holders(gateway.config)
+
+    def holder_of(self, token: str) -> Principal | None:
+        """Only digests are compared, so the time taken says nothing about any token."""
+        return self.with_fingerprint(_fingerprint(token.strip()))
+
+    def with_fingerprint(self, fingerprint: str) -> Principal | None:
+        """Under the config in force now."""
+        if (config := self._gateway.config) is not self._config:
+            self._holders, self._config = _holders(config), config
+        return self._holders.get(fingerprint)
+
+    def leave_open(self, *routes: web.AbstractRoute | web.AbstractResource) -> None:
+        """Serve these paths to anyone. Takes what `add_get`, `add_static` and the like return."""
+        self._open |= {r.resource if isinstance(r, web.AbstractRoute) else r for r in routes}
+
+    @web.middleware
+    async def guard(self, request: web.Request, handler: Handler) -> web.StreamResponse:
+        if (resource := request.match_info.route.resource) is not None and resource in self._open:
+            return await handler(request)
+        area = request.path.split("/")[1] if request.path.startswith("/") else ""
+        scheme, _, token = request.headers.get("Authorization", "").partition(" ")
+        if scheme.lower() == "bearer":
+            principal = self.holder_of(token)
+        elif self.browser and area not in ("v1", "metrics"):
+            if (principal := await self.browser.identify(request)) is None:
+                return await self.browser.turn_away(request)
+        else:
+            principal = None
+        if principal is None:
+            text = "The token is missing or wrong. Send it as `Authorization: Bearer TOKEN`."
+            return ApiError(401, "invalid_api_key", text).response()
+        if principal.kind == "person" and area != "v1":
+            return ApiError(403, "not_allowed", "An API token opens only /v1.").response()
+        request[PRINCIPAL] = principal
+        return await handler(request)
+
+
+ACCESS = web.AppKey("access", Access)
+
+
+def _holders(config: Config) -> dict[str, Principal | None]:
+    """A token that two have is nobody's, so the lesser of them cannot pass for the other."""
+    admin = _fingerprint(admin_token(config.gateway.admin_token, config.gateway.data_dir))
+    holders: dict[str, Principal | None] = {admin: Principal("operator", admin)}
+    for name, tenant in config.tenants.items():
+        for token, person in tenant.tokens():
+            mark = _fingerprint(token)
+            holder = Principal("person" if person else "tenant", mark, name, person or CONSOLE)
+            holders[mark] = None if mark in holders else holder
+    return holders
+
+
+def _fingerprint(token: str) -> str:
+    return hashlib.sha256(token.encode(errors="replace")).hexdigest()

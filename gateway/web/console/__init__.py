@@ -1,0 +1,94 @@
+"""The web console."""
+
+from collections.abc import Awaitable, Callable
+from functools import partial
+from pathlib import Path
+
+from aiohttp import web
+from aiohttp.typedefs import Handler
+
+from gateway.core.gateway import Gateway
+from gateway.web.auth import ACCESS, Browser
+from gateway.web.console import (
+    approvals,
+    conversations,
+    handovers,
+    heartbeats,
+    letters,
+    messages,
+    people,
+    schedules,
+    spend,
+    tenants,
+)
+from gateway.web.console.chat import Chats
+from gateway.web.console.forms import Action, submit
+from gateway.web.console.login import Logins
+from gateway.web.console.responses import explain_trouble, protect
+from gateway.web.console.visit import Visit
+
+Page = Callable[[Visit], Awaitable[web.StreamResponse]]
+
+_LISTS: dict[str, Page] = {
+    "approvals": approvals.waiting,
+    "handovers": handovers.open_ones,
+    "dead-letters": letters.dead,
+    "heartbeats": heartbeats.listed,
+    "schedules": schedules.listed,
+    "spend": spend.charted,
+    "spend.csv": spend.as_csv,
+}
+"""Each is served for one tenant, and for all that the visitor may see."""
+
+
+def mount(app: web.Application, gateway: Gateway) -> None:
+    """Add the pages. `app[ACCESS]` takes their way to know a browser, and their open routes."""
+    access = app[ACCESS]
+    logins, chats = Logins(gateway.store, access), Chats()
+    access.browser = Browser(logins.identify, logins.turn_away)
+    app.middlewares.insert(0, explain_trouble)
+    app.on_response_prepare.append(protect)
+    app.on_shutdown.append(chats.hang_up)
+    access.leave_open(
+        app.router.add_static("/static", Path(__file__).with_name("static")),
+        app.router.add_get("/login", logins.form),
+        app.router.add_post("/login", logins.log_in),
+    )
+    app.router.add_post("/logout", logins.log_out)
+
+    def served(page: Page) -> Handler:
+        async def handle(request: web.Request) -> web.StreamResponse:
+            return await page(Visit(gateway, request))
+
+        return handle
+
+    pages = _LISTS | {
+        "": tenants.one,
+        "messages": messages.recent,
+        "messages/{reference}": messages.path,
+        "conversations": conversations.listed,
+        "conversations/{session}": conversations.one,
+        "people": people.listed,
+        "handovers/{code}": handovers.one,
+        "heartbeats/{name}": heartbeats.one,
+        "chat": chats.page,
+        "chat/files/{id}": chats.download,
+    }
+    actions: dict[str, Action] = {
+        "approvals/{id}/{verdict:approve|deny}": approvals.decide,
+        "pairing/{code}/{role:guest|member}": approvals.let_in,
+        "unpair": people.unpair,
+        "handovers/{code}/{step:take|answer|hand-back}": handovers.act,
+        "dead-letters/{id}/{fate:resend|discard}": letters.act,
+        "heartbeats/{name}/wake": heartbeats.wake,
+        "schedules/{id}/{action:pause|resume|cancel}": schedules.change,
+    }
+    posts: dict[str, Page] = {path: partial(submit, action) for path, action in actions.items()}
+    posts |= {"chat": chats.send, "chat/listen": chats.listen}
+    app.router.add_get("/", served(tenants.everyone))
+    for path, page in _LISTS.items():
+        app.router.add_get(f"/{path}", served(page))
+    for path, page in pages.items():
+        app.router.add_get(f"/t/{{tenant}}/{path}", served(page))
+    for path, page in posts.items():
+        app.router.add_post(f"/t/{{tenant}}/{path}", served(page))

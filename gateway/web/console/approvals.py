@@ -1,0 +1,60 @@
+"""Tool calls and strangers that wait for an owner's word."""
+
+from aiohttp import web
+
+from gateway.core.people.pairing import Pairing, PairingRequest
+from gateway.features.approvals.service import Approval, Approvals
+from gateway.web.console.formats import gist
+from gateway.web.console.forms import Done
+from gateway.web.console.responses import Trouble
+from gateway.web.console.visit import Visit
+
+_REFUSALS = {
+    "unknown": "Someone has decided it already, or it has expired. Reload the list.",
+    "not_theirs": "Only the person whose conversation it is can approve it.",
+    "second_person": "It was asked for from the console, so another owner must approve it.",
+    "not_let_in": "Whoever asked is no longer let in, so the call has been dropped.",
+}
+
+Waiting = tuple[str, str, Approval | PairingRequest]
+"""A tenant's name, an id or a code, and what waits."""
+
+
+async def waiting(visit: Visit) -> web.Response:
+    async def of_tenant(name: str) -> list[Waiting]:
+        calls = await visit.gateway.feature(Approvals).waiting(name)
+        strangers = await visit.gateway.feature(Pairing).waiting(name)
+        found: list[Waiting] = [(name, call.id, call) for call in calls]
+        return found + [(name, code, request) for code, request in strangers.items()]
+
+    sizes = await visit.having(lambda load: load.approvals + load.pairings)
+    page = await visit.gathered(sizes, of_tenant)
+    calls = [row for row in page.rows if isinstance(row[2], Approval)]
+    strangers = [row for row in page.rows if isinstance(row[2], PairingRequest)]
+    await visit.meet((t, call.asker) for t, _, call in page.rows if isinstance(call, Approval))
+    return await visit.show("approvals", page=page, calls=calls, strangers=strangers)
+
+
+async def decide(visit: Visit) -> Done:
+    approvals = visit.gateway.feature(Approvals)
+    call = next(
+        (a for a in await approvals.waiting(visit.tenant.name) if a.id == visit["id"]), None
+    )
+    result = await approvals.decide(
+        visit.tenant, visit["id"], await visit.actor(), approve=visit["verdict"] == "approve"
+    )
+    if call is None or result in _REFUSALS:
+        raise Trouble(409, "That call was not decided", _REFUSALS.get(result, _REFUSALS["unknown"]))
+    what = f"{call.tool} {gist(call.arguments, 80)}"
+    note = f"{result.capitalize()} for {await visit.title(call.asker)}: {what}"
+    return Done(note=note, then="approvals")
+
+
+async def let_in(visit: Visit) -> Done:
+    pairing, is_member = visit.gateway.feature(Pairing), visit["role"] == "member"
+    request = await pairing.approve(visit.tenant, visit["code"], "member" if is_member else "guest")
+    if request is None:
+        advice = "It has been used, or its hour has passed. They get a new one if they write again."
+        raise Trouble(409, "That code is not waiting", advice)
+    note = f"{await visit.title(request.id)} is let in as a {visit['role']}."
+    return Done(note=note, then="approvals")

@@ -1,0 +1,118 @@
+"""HTML from templates, the headers that confine it, and failures in plain words."""
+
+import asyncio
+import logging
+import re
+from functools import cache
+from typing import TYPE_CHECKING
+
+from aiohttp import web
+from aiohttp.typedefs import Handler
+
+from agent.sessions.ledger import LedgerError
+from gateway.store.clients import StoreError
+from gateway.web.console import formats
+
+if TYPE_CHECKING:
+    from jinja2 import Environment
+
+log = logging.getLogger(__name__)
+
+_HEADERS = {
+    "Content-Security-Policy": (
+        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
+        "connect-src 'self'; frame-src 'self'; frame-ancestors 'self'; form-action 'self'; "
+        "base-uri 'none'"
+    ),
+    "X-Content-Type-Options": "nosniff",
+    "Referrer-Policy": "same-origin",
+    "Cross-Origin-Opener-Policy": "same-origin",
+    "Cross-Origin-Resource-Policy": "same-origin",
+}
+
+
+class Trouble(Exception):
+    """Why a request came to nothing, and what to do about it."""
+
+    def __init__(self, status: int, title: str, advice: str) -> None:
+        super().__init__(title)
+        self.status, self.title, self.advice = status, title, advice
+
+
+def not_found() -> Trouble:
+    """The same for what is another tenant's as for what is nobody's."""
+    return Trouble(404, "There is no such page", "Check the address, or start from the overview.")
+
+
+async def render(template: str, /, **values: object) -> str:
+    return await asyncio.to_thread(
+        lambda: _templates().get_template(f"{template}.html").render(values)
+    )
+
+
+async def html(template: str, status: int = 200, /, **values: object) -> web.Response:
+    body = (await render(template, **values)).encode(errors="replace")
+    return web.Response(body=body, status=status, content_type="text/html", charset="utf-8")
+
+
+def is_own_path(written: str) -> bool:
+    """Whether a redirect to it stays on this site."""
+    return bool(re.fullmatch(r"/(?!/)[\w/%.~:@+=&?-]*", written, re.ASCII))
+
+
+def redirect(to: str) -> web.Response:
+    return web.Response(status=303, headers={"Location": to})
+
+
+async def field(request: web.Request, name: str) -> str:
+    """Of the form that was posted."""
+    try:
+        value = (await request.post()).get(name)
+    except (ValueError, LookupError):
+        raise Trouble(400, "The form could not be read", "Go back and send it again.") from None
+    except web.HTTPRequestEntityTooLarge:
+        raise Trouble(413, "That is too long", "Go back, and send it in smaller parts.") from None
+    return value.replace("\r\n", "\n") if isinstance(value, str) else ""
+
+
+async def protect(request: web.Request, response: web.StreamResponse) -> None:
+    caching = "no-cache" if request.path.startswith("/static/") else "no-store"
+    for name, value in (_HEADERS | {"Cache-Control": caching}).items():
+        response.headers.setdefault(name, value)
+
+
+@web.middleware
+async def explain_trouble(request: web.Request, handler: Handler) -> web.StreamResponse:
+    if request.path.startswith(("/v1", "/metrics")):
+        return await handler(request)
+    try:
+        return await handler(request)
+    except Trouble as raised:
+        trouble = raised
+    except web.HTTPNotFound:
+        trouble = not_found()
+    except StoreError as error:
+        log.warning("a console page could not be served: %r", error)
+        advice = "Try again in a moment. If it lasts, `pulsegate doctor` says what is wrong."
+        trouble = Trouble(503, "Redis is not answering", advice)
+    except LedgerError as error:
+        log.error("a history cannot be read: %s", error)
+        advice = "The log names the cause. `pulsegate restore` brings back a backup."
+        trouble = Trouble(500, "This history cannot be read", advice)
+    return await html("trouble", trouble.status, trouble=trouble)
+
+
+@cache
+def _templates() -> "Environment":
+    from jinja2 import Environment, PackageLoader, StrictUndefined
+
+    templates = Environment(
+        loader=PackageLoader(__package__),
+        autoescape=True,
+        auto_reload=False,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    templates.filters |= formats.FILTERS
+    return templates
