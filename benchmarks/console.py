@@ -30,12 +30,12 @@ from gateway.features.approvals.service import Approval
 from gateway.ops.status import overview
 from gateway.records import Actor, Entry, Letter, Target
 from gateway.store.change import Change
-from gateway.store.handovers import Handover, Handovers
+from gateway.store.handovers import Handover, HandoverRecords
 from gateway.store.keys import key, milliseconds
 from gateway.store.ledger import RedisLedger
 from gateway.store.open import open_store
 from gateway.store.schedules import Job, Jobs
-from gateway.store.usage import Call, Counts, Labels, Tab
+from gateway.store.usage import BilledCall, Counts, Labels, UsageAccount
 from tests.redis_server import RedisServer
 
 TOKEN = "benchmark-token-0123456789"
@@ -107,7 +107,7 @@ def waiting_things(gateway, tenant, count):
         asked = Approval(id=name, origin=entry, waiting=call, expires_at=later, request="", **run)
         store.table("approvals", Approval).put(change, tenant, name, asked)
         who = {"session": entry.session, "asker": ADA, "who": name, "to": TO, "reference": name}
-        Handovers.put(
+        HandoverRecords.put(
             change, Handover(code=name, tenant=tenant, asked_at=0, expires_at=later, **who)
         )
     return change
@@ -116,10 +116,10 @@ def waiting_things(gateway, tenant, count):
 def calls(tenant, people):
     days = [str(today(tenant) - timedelta(back)) for back in range(30)]
     return [
-        Call(
+        BilledCall(
             Labels(tenant.name, day, f"telegram:{person}", f"model-{person % 2}", "chat"),
             Counts(1, 100, 20, nano_usd=10**7),
-            [Tab(tenant.name, "tenant", "monthly", day[:7])],
+            [UsageAccount(tenant.name, "tenant", "monthly", day[:7])],
             None,
         )
         for day in days

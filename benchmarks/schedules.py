@@ -14,7 +14,7 @@ import uvloop
 from benchmarks.timing import percentile, report
 from gateway.config.timing import DAY, Timing
 from gateway.features.heartbeats.heartbeat import KIND
-from gateway.features.heartbeats.state import EVERY_TENANT, Logbooks
+from gateway.features.heartbeats.state import EVERY_TENANT, HeartbeatStates
 from gateway.store.change import Change
 from gateway.store.schedules import Job, Jobs
 from gateway.store.store import Store
@@ -94,7 +94,7 @@ async def heartbeat_burst(store, model, *, staggered):
     """Staggered as they were planned, or all overdue at one moment, as after an outage."""
     model.answer_with(lambda body: "HEARTBEAT_OK")
     plans, due, asked, change = (
-        Logbooks(store).plans,
+        HeartbeatStates(store).plans,
         time.time() + 1,
         len(model.requests),
         Change(),

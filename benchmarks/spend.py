@@ -14,7 +14,7 @@ from gateway.features.usage import reports
 from gateway.features.usage.personal_data import anonymise
 from gateway.records import Actor
 from gateway.store.open import open_store
-from gateway.store.usage import Call, Counts, Labels
+from gateway.store.usage import BilledCall, Counts, Labels
 from tests.redis_server import RedisServer
 
 REQUEST = Request(messages=[Message(role="user", content="When is lunch? " * 20)] * 20)
@@ -55,7 +55,7 @@ async def reads(gateway):
     for batch, tenant in enumerate(tenants, 1):
         days = (str(now - timedelta(back)) for back in range(30))
         rows = (Labels(tenant, day, who, "demo", "chat") for day in days for who in ("ada", "bo"))
-        made = [Call(labels, Counts(1, 100, 20), (), None) for labels in rows]
+        made = [BilledCall(labels, Counts(1, 100, 20), (), None) for labels in rows]
         await gateway.models.spending.sheets.write("benchmark", batch, made, ())
     for some in (tenants[:10], tenants):
         month = partial(reports.usage, gateway, some, since=now - timedelta(29))

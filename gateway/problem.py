@@ -1,5 +1,5 @@
 """Faults that are the operator's to fix."""
 
 
-class Problem(Exception):
+class OperatorError(Exception):
     """Its text names the cause and the fix, and is shown with no traceback."""

@@ -6,7 +6,7 @@ from aiohttp import web
 
 from gateway.core.gateway import Gateway
 from gateway.web import console
-from gateway.web.api.routes import Api, openai_errors
+from gateway.web.api.routes import Completions, openai_errors
 from gateway.web.auth import ACCESS, PRINCIPAL, Access
 from gateway.web.exposition import CONTENT_TYPE
 from gateway.web.metrics import metrics_for
@@ -16,7 +16,9 @@ def admin_app(gateway: Gateway) -> web.Application:
     access = Access(gateway)
     app = web.Application(middlewares=[access.guard, openai_errors])
     app[ACCESS] = access
-    app.add_routes([*Api(gateway).routes(), web.get("/metrics", partial(_metrics, gateway))])
+    app.add_routes(
+        [*Completions(gateway).routes(), web.get("/metrics", partial(_metrics, gateway))]
+    )
     console.mount(app, gateway)
     return app
 

@@ -22,7 +22,7 @@ class _Departure(NamedTuple):
     began: float
 
 
-class Leaving(Feature):
+class BotRemoval(Feature):
     def __init__(self, gateway: "Gateway") -> None:
         super().__init__(gateway)
         self._bots: dict[tuple[str, str], _Departure] = {}

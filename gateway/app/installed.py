@@ -1,12 +1,12 @@
 """The features, in the order in which they equip a run."""
 
-from gateway.app.bot_removal import Leaving
+from gateway.app.bot_removal import BotRemoval
 from gateway.app.repair_notices import Repairs
 from gateway.app.store_watch import StoreWatch
-from gateway.core.aof_rewrite import Scrubbing
-from gateway.core.delivery.delivery_reports import Provisional
-from gateway.core.delivery.media_links import Links
-from gateway.core.delivery.reply_windows import Windows
+from gateway.core.aof_rewrite import AofRewrite
+from gateway.core.delivery.delivery_reports import DeliveryReports
+from gateway.core.delivery.media_links import MediaLinks
+from gateway.core.delivery.reply_windows import ReplyWindows
 from gateway.core.feature import Feature
 from gateway.core.identity.identities import Identities
 from gateway.core.people.pairing import Pairing
@@ -16,35 +16,35 @@ from gateway.core.turns.commands import Commands
 from gateway.features.approvals.commands import Approving
 from gateway.features.approvals.decisions import Decisions
 from gateway.features.approvals.service import Approvals
-from gateway.features.files.assets import Files
-from gateway.features.files.inbound import Receiving
-from gateway.features.files.outbound import Sending
+from gateway.features.files.assets import SessionAssets
+from gateway.features.files.inbound import InboundFiles
+from gateway.features.files.outbound import OutboundFiles
 from gateway.features.handover.feature import HandingOver
-from gateway.features.heartbeats.commands import Hushing
+from gateway.features.heartbeats.commands import AlertCommands
 from gateway.features.heartbeats.feature import Ticks
 from gateway.features.heartbeats.overview import Heartbeats
-from gateway.features.heartbeats.timers import Timing
+from gateway.features.heartbeats.timers import HeartbeatTimers
 from gateway.features.history.compaction import Compaction
 from gateway.features.history.guests import Guests
 from gateway.features.history.speakers import Speakers
-from gateway.features.loop_guard.feature import Loops
+from gateway.features.loop_guard.feature import LoopGuard
 from gateway.features.memory.index_upkeep import Indexing
-from gateway.features.memory.indexes import Shelves
+from gateway.features.memory.indexes import TenantIndexes
 from gateway.features.memory.knowledge import KnowledgeFolders
 from gateway.features.memory.learning import Learning
 from gateway.features.memory.notes import Withdrawal
 from gateway.features.memory.recall import Recall
-from gateway.features.outside.feature import Fetching
+from gateway.features.outside.feature import OutsideContent
 from gateway.features.privacy.erase import Erasure
 from gateway.features.privacy.forget_command import Forgetting
 from gateway.features.privacy.retention import Retention
 from gateway.features.schedules.clock_correction import Correcting
 from gateway.features.schedules.declared import DeclaredSchedules
 from gateway.features.schedules.feature import ScheduleChat
-from gateway.features.schedules.results import Results
+from gateway.features.schedules.results import RunResults
 from gateway.features.schedules.run import Running
 from gateway.features.schedules.timers import Firing
-from gateway.features.tasks.feature import Tasks
+from gateway.features.tasks.feature import BackgroundTasks
 from gateway.features.telemetry.feature import Timings, Traces
 from gateway.features.tools.feature import Tools
 from gateway.features.tools.file_versions import OldVersions
@@ -57,16 +57,16 @@ FEATURES: tuple[type[Feature], ...] = (
     Chat,
     Commands,
     Pairing,
-    Windows,
-    Provisional,
-    Links,
+    ReplyWindows,
+    DeliveryReports,
+    MediaLinks,
     Shares,
     StoreWatch,
     UsageCommand,
     UsageInLastWrite,
-    Files,
+    SessionAssets,
     Speakers,
-    Shelves,
+    TenantIndexes,
     KnowledgeFolders,
     Recall,
     Compaction,
@@ -77,33 +77,33 @@ FEATURES: tuple[type[Feature], ...] = (
     Withdrawal,
     Forgetting,
     Retention,
-    Scrubbing,
-    Receiving,
-    Sending,
+    AofRewrite,
+    InboundFiles,
+    OutboundFiles,
     ScheduleChat,
     DeclaredSchedules,
     Firing,
     Correcting,
     Running,
-    Results,
+    RunResults,
     Triggers,
     HandingOver,
     ApiTurns,
     Timings,
     Traces,
     # `Tools` must see every tool that is added, and `Decisions` narrows what it leaves.
-    Tasks,
+    BackgroundTasks,
     Tools,
     Approvals,
     Approving,
     Decisions,
-    Fetching,
+    OutsideContent,
     OldVersions,
-    Timing,
+    HeartbeatTimers,
     Ticks,
-    Hushing,
+    AlertCommands,
     Heartbeats,
-    Leaving,
-    Loops,
+    BotRemoval,
+    LoopGuard,
     Repairs,
 )

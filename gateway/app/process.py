@@ -13,13 +13,13 @@ from gateway.app import systemd
 from gateway.app.daemon import working
 from gateway.app.recycling import watch_size
 from gateway.app.reload import Reloader, start_logs
-from gateway.app.watchdog import Hearing
+from gateway.app.watchdog import ListenerWatchdog
 from gateway.background import Background, wait_at_most
 from gateway.core.gateway import Gateway
 from gateway.imports import defer_seldom_used
 from gateway.ops.sandboxes import answering_doctor, warn_of_sandbox
 from gateway.ops.status import answer_status
-from gateway.problem import Problem
+from gateway.problem import OperatorError
 
 log = logging.getLogger(__name__)
 
@@ -41,7 +41,7 @@ async def run_until_signalled(
     defer_seldom_used()
     _allow_many_connections()
     stop, outgrown = asyncio.Event(), asyncio.Event()
-    reloader, hearing = Reloader(gateway), Hearing(gateway)
+    reloader, hearing = Reloader(gateway), ListenerWatchdog(gateway)
     gateway.vitals["hearing"] = hearing.is_well
     loop = asyncio.get_running_loop()
     loop.add_signal_handler(signal.SIGTERM, stop.set)
@@ -69,7 +69,7 @@ async def run_until_signalled(
             signal.alarm(longest)  # What is stuck may never let the drain end.
         await watchers.close()
     if failing:
-        raise Problem(f"Ended so as to be restarted. Failing: {', '.join(failing)}.")
+        raise OperatorError(f"Ended so as to be restarted. Failing: {', '.join(failing)}.")
     return lambda: recycles and not stop.is_set()
 
 

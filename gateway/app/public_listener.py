@@ -10,7 +10,7 @@ from gateway.app.store_watch import StoreWatch
 from gateway.config.values import Listen
 from gateway.core.gateway import Gateway
 from gateway.core.turns.worker import Worker
-from gateway.problem import Problem
+from gateway.problem import OperatorError
 
 
 def public_app(gateway: Gateway, worker: Worker) -> web.Application:
@@ -56,7 +56,7 @@ async def listen(app: web.Application, address: Listen, setting: str) -> AsyncIt
             await web.TCPSite(runner, address.host, address.port, backlog=2048).start()
         except OSError as error:
             cause = os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror
-            raise Problem(
+            raise OperatorError(
                 f"Cannot listen on {address}: {cause}. Free that address, or change {setting}."
             ) from None
         yield

@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from gateway.app import systemd
-from gateway.app.bot_removal import Leaving
+from gateway.app.bot_removal import BotRemoval
 from gateway.app.logs import set_up_logs
 from gateway.background import wait_at_most
 from gateway.config.errors import BadConfig
@@ -43,7 +43,7 @@ class Reloader(Service):
         self.asked = asyncio.Event()
         """Set it to reload at once."""
         self._stamps = self._seen = gateway.config.stamps
-        self._leaving, self._identities = gateway.feature(Leaving), gateway.feature(Identities)
+        self._leaving, self._identities = gateway.feature(BotRemoval), gateway.feature(Identities)
 
     @property
     def _good(self) -> Config:

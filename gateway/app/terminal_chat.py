@@ -16,16 +16,16 @@ from gateway.app.daemon import working
 from gateway.app.logs import set_up_logs
 from gateway.config.tenant import Tenant
 from gateway.config.values import suggestion
-from gateway.core.delivery.connection import Connection
+from gateway.core.delivery.connection import LiveConnection
 from gateway.core.gateway import Gateway
-from gateway.problem import Problem
+from gateway.problem import OperatorError
 from gateway.records import Actor
 
 
 async def chat(gateway: Gateway, tenant: Tenant, person: str) -> bool:
     """Return whether every message was answered."""
     if (actor := await gateway.people.named(tenant, tenant.key_of(person))) is None:
-        raise Problem(
+        raise OperatorError(
             f'{tenant.label} has no person "{person}". {suggestion(person, tenant.names)}'
         )
     set_up_logs("warning", gateway.masker.mask, readable=True)
@@ -37,7 +37,7 @@ async def chat(gateway: Gateway, tenant: Tenant, person: str) -> bool:
             await stack.enter_async_context(working(gateway, listens=False))
         address = stack.enter_context(_free_address(gateway, actor))
         stack.push_async_callback(terminal.close)
-        connection = Connection(gateway, tenant, actor, address, terminal)
+        connection = LiveConnection(gateway, tenant, actor, address, terminal)
         await stack.enter_async_context(connection.open())
         if terminal.interactive:
             model = gateway.config.models[tenant.model].model
@@ -45,7 +45,7 @@ async def chat(gateway: Gateway, tenant: Tenant, person: str) -> bool:
         return await _converse(gateway, terminal, connection)
 
 
-async def _converse(gateway: Gateway, terminal: Terminal, connection: Connection) -> bool:
+async def _converse(gateway: Gateway, terminal: Terminal, connection: LiveConnection) -> bool:
     loop, answered = asyncio.get_running_loop(), True
 
     def stop() -> None:

@@ -28,7 +28,7 @@ REBUILDS = 2
 _LONGEST_NAP = 10
 
 
-class Hearing(Service):
+class ListenerWatchdog(Service):
     def __init__(self, gateway: Gateway) -> None:
         super().__init__(gateway)
         self._stalls: Counter[str] = Counter()

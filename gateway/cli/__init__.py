@@ -7,7 +7,7 @@ from typing import Any
 import click
 from click.shell_completion import CompletionItem
 
-from gateway.problem import Problem
+from gateway.problem import OperatorError
 
 # Each name, its module in this package, and its line in the help.
 COMMANDS = {
@@ -63,7 +63,7 @@ class _Commands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
-        except Problem as problem:
+        except OperatorError as problem:
             raise click.ClickException(str(problem)) from None
 
 

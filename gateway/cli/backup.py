@@ -5,7 +5,7 @@ import click
 
 from gateway.cli import shared
 from gateway.cli.progress import progress
-from gateway.problem import Problem
+from gateway.problem import OperatorError
 
 
 @click.command()
@@ -24,7 +24,7 @@ def command(target: Path, path: Path | None, as_json: bool) -> None:
     if target.is_dir():
         target /= f"pulsegate-{datetime.now(UTC):%Y%m%dT%H%M%SZ}.zip"
     elif not target.parent.is_dir():
-        raise Problem(f"There is no folder {target.parent}.")
+        raise OperatorError(f"There is no folder {target.parent}.")
     with progress("Backing up") as advance:
         taken = shared.run_interruptibly(back_up(config.gateway, target, advance))
     if as_json:

@@ -3,7 +3,7 @@ from pathlib import Path
 import click
 
 from gateway.cli.shared import config_at, config_option, json_option, print_json
-from gateway.problem import Problem
+from gateway.problem import OperatorError
 
 
 @click.command()
@@ -15,7 +15,7 @@ def command(path: Path | None, as_json: bool) -> None:
 
     config = config_at(path, required=True)
     if config.broken:
-        raise Problem("\n".join(config.broken.values()))
+        raise OperatorError("\n".join(config.broken.values()))
     warnings = [warning for feature in FEATURES for warning in feature.warnings(config)]
     tenants = {
         name: {

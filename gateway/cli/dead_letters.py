@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 import click
 
 from gateway.cli import shared
-from gateway.problem import Problem
+from gateway.problem import OperatorError
 
 if TYPE_CHECKING:
     from gateway.core.gateway import Gateway
@@ -28,7 +28,7 @@ def command(chosen: str | None, path: Path | None, tenant_name: str | None, as_j
         if chosen:
             letters = [each.letter for each in dead if chosen in ("all", each.letter.id)]
             if not letters and chosen != "all":
-                raise Problem(f'There is no dead letter "{chosen}".')
+                raise OperatorError(f'There is no dead letter "{chosen}".')
             sent = [await resend(store, letter.tenant, letter.id) for letter in letters]
             shared.report(as_json, f"Put back in the outbox: {sum(sent)}", resent=sum(sent))
         elif as_json:

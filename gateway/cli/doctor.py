@@ -4,7 +4,7 @@ import click
 
 from gateway.cli import shared
 from gateway.cli.progress import progress
-from gateway.problem import Problem
+from gateway.problem import OperatorError
 
 _COLOURS = {"ok": "green", "warning": "yellow", "failed": "red"}
 
@@ -26,7 +26,7 @@ def command(path: Path | None, tenant_name: str | None, as_json: bool) -> None:
 
     try:
         config = shared.config_at(path, required=True)
-    except Problem as problem:
+    except OperatorError as problem:
         findings = [failed("config", str(problem))]
     else:
         doctor = Doctor(config, shared.tenant_names(config, tenant_name))

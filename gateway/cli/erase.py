@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 import click
 
 from gateway.cli import shared
-from gateway.problem import Problem
+from gateway.problem import OperatorError
 
 if TYPE_CHECKING:
     from gateway.core.gateway import Gateway
@@ -75,7 +75,7 @@ async def _erase(gateway: "Gateway", subject: "Subject") -> None:
         if gateway.config.gateway.redis_url is None:
             await rewrite_log(gateway.store)
     if failures:
-        raise Problem(
+        raise OperatorError(
             "\n".join(["Not everything was erased. Run this again after fixing:", *failures])
         )
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from gateway.cli import shared
-from gateway.problem import Problem
+from gateway.problem import OperatorError
 
 if TYPE_CHECKING:
     from gateway.config.schema import Config
@@ -41,7 +41,7 @@ def command(
         try:
             return gateway.config, subject, await records_of(gateway, subject)
         except LedgerError as error:
-            raise Problem(str(error)) from None
+            raise OperatorError(str(error)) from None
 
     config, subject, records = shared.attached(config, gather)
     if as_json:
@@ -51,7 +51,7 @@ def command(
     try:
         file = open(output, "xb", opener=lambda name, flags: os.open(name, flags, 0o600))  # noqa: SIM115
     except OSError as error:
-        raise Problem(
+        raise OperatorError(
             f"Cannot write {output}: {error.strerror}. Name another with --output."
         ) from None
     try:
@@ -59,6 +59,6 @@ def command(
             files = write_archive(file, config, subject, records)
     except OSError as error:
         output.unlink()
-        raise Problem(f"The export failed, and no file is left: {error}") from None
+        raise OperatorError(f"The export failed, and no file is left: {error}") from None
     messages = sum(map(len, records["conversations"].values()))
     click.echo(f"Wrote {output}. Messages: {messages}. Files: {files}.")

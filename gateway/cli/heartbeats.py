@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 import click
 
 from gateway.cli import shared
-from gateway.problem import Problem
+from gateway.problem import OperatorError
 
 if TYPE_CHECKING:
     from gateway.core.gateway import Gateway
@@ -32,7 +32,7 @@ def command(
             (name,) = known
         if (name or wake) and name not in known:
             fault = f'There is no heartbeat "{name}".' if name else "Name the heartbeat to wake."
-            raise Problem(f"{fault} {suggestion(name or '', known)}")
+            raise OperatorError(f"{fault} {suggestion(name or '', known)}")
 
     async def work(gateway: "Gateway") -> None:
         heartbeats, tenants = gateway.feature(Heartbeats), list(gateway.config.tenants.values())
@@ -40,7 +40,7 @@ def command(
             tenants = [shared.tenant_named(gateway.config, tenant_name)]
         if wake and name:
             if not await heartbeats.wake(tenants[0], name):
-                raise Problem(f'A tick of "{name}" is already waiting or running.')
+                raise OperatorError(f'A tick of "{name}" is already waiting or running.')
             click.echo(f"Queued a tick. `pulsegate heartbeats {name}` will show its result.")
             return
         views = [view for tenant in tenants for view in await heartbeats.overview(tenant)]

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import click
 
 from gateway.cli import shared
-from gateway.problem import Problem
+from gateway.problem import OperatorError
 
 if TYPE_CHECKING:
     from agent.documents import Report
@@ -31,7 +31,9 @@ def command(folder: Path, path: Path | None, tenant_name: str | None, as_json: b
     data_dir = config.gateway.data_dir.resolve()
     in_place = folder.is_relative_to(knowledge)
     if not in_place and (data_dir.is_relative_to(folder) or knowledge.is_relative_to(folder)):
-        raise Problem(f"{folder} holds Pulsegate's own data. Name the folder of the documents.")
+        raise OperatorError(
+            f"{folder} holds Pulsegate's own data. Name the folder of the documents."
+        )
     source = None if in_place else folder
     report = shared.attached(config, lambda gateway: _ingest(gateway, tenant.name, source))
     if as_json:
@@ -49,7 +51,7 @@ def command(folder: Path, path: Path | None, tenant_name: str | None, as_json: b
 
 async def _ingest(gateway: "Gateway", name: str, source: Path | None) -> "Report":
     from gateway.cli.progress import progress
-    from gateway.features.memory.indexes import Shelves
+    from gateway.features.memory.indexes import TenantIndexes
 
     tenant = shared.tenant_named(gateway.config, name)
     bars: list[Callable[[int], None]] = []
@@ -60,7 +62,7 @@ async def _ingest(gateway: "Gateway", name: str, source: Path | None) -> "Report
                 bars.append(stack.enter_context(progress("Indexing", total)))
             bars[0](int(number > 1))
 
-        async with gateway.feature(Shelves).of(tenant) as shelf:
+        async with gateway.feature(TenantIndexes).of(tenant) as shelf:
             knowledge = shelf.knowledge
             report = await (knowledge.add_folder(source, step) if source else knowledge.sync(step))
             if not await knowledge.index.embed_pending():

@@ -53,11 +53,11 @@ def command(
     Secrets go in files of their own, in secrets/ beside the config, which only you can read.
     """
     from gateway.cli.init_questions import Interview
-    from gateway.ops.first_config import Draft, refuse_unless
+    from gateway.ops.first_config import FirstConfig, refuse_unless
 
     if not all("=" in each for each in pairs):
         raise click.UsageError("--set takes KEY=VALUE, such as token=123:abc.")
-    draft = Draft(path or _USUAL, tenant)
+    draft = FirstConfig(path or _USUAL, tenant)
     if os.path.lexists(draft.path):
         refuse_unless(force, draft.path)
     draft.gateway = {"public_url": public_url} if public_url else {}

@@ -21,17 +21,17 @@ from gateway.config.errors import BadConfig
 from gateway.config.people import BUILT_IN_OWNERS
 from gateway.config.sources import with_variables
 from gateway.config.values import suggestion
-from gateway.ops.first_config import Draft, is_secret
+from gateway.ops.first_config import FirstConfig, is_secret
 from gateway.ops.first_owner import first_owner
 from gateway.ops.probes import hook_url, try_bot, try_model
-from gateway.problem import Problem
+from gateway.problem import OperatorError
 
 NO_CHANNEL = "none"
 
 
 @dataclass
 class Interview:
-    draft: Draft
+    draft: FirstConfig
     asks: bool
     """False where nobody is at a terminal."""
     tries: bool
@@ -45,9 +45,9 @@ class Interview:
             kind = click.Choice(choices, case_sensitive=False)
             name = click.prompt("\nChannel", default="telegram", type=kind)
         if name is None:
-            raise Problem(f"Pass --channel. {suggestion('', choices)}")
+            raise OperatorError(f"Pass --channel. {suggestion('', choices)}")
         if (name := name.strip().lower()) not in choices:
-            raise Problem(f'There is no channel "{name}". {suggestion(name, choices)}')
+            raise OperatorError(f'There is no channel "{name}". {suggestion(name, choices)}')
         if name != NO_CHANNEL:
             self.draft.channel, self.draft.bot = name, given
             self._until_right(self._ask_bot, self._try_bot)
@@ -57,7 +57,7 @@ class Interview:
         if given is None and waits:
             try:
                 sender = asyncio.run(first_owner(draft.config(), click.echo))
-            except (KeyboardInterrupt, Problem, ChannelError) as error:
+            except (KeyboardInterrupt, OperatorError, ChannelError) as error:
                 click.echo(f"\nSkipped. {error}".rstrip())
                 return
             given, name = sender.id, name or _as_name(sender.name)
@@ -77,7 +77,7 @@ class Interview:
             except (ModelError, ChannelError) as error:
                 fault = f"That did not work: {error}"
             if not self.asks:
-                raise Problem(f"{fault}\nNothing was written.")
+                raise OperatorError(f"{fault}\nNothing was written.")
             click.secho(fault, fg="red")
             again = True
 
@@ -112,7 +112,9 @@ class Interview:
         required = [key for key in own if model.model_fields[key].is_required()]
         missing = [key for key in required if key not in draft.bot]
         if missing and not self.asks:
-            raise Problem(f"{draft.channel} needs {' '.join(f'--set {key}=…' for key in missing)}")
+            raise OperatorError(
+                f"{draft.channel} needs {' '.join(f'--set {key}=…' for key in missing)}"
+            )
         for key in own if missing or again else ():
             secret = is_secret(model, key)
             if (key in required or secret) and (again or key not in draft.bot):

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 import click
 
 from gateway.cli import shared
-from gateway.problem import Problem
+from gateway.problem import OperatorError
 
 if TYPE_CHECKING:
     from gateway.core.gateway import Gateway
@@ -59,7 +59,7 @@ async def _revoke(gateway: "Gateway", tenant: str, who: str) -> str:
 
     pairing, settings = gateway.feature(Pairing), shared.tenant_named(gateway.config, tenant)
     if not await pairing.revoke(settings, who):
-        raise Problem(f"{who} is not paired. `pulsegate pair` lists who is.")
+        raise OperatorError(f"{who} is not paired. `pulsegate pair` lists who is.")
     return why_still_in(settings, who)
 
 
@@ -71,7 +71,7 @@ async def _let_in(
     for name in shared.tenant_names(gateway.config, only):
         if who := await gateway.feature(Pairing).approve(gateway.config.tenants[name], code, role):
             return gateway.config.name_of(name), who
-    raise Problem("No such code is waiting. A code lasts an hour.")
+    raise OperatorError("No such code is waiting. A code lasts an hour.")
 
 
 async def _everyone(gateway: "Gateway", only: str | None) -> list[tuple[str, ...]]:

@@ -6,7 +6,7 @@ from pathlib import Path
 import click
 
 from gateway.cli.shared import attached, config_at, config_option
-from gateway.problem import Problem
+from gateway.problem import OperatorError
 
 supervised_option = click.option(
     "--supervised", is_flag=True, help="Exit with status 1 once only a restart can help."
@@ -29,7 +29,7 @@ def run(path: Path | None, *, listens: bool, supervised: bool) -> None:
 
     config = config_at(path, required=True)
     if not listens and config.gateway.redis_url is None:
-        raise Problem(
+        raise OperatorError(
             "A worker needs gateway.redis_url. Without it, `pulsegate serve` does all the work."
         )
     work = partial(run_until_signalled, listens=listens, supervised=supervised)

@@ -6,7 +6,7 @@ from pathlib import Path
 import click
 
 from gateway.cli.shared import config_option
-from gateway.problem import Problem
+from gateway.problem import OperatorError
 
 _SYSTEM_UNITS = Path("/etc/systemd/system")
 
@@ -40,7 +40,7 @@ def install(
     from gateway.ops.systemd_unit import unit
 
     if not ((path := path or find_config()) and path.is_file()):
-        raise Problem("There is no config file. Run `pulsegate init`, or pass --config.")
+        raise OperatorError("There is no config file. Run `pulsegate init`, or pass --config.")
     path = path.absolute()
     account = _account(run_as, path) if system else None
     data_dir, drain = _settings(path, account)
@@ -54,14 +54,14 @@ def install(
     target = (unit_dir or (_SYSTEM_UNITS if system else own_units)) / "pulsegate.service"
     try:
         if target.exists() and target.read_text() != text and not force:
-            raise Problem(f"{target} exists and differs. Pass --force to replace it.")
+            raise OperatorError(f"{target} exists and differs. Pass --force to replace it.")
         target.parent.mkdir(parents=True, exist_ok=True)
         if account:
             _make_for(account, data_dir)
         target.write_text(text)
     except OSError as error:
         fix = "Run it with sudo, or pass --user." if system else "Pass --unit-dir."
-        raise Problem(f"Cannot write {error.filename}: {error.strerror}. {fix}") from None
+        raise OperatorError(f"Cannot write {error.filename}: {error.strerror}. {fix}") from None
     systemctl = "sudo systemctl" if system else "systemctl --user"
     click.echo(f"Wrote {target}.")
     click.echo(f"Put any variables that the config uses in {path.with_name('pulsegate.env')}.")
@@ -76,7 +76,7 @@ def _account(name: str | None, config: Path) -> pwd.struct_passwd:
     except KeyError:
         account = None
     if account is None or account.pw_uid == 0:
-        raise Problem(
+        raise OperatorError(
             "The service needs a user other than root. Make one with `useradd --system "
             "--create-home pulsegate`, give it the config and its secrets, and run this again."
         )
@@ -95,12 +95,12 @@ def _settings(path: Path, account: pwd.struct_passwd | None) -> tuple[Path, floa
     sources = Sources(path)
     table = sources.toml(path).get("gateway", {})
     if not isinstance(table, dict):
-        raise Problem("gateway: must be a table")
+        raise OperatorError("gateway: must be a table")
     own = sources.resolved({key: table[key] for key in ("data_dir", "drain") if key in table}, path)
     try:
         drain = parse_duration(own["drain"]) if "drain" in own else GatewaySettings().drain
     except ValueError as error:
-        raise Problem(f"gateway.drain: {error}") from None
+        raise OperatorError(f"gateway.drain: {error}") from None
     return sources.place(own.get("data_dir") or home().absolute()), drain
 
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
-from gateway.problem import Problem
+from gateway.problem import OperatorError
 
 if TYPE_CHECKING:
     from gateway.config.schema import Config
@@ -37,7 +37,9 @@ def config_at(path: Path | None, *, required: bool = False) -> "Config":
     if found := path or find_config():
         return load_config(found)
     if required:
-        raise Problem("There is no pulsegate.toml here. Run `pulsegate init`, or pass --config.")
+        raise OperatorError(
+            "There is no pulsegate.toml here. Run `pulsegate init`, or pass --config."
+        )
     return starter_config()
 
 
@@ -50,10 +52,10 @@ def tenant_named(config: "Config", name: str | None) -> "Tenant":
     if name is None and len(names) == 1:
         (name,) = names
     if name is None:
-        raise Problem(f"Say which tenant with --tenant. {suggestion('', names)}")
+        raise OperatorError(f"Say which tenant with --tenant. {suggestion('', names)}")
     if (key := config.key_of(name)) not in config.tenants:
         unknown = f'There is no tenant "{name}". {suggestion(name, names)}'
-        raise Problem(config.broken.get(key, unknown))
+        raise OperatorError(config.broken.get(key, unknown))
     return config.tenants[key]
 
 
@@ -80,7 +82,7 @@ def attached(config: "Config", work: Callable[["Gateway"], Awaitable[T]], alone:
         with asyncio.Runner(loop_factory=EventLoop) as runner:
             return runner.run(main())
     except StoreError as error:
-        raise Problem(f"Redis stopped answering: {error}") from None
+        raise OperatorError(f"Redis stopped answering: {error}") from None
 
 
 def run_interruptibly(work: Coroutine[Any, Any, T]) -> T:
@@ -93,9 +95,9 @@ def run_interruptibly(work: Coroutine[Any, Any, T]) -> T:
         with asyncio.Runner() as runner:
             return runner.get_loop().run_until_complete(work)
     except StoreError as error:
-        raise Problem(f"Redis failed: {error}") from None
+        raise OperatorError(f"Redis failed: {error}") from None
     except OSError as error:
-        raise Problem(f"{error.filename or 'A file'}: {error.strerror or error}.") from None
+        raise OperatorError(f"{error.filename or 'A file'}: {error.strerror or error}.") from None
 
 
 def print_json(value: Any) -> None:

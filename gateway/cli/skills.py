@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import click
 
 from gateway.cli import shared
-from gateway.problem import Problem
+from gateway.problem import OperatorError
 
 if TYPE_CHECKING:
     from agent.skills import Skill, Skills
@@ -83,9 +83,11 @@ def remove(
         _, root = _skills_folder(path, tenant_name)
         skills = _found_in(root).by_name
         if (skill := skills.get(name)) is None:
-            raise Problem(f'There is no skill "{name}". {suggestion(name, skills)}')
+            raise OperatorError(f'There is no skill "{name}". {suggestion(name, skills)}')
         if not force and (state := state_of(skill)) != "pinned":
-            raise Problem(f"{skill.folder} was {state}, so it may be the only copy. Use --force.")
+            raise OperatorError(
+                f"{skill.folder} was {state}, so it may be the only copy. Use --force."
+            )
         remove_skill(skill)
     shared.report(as_json, f"Removed {skill.folder}.", name=name, path=skill.folder)
 
@@ -124,6 +126,8 @@ def _failing_as(outcome: str) -> Iterator[None]:
     try:
         yield
     except SkillError as error:
-        raise Problem(shared.printable(f"{outcome}: {error}.")) from None
+        raise OperatorError(shared.printable(f"{outcome}: {error}.")) from None
     except OSError as error:
-        raise Problem(shared.printable(f"{outcome}: {error.filename}: {error.strerror}.")) from None
+        raise OperatorError(
+            shared.printable(f"{outcome}: {error.filename}: {error.strerror}.")
+        ) from None

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 import click
 
 from gateway.cli import shared
-from gateway.problem import Problem
+from gateway.problem import OperatorError
 
 if TYPE_CHECKING:
     from gateway.core.gateway import Gateway
@@ -40,7 +40,7 @@ def command(
     from gateway.store.tasks import TaskRecords
 
     if (action == "list") != (task_id is None):
-        raise Problem(f"`tasks {action}` takes {'no' if task_id else 'a task'} id.")
+        raise OperatorError(f"`tasks {action}` takes {'no' if task_id else 'a task'} id.")
     config = shared.config_at(path)
 
     async def list_all(gateway: "Gateway") -> None:
@@ -56,7 +56,7 @@ def command(
     try:
         shared.attached(config, list_all if action == "list" else act)
     except TaskError as error:
-        raise Problem(str(error)) from None
+        raise OperatorError(str(error)) from None
 
 
 async def _act(
@@ -74,7 +74,7 @@ async def _act(
         case "pause":
             await board.pause(task_id)
         case "wait" if gateway.store.is_ours and not task.ended:
-            raise Problem(f"Task {task_id} cannot go on, because Pulsegate is not running.")
+            raise OperatorError(f"Task {task_id} cannot go on, because Pulsegate is not running.")
         case "wait":
             await board.wait(task_id)
         case "resume" if task.state == "yielded":
@@ -87,13 +87,17 @@ async def _act(
 
 def _check_resumable(task: "ChatTask", follow_up: str, checkpoint: int | None) -> None:
     if task.waiting and not task.ended:
-        raise Problem(f"Task {task.id} waits for an approval. It goes on once an owner gives it.")
+        raise OperatorError(
+            f"Task {task.id} waits for an approval. It goes on once an owner gives it."
+        )
     if not task.ended:
-        raise Problem(f"Task {task.id} is {task.state}. It goes on by itself while a worker runs.")
+        raise OperatorError(
+            f"Task {task.id} is {task.state}. It goes on by itself while a worker runs."
+        )
     if task.erased:
-        raise Problem(f"Task {task.id} has been erased.")
+        raise OperatorError(f"Task {task.id} has been erased.")
     if task.state == "completed" and checkpoint is None and not follow_up.strip():
-        raise Problem(f"Task {task.id} is completed. Give it more to do with --say.")
+        raise OperatorError(f"Task {task.id} is completed. Give it more to do with --say.")
 
 
 def _list(tasks: list["ChatTask"], as_json: bool) -> None:

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 import click
 
 from gateway.cli import shared
-from gateway.problem import Problem
+from gateway.problem import OperatorError
 
 if TYPE_CHECKING:
     from gateway.core.gateway import Gateway
@@ -28,7 +28,7 @@ def command(what: str | None, path: Path | None, tenant_name: str | None, as_jso
     config = shared.config_at(path)
     traces = shared.attached(config, lambda gateway: _find(gateway, tenant_name, what))
     if what and not traces:
-        raise Problem(f'No message from the last 48 hours matches "{what}".')
+        raise OperatorError(f'No message from the last 48 hours matches "{what}".')
     if as_json:
         shared.print_json(traces)
     elif traces and traces[0].reference == what:

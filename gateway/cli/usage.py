@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 import click
 
 from gateway.cli import shared
-from gateway.problem import Problem
+from gateway.problem import OperatorError
 
 if TYPE_CHECKING:
     from gateway.core.gateway import Gateway
@@ -39,9 +39,9 @@ def command(
 ) -> None:
     """Show tokens and money spent. Days are those of each tenant's time zone."""
     if as_json and as_csv:
-        raise Problem("Choose one of --json and --csv.")
+        raise OperatorError("Choose one of --json and --csv.")
     if since and until and since > until:
-        raise Problem("--since is after --until.")
+        raise OperatorError("--since is after --until.")
     from gateway.features.usage.reports import columns, to_csv, usage
 
     by = tuple(dict.fromkeys(by))

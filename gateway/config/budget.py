@@ -5,7 +5,7 @@ from typing import Annotated, Any, Self
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from gateway.config.people import BUILT_IN_OWNERS, CoreKeys, clean_id
-from gateway.config.values import Section, suggestion
+from gateway.config.values import ConfigTable, suggestion
 
 
 def _false_is_no_cap(written: Any) -> Any:
@@ -19,7 +19,7 @@ Tokens = Annotated[Annotated[int, Field(ge=0)] | None, BeforeValidator(_false_is
 PersonName = Annotated[str, AfterValidator(lambda name: clean_id(name) if ":" in name else name)]
 
 
-class Caps(Section):
+class Caps(ConfigTable):
     daily_usd: Dollars = None
     """US dollars in a day, by the tenant's time zone. `false` lifts any cap."""
     daily_tokens: Tokens = None

@@ -13,7 +13,7 @@ from pydantic import AfterValidator, SecretStr, model_validator
 
 from gateway.config.people import CoreKeys
 from gateway.config.values import Duration, Name, suggestion
-from gateway.problem import Problem
+from gateway.problem import OperatorError
 
 SHORTEST_TOKEN = 16
 
@@ -101,7 +101,11 @@ def admin_token(written: SecretStr | None, data_dir: Path) -> str:
                 os.fsync(draft)
                 os.link(draft.name, path)
     except OSError as error:
-        raise Problem(f"Cannot write {path}: {error.strerror}. Set gateway.admin_token.") from None
+        raise OperatorError(
+            f"Cannot write {path}: {error.strerror}. Set gateway.admin_token."
+        ) from None
     if not _USABLE.fullmatch(token := stored_token(data_dir)):
-        raise Problem(f"{path} cannot be read, or holds no usable token. Delete it to get another.")
+        raise OperatorError(
+            f"{path} cannot be read, or holds no usable token. Delete it to get another."
+        )
     return token

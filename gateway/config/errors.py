@@ -12,7 +12,7 @@ from channels.registry import settings_for
 from gateway.config.schema import Config
 from gateway.config.tenant import Tenant
 from gateway.config.values import suggestion
-from gateway.problem import Problem
+from gateway.problem import OperatorError
 
 Location = Sequence[str | int]
 
@@ -40,7 +40,7 @@ _SYNTAX_FIXES = (
 )
 
 
-class BadConfig(Problem):
+class BadConfig(OperatorError):
     def __init__(self, path: Path | None, *faults: str) -> None:
         self.faults = faults
         lines = [f"  {fault}" for fault in faults[:_FAULTS_SHOWN]]

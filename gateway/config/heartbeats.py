@@ -12,11 +12,11 @@ from gateway.config.budget import PersonName
 from gateway.config.people import clean_id
 from gateway.config.tools import ToolKeys
 from gateway.config.values import (
+    ConfigTable,
     Duration,
     Lowered,
     Many,
     Name,
-    Section,
     Zone,
     parse_duration,
     suggestion,
@@ -53,7 +53,7 @@ def _check_ping(url: SecretStr) -> SecretStr:
     return url
 
 
-class Heartbeat(Section):
+class HeartbeatSettings(ConfigTable):
     every: Duration = 1800
     """The time between ticks."""
     prompt: str = ""
@@ -103,25 +103,25 @@ class Heartbeat(Section):
 
 
 class HeartbeatKeys(ToolKeys):
-    heartbeat: Heartbeat | None = None
+    heartbeat: HeartbeatSettings | None = None
     """The heartbeat named "default"."""
-    heartbeats: dict[Name, Heartbeat] = {}
+    heartbeats: dict[Name, HeartbeatSettings] = {}
     """More heartbeats, by name."""
 
     @cached_property
-    def all_heartbeats(self) -> dict[str, Heartbeat]:
+    def all_heartbeats(self) -> dict[str, HeartbeatSettings]:
         return ({DEFAULT: self.heartbeat} if self.heartbeat else {}) | self.heartbeats
 
     def heartbeat_key(self, name: str) -> str:
         return f"heartbeats.{name}" if name in self.heartbeats else "heartbeat"
 
-    def alerted_by(self, heartbeat: Heartbeat) -> list[str]:
+    def alerted_by(self, heartbeat: HeartbeatSettings) -> list[str]:
         """The people in the file. Others may be owners by pairing."""
         named = map(self.holder_of, heartbeat.to)
         return list(dict.fromkeys(named)) or self.owners
 
     def people_named(self, key_of: Callable[[str], str]) -> dict[str, Any]:
-        def keyed(heartbeat: Heartbeat) -> Heartbeat:
+        def keyed(heartbeat: HeartbeatSettings) -> HeartbeatSettings:
             return heartbeat.model_copy(update={"to": tuple(map(key_of, heartbeat.to))})
 
         return super().people_named(key_of) | {
@@ -145,12 +145,12 @@ class HeartbeatKeys(ToolKeys):
                 raise ValueError(f"{self.heartbeat_key(name)}.{fault}")
         return self
 
-    def _faults_in_grants(self, heartbeat: Heartbeat) -> Iterator[str]:
+    def _faults_in_grants(self, heartbeat: HeartbeatSettings) -> Iterator[str]:
         for grant in heartbeat.grants:
             if grant not in self.grants:
                 yield f'grants: there is no grant "{grant}". {suggestion(grant, self.grants)}'
 
-    def _faults_in_route(self, heartbeat: Heartbeat) -> Iterator[str]:
+    def _faults_in_route(self, heartbeat: HeartbeatSettings) -> Iterator[str]:
         target, people = heartbeat.target, self.alerted_by(heartbeat)
         plain = ("last", "none", *self.channels)
         if not (self.knows(target) if heartbeat.has_fixed_chat else target in plain):

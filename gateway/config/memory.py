@@ -12,7 +12,7 @@ from agent.memory import MemoryStore, StoreConfig, open_memory
 from agent.memory.records import MAX_CHARS
 from agent.models.base import Embedder
 from gateway.config.people import CoreKeys
-from gateway.config.values import Lifetime, Section
+from gateway.config.values import ConfigTable, Lifetime
 
 REDIS = "redis"
 
@@ -20,7 +20,7 @@ _IN_SQLITE = ("cortex", "memoryflow", "graphflow")
 _PRIVATE_FOLDERS = ("workspaces", "sessions", "documents", "memories")
 
 
-class MemorySettings(Section):
+class MemorySettings(ConfigTable):
     store: str = REDIS
     """Where memories are kept: "redis", a store of the library's, or "package.module:Factory"."""
     dsn: SecretStr | None = None
@@ -82,7 +82,7 @@ class MemorySettings(Section):
         return store
 
 
-class Knowledge(Section):
+class Knowledge(ConfigTable):
     path: str = Field(default="knowledge", min_length=1)
     """A folder of documents to answer from, relative to the tenant's folder."""
     guests: bool = False
@@ -97,7 +97,7 @@ class Knowledge(Section):
         return Path(os.path.normpath(tenant_dir / os.path.expanduser(self.path)))  # noqa: PTH111
 
 
-class Retention(Section):
+class RetentionPeriods(ConfigTable):
     history: Lifetime | None = None
     """How long messages, their files and dead letters are kept. Left out, for good."""
     memories: Lifetime | None = None
@@ -115,7 +115,7 @@ class MemoryKeys(CoreKeys):
     """Long-term memory, search and compaction."""
     knowledge: Knowledge = Knowledge()
     """Documents that are searched before each turn."""
-    retention: Retention = Retention()
+    retention: RetentionPeriods = RetentionPeriods()
     """When old history and memories are erased. One duration, such as "90d", sets both."""
 
     def models_named(self) -> dict[str, Sequence[str]]:

@@ -5,7 +5,7 @@ from agent.models.pool import Strategy
 from gateway.config.values import Many
 
 
-class Model(ModelSettings):
+class ModelTable(ModelSettings):
     fallbacks: Many[str] = ()
     """Names of other models, tried in order when this one fails. Theirs are not followed."""
     strategy: Strategy = "failover"

@@ -22,7 +22,7 @@ from channels.registry import channel_names, settings_for
 from channels.settings import ChannelSettings
 from gateway.config.naming import Naming
 from gateway.config.sentences import built_in, check_replacements
-from gateway.config.values import Duration, Lowered, Many, Name, Section, Zone, suggestion
+from gateway.config.values import ConfigTable, Duration, Lowered, Many, Name, Zone, suggestion
 
 OPERATOR = "operator"
 """The person that the terminal and the admin token stand for."""
@@ -60,7 +60,7 @@ def clean_id(written: str) -> str:
     return f"{channel}:{_settings_class(channel).clean_id(rest)}"
 
 
-class Person(Section):
+class Person(ConfigTable):
     role: Annotated[Literal["owner", "member", "guest"], Lowered] = "member"
     """What they may do."""
     ids: Many[Annotated[str, AfterValidator(clean_id)]] = ()
@@ -69,7 +69,7 @@ class Person(Section):
     """Their own time zone, where it is not the tenant's."""
 
 
-class TurnLimits(Section):
+class TurnLimits(ConfigTable):
     rounds: int = Field(default=50, ge=1)
     """Model calls in one turn, before a closing call without tools."""
     time: Duration = 900
@@ -78,14 +78,14 @@ class TurnLimits(Section):
     """Tokens that one turn may use."""
 
 
-class GuestRates(Section):
+class GuestRates(ConfigTable):
     per_minute: int = Field(default=10, ge=1)
     """Messages that each guest may send in a minute."""
     per_day: int = Field(default=100, ge=1)
     """Messages that each guest may send in a day."""
 
 
-class CoreKeys(Section):
+class CoreKeys(ConfigTable):
     name: str = Field(exclude=True)
     """After `with_keys`, this and each mention of a person is a key, which no rename changes."""
     naming: InstanceOf[Naming] = Field(default=Naming(), exclude=True)

@@ -8,7 +8,7 @@ from pydantic import AfterValidator, Field, SecretStr, model_validator
 from gateway.config.cron import Cron
 from gateway.config.people import OPERATOR, CoreKeys
 from gateway.config.timing import DAY, Moment, Upcoming
-from gateway.config.values import Duration, Many, Name, Section, Zone, suggestion
+from gateway.config.values import ConfigTable, Duration, Many, Name, Zone, suggestion
 
 GRACE_SECONDS = 3600
 LONGEST_SPAN = 3660 * DAY
@@ -40,7 +40,7 @@ Secret = Annotated[SecretStr, AfterValidator(_check_secret)]
 Recipient = Annotated[str, AfterValidator(_spelt_alike)]
 
 
-class Schedule(Section):
+class Schedule(ConfigTable):
     say: str = ""
     """A reminder, sent as it is written. No model is called."""
     prompt: str = ""
@@ -71,7 +71,7 @@ class Schedule(Section):
         return self
 
 
-class ScheduleLimits(Section):
+class ScheduleLimits(ConfigTable):
     per_person: int = Field(default=50, ge=0)
     """Schedules that an owner or a member may have. With 0, they can make none."""
     per_guest: int = Field(default=10, ge=0)
@@ -82,7 +82,7 @@ class ScheduleLimits(Section):
     """The shortest interval that a guest may ask for."""
 
 
-class Trigger(Section):
+class Trigger(ConfigTable):
     secret: Secret | None = None
     """The key of the HMAC-SHA256 that the sender signs each body with."""
     token: Secret | None = None

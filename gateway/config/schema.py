@@ -12,15 +12,15 @@ from agent.mcp import McpServer
 from agent.sandbox import Grant
 from agent.tools.masking import Masker
 from gateway.config.console import Token, shared_tokens, stored_token
-from gateway.config.models import Model
+from gateway.config.models import ModelTable
 from gateway.config.redis_url import parse_redis_url
 from gateway.config.tenant import Tenant
 from gateway.config.values import (
+    ConfigTable,
     Duration,
     Listen,
     ListenAddress,
     Name,
-    Section,
     Url,
     suggestion,
 )
@@ -32,14 +32,14 @@ Fault = tuple[str, str]
 Lowered = BeforeValidator(lambda word: word.lower() if isinstance(word, str) else word)
 
 
-class OperatorRoute(Section):
+class OperatorRoute(ConfigTable):
     tenant: str
     """Whose bot carries the notices."""
     to: str
     """One of that tenant's people, or a chat such as "slack:C0123"."""
 
 
-class GatewaySettings(Section):
+class GatewaySettings(ConfigTable):
     listen: ListenAddress = Listen("127.0.0.1", 8080)
     """The public listener: webhooks, media links, `/healthz` and `/readyz`."""
     admin_listen: ListenAddress = Listen("127.0.0.1", 8081)
@@ -82,10 +82,10 @@ class GatewaySettings(Section):
         return SecretStr(text) if text else None
 
 
-class Config(Section):
+class Config(ConfigTable):
     gateway: GatewaySettings = Field(default_factory=GatewaySettings)
     """The process: its listeners, storage and limits."""
-    models: dict[Name, Model] = {}
+    models: dict[Name, ModelTable] = {}
     """Models by name. A tenant uses "default" unless it names another."""
     tenants: dict[Name, Tenant] = {}
     """Tenants by name. Each has its own bots, people, memory and budget."""
@@ -245,7 +245,7 @@ class Config(Section):
 def _secrets_in(value: Any) -> Iterator[str]:
     if isinstance(value, SecretStr):
         yield value.get_secret_value()
-    elif isinstance(value, Grant | McpServer | Model):
+    elif isinstance(value, Grant | McpServer | ModelTable):
         yield from value.secrets()
     elif isinstance(value, BaseModel):
         yield from _secrets_in(dict(value))

@@ -18,7 +18,7 @@ from agent.quota import WORKSPACE_BYTES
 from agent.sandbox import Grant
 from agent.sandbox.grants import Host
 from gateway.config.people import CoreKeys
-from gateway.config.values import Duration, Many, Name, Section, suggestion
+from gateway.config.values import ConfigTable, Duration, Many, Name, suggestion
 
 DEFAULT_AGENT = ASSISTANT.name
 TOOL_NAMES = (
@@ -65,7 +65,7 @@ def _is_lint(name: str) -> str:
     return name
 
 
-class ToolRules(Section):
+class ToolRules(ConfigTable):
     ask: Many[ToolGlob] = ()
     """Globs of the tools that ask an owner first."""
     auto: Many[str] = ()
@@ -76,14 +76,14 @@ class ToolRules(Section):
     """The public hosts that `web_fetch` may reach, as in a grant. Named ones never ask."""
 
 
-class SkillRules(Section):
+class SkillRules(ConfigTable):
     path: Path | None = None
     """Their folder, absolute or within the tenant's. Left out: `skills` or `shared/skills`."""
     allow: Many[str] = ()
     """The only skills to offer. Left out, all of them."""
 
 
-class NamedAgent(Section):
+class NamedAgent(ConfigTable):
     description: str = ""
     """Tells the model when to hand work to it."""
     instructions: str = ""
@@ -96,7 +96,7 @@ class NamedAgent(Section):
     """How long it may take. Left out: a minute as a sub-agent, and `tasks.time` as a task."""
 
 
-class TaskLimits(Section):
+class TaskLimits(ConfigTable):
     per_person: int = Field(default=3, ge=1)
     """Unfinished background tasks that one person may have."""
     in_all: int = Field(default=20, ge=1)

@@ -28,7 +28,7 @@ _LONGEST_DAYS = 36_500
 _SPAN = rf"(\d{{1,9}}(?:\.\d+)?)\s*({'|'.join(_UNITS)})(?![a-z])"
 
 
-class Section(BaseModel):
+class ConfigTable(BaseModel):
     model_config = ConfigDict(
         frozen=True,
         extra="forbid",

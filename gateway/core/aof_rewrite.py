@@ -19,7 +19,7 @@ def ask_for_scrub(change: Change, config: Config) -> None:
         background_jobs.ask(change, "scrub", "redis", _GATHERING_SECONDS)
 
 
-class Scrubbing(Feature):
+class AofRewrite(Feature):
     def timers(self) -> Mapping[str, TimerHandler]:
         return {"scrub": partial(background_jobs.do, self.store, self._scrub)}
 

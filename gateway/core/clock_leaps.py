@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 
 from gateway.core.gateway import Gateway
 from gateway.store.change import Change
-from gateway.store.clock import Correction, Reading
+from gateway.store.clock import ClockReading, Correction
 
 log = logging.getLogger(__name__)
 
@@ -35,7 +35,7 @@ async def _correct(gateway: Gateway, change: Change, correction: Correction) -> 
             change.set_timer(kind, timer_id, due + correction.seconds)
 
 
-async def _report(gateway: Gateway, reading: Reading) -> None:
+async def _report(gateway: Gateway, reading: ClockReading) -> None:
     was, now = (datetime.fromtimestamp(at, UTC) for at in (reading.sure, reading.seen))
     text = f"The clock read {was:%Y-%m-%d %H:%M} UTC when last seen, and now {now:%Y-%m-%d %H:%M}."
     if reading.leap > 0:

@@ -27,7 +27,7 @@ OWNERS: tuple[Role, ...] = ("owner",)
 
 
 @dataclass(frozen=True, slots=True)
-class Command:
+class ChatCommand:
     """A chat command. The sentence `help_<name>` describes it."""
 
     name: str
@@ -52,7 +52,7 @@ class Feature(Service):
         """What is valid yet unlikely to be meant, for `pulsegate check`."""
         return ()
 
-    def commands(self) -> Iterable[Command]:
+    def commands(self) -> Iterable[ChatCommand]:
         return ()
 
     def entries(self) -> Mapping[str, EntryHandler]:

@@ -10,13 +10,13 @@ from gateway.background import Background
 from gateway.config.schema import Config
 from gateway.core.bots.bots import Bots
 from gateway.core.delivery.operator import Operator
-from gateway.core.delivery.sender import Courier
+from gateway.core.delivery.sender import LetterSender
 from gateway.core.feature import Feature
 from gateway.core.identity.identities import Identities
 from gateway.core.intake.intake import Intake
 from gateway.core.intake.known_chats import Chats
 from gateway.core.models import Models
-from gateway.core.people.names import Names
+from gateway.core.people.names import DisplayNames
 from gateway.core.people.people import People
 from gateway.store.store import Store
 
@@ -32,13 +32,13 @@ class Gateway:
         self.vitals: dict[str, Callable[[], bool]] = {}
         """Each is false once only a restart can help. `/healthz` and the watchdog read them."""
         self.people = People(store)
-        self.names = Names(store, self.people)
+        self.names = DisplayNames(store, self.people)
         self.chats = Chats(store, self.people)
         self.operator = Operator(self)
         self.intake = Intake(self)
         self.bots = Bots(self)
         self.models = Models(self)
-        self.courier = Courier(self)
+        self.courier = LetterSender(self)
         self.features = [feature(self) for feature in FEATURES]
         self.commands = {c.name: c for feature in self.features for c in feature.commands()}
         self.entries = {k: h for feature in self.features for k, h in feature.entries().items()}

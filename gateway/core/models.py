@@ -20,13 +20,13 @@ from agent.models.base import (
 from agent.models.local import LocalModel
 from agent.models.metering import MeteredEmbedder, MeteredTranscriber
 from agent.models.pool import Pool, Provider
-from gateway.config.models import Model as Table
+from gateway.config.models import ModelTable as Table
 from gateway.config.schema import Config
 from gateway.config.tenant import Tenant
 from gateway.core.budget.accounts import Account
-from gateway.core.budget.credit_pause import Pausing
-from gateway.core.budget.meter import Meter, Spending
-from gateway.core.budget.short_answers import Sparing
+from gateway.core.budget.credit_pause import CreditPause
+from gateway.core.budget.meter import AccountMeter, Spending
+from gateway.core.budget.short_answers import ShortAnswerFirst
 from gateway.core.complaints import Complaints
 from gateway.core.feature import Service
 from gateway.core.turns.turn import Turn
@@ -49,7 +49,7 @@ _searcher: ContextVar[Account] = ContextVar("searcher")
 
 
 class _SharedEmbedder:
-    def __init__(self, inner: ConnectedEmbedder, meter: Callable[[], Meter]) -> None:
+    def __init__(self, inner: ConnectedEmbedder, meter: Callable[[], AccountMeter]) -> None:
         self.name, self._inner, self._meter = inner.name, inner, meter
 
     async def embed(self, texts: Sequence[str]) -> Sequence[Sequence[float]]:
@@ -106,15 +106,15 @@ class Models(Service):
         """A turn's searches count for its person. Indexing mixes people, so it is the tenant's."""
         inner = self._connection(name, self._tables_with(name)[name], connect_embedder)
 
-        def meter() -> Meter:
+        def meter() -> AccountMeter:
             account = _searcher.get(Account(tenant))
-            return Meter(self.spending, account, isinstance(inner, LocalModel))
+            return AccountMeter(self.spending, account, isinstance(inner, LocalModel))
 
         return _SharedEmbedder(inner, meter)
 
     def transcriber(self, tenant: Tenant, actor: Actor, name: str) -> Transcriber:
         inner = self._connection(name, self._tables_with(name)[name], connect_transcriber)
-        meter = Meter(self.spending, Account(tenant, actor), isinstance(inner, LocalModel))
+        meter = AccountMeter(self.spending, Account(tenant, actor), isinstance(inner, LocalModel))
         return MeteredTranscriber(inner, meter)
 
     async def close(self) -> None:
@@ -133,11 +133,11 @@ class Models(Service):
         return pools[name]
 
     def _chat(self, tables: Tables, account: Account, name: str) -> Model:
-        metered = Sparing(self._pool(tables, name), Meter(self.spending, account))
+        metered = ShortAnswerFirst(self._pool(tables, name), AccountMeter(self.spending, account))
         table = tables[name]
         # A new key or a new fallback may have credit, so it ends a pause.
         payer = reference(table.model, table.api_base or "", table.key or "", *table.fallbacks)
-        return Pausing(metered, self.spending.pauses, account.tenant, payer)
+        return CreditPause(metered, self.spending.pauses, account.tenant, payer)
 
     def _provider(self, name: str, table: Table) -> Provider:
         providers = self._providers if self._tables.get(name) == table else {}

@@ -12,7 +12,7 @@ from agent.quota import Volume
 from gateway.config.schema import GatewaySettings
 from gateway.ops import backup_format
 from gateway.ops.backup_files import Packer
-from gateway.problem import Problem
+from gateway.problem import OperatorError
 from gateway.store.open import open_store
 from gateway.store.snapshots import snapshot
 from gateway.store.volume import require_own_folder
@@ -52,14 +52,14 @@ async def back_up(settings: GatewaySettings, target: Path, advance: backup_forma
 
 def _checked_place(settings: GatewaySettings, target: Path) -> Path:
     if os.path.lexists(target):
-        raise Problem(f"{target} exists already. Give another name.")
+        raise OperatorError(f"{target} exists already. Give another name.")
     if not (settings.redis_url or settings.data_dir.is_dir()):
-        raise Problem(
+        raise OperatorError(
             f"There is nothing to back up: {settings.data_dir} does not exist. "
             "Run this as the daemon's user, with its config."
         )
     if target.resolve().is_relative_to(settings.data_dir.resolve()):
-        raise Problem(f"{target} is inside the data folder. Put the backup elsewhere.")
+        raise OperatorError(f"{target} is inside the data folder. Put the backup elsewhere.")
     return target.absolute().parent
 
 
@@ -68,7 +68,7 @@ def _short_of_the_reserve(
 ) -> backup_format.Advance:
     def checked(done: int) -> None:
         if Volume.of(place).spare < backup_format.PIECE_BYTES:
-            raise Problem(
+            raise OperatorError(
                 f"The backup does not fit in {place}, where the last of the space is reserved for "
                 "the store. Put it on another volume."
             )

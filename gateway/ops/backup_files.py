@@ -13,7 +13,7 @@ from zipfile import ZIP_DEFLATED, ZipFile, ZipInfo
 
 from agent.trees import Node, data_spans, pieces, walk
 from gateway.ops import backup_format
-from gateway.problem import Problem
+from gateway.problem import OperatorError
 
 _SQLITE = b"SQLite format 3\0"
 _JOURNALS = ("-wal", "-shm", "-journal")
@@ -88,7 +88,7 @@ class Packer:
             ):
                 live.backup(still)
         except sqlite3.Error as error:
-            raise Problem(f"Cannot read {path}: {error}.") from None
+            raise OperatorError(f"Cannot read {path}: {error}.") from None
         return copy
 
     def _write(self, node: Node, file: "_Descriptor") -> None:

@@ -23,7 +23,7 @@ from channels.pool import open_pool
 from gateway.app.installed import FEATURES
 from gateway.config.schema import Config
 from gateway.ops import host_checks
-from gateway.ops.findings import Check, Finding, failed, fine, warning
+from gateway.ops.findings import Check, Diagnosis, failed, fine, warning
 from gateway.ops.model_checks import ModelChecks
 from gateway.ops.probes import hook_url, set_up
 
@@ -36,11 +36,11 @@ class Doctor:
         self._seen = host_checks.Seen()
         self._models = ModelChecks(config, self.tenants)
 
-    async def examine(self, advance: Callable[[int], None]) -> list[Finding]:
+    async def examine(self, advance: Callable[[int], None]) -> list[Diagnosis]:
         found = [*self._config(), *await host_checks.redis(self.config, self.tenants, self._seen)]
         turn = asyncio.Semaphore(_AT_ONCE)
 
-        async def run(check: Check) -> list[Finding]:
+        async def run(check: Check) -> list[Diagnosis]:
             async with turn:
                 findings = await check()
             advance(1)
@@ -75,7 +75,7 @@ class Doctor:
             stated = parsedate_to_datetime(end.response.headers.get("Date", ""))
             self._seen.platforms_ahead.append(stated.timestamp() - time.time())
 
-    def _config(self) -> Iterator[Finding]:
+    def _config(self) -> Iterator[Diagnosis]:
         config = self.config
         yield fine("config", f"{config.path} is valid")
         for name, fault in config.broken.items():
@@ -87,7 +87,7 @@ class Doctor:
                 if text != Sandbox().problem():
                     yield warning("config", text)
 
-    async def _bot(self, tenant: str, name: str) -> list[Finding]:
+    async def _bot(self, tenant: str, name: str) -> list[Diagnosis]:
         subject, url = f"{tenant}/{name}", hook_url(self.config, tenant, name)
         host = SimpleHost(
             http=self._http, webhook_url=url, memory=self._seen.memory.get(subject, {})
@@ -105,7 +105,7 @@ class Doctor:
             found.append(failed(subject, f"The daemon reports: {fault}", fix))
         return found or [fine(subject, "the platform takes its credentials")]
 
-    async def _public_url(self) -> list[Finding]:
+    async def _public_url(self) -> list[Diagnosis]:
         subject, settings = "webhook address", self.config.gateway
         bots = (bot for tenant in self.tenants for bot in tenant.channels.values())
         hooked = [bot for bot in bots if bot.needs_public_url]

@@ -7,7 +7,7 @@ from typing import Literal
 
 
 @dataclass(frozen=True, slots=True)
-class Finding:
+class Diagnosis:
     state: Literal["ok", "warning", "failed"]
     subject: str
     what: str
@@ -15,8 +15,8 @@ class Finding:
     """Empty where there is nothing to do, or `what` says it."""
 
 
-Check = Callable[[], Awaitable[list[Finding]]]
+Check = Callable[[], Awaitable[list[Diagnosis]]]
 
-fine = partial(Finding, "ok")
-warning = partial(Finding, "warning")
-failed = partial(Finding, "failed")
+fine = partial(Diagnosis, "ok")
+warning = partial(Diagnosis, "warning")
+failed = partial(Diagnosis, "failed")

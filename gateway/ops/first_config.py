@@ -13,7 +13,7 @@ from agent.models import ModelSettings
 from channels.registry import settings_for
 from gateway.config.load import build
 from gateway.config.schema import Config
-from gateway.problem import Problem
+from gateway.problem import OperatorError
 
 _HEAD = "# Every key is described in docs/configuration.md. A running daemon takes up changes.\n"
 
@@ -24,7 +24,7 @@ def is_secret(model: type[BaseModel], key: str) -> bool:
 
 
 @dataclass
-class Draft:
+class FirstConfig:
     path: Path
     tenant: str
     gateway: dict[str, str] = field(default_factory=dict)
@@ -60,7 +60,7 @@ class Draft:
             for place, text in files.items():
                 _write(place, text)
         except OSError as error:
-            raise Problem(f"Cannot write {error.filename}: {error.strerror}.") from None
+            raise OperatorError(f"Cannot write {error.filename}: {error.strerror}.") from None
         return list(files)
 
     def _tables(self, model: dict[str, Any], bot: dict[str, Any]) -> dict[str, Any]:
@@ -73,7 +73,7 @@ class Draft:
 
 def refuse_unless(replace: bool, existing: Path) -> None:
     if not replace:
-        raise Problem(
+        raise OperatorError(
             f"{existing} exists already. Edit it, or pass --force to replace it and keep a copy."
         )
 

@@ -14,9 +14,9 @@ from gateway.config.tenant import Tenant
 from gateway.core.bots.bot import Health, Remembered
 from gateway.core.identity.tenants import Enrolment, fresh_starts
 from gateway.features.memory.indexes import index_path
-from gateway.ops.findings import Finding, failed, fine, warning
+from gateway.ops.findings import Diagnosis, failed, fine, warning
 from gateway.ops.sandboxes import ask_daemons, sandbox_problem
-from gateway.problem import Problem
+from gateway.problem import OperatorError
 from gateway.store.clients import StoreError
 from gateway.store.open import open_store
 from gateway.store.roster import Roster
@@ -41,7 +41,7 @@ class Seen:
     platforms_ahead: list[float] = field(default_factory=list)
 
 
-async def redis(config: Config, tenants: Sequence[Tenant], seen: Seen) -> list[Finding]:
+async def redis(config: Config, tenants: Sequence[Tenant], seen: Seen) -> list[Diagnosis]:
     try:
         async with open_store(config.gateway) as store:
             if config.gateway.redis_url:
@@ -59,7 +59,7 @@ async def redis(config: Config, tenants: Sequence[Tenant], seen: Seen) -> list[F
                 kept = await store.table("bot", Remembered).all(stored)
                 seen.memory[bot] = {key: each.value for key, each in kept.items()}
             facts = await redis_facts(store)
-    except Problem as problem:
+    except OperatorError as problem:
         return [failed("redis", str(problem))]
     except StoreError as error:
         return [failed("redis", str(error), "Let its user run every command on `pg:*` and `rq:*`.")]
@@ -69,7 +69,7 @@ async def redis(config: Config, tenants: Sequence[Tenant], seen: Seen) -> list[F
     return [*found, *(warning("identity", text) for text in notices)]
 
 
-def _judge(facts: RedisFacts) -> Iterator[Finding]:
+def _judge(facts: RedisFacts) -> Iterator[Diagnosis]:
     if facts.version < OLDEST_REDIS:
         version = ".".join(map(str, facts.version))
         yield failed(
@@ -92,7 +92,7 @@ def _judge(facts: RedisFacts) -> Iterator[Finding]:
         yield warning("redis", what, "Set `appendfsync always`.")
 
 
-def clock(seen: Seen) -> Finding:
+def clock(seen: Seen) -> Diagnosis:
     """Timers go by our clock and waits by Redis's. Signed webhooks need ours and the platform's."""
     others = [("Redis's", seen.redis_ahead, _REDIS_SKEW)] if seen.redis_ahead is not None else []
     if seen.platforms_ahead:
@@ -106,7 +106,7 @@ def clock(seen: Seen) -> Finding:
     return fine("clock", f"it agrees with {' and '.join(whose for whose, _, _ in others)}")
 
 
-def disk(config: Config) -> Finding:
+def disk(config: Config) -> Diagnosis:
     folder = config.gateway.data_dir
     nearest = next(path for path in (folder, *folder.parents) if os.path.exists(path))  # noqa: PTH110
     if not (nearest.is_dir() and os.access(nearest, os.W_OK | os.X_OK)):
@@ -120,7 +120,7 @@ def disk(config: Config) -> Finding:
     return fine("disk", what)
 
 
-def indexes(config: Config, tenants: Sequence[Tenant]) -> list[Finding]:
+def indexes(config: Config, tenants: Sequence[Tenant]) -> list[Diagnosis]:
     found = []
     for tenant in tenants:
         subject = f"index {tenant.name}"
@@ -135,7 +135,7 @@ def indexes(config: Config, tenants: Sequence[Tenant]) -> list[Finding]:
     return found or [fine("indexes", "none is damaged")]
 
 
-async def sandbox(seen: Seen) -> list[Finding]:
+async def sandbox(seen: Seen) -> list[Diagnosis]:
     """As the daemons see it, if any runs."""
     problems = [(f"sandbox of the daemon on {host}", problem) for host, problem in seen.sandboxes]
     return [

@@ -14,7 +14,7 @@ from agent.models.prices import look_up
 from gateway.config.schema import Config
 from gateway.config.tenant import Tenant
 from gateway.features.tools.feature import Tools
-from gateway.ops.findings import Check, Finding, failed, fine, warning
+from gateway.ops.findings import Check, Diagnosis, failed, fine, warning
 from gateway.ops.probes import try_model
 from gateway.ops.rehearsal import idle_gateway, owners_request
 from gateway.ops.trial import WIDEN, Trial
@@ -35,7 +35,7 @@ _FIXES = {
 class ModelChecks:
     def __init__(self, config: Config, tenants: Sequence[Tenant]) -> None:
         self._config, self._tenants = config, tenants
-        self._listing: dict[str, asyncio.Task[list[Finding]]] = {}
+        self._listing: dict[str, asyncio.Task[list[Diagnosis]]] = {}
 
     @asynccontextmanager
     async def prepared(self) -> AsyncIterator[None]:
@@ -60,24 +60,24 @@ class ModelChecks:
             for name in names:
                 yield from ((key, each) for each in (name, *self._config.models[name].fallbacks))
 
-    async def _servers(self, tenant: Tenant) -> list[Finding]:
+    async def _servers(self, tenant: Tenant) -> list[Diagnosis]:
         """Each is started once, however many models wait for its tools."""
         if tenant.name not in self._listing:
             self._listing[tenant.name] = asyncio.create_task(self._start_servers(tenant))
         return await self._listing[tenant.name]
 
-    async def _start_servers(self, tenant: Tenant) -> list[Finding]:
+    async def _start_servers(self, tenant: Tenant) -> list[Diagnosis]:
         subject = f"mcp of {tenant.name}"
         problems = await self._gateway.feature(Tools).try_servers(self._config, tenant)
         fix = "Correct its command or its url. Until then, turns go without its tools."
         found = [failed(subject, problem, fix) for problem in problems]
         return found or [fine(subject, f"each server lists its tools: {', '.join(tenant.mcp)}")]
 
-    async def _model(self, name: str, kind: str, users: list[Tenant]) -> list[Finding]:
+    async def _model(self, name: str, kind: str, users: list[Tenant]) -> list[Diagnosis]:
         subject, settings = f"model {name}", self._config.models[name]
         if settings.model == "demo":
             return [warning(subject, "The demo model is no AI.", "Name a provider's model.")]
-        found: list[Finding] = []
+        found: list[Diagnosis] = []
         stream = any(tenant.previews for tenant in users)
         try:
             requests = await self._requests(users)
@@ -106,7 +106,7 @@ class ModelChecks:
         return list(longest.values())
 
 
-def _retirement(subject: str, settings: ModelSettings) -> list[Finding]:
+def _retirement(subject: str, settings: ModelSettings) -> list[Diagnosis]:
     day, today = look_up(settings).retires, datetime.now(UTC).date()
     if day is None or (day - today).days > RETIRES_SOON_DAYS:
         return []

@@ -15,7 +15,7 @@ from agent.trees import remove_tree
 from gateway.config.schema import GatewaySettings
 from gateway.ops import backup_format
 from gateway.ops.restore_files import Unpacker
-from gateway.problem import Problem
+from gateway.problem import OperatorError
 from gateway.store import snapshots
 from gateway.store.open import open_store
 from gateway.store.relocate import moved
@@ -34,7 +34,7 @@ class Backup:
                 self._small(backup_format.MANIFEST)
             )
         if self.manifest.format > backup_format.FORMAT:
-            raise Problem(
+            raise OperatorError(
                 f"{path} has format {self.manifest.format}, and this Pulsegate reads format "
                 f"{backup_format.FORMAT}. Upgrade Pulsegate first."
             )
@@ -58,7 +58,7 @@ class Backup:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         if self._least_bytes > (free := shutil.disk_usage(folder).free):
             needs = self._least_bytes >> 20
-            raise Problem(f"The backup needs {needs} MB, and {folder} has {free >> 20}.")
+            raise OperatorError(f"The backup needs {needs} MB, and {folder} has {free >> 20}.")
         with ExitStack() as stack, ExitStack() as undo:
             scratch, twins = (
                 Path(mkdtemp(prefix=backup_format.SCRATCH, dir=folder)) for _ in range(2)
@@ -100,16 +100,20 @@ class Backup:
         ) as error:
             # A ValidationError's text would quote what people wrote.
             cause = error.errors()[0]["msg"] if isinstance(error, ValidationError) else error
-            raise Problem(
+            raise OperatorError(
                 f"{self.path} is damaged, or is no Pulsegate backup ({cause}). Nothing was changed."
             ) from None
 
 
 async def _require_empty(store: Store, folder: Path) -> None:
     if not store.is_ours and await store.reports.workers():
-        raise Problem("Pulsegate is running on this Redis. Stop every serve and worker first.")
+        raise OperatorError(
+            "Pulsegate is running on this Redis. Stop every serve and worker first."
+        )
     if any(backup_format.is_data(path.name) for path in folder.glob("*")):  # noqa: ASYNC240
-        raise Problem(f"{folder} is not empty. Move it aside, or set another gateway.data_dir.")
+        raise OperatorError(
+            f"{folder} is not empty. Move it aside, or set another gateway.data_dir."
+        )
     if await snapshots.holds_data(store):
         fix = f"Move {folder} aside" if store.is_ours else "Point gateway.redis_url at an empty one"
-        raise Problem(f"Redis holds Pulsegate's data already. {fix}.")
+        raise OperatorError(f"Redis holds Pulsegate's data already. {fix}.")

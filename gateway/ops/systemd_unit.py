@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from pathlib import Path
 
-from gateway.problem import Problem
+from gateway.problem import OperatorError
 
 _UNIT = """\
 [Unit]
@@ -83,5 +83,5 @@ def unit(
 
 def _word(text: str) -> str:
     if not text.isprintable() or any(char in text for char in "\\\"'"):
-        raise Problem(f"systemd cannot take {text!r}. Use a path with no quote or backslash.")
+        raise OperatorError(f"systemd cannot take {text!r}. Use a path with no quote or backslash.")
     return (f'"{text}"' if " " in text else text).replace("%", "%%")

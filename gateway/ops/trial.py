@@ -8,7 +8,7 @@ from agent.messages import Message
 from agent.models import ModelSettings, connect
 from agent.models.base import ConnectedModel, ModelError, Request, unheard
 from agent.models.prices import look_up
-from gateway.ops.findings import Finding, failed, fine, warning
+from gateway.ops.findings import Diagnosis, failed, fine, warning
 
 LONG_PROMPT_SECONDS = 120
 LONGEST_ANSWER = 2_048
@@ -38,7 +38,7 @@ class Trial:
         self._left_out: list[str] = []
         self._model: ConnectedModel = connect(settings, self._left_out.append)
 
-    async def findings(self, history_tokens: int) -> list[Finding]:
+    async def findings(self, history_tokens: int) -> list[Diagnosis]:
         """Raise `ModelError` if the request gets no answer. 0 tokens spares the long prompt."""
         try:
             await self._model.warm_up()
@@ -49,7 +49,7 @@ class Trial:
         fix = "List what the tenant can do without in tools.off."
         return [*filter(None, found), *(warning(self._subject, t, fix) for t in self._left_out)]
 
-    async def _try_tools(self, first: Message) -> Finding:
+    async def _try_tools(self, first: Message) -> Diagnosis:
         model, tools = self._settings.model, len(self._request.tools)
         if not tools:
             return fine(self._subject, f"{model} answers")
@@ -65,7 +65,7 @@ class Trial:
         what = f"{model} answers, but made no tool call when it was asked for one."
         return warning(self._subject, what, f"Choose a model that can use tools. {_PASS_TOOLS}")
 
-    async def _try_length(self, first: Message, history_tokens: int) -> Finding | None:
+    async def _try_length(self, first: Message, history_tokens: int) -> Diagnosis | None:
         """A provider's own host refuses what is too long, so only other servers are tried."""
         listing = await asyncio.to_thread(look_up, self._settings)
         is_hosted = listing.provider not in ("", "ollama") and not self._settings.api_base

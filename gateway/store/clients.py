@@ -12,7 +12,7 @@ from redis.connection import parse_url
 
 from agent.messages import new_id
 from gateway.config.redis_url import parse_redis_url
-from gateway.problem import Problem
+from gateway.problem import OperatorError
 from gateway.store.keys import milliseconds
 from gateway.store.pools import BlockingSentinelPool, FairPool, SentinelPool
 
@@ -43,7 +43,9 @@ def _pool(url: str, direct: Any, managed: Any, sentinels: Any, options: dict[str
         # An option that redis-py does not know would otherwise fail at the first command.
         pool.connection_class(**pool.connection_kwargs)
     except (TypeError, ValueError, StoreError) as error:
-        raise Problem(f"gateway.redis_url has an option that cannot be used: {error}") from None
+        raise OperatorError(
+            f"gateway.redis_url has an option that cannot be used: {error}"
+        ) from None
     if not where.sentinels:
         return pool
     options |= parse_url(where.plain)  # type: ignore[no-untyped-call]

@@ -4,7 +4,7 @@ A leap is believed at once if the host's uptime bears it out. Any other, such as
 power off, cannot be told from a wrong clock until it has stood for a while. Meanwhile, whatever was
 due in the time that was skipped is left alone.
 
-    table:clock/all    the latest `Reading`
+    table:clock/all    the latest `ClockReading`
     doubted:<landed>   the timers that were set while a leap was in doubt
 """
 
@@ -34,7 +34,7 @@ _POSTED = "posted"
 """Among the doubted timers, it says that messages got times by that clock too."""
 
 
-class Reading(Record):
+class ClockReading(Record):
     sure: float
     """The latest time that was believed."""
     seen: float
@@ -63,7 +63,7 @@ class Reading(Record):
         """Whether the clock has turned round since its leap."""
         return bool(self.leap) and (self.seen - now) * math.copysign(1, self.leap) > LEAP_SECONDS
 
-    def at(self, now: float) -> "Reading":
+    def at(self, now: float) -> "ClockReading":
         sure = self.sure
         if self.landed is not None and not self.is_undone_by(now):
             if now - self.landed < self.doubt_seconds:
@@ -96,13 +96,13 @@ class Clock:
 
     def __init__(self, client: Any) -> None:
         self._client = client
-        self._readings = Table(client, "clock", Reading)
-        self._reading: Reading | None = None
-        self._noted: Reading | None = None
+        self._readings = Table(client, "clock", ClockReading)
+        self._reading: ClockReading | None = None
+        self._noted: ClockReading | None = None
 
-    def read(self) -> Reading:
+    def read(self) -> ClockReading:
         now = time.time()
-        return self._reading.at(now) if self._reading else Reading(sure=now, seen=now)
+        return self._reading.at(now) if self._reading else ClockReading(sure=now, seen=now)
 
     def has_passed(self, moment: float) -> bool | None:
         """None while that rests on a leap which is in doubt."""
@@ -132,7 +132,7 @@ class Clock:
             noted and noted.landed == now.landed and abs(now.seen - noted.seen) < NOTED_EVERY
         )
 
-    async def follow(self) -> tuple[Change, Reading, Correction | None]:
+    async def follow(self) -> tuple[Change, ClockReading, Correction | None]:
         """Compare with what any process last saw. Commit the change, then call `noted`."""
         stored = await self._readings.get("all", "reading")
         last = stored or await self._first_reading()
@@ -158,7 +158,7 @@ class Clock:
         self._reading = reading
         return self._readings.put(change, "all", "reading", reading), reading, correction
 
-    def noted(self, reading: Reading) -> None:
+    def noted(self, reading: ClockReading) -> None:
         self._noted = reading
 
     async def _shorten_lives(self, change: Change, seconds: float) -> None:
@@ -177,13 +177,15 @@ class Clock:
             if kind == EXPIRY and not name.startswith(key("usage", "")):
                 change.set_timer(kind, name, due / 1000 - seconds)
 
-    async def _first_reading(self) -> Reading:
+    async def _first_reading(self) -> ClockReading:
         """No timer stays overdue while a process works, so the first says when one last did."""
         first = await self._client.zrange(DUE, 0, 0, withscores=True)
         sure = min([time.time(), *(due / 1000 for _, due in first)])
-        return Reading(sure=sure, seen=sure)
+        return ClockReading(sure=sure, seen=sure)
 
-    async def _set_in_doubt(self, reading: Reading) -> tuple[dict[str, dict[str, float]], bool]:
+    async def _set_in_doubt(
+        self, reading: ClockReading
+    ) -> tuple[dict[str, dict[str, float]], bool]:
         timers: dict[str, dict[str, float]] = defaultdict(dict)
         listing = _doubted(reading)
         for name, due in await self._client.zinter({DUE: 1, listing: 0}, withscores=True):
@@ -201,5 +203,5 @@ def uptime() -> float:
     return time.clock_gettime(time.CLOCK_MONOTONIC)  # On macOS it counts sleep.
 
 
-def _doubted(reading: Reading) -> str:
+def _doubted(reading: ClockReading) -> str:
     return key("doubted", str(reading.landed))

@@ -12,7 +12,7 @@ from gateway.store.change import Change
 from gateway.store.keys import key
 
 
-class Line(Record):
+class HandoverLine(Record):
     by: str
     """The owner who wrote it, or "" for whoever asked."""
     text: str
@@ -38,11 +38,11 @@ class Handover(Record):
     """The owner who took it."""
     holder_chat: Target | None = None
     """Where they took it: None for the console."""
-    lines: tuple[Line, ...] = ()
+    lines: tuple[HandoverLine, ...] = ()
     """The latest of what has been said since the asking."""
 
 
-class Handovers:
+class HandoverRecords:
     def __init__(self, client: Any) -> None:
         self._client = client
 
@@ -65,7 +65,7 @@ class Handovers:
         """Refused as "changed" if its code is in use, and as "full" if so many are open."""
         rows = key("handovers", handover.tenant)
         change.require("changed", ("HEXISTS", rows, handover.code), equals="0")
-        return Handovers.put(change.require("full", ("HLEN", rows), below=most), handover)
+        return HandoverRecords.put(change.require("full", ("HLEN", rows), below=most), handover)
 
     @staticmethod
     def put(change: Change, handover: Handover) -> Change:

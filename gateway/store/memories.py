@@ -26,7 +26,7 @@ PAGE = 1000
 STAMPS_KEPT = 200
 
 
-class Heads:
+class MemoryVersions:
     """Where scopes stand. It notes those that do not exist, so that they cost a turn nothing."""
 
     def __init__(self, store: Store) -> None:
@@ -56,7 +56,7 @@ class Heads:
 
 
 class RedisMemories(IndexedStore):
-    def __init__(self, store: Store, index: SearchIndex, heads: Heads) -> None:
+    def __init__(self, store: Store, index: SearchIndex, heads: MemoryVersions) -> None:
         super().__init__(index)
         self._store, self._heads = store, heads
         self._script = store.script("memories")

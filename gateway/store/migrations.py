@@ -5,7 +5,7 @@ import logging
 from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING
 
-from gateway.problem import Problem
+from gateway.problem import OperatorError
 from gateway.store import keys
 from gateway.store.change import Change
 
@@ -48,7 +48,7 @@ async def migrate(store: "Store") -> None:
 
 async def _stored_format(store: "Store") -> int:
     if (found := int(await store.client.get(keys.FORMAT))) > current_format():
-        raise Problem(
+        raise OperatorError(
             f"Redis holds data in format {found}, and this Pulsegate reads format "
             f"{current_format()}. Upgrade Pulsegate; the data was not touched."
         )

@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 
 from gateway.config.schema import GatewaySettings
-from gateway.problem import Problem
+from gateway.problem import OperatorError
 from gateway.store.clients import StoreError
 from gateway.store.private_redis import PrivateRedis
 from gateway.store.store import Store
@@ -27,7 +27,7 @@ async def open_store(settings: GatewaySettings, *, alone: bool = False) -> Async
                 stack.callback(private.stop)
                 stack.callback(asyncio.create_task(private.supervise()).cancel)
             elif alone:
-                raise Problem(
+                raise OperatorError(
                     f"Another pulsegate is already running on {settings.data_dir}. Stop it first, "
                     "or give this one a gateway.data_dir of its own. To run several processes "
                     "together, set gateway.redis_url."
@@ -39,7 +39,7 @@ async def open_store(settings: GatewaySettings, *, alone: bool = False) -> Async
         try:
             await store.open()
         except StoreError as error:
-            raise Problem(
+            raise OperatorError(
                 f"Cannot use Redis ({error}). Start it, or correct gateway.redis_url."
             ) from None
         yield store

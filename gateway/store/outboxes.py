@@ -20,7 +20,7 @@ _PARTS = TypeAdapter(list[Part])
 
 
 @dataclass(frozen=True, slots=True)
-class Parcel:
+class LeasedLetter:
     """An outbox's first letter, leased to this process."""
 
     lease: Lease
@@ -31,7 +31,7 @@ class Parcel:
     leased_at: float
 
     @classmethod
-    def parse(cls, token: str, row: list[Any]) -> "Parcel":
+    def parse(cls, token: str, row: list[Any]) -> "LeasedLetter":
         route, letter, parts, sent, tries, leased_at = row
         frozen = _PARTS.validate_json(parts) if parts else None
         lease = Lease(f"outbox {route}", token)

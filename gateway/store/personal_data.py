@@ -12,7 +12,7 @@ from redis import ResponseError
 
 from agent.messages import Record
 from channels.local import CONNECTED
-from gateway.problem import Problem
+from gateway.problem import OperatorError
 from gateway.records import Entry, Letter
 from gateway.store.change import RECENT_MESSAGES, Change
 from gateway.store.keys import key, session_id
@@ -109,7 +109,7 @@ async def rewrite_log(store: Store) -> None:
         if "already in progress" not in str(error):  # Another has just begun one, which will do.
             raise
     if not await _rewritten(store):
-        raise Problem("Redis could not rewrite its append-only file. Is the disk full?")
+        raise OperatorError("Redis could not rewrite its append-only file. Is the disk full?")
     await asyncio.to_thread(files.remove_copies, drafts)
 
 

@@ -16,7 +16,7 @@ from urllib.parse import quote
 from filelock import FileLock, Timeout
 
 from agent.quota import Volume
-from gateway.problem import Problem
+from gateway.problem import OperatorError
 from gateway.records import reference
 from gateway.store.repair import LogFiles
 
@@ -77,7 +77,7 @@ class PrivateRedis:
         while (answer := self._ask(b"PING")) != b"+PONG":
             exited = self._process is not None and self._process.poll() is not None
             if exited or (not answer and time.monotonic() > deadline):
-                raise Problem(self._why_not_started())
+                raise OperatorError(self._why_not_started())
             await asyncio.sleep(0.01)
         if self._process:
             # A histogram for each command costs memory and time. Redis 6 would refuse the option.
@@ -92,7 +92,7 @@ class PrivateRedis:
             await asyncio.sleep(_RESTART_SECONDS)
             try:
                 self._spawn()
-            except (OSError, Problem) as error:
+            except (OSError, OperatorError) as error:
                 log.error("the private Redis cannot be started yet: %s", error)
 
     def stop(self) -> None:
@@ -152,7 +152,7 @@ class PrivateRedis:
 
 def _binary() -> str:
     if not (binary := shutil.which("redis-server") or shutil.which("valkey-server")):
-        raise Problem(MISSING)
+        raise OperatorError(MISSING)
     return binary
 
 
@@ -168,10 +168,10 @@ def _make_private(*folders: Path) -> None:
         for folder in folders:
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         if folder.is_symlink() or os.geteuid() not in (0, folder.stat().st_uid):
-            raise Problem(f"{folder} belongs to another user. Run Pulsegate as its owner.")
+            raise OperatorError(f"{folder} belongs to another user. Run Pulsegate as its owner.")
         folder.chmod(0o700)
     except OSError as error:
-        raise Problem(
+        raise OperatorError(
             f"Cannot use {error.filename}: {error.strerror}. "
             "Set gateway.data_dir to a folder that this user can write."
         ) from None

@@ -29,7 +29,7 @@ _DECLARED, _HELD = key("jobs-declared", "all"), key("jobs-held", "all")
 Delivery = Literal["none", "sending", "late", "held", "delivered", "failed", "unknown"]
 
 
-class Result(Record):
+class RunResult(Record):
     """What came of one due time. A run can go well and its delivery badly."""
 
     reference: str
@@ -63,7 +63,7 @@ class Job(Record):
     paused: bool = False
     next_run: float | None = None
     """None while it is paused, and once it has no due time left."""
-    last: Result | None = None
+    last: RunResult | None = None
     failing: bool = False
     """Its creator has been told so, and has yet to hear that it works again."""
 

@@ -15,7 +15,7 @@ from typing import Any, BinaryIO, Literal, Self
 import redis
 from pydantic import BaseModel, Field, model_validator
 
-from gateway.problem import Problem
+from gateway.problem import OperatorError
 from gateway.store import keys
 from gateway.store.clients import Script, connect, connect_blocking
 from gateway.store.migrations import current_format
@@ -93,7 +93,9 @@ def load(url: str, saved: Iterable[SavedKey]) -> None:
             batch: list[tuple[Any, ...]] = []
             for each in saved:
                 if each.name == keys.FORMAT and int(each.words[0]) > current_format():
-                    raise Problem("The backup is from a newer Pulsegate. Upgrade Pulsegate first.")
+                    raise OperatorError(
+                        "The backup is from a newer Pulsegate. Upgrade Pulsegate first."
+                    )
                 batch += each.commands()
                 if len(batch) > 500:
                     _send(connection, batch)
@@ -135,7 +137,7 @@ async def _started(copy: PrivateRedis, url: str) -> bool:
             await asyncio.to_thread(_replicate, url, file)
         copy.take()
         await copy.wait_until_ready()
-    except (Problem, redis.RedisError, OSError) as error:
+    except (OperatorError, redis.RedisError, OSError) as error:
         log.warning("Redis cannot be copied, so it pauses while it is read: %s", error)
         return False
     return True

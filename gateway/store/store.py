@@ -16,7 +16,7 @@ from gateway.store.clock import Clock
 from gateway.store.leases import LeaseLost, Leases
 from gateway.store.mailboxes import Mailboxes
 from gateway.store.migrations import migrate
-from gateway.store.outboxes import Outboxes, Parcel
+from gateway.store.outboxes import LeasedLetter, Outboxes
 from gateway.store.reports import Reports
 from gateway.store.signals import Signals
 from gateway.store.tables import Flags, R, Table
@@ -51,7 +51,7 @@ class Store:
         self.flags = Flags(self.client)
         self.reports = Reports(self.client)
         self.transcripts = Transcripts(self)
-        self.courier: Callable[[Parcel], None] | None = None
+        self.courier: Callable[[LeasedLetter], None] | None = None
         """Set while this process delivers. It is handed each letter that a write makes sendable."""
         self._commit = self.script("wake", "dispatch", "count", "commit")
         self._tick = self.script("wake", "dispatch", "lease", "tick")
@@ -128,5 +128,5 @@ class Store:
         parcels, *rest = await script(token, delivers=courier is not None, **arguments)
         for row in parcels:
             assert courier
-            courier(Parcel.parse(token, row))
+            courier(LeasedLetter.parse(token, row))
         return list(rest)

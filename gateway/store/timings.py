@@ -22,7 +22,7 @@ _STATUSES = get_args(Status)
 
 
 @dataclass(frozen=True, slots=True)
-class Timing:
+class RunDurations:
     tenant: str
     purpose: str
     seconds: float
@@ -37,7 +37,7 @@ def count_run(change: Change, tenant: str, purpose: str, status: Status, seconds
         change.command("HINCRBY", key("timings", tenant), f"{purpose} {field}", amount)
 
 
-async def timings(store: Store, tenants: Sequence[str]) -> list[Timing]:
+async def timings(store: Store, tenants: Sequence[str]) -> list[RunDurations]:
     pipeline = store.client.pipeline(transaction=False)
     for tenant in tenants:
         pipeline.hgetall(key("timings", tenant))
@@ -47,7 +47,7 @@ async def timings(store: Store, tenants: Sequence[str]) -> list[Timing]:
             purpose, _, field = name.rpartition(" ")
             found[tenant, purpose][field] = int(amount)
     return [
-        Timing(
+        RunDurations(
             tenant=tenant,
             purpose=purpose,
             seconds=counts["ms"] / 1000,

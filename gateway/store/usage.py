@@ -55,7 +55,7 @@ class Counts(NamedTuple):
         return self.input_tokens + self.output_tokens
 
 
-class Tab(NamedTuple):
+class UsageAccount(NamedTuple):
     """What one scope, such as a person, spends in one day, month or turn."""
 
     tenant: str
@@ -65,7 +65,7 @@ class Tab(NamedTuple):
 
 
 class Cap(NamedTuple):
-    tab: Tab
+    tab: UsageAccount
     unit: Unit
     limit: int
 
@@ -87,12 +87,12 @@ Cell = tuple[Labels, Counts]
 
 
 @dataclass(frozen=True, slots=True)
-class Call:
+class BilledCall:
     labels: Labels
     counts: Counts
-    tabs: Sequence[Tab]
+    tabs: Sequence[UsageAccount]
     hold: Hold | None
-    sharers: Sequence[Tab] = ()
+    sharers: Sequence[UsageAccount] = ()
     """Those of `tabs` that may use only a person's share of each wider cap of their period."""
 
 
@@ -111,12 +111,12 @@ class UsageSheets:
         self.hold_seconds = 2 * store.leases.seconds
 
     async def reserve(
-        self, worst: Call, caps: Sequence[Cap], *, only_if_ample: bool = False
+        self, worst: BilledCall, caps: Sequence[Cap], *, only_if_ample: bool = False
     ) -> Obstacle | None:
         """Hold the most that a call can use. If the hold expires, that is what it has used."""
         return await self._hold("reserve", worst, caps, only_if_ample=only_if_ample)
 
-    async def extend(self, worst: Call, caps: Sequence[Cap], used: Counts) -> Obstacle | None:
+    async def extend(self, worst: BilledCall, caps: Sequence[Cap], used: Counts) -> Obstacle | None:
         """Raise a call's hold to its new worst case, unless what it has `used` no longer fits."""
         return await self._hold("extend", worst, caps, used=_amounts(used))
 
@@ -129,7 +129,7 @@ class UsageSheets:
         await self._script(action="renew", holds=list(holds), hold_ms=lasting)
 
     async def write(
-        self, writer: str, batch: int, calls: Sequence[Call], asked: Sequence[Tab]
+        self, writer: str, batch: int, calls: Sequence[BilledCall], asked: Sequence[UsageAccount]
     ) -> list[Counts]:
         """Count the calls and end their holds, once however often this batch is sent.
 
@@ -146,11 +146,11 @@ class UsageSheets:
         return [_counts(stored) for stored in found]
 
     @staticmethod
-    def count(change: Change, writer: str, batch: int, calls: Sequence[Call]) -> Change:
+    def count(change: Change, writer: str, batch: int, calls: Sequence[BilledCall]) -> Change:
         """As `write`, for calls that have no holds."""
         return change.step("count", writer, batch, list(map(_stated, calls)))
 
-    async def spent(self, tabs: Sequence[Tab]) -> list[Counts]:
+    async def spent(self, tabs: Sequence[UsageAccount]) -> list[Counts]:
         asked = [(_spent_key(tab), tab.scope) for tab in tabs]
         return [_counts(stored) for stored in await self._script(action="read", asked=asked)]
 
@@ -192,7 +192,7 @@ class UsageSheets:
         await self._script(action="move", moves=moves)
 
     async def _hold(
-        self, action: str, worst: Call, caps: Sequence[Cap], **more: Any
+        self, action: str, worst: BilledCall, caps: Sequence[Cap], **more: Any
     ) -> Obstacle | None:
         sharer = {tab.period: tab.scope for tab in worst.sharers}
         found = await self._script(
@@ -238,11 +238,11 @@ def _amounts(counts: Counts) -> dict[Unit, int]:
     return {"usd": counts.amount("usd"), "tokens": counts.amount("tokens")}
 
 
-def _stated(call: Call) -> tuple[Counts, list[tuple[str, str, int]]]:
+def _stated(call: BilledCall) -> tuple[Counts, list[tuple[str, str, int]]]:
     return call.counts, list(_cells(call))
 
 
-def _cells(call: Call) -> Iterator[tuple[str, str, int]]:
+def _cells(call: BilledCall) -> Iterator[tuple[str, str, int]]:
     """Each key and field that a call is added to, and the seconds for which the key is kept."""
     tenant, day, person, model, purpose = call.labels
     kept = KEPT_DAYS * _DAY
@@ -264,7 +264,7 @@ def _sheet_key(tenant: str, sheet: str) -> str:
     return key("usage", f"{tenant}/{sheet}")
 
 
-def _spent_key(tab: Tab) -> str:
+def _spent_key(tab: UsageAccount) -> str:
     return _sheet_key(tab.tenant, f"spent/{tab.period}")
 
 

@@ -14,7 +14,7 @@ from pathlib import Path
 
 from agent.messages import new_id
 from agent.sessions.storage import locked, replace_file
-from gateway.problem import Problem
+from gateway.problem import OperatorError
 from gateway.store import questions
 from gateway.store.store import Store
 
@@ -26,10 +26,10 @@ _FIX = "Put gateway.data_dir on a volume that all hosts share, or give this one 
 
 
 async def require_own_folder(store: Store) -> None:
-    """Raise `Problem` if this Redis has been used with another data folder."""
+    """Raise `OperatorError` if this Redis has been used with another data folder."""
     path, wanted = store.data_dir / ID_FILE, await store.client.get(VOLUME)
     if wanted and wanted != _id_in(path):
-        raise Problem(
+        raise OperatorError(
             f"{store.data_dir} is not the data folder that goes with this Redis, so files and "
             f"older history would be missing here. {_FIX} If that folder is lost for good, "
             f"write {wanted} into {path} to go on with this one."
@@ -46,10 +46,10 @@ async def sharing_folder(store: Store) -> AsyncIterator[None]:
             await store.client.set(VOLUME, _own_id(store.data_dir), nx=True)
             await require_own_folder(store)
     except OSError as error:
-        raise Problem(f"Cannot use {error.filename}: {error.strerror}.") from None
+        raise OperatorError(f"Cannot use {error.filename}: {error.strerror}.") from None
     async with questions.answering(store, _TOPIC, partial(_look, store.data_dir)):
         if blind := next(filter(None, await _show_a_file(store)), None):
-            raise Problem(
+            raise OperatorError(
                 f"Pulsegate runs on {blind} with this Redis, and does not see what is written to "
                 f"{store.data_dir} here. {_FIX}"
             )

@@ -13,7 +13,7 @@ from gateway.features.usage.reports import Row, Standing, standings, totals
 from gateway.ops.status import Overview, overview
 from gateway.store.change import State
 from gateway.store.clients import StoreError
-from gateway.store.timings import BOUNDS, Timing, timings
+from gateway.store.timings import BOUNDS, RunDurations, timings
 from gateway.web.auth import Principal
 from gateway.web.exposition import counter, gauge, histogram
 
@@ -56,7 +56,7 @@ async def metrics_for(gateway: Gateway, principal: Principal) -> str:
 @dataclass(frozen=True, kw_only=True)
 class _Readings:
     overview: Overview
-    timings: list[Timing]
+    timings: list[RunDurations]
     usage: list[Row]
     standings: list[Standing]
     broken: list[str]

@@ -4,7 +4,7 @@ from contextlib import asynccontextmanager
 from itertools import pairwise
 
 from gateway.core.intake import fairness
-from gateway.core.intake.fairness import A_SECOND, AT_ONCE, Line, Pacer
+from gateway.core.intake.fairness import A_SECOND, AT_ONCE, Pacer, WaitingLine
 from tests.site import MEMBER
 from tests.waiting import until
 
@@ -25,14 +25,14 @@ async def busy_loop():
 
 def flood(pacer, tenant, begun, count=200, longest=None):
     async def work(number):
-        await pacer.wait(Line(tenant, "turns"), longest)
+        await pacer.wait(WaitingLine(tenant, "turns"), longest)
         begun.append((tenant, number))
 
     return asyncio.gather(*map(work, range(count)))
 
 
 async def shared(pacer):
-    await pacer.wait(Line("another", "turns"))
+    await pacer.wait(WaitingLine("another", "turns"))
     return pacer
 
 
@@ -94,7 +94,7 @@ async def test_new_work_does_not_pass_the_last_in_line_as_that_begins(monkeypatc
         pacer, begun = Pacer(lambda: False), []
 
         async def work(name, pacer=pacer, begun=begun):
-            await pacer.wait(Line("loud", "events"))
+            await pacer.wait(WaitingLine("loud", "events"))
             begun.append(name)
 
         with monkeypatch.context() as later:

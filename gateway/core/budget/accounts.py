@@ -10,7 +10,7 @@ from agent.models.prices import assumed_cost
 from gateway.config.budget import Caps
 from gateway.config.tenant import Tenant
 from gateway.records import Actor, reference
-from gateway.store.usage import NANO, Cap, Counts, Tab, Unit
+from gateway.store.usage import NANO, Cap, Counts, Unit, UsageAccount
 
 Whose = Literal["tenant", "guests", "person", "turn"]
 
@@ -34,16 +34,16 @@ class Account:
     def is_guest(self) -> bool:
         return bool(self.actor and self.actor.person and self.actor.role == "guest")
 
-    def tabs(self, day: date) -> dict[Tab, list[Cap]]:
+    def tabs(self, day: date) -> dict[UsageAccount, list[Cap]]:
         """All that a call is added to, widest first. Uncapped tabs count too, for a later cap."""
         name, budget, tabs = self.tenant.name, self.tenant.budget, {}
         for scope, caps in self._scopes():
-            daily = Tab(name, scope, "daily", str(day))
-            monthly = Tab(name, scope, "monthly", daily.period[:7])
+            daily = UsageAccount(name, scope, "daily", str(day))
+            monthly = UsageAccount(name, scope, "monthly", daily.period[:7])
             tabs[monthly] = _caps(monthly, caps.monthly_usd, caps.monthly_tokens)
             tabs[daily] = _caps(daily, caps.daily_usd, caps.daily_tokens)
         if self.turn and budget.turn_usd is not None:
-            turn = Tab(name, f"turn {self.turn}", "turn", self.turn)
+            turn = UsageAccount(name, f"turn {self.turn}", "turn", self.turn)
             tabs[turn] = _caps(turn, budget.turn_usd, None)
         return tabs
 
@@ -64,7 +64,7 @@ def today(tenant: Tenant) -> date:
     return datetime.now(tenant.timezone).date()
 
 
-def whose(tab: Tab) -> Whose:
+def whose(tab: UsageAccount) -> Whose:
     return cast("Whose", tab.scope.partition(" ")[0])
 
 
@@ -93,6 +93,6 @@ def in_words(tenant: Tenant, amount: int, unit: Unit) -> str:
     return tenant.say("usage_tokens", tokens=f"{amount:,}")
 
 
-def _caps(tab: Tab, usd: float | None, tokens: int | None) -> list[Cap]:
+def _caps(tab: UsageAccount, usd: float | None, tokens: int | None) -> list[Cap]:
     caps = [] if usd is None else [Cap(tab, "usd", round(usd * NANO))]
     return caps if tokens is None else [*caps, Cap(tab, "tokens", tokens)]

@@ -48,7 +48,7 @@ class Pauses(Service):
             self.gateway.background.spawn(self.store.commit(change))
 
 
-class Pausing(Model):
+class CreditPause(Model):
     """A person's call always goes through, and so finds out when the credit is back."""
 
     def __init__(self, inner: Model, pauses: Pauses, tenant: Tenant, payer: str) -> None:

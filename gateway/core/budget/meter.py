@@ -9,9 +9,9 @@ from gateway.core.budget.accounts import Account, counts_of, today, whose
 from gateway.core.budget.credit_pause import Pauses
 from gateway.core.budget.notices import Notices
 from gateway.core.budget.reservations import Reservations
-from gateway.core.budget.usage_writer import Books, Charge
+from gateway.core.budget.usage_writer import Charge, UsageWriter
 from gateway.core.feature import Service
-from gateway.store.usage import Call, Cap, Hold, Labels, Obstacle, UsageSheets
+from gateway.store.usage import BilledCall, Cap, Hold, Labels, Obstacle, UsageSheets
 
 if TYPE_CHECKING:
     from gateway.core.gateway import Gateway
@@ -34,7 +34,7 @@ class Spending(Service):
         self.sheets = UsageSheets(self.store)
         self.notices = Notices(gateway)
         self.pauses = Pauses(gateway, self.notices)
-        self.books = Books(self.sheets, self.notices.standing)
+        self.books = UsageWriter(self.sheets, self.notices.standing)
         self.reservations = Reservations(self.sheets, self.books, self.store.signals)
         self._flagged: set[str] = set()
 
@@ -51,12 +51,12 @@ class Spending(Service):
 @dataclass(slots=True)
 class Reservation:
     labels: Labels
-    worst: Call
+    worst: BilledCall
     caps: list[Cap]
 
 
 @dataclass(frozen=True, slots=True)
-class Meter:
+class AccountMeter:
     spending: Spending
     account: Account
     is_free: bool = False
@@ -79,7 +79,9 @@ class Meter:
         hold = Hold(name, new_id()) if caps else None
         # A cap of their own is the operator's word on a guest's share.
         own = [tab for tab, its_caps in tabs.items() if whose(tab) == "person" and not its_caps]
-        worst = Call(lost, counts_of(estimate), list(tabs), hold, own if account.is_guest else ())
+        worst = BilledCall(
+            lost, counts_of(estimate), list(tabs), hold, own if account.is_guest else ()
+        )
         if caps:
             sparing = self.only_if_ample and estimate.output_tokens > SHORT_ANSWER
             obstacle = await reservations.make(worst, caps, only_if_ample=sparing)
@@ -102,7 +104,7 @@ class Meter:
         used, worst, caps = counts_of(usage), reservation.worst, reservation.caps
         if worst.hold:
             self.spending.reservations.end(worst.hold)
-        call = Call(reservation.labels._replace(model=model), used, worst.tabs, worst.hold)
+        call = BilledCall(reservation.labels._replace(model=model), used, worst.tabs, worst.hold)
         overran = any(used.amount(cap.unit) > worst.counts.amount(cap.unit) for cap in caps)
         # Redis judges a share by what has been written, so a large step in one cannot wait either.
         overran |= bool(worst.sharers) and any(used.amount(c.unit) > c.limit / 1000 for c in caps)

@@ -7,17 +7,17 @@ from typing import TypeGuard
 from weakref import WeakValueDictionary
 
 from gateway.background import Background, wait_at_most
-from gateway.core.budget.usage_writer import Books
+from gateway.core.budget.usage_writer import UsageWriter
 from gateway.store.clients import StoreError
 from gateway.store.signals import Signals
-from gateway.store.usage import Call, Cap, Counts, Hold, Obstacle, UsageSheets
+from gateway.store.usage import BilledCall, Cap, Counts, Hold, Obstacle, UsageSheets
 
 _LOOK_AGAIN_SECONDS = 1
 """No signal tells of a hold that expired."""
 
 
 class Reservations:
-    def __init__(self, sheets: UsageSheets, books: Books, signals: Signals) -> None:
+    def __init__(self, sheets: UsageSheets, books: UsageWriter, signals: Signals) -> None:
         self._sheets, self._books, self._signals = sheets, books, signals
         self._open: set[Hold] = set()
         self._queues: WeakValueDictionary[Cap, asyncio.Lock] = WeakValueDictionary()
@@ -25,7 +25,7 @@ class Reservations:
         self._renewing, self._withdrawing = Background(), Background()
 
     async def make(
-        self, worst: Call, caps: Sequence[Cap], *, only_if_ample: bool
+        self, worst: BilledCall, caps: Sequence[Cap], *, only_if_ample: bool
     ) -> Obstacle | None:
         """None once the call's hold is made. With `only_if_ample`, it does not wait for room.
 
@@ -48,7 +48,7 @@ class Reservations:
                 self._renewing.spawn(self._renew_forever())
         return obstacle
 
-    async def extend(self, worst: Call, caps: Sequence[Cap], used: Counts) -> Obstacle | None:
+    async def extend(self, worst: BilledCall, caps: Sequence[Cap], used: Counts) -> Obstacle | None:
         """It never waits for room, since two streams could be waiting for each other."""
         with suppress(StoreError):  # The answer is paid for, and its length has a limit.
             await self._books.flush()
@@ -69,7 +69,9 @@ class Reservations:
                 return Obstacle(cap, is_spent=False)
         return None
 
-    async def _wait_behind(self, cap: Cap, worst: Call, caps: Sequence[Cap]) -> Obstacle | None:
+    async def _wait_behind(
+        self, cap: Cap, worst: BilledCall, caps: Sequence[Cap]
+    ) -> Obstacle | None:
         """Try until the hold is made, a cap is spent, or a narrower one is in the way.
 
         A wider one holds up this whole queue, so its first keeps its place while waiting for that.
@@ -90,7 +92,7 @@ class Reservations:
                     await wait_at_most(_LOOK_AGAIN_SECONDS, settled)
 
     async def _try(
-        self, worst: Call, caps: Sequence[Cap], *, only_if_ample: bool = False
+        self, worst: BilledCall, caps: Sequence[Cap], *, only_if_ample: bool = False
     ) -> Obstacle | None:
         if self._books.has_overrun:
             await self._books.flush()

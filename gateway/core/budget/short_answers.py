@@ -7,13 +7,13 @@ from agent.messages import Message, Usage
 from agent.models.base import ConnectedModel, Model, OnText, Request, unheard
 from agent.models.failures import also_charged
 from agent.models.metering import Metered
-from gateway.core.budget.meter import SHORT_ANSWER, Meter, TooMuchToReserve
+from gateway.core.budget.meter import SHORT_ANSWER, AccountMeter, TooMuchToReserve
 
 
-class Sparing(Model):
+class ShortAnswerFirst(Model):
     """Where a budget is tight, asks for a short answer first, and in full if that is cut off."""
 
-    def __init__(self, inner: ConnectedModel, meter: Meter) -> None:
+    def __init__(self, inner: ConnectedModel, meter: AccountMeter) -> None:
         self._meter = meter
         self._metered = Metered(inner, meter)
         self._if_ample = Metered(inner, replace(meter, only_if_ample=True))

@@ -12,7 +12,7 @@ from gateway.background import Background
 from gateway.core.budget.accounts import Account
 from gateway.store.change import Change
 from gateway.store.clients import StoreError
-from gateway.store.usage import Call, Cap, Counts, UsageSheets
+from gateway.store.usage import BilledCall, Cap, Counts, UsageSheets
 
 log = logging.getLogger(__name__)
 
@@ -27,14 +27,14 @@ Watcher = Callable[[Account, Cap, Counts], Awaitable[None]]
 
 @dataclass(frozen=True, slots=True)
 class Charge:
-    call: Call
+    call: BilledCall
     account: Account
     caps: list[Cap]
     overran: bool
     """It used more than its hold, so Redis believes that there is more room than there is."""
 
 
-class Books:
+class UsageWriter:
     def __init__(self, sheets: UsageSheets, watcher: Watcher) -> None:
         """`watcher` is shown how each cap stands after a write."""
         self._sheets, self._watcher = sheets, watcher

@@ -23,7 +23,7 @@ _LOOK_SECONDS = 5
 _RETRY_SECONDS = 0.5
 
 
-class Connection:
+class LiveConnection:
     """The only drain of its address's outbox, so the caller must give each its own address."""
 
     def __init__(
@@ -37,7 +37,7 @@ class Connection:
         self._awaited: dict[str, asyncio.Future[Trace | None]] = {}
 
     @asynccontextmanager
-    async def open(self) -> AsyncIterator["Connection"]:
+    async def open(self) -> AsyncIterator["LiveConnection"]:
         tasks = Background()
         async with self._store.signals.receiving(self._route, self._signalled):
             tasks.spawn(self._drain_forever())
@@ -115,7 +115,7 @@ class Connection:
             await self._channel.send_reply(self._address, part)
 
 
-class OneCall(Connection):
+class OneCall(LiveConnection):
     """For one message, whose letters stay in the outbox so that a caller can ask for them again."""
 
     _letters: Sequence[Letter] = ()

@@ -12,7 +12,7 @@ from gateway.core.feature import Feature, TimerHandler
 from gateway.records import Letter
 from gateway.store.change import Change, Timer
 from gateway.store.clients import StoreError
-from gateway.store.outboxes import Parcel
+from gateway.store.outboxes import LeasedLetter
 from gateway.store.personal_data import keep_copy
 
 REPORT_SECONDS = 5
@@ -22,7 +22,7 @@ _KEPT_SECONDS = 24 * 3600
 _GOOD_NEWS_SECONDS = 600
 
 
-class Provisional(Feature):
+class DeliveryReports(Feature):
     """A report may come before its send has returned, while it waits, or long after."""
 
     def timers(self) -> Mapping[str, TimerHandler]:
@@ -38,7 +38,9 @@ class Provisional(Feature):
             change.set_timer("report", name, time.time() + 2 * REPORT_SECONDS)
         return change.signal("report", name)
 
-    async def confirm(self, parcel: Parcel, parts: list[Part], index: int, message_id: str) -> None:
+    async def confirm(
+        self, parcel: LeasedLetter, parts: list[Part], index: int, message_id: str
+    ) -> None:
         """Note the send, then wait a little for the platform's word, and raise what it says.
 
         The note comes first, so that a process that ends while it waits causes no duplicate.

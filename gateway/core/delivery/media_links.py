@@ -14,7 +14,7 @@ from gateway.store.change import Change
 LINK_SECONDS = 7 * 24 * 3600
 
 
-class Links(Feature):
+class MediaLinks(Feature):
     def public_routes(self) -> Iterable[web.RouteDef]:
         return [web.get("/media/{token}/{name}", self._serve)]
 

@@ -31,7 +31,7 @@ class Moment(Record):
     learnt_at: float
 
 
-class Windows(Feature):
+class ReplyWindows(Feature):
     def __init__(self, gateway: "Gateway") -> None:
         super().__init__(gateway)
         self.last_written = self.store.table("last-written", Moment)

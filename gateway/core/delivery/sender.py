@@ -11,16 +11,16 @@ from channels.messages import Part
 from channels.sending import send_part
 from gateway.background import Background, backoff
 from gateway.core.bots.bot import Bot
-from gateway.core.delivery.delivery_reports import Provisional
+from gateway.core.delivery.delivery_reports import DeliveryReports
 from gateway.core.delivery.letters import delivered, rerouted
 from gateway.core.delivery.overflow import Overflow
-from gateway.core.delivery.reply_windows import OptedOut, Windows
+from gateway.core.delivery.reply_windows import OptedOut, ReplyWindows
 from gateway.core.feature import Service
 from gateway.records import Letter
 from gateway.store.change import Change
 from gateway.store.clients import StoreError
 from gateway.store.leases import LeaseLost
-from gateway.store.outboxes import Parcel
+from gateway.store.outboxes import LeasedLetter
 
 if TYPE_CHECKING:
     from gateway.core.gateway import Gateway
@@ -38,7 +38,7 @@ _LONG_OUTAGE_TRIES = 40
 _LONG_OUTAGE_BACKOFF = 120
 
 
-class Courier(Service):
+class LetterSender(Service):
     def __init__(self, gateway: "Gateway") -> None:
         super().__init__(gateway)
         self._sends = Background()
@@ -59,7 +59,7 @@ class Courier(Service):
         if letter.fallbacks:
             return change.send(rerouted(letter, back_later=isinstance(error, WindowClosed)))
         if isinstance(error, WindowClosed):
-            return self.gateway.feature(Windows).hold(change, letter)
+            return self.gateway.feature(ReplyWindows).hold(change, letter)
         reason = self.gateway.masker.mask(str(error))
         log.error("dead letter: %s", reason, extra={"route": letter.route, "letter": letter.id})
         if not (letter.for_operator or isinstance(error, OptedOut)):
@@ -74,10 +74,10 @@ class Courier(Service):
     def _take_no_more(self) -> None:
         self.store.courier = None
 
-    def _take(self, parcel: Parcel) -> None:
+    def _take(self, parcel: LeasedLetter) -> None:
         self._sends.spawn(self._deliver(parcel))
 
-    async def _deliver(self, parcel: Parcel) -> None:
+    async def _deliver(self, parcel: LeasedLetter) -> None:
         """If this fails, the lease lapses and the letter is taken again."""
         try:
             async with self.store.leases.keep(parcel.lease):
@@ -92,7 +92,7 @@ class Courier(Service):
                 await self.store.commit(parcel.retry_in(0))
             raise
 
-    async def _attempt(self, parcel: Parcel) -> Change:
+    async def _attempt(self, parcel: LeasedLetter) -> Change:
         letter, began = parcel.letter, time.time()
         bot = self.gateway.bots.get(letter.tenant, letter.to.address.channel)
         parts, sent = parcel.parts or list(letter.parts), parcel.sent
@@ -135,10 +135,10 @@ class Courier(Service):
             raise RetryLater("its age is in doubt, as the clock has leapt")
         if is_stale:
             raise Undeliverable("it is more than a week old")
-        await self.gateway.feature(Windows).check(letter, bot.channel.capabilities)
+        await self.gateway.feature(ReplyWindows).check(letter, bot.channel.capabilities)
         return bot
 
-    async def _send(self, bot: Bot, parcel: Parcel, parts: list[Part], index: int) -> None:
+    async def _send(self, bot: Bot, parcel: LeasedLetter, parts: list[Part], index: int) -> None:
         channel = await bot.ready()
         # A process that stood still since it took the letter may no longer be the one to send it.
         is_stale = abs(time.time() - parcel.leased_at) > self.store.leases.seconds / 4
@@ -159,9 +159,9 @@ class Courier(Service):
         if bot.refused:
             bot.report(None)
         if channel.capabilities.reports_delivery:
-            await self.gateway.feature(Provisional).confirm(parcel, parts, index, message_id)
+            await self.gateway.feature(DeliveryReports).confirm(parcel, parts, index, message_id)
 
-    def _retry(self, parcel: Parcel, bot: Bot | None, error: Exception) -> Change | None:
+    def _retry(self, parcel: LeasedLetter, bot: Bot | None, error: Exception) -> Change | None:
         """None once the letter has been tried for long enough."""
         letter, tries = parcel.letter, parcel.tries + 1
         known = isinstance(error, RetryLater | BadCredentials)

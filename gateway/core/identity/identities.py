@@ -7,14 +7,14 @@ from contextlib import ExitStack, asynccontextmanager, suppress
 from typing import TYPE_CHECKING
 
 from channels.errors import ChannelError
-from gateway.app.bot_removal import Leaving
+from gateway.app.bot_removal import BotRemoval
 from gateway.background import wait_at_most
 from gateway.config.schema import Config
 from gateway.core.feature import Feature
 from gateway.core.identity import folders
 from gateway.core.identity.matching import left_by
 from gateway.core.identity.tenants import UNIDENTIFIED, Enrolment, bot_mark, note_bot
-from gateway.problem import Problem
+from gateway.problem import OperatorError
 from gateway.records import reference
 from gateway.store.change import Change, Lease
 from gateway.store.clients import StoreError
@@ -101,7 +101,7 @@ class Identities(Feature):
                 stored = [each.model_copy() for each in known]
                 config, _, _ = await self._enrolled(written, known)
                 config = self._with_folders(config, stored)
-            if (config := gateway.feature(Leaving).beside(config)) != gateway.config:
+            if (config := gateway.feature(BotRemoval).beside(config)) != gateway.config:
                 await gateway.apply(config)
 
     async def tell_operator(self) -> None:
@@ -178,7 +178,7 @@ class Identities(Feature):
             await asyncio.to_thread(folders.unpark, root, moving)
         except OSError as error:
             fix = "Mend that, or give its tenant its old name back."
-            raise Problem(f"Cannot move {error.filename}: {error.strerror}. {fix}") from None
+            raise OperatorError(f"Cannot move {error.filename}: {error.strerror}. {fix}") from None
         for each in moving:
             each.moving_from, each.is_parked = "", False
         while not await self.store.commit(await follow_folders(self.store, note(Change()), moves)):

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import NamedTuple, TypeVar, get_args
 
 from gateway.config.people import clean_id
-from gateway.problem import Problem
+from gateway.problem import OperatorError
 from gateway.records import reference
 from gateway.store.roster import Known, Standing
 
@@ -88,7 +88,7 @@ def spelt(written: str) -> str:
     try:
         return clean_id(written) if ":" in written and not written.endswith(".former") else written
     except ValueError as error:
-        raise Problem(f'"{written}" is not an id: {error}') from None
+        raise OperatorError(f'"{written}" is not an id: {error}') from None
 
 
 def meant_by(written: str, known: Iterable[K]) -> K | None:

@@ -6,7 +6,7 @@ from gateway.config.tenant import Tenant
 from gateway.config.values import suggestion
 from gateway.core.identity.identities import Identities
 from gateway.core.identity.matching import former_name, meant_by, retire, spelt
-from gateway.problem import Problem
+from gateway.problem import OperatorError
 from gateway.store.change import Change
 from gateway.store.roster import Known, KnownTenant
 
@@ -22,7 +22,7 @@ async def move_tenant(gateway: "Gateway", old: str, new: Tenant) -> tuple[str, l
         if source is None:
             formers = [each.folder for each in known if each.standing != "listed"]
             fix = suggestion(old, formers) if formers else ""
-            raise Problem(f'No tenant "{old}" has left the config. {fix}'.strip())
+            raise OperatorError(f'No tenant "{old}" has left the config. {fix}'.strip())
         heir = next(each for each in known if each.key == new.name)
         _hand_over(source, heir)
         heir.name = former_name(heir.key)  # So that doing it twice undoes nothing.
@@ -38,7 +38,9 @@ async def move_person(gateway: "Gateway", tenant: Tenant, old: str, new: str) ->
     key, roster = tenant.key_of(new), gateway.feature(Identities).roster
     if not (key in tenant.people or (":" in new and tenant.knows(new))):
         fix = suggestion(new, tenant.names) if tenant.people else ""
-        raise Problem(f'"{new}" is neither one of {tenant.label}\'s people nor an id there. {fix}')
+        raise OperatorError(
+            f'"{new}" is neither one of {tenant.label}\'s people nor an id there. {fix}'
+        )
 
     async def edit(tenants: list[KnownTenant], change: Change) -> None:
         known = next(each.people for each in tenants if each.key == tenant.name)
@@ -48,9 +50,11 @@ async def move_person(gateway: "Gateway", tenant: Tenant, old: str, new: str) ->
         source = meant_by(old, others) or _record(known, tenant.key_of(old), old)
         # A rename has left the old name as their key.
         if key in (source.key, source.key or old):
-            raise Problem(f"{new} has that already. `pulsegate people list` shows who has left.")
+            raise OperatorError(
+                f"{new} has that already. `pulsegate people list` shows who has left."
+            )
         if not await roster.has_data(tenant.name, source.key):
-            raise Problem(f'{tenant.label} has nothing stored about "{old}".')
+            raise OperatorError(f'{tenant.label} has nothing stored about "{old}".')
         if source not in known:
             known.append(source)
         if (heir := _record(known, key, new)) not in known:

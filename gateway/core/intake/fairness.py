@@ -26,7 +26,7 @@ _GIVE_WAY_SECONDS = 0.03
 """About what a quiet tenant's message needs to reach the model, or a quick answer to leave."""
 
 
-class Line(NamedTuple):
+class WaitingLine(NamedTuple):
     tenant: str
     kind: str
 
@@ -34,15 +34,15 @@ class Line(NamedTuple):
 class Pacer:
     def __init__(self, is_redis_busy: Callable[[], bool]) -> None:
         self._is_redis_busy = is_redis_busy
-        self._rested_at: dict[Line, float] = {}
-        self._lines: dict[Line, deque[asyncio.Future[None]]] = {}
+        self._rested_at: dict[WaitingLine, float] = {}
+        self._lines: dict[WaitingLine, deque[asyncio.Future[None]]] = {}
         self._joined = 0
         self._latest_tenant, self._latest_at = "", -math.inf
         self._shared_until = 0.0
         self._giving_way_until = 0.0
         self._admitting: asyncio.Task[None] | None = None
 
-    async def wait(self, line: Line, longest: float | None = None) -> None:
+    async def wait(self, line: WaitingLine, longest: float | None = None) -> None:
         """Return when a piece of work may begin."""
         now = time.monotonic()
         if line.tenant != self._latest_tenant:
@@ -63,7 +63,7 @@ class Pacer:
             async with asyncio.timeout(longest):
                 await turn
 
-    def _is_everyday(self, line: Line) -> bool:
+    def _is_everyday(self, line: WaitingLine) -> bool:
         """If so, the piece is counted against the rate."""
         now = time.monotonic()
         rested_at = max(now, self._rested_at.get(line, now)) + 1 / A_SECOND
@@ -94,7 +94,7 @@ class Pacer:
             and not self._is_redis_busy()
         )
 
-    def _begin(self, name: Line) -> None:
+    def _begin(self, name: WaitingLine) -> None:
         """Lines take turns, as the one that is served goes to the end of the dict."""
         line = self._lines.pop(name)
         while line and line[0].done():

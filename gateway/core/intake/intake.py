@@ -7,12 +7,12 @@ from channels.errors import NotStored
 from channels.local import CONNECTED
 from channels.messages import ChatMoved, DeliveryReport, Inbound, InboundMessage, Reply
 from gateway.config.tenant import Tenant
-from gateway.core.delivery.delivery_reports import Provisional
-from gateway.core.delivery.reply_windows import Windows
+from gateway.core.delivery.delivery_reports import DeliveryReports
+from gateway.core.delivery.reply_windows import ReplyWindows
 from gateway.core.feature import Service
 from gateway.core.intake.acts import MOMENT_SECONDS, MOST_PARTS, Shape
 from gateway.core.intake.addressing import with_addressing
-from gateway.core.intake.fairness import Line, Pacer
+from gateway.core.intake.fairness import Pacer, WaitingLine
 from gateway.core.people.pairing import Pairing
 from gateway.core.shares import Shares
 from gateway.records import Actor, Entry, Letter, reference
@@ -42,7 +42,7 @@ class Intake(Service):
     async def pace(self, tenant: str, kind: str, longest: float | None = None) -> None:
         """Wait, if the tenant floods and there is another to be fair to."""
         if len(self.gateway.config.tenants) > 1:
-            await self._pacer.wait(Line(tenant, kind), longest)
+            await self._pacer.wait(WaitingLine(tenant, kind), longest)
 
     async def accept(self, tenant_name: str, *events: Inbound) -> None:
         """Store a platform's events, in order. If that fails midway, their repeat is deduped."""
@@ -68,7 +68,7 @@ class Intake(Service):
     async def _arrival(self, tenant: Tenant, event: Inbound) -> Arrival | None:
         gateway, rooms = self.gateway, self.gateway.people.rooms
         if isinstance(event, DeliveryReport):
-            return gateway.feature(Provisional).note(tenant, event), None
+            return gateway.feature(DeliveryReports).note(tenant, event), None
         if isinstance(event, ChatMoved):
             return await rooms.move(tenant, event), None
         if event.sender.is_bot:
@@ -153,7 +153,7 @@ class Intake(Service):
         assert entry.message
         change = Change().first_arrival(entry, "refused" if refusal else "accepted", refusal)
         self.gateway.names.note(change, tenant.name, entry.actor)
-        return self.gateway.feature(Windows).note(change, tenant, entry.message)
+        return self.gateway.feature(ReplyWindows).note(change, tenant, entry.message)
 
     async def _store(self, tenant: Tenant, arrivals: list[Arrival]) -> None:
         refusals = await self.store.attempt(*(change for change, _ in arrivals))

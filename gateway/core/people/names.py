@@ -30,7 +30,7 @@ class Label(NamedTuple):
         return f"{self.name} ({self.id})" if self.id else self.name
 
 
-class Names:
+class DisplayNames:
     def __init__(self, store: Store, people: People) -> None:
         self.latest = store.table("names", DisplayName)
         """By id."""

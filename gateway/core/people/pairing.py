@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 from agent.messages import Record
 from channels.messages import Address, InboundMessage, Reply
 from gateway.config.tenant import Tenant
-from gateway.core.delivery.reply_windows import Windows
-from gateway.core.feature import OWNERS, Command, Feature, TimerHandler
+from gateway.core.delivery.reply_windows import ReplyWindows
+from gateway.core.feature import OWNERS, ChatCommand, Feature, TimerHandler
 from gateway.core.people.people import Paired
 from gateway.core.turns.turn import Turn
 from gateway.records import Letter, Role, Target, session_name
@@ -36,8 +36,8 @@ class Pairing(Feature):
         super().__init__(gateway)
         self._requests = self.store.table("pairing", PairingRequest)
 
-    def commands(self) -> Iterable[Command]:
-        return [Command("pair", self._pair, OWNERS, aside=True)]
+    def commands(self) -> Iterable[ChatCommand]:
+        return [ChatCommand("pair", self._pair, OWNERS, aside=True)]
 
     def timers(self) -> Mapping[str, TimerHandler]:
         return {"pairing": self._expire}
@@ -52,7 +52,7 @@ class Pairing(Feature):
         )
         change = self.store.flags.once(Change(), _greeted(tenant, request), CODE_SECONDS)
         self.store.flags.count(change, "rate", f"greetings/{tenant.name}", CODES_AN_HOUR, 3600)
-        self.gateway.feature(Windows).note(change, tenant, message)
+        self.gateway.feature(ReplyWindows).note(change, tenant, message)
         if not tenant.pairing:
             return change.send(_letter(tenant, request, tenant.say("private_bot", id=request.id)))
         code = "".join(secrets.choice(_ALPHABET) for _ in range(8))

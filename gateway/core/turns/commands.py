@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 
-from gateway.core.feature import OWNERS, Command, EntryHandler, Feature
+from gateway.core.feature import OWNERS, ChatCommand, EntryHandler, Feature
 from gateway.core.turns.turn import Turn
 
 
@@ -10,13 +10,13 @@ class Commands(Feature):
     def entries(self) -> Mapping[str, EntryHandler]:
         return {"command": self._dispatch}
 
-    def commands(self) -> Iterable[Command]:
+    def commands(self) -> Iterable[ChatCommand]:
         return [
-            Command("help", self._help, aside=True),
-            Command("new", self._new),
-            Command("stop", self._stop),
-            Command("status", self._status, aside=True),
-            Command("model", self._model, OWNERS),
+            ChatCommand("help", self._help, aside=True),
+            ChatCommand("new", self._new),
+            ChatCommand("stop", self._stop),
+            ChatCommand("status", self._status, aside=True),
+            ChatCommand("model", self._model, OWNERS),
         ]
 
     async def _dispatch(self, turn: Turn) -> None:

@@ -10,7 +10,7 @@ SETTLE_SECONDS = 0.3
 """Before the new start, since a second part is seldom the last."""
 
 
-class Joining:
+class TurnRestart:
     def __init__(self) -> None:
         self._began = time.monotonic()
         self._turn: Turn | None = None

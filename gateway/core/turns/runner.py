@@ -18,10 +18,10 @@ from gateway.config.tenant import Tenant
 from gateway.core.feature import Service
 from gateway.core.shares import Shares
 from gateway.core.turns.previews import adopt_preview
-from gateway.core.turns.restarts import SETTLE_SECONDS, Joining
+from gateway.core.turns.restarts import SETTLE_SECONDS, TurnRestart
 from gateway.core.turns.stop_request import StopRequest
 from gateway.core.turns.turn import Turn
-from gateway.features.files.assets import Files
+from gateway.features.files.assets import SessionAssets
 from gateway.records import Actor, route_of
 from gateway.store.change import Change
 from gateway.store.clients import StoreError
@@ -74,7 +74,7 @@ class Runner(Service):
             await self.gateway.intake.pace(tenant, "turns")
         finally:
             self._in_line.remove(session)
-        stop, joining, mailboxes = StopRequest(), Joining(), self.store.mailboxes
+        stop, joining, mailboxes = StopRequest(), TurnRestart(), self.store.mailboxes
 
         async def look() -> None:
             with suppress(StoreError):
@@ -97,7 +97,7 @@ class Runner(Service):
         except (Abort, StoreError) as error:
             log.warning("turn left for another try: %r", error, extra={"session": session})
 
-    async def _run(self, claim: Claim, stop: StopRequest, joining: Joining) -> None:
+    async def _run(self, claim: Claim, stop: StopRequest, joining: TurnRestart) -> None:
         began = time.monotonic()
         if claim.stopped:
             stop.make()
@@ -108,7 +108,7 @@ class Runner(Service):
                 # The history may then lack the message that its files came with.
                 if sent and turn.ending.state != "answered" and not joining.begins_again:
                     with suppress(OSError):
-                        await self.gateway.feature(Files).drop_strays(turn)
+                        await self.gateway.feature(SessionAssets).drop_strays(turn)
         except asyncio.CancelledError:
             with suppress(StoreError):
                 await self.store.commit(self.store.mailboxes.hand_back(claim))
@@ -126,7 +126,7 @@ class Runner(Service):
         for follow_up in ending.afterwards:
             follow_up()
 
-    async def _handle(self, claim: Claim, stop: StopRequest, joining: Joining) -> Turn:
+    async def _handle(self, claim: Claim, stop: StopRequest, joining: TurnRestart) -> Turn:
         entry = claim.entries[0]
         tenant = self.gateway.config.tenants.get(entry.tenant)
         actor = await self.gateway.people.readmit(tenant, entry) if tenant else None

@@ -6,7 +6,7 @@ from functools import partial
 from agent.messages import new_id
 from channels.local import CONNECTED
 from gateway.config.people import BUILT_IN_OWNERS
-from gateway.core.feature import Command, Feature
+from gateway.core.feature import ChatCommand, Feature
 from gateway.core.turns.turn import Turn
 from gateway.features.approvals.service import WAIT_SECONDS, Approval, Approvals
 from gateway.features.outside.hosts import allowed_hosts, set_hosts
@@ -19,10 +19,10 @@ _ROLES: tuple[Role, ...] = ("owner", "member")
 
 
 class Approving(Feature):
-    def commands(self) -> Iterable[Command]:
+    def commands(self) -> Iterable[ChatCommand]:
         return [
-            Command("approve", partial(self._decide, approve=True), _ROLES, aside=True),
-            Command("deny", partial(self._decide, approve=False), _ROLES, aside=True),
+            ChatCommand("approve", partial(self._decide, approve=True), _ROLES, aside=True),
+            ChatCommand("deny", partial(self._decide, approve=False), _ROLES, aside=True),
         ]
 
     async def _decide(self, turn: Turn, words: str, *, approve: bool) -> None:

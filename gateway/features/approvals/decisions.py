@@ -21,7 +21,7 @@ from gateway.core.turns.previews import Presence
 from gateway.core.turns.turn import Turn
 from gateway.core.turns.withheld_tools import NOT_UNASKED, narrowed
 from gateway.features.approvals.service import Approval, Approvals
-from gateway.features.tasks.feature import Tasks
+from gateway.features.tasks.feature import BackgroundTasks
 from gateway.records import session_name
 from gateway.store.change import Lease
 from gateway.store.scratch import discard_history
@@ -99,7 +99,9 @@ class Decisions(Feature):
         verdict = "declined" if is_declined else str(approval.verdict)
         notice = "" if approved else turn.sentence(f"call_{verdict}", tool=approval.tool)
         if approval.purpose == "task":
-            await self.gateway.feature(Tasks).go_on(turn, approval.waiting, call, refusal=notice)
+            await self.gateway.feature(BackgroundTasks).go_on(
+                turn, approval.waiting, call, refusal=notice
+            )
         elif approved:
             await self._go_on(turn, approval, call)
         else:

@@ -13,10 +13,10 @@ from gateway.store.archive import session_dir
 if TYPE_CHECKING:
     from gateway.core.turns.turn import Turn
 
-__all__ = ["Files", "session_dir"]
+__all__ = ["SessionAssets", "session_dir"]
 
 
-class Files(Feature):
+class SessionAssets(Feature):
     @cached_property
     def processors(self) -> Processors:
         return Processors()

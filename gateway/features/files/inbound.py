@@ -23,7 +23,7 @@ from channels.errors import ChannelError, Unreadable
 from channels.messages import Attachment, Reply
 from gateway.core.feature import Feature
 from gateway.core.turns.turn import Turn
-from gateway.features.files.assets import Files
+from gateway.features.files.assets import SessionAssets
 from gateway.features.history.speakers import is_chat
 from gateway.records import Entry
 
@@ -36,15 +36,17 @@ _IN_MEMORY = Places(32)
 _COPY = re.compile(r"is in your workspace as inbox/([\w.-]+)]")
 
 
-class Refused(Exception):
+class FileRefused(Exception):
     """The text is for the sender."""
 
 
-class Receiving(Feature):
+class InboundFiles(Feature):
     _reader: Tool | None = None
 
     async def equip(self, turn: Turn, run: Run) -> None:
-        attachments = Attachments(self.gateway.feature(Files).assets(turn.config, turn.tenant.name))
+        attachments = Attachments(
+            self.gateway.feature(SessionAssets).assets(turn.config, turn.tenant.name)
+        )
         masking, *others = run.hooks
         run.hooks = [masking, attachments, *others]
         # A chat has the tool before its first file, so that its prompt only grows.
@@ -69,7 +71,7 @@ class Receiving(Feature):
                         lines.append(copy := await _put_in_workspace(turn, entry, name, data))
                     file = Media(mime=attachment.mime, name=name, data=data)
                     kept, caveats = await self._keep(turn, file, copied=bool(_COPY.search(copy)))
-            except Refused as refusal:
+            except FileRefused as refusal:
                 notices.append(str(refusal))
                 continue
             media.append(kept)
@@ -85,9 +87,9 @@ class Receiving(Feature):
     async def _download(self, turn: Turn, attachment: Attachment) -> bytes:
         name, limit = attachment.name or attachment.kind, LARGEST_FILE_MB << 20
         if (attachment.size or 0) > limit:
-            raise Refused(turn.sentence("file_too_large", name=name, megabytes=LARGEST_FILE_MB))
+            raise FileRefused(turn.sentence("file_too_large", name=name, megabytes=LARGEST_FILE_MB))
         if attachment.kind == "audio" and not turn.tenant.transcriber:
-            raise Refused(turn.sentence("voice_off"))
+            raise FileRefused(turn.sentence("voice_off"))
         assert turn.entry.address
         bot = self.gateway.bots.get(turn.tenant.name, turn.entry.address.channel)
         assert bot, "its sender was let in, so its channel is configured"
@@ -96,7 +98,7 @@ class Receiving(Feature):
         except ChannelError as error:
             log.warning("a file could not be fetched: %s", error, extra={"bot": bot.id})
             reason = error if isinstance(error, Unreadable) else "the download failed"
-            raise Refused(turn.sentence("file_unreadable", name=name, reason=reason)) from None
+            raise FileRefused(turn.sentence("file_unreadable", name=name, reason=reason)) from None
 
     async def _transcribe(self, turn: Turn, attachment: Attachment, audio: bytes) -> str:
         assert turn.tenant.transcriber
@@ -107,14 +109,14 @@ class Receiving(Feature):
             if words := (await transcriber.transcribe(audio, attachment.mime)).strip():
                 return words
         except Stop as stop:
-            raise Refused(stop.text) from None
+            raise FileRefused(stop.text) from None
         except ModelError as error:
             log.error("transcription failed: %s", error, extra={"reference": turn.entry.id})
-        raise Refused(turn.sentence("voice_failed"))
+        raise FileRefused(turn.sentence("voice_failed"))
 
     async def _keep(self, turn: Turn, media: Media, *, copied: bool) -> tuple[Media, Sequence[str]]:
         """Store the file and read it now, so that the sender hears at once what is missing."""
-        assets = self.gateway.feature(Files).assets(turn.config, turn.tenant.name)
+        assets = self.gateway.feature(SessionAssets).assets(turn.config, turn.tenant.name)
         kept, owner = media, (turn.tenant.name, turn.session)
         try:
             kept = await assets.keep(*owner, media)
@@ -130,8 +132,8 @@ class Receiving(Feature):
         # No message will refer to it, so nothing else would ever remove it.
         await assets.delete(*owner, filter(None, [kept.asset]))
         if copied and reason.startswith(UNSUPPORTED):  # The agent's tools may yet open it.
-            raise Refused(turn.sentence("file_in_workspace", name=media.name))
-        raise Refused(turn.sentence("file_unreadable", name=media.name, reason=reason))
+            raise FileRefused(turn.sentence("file_in_workspace", name=media.name))
+        raise FileRefused(turn.sentence("file_unreadable", name=media.name, reason=reason))
 
 
 def remove_copies(workspace: Path, messages: Iterable[Message]) -> None:

@@ -25,7 +25,7 @@ KEPT_SECONDS = 15 * 24 * 3600
 """A letter may be held for a week, and a link to its file lasts another."""
 
 
-class Sending(Feature):
+class OutboundFiles(Feature):
     def timers(self) -> Mapping[str, TimerHandler]:
         return {"sent-file": self._expire}
 

@@ -10,11 +10,11 @@ from agent.outcome import Stop
 from agent.run import Run
 from agent.tools.base import Tool, ToolContext, ToolError, tool
 from channels.messages import InboundMessage, Reply
-from gateway.core.feature import OWNERS, Command, Feature, TimerHandler
+from gateway.core.feature import OWNERS, ChatCommand, Feature, TimerHandler
 from gateway.core.turns.incoming import message_of
 from gateway.core.turns.turn import Turn
 from gateway.core.turns.withheld_tools import withheld
-from gateway.features.handover.service import Desk, Refused, paused_for, speaking_in
+from gateway.features.handover.service import HandoverRefused, Handovers, paused_for, speaking_in
 from gateway.records import Entry
 from gateway.store.handovers import Handover
 
@@ -28,15 +28,15 @@ OwnersCommand = Callable[[Turn, str, str], Awaitable[None]]
 class HandingOver(Feature):
     def __init__(self, gateway: "Gateway") -> None:
         super().__init__(gateway)
-        self.desk = Desk(gateway)
+        self.desk = Handovers(gateway)
 
-    def commands(self) -> Iterable[Command]:
+    def commands(self) -> Iterable[ChatCommand]:
         # None runs aside: an owner's words must keep their order with their /take and /back.
         return [
-            Command("human", self._human),
-            Command("take", partial(_in_own_chat, self._take), OWNERS),
-            Command("reply", partial(_in_own_chat, self._reply), OWNERS),
-            Command("back", self._back),
+            ChatCommand("human", self._human),
+            ChatCommand("take", partial(_in_own_chat, self._take), OWNERS),
+            ChatCommand("reply", partial(_in_own_chat, self._reply), OWNERS),
+            ChatCommand("back", self._back),
         ]
 
     def timers(self) -> Mapping[str, TimerHandler]:
@@ -181,7 +181,7 @@ async def _as_go_between(turn: Turn) -> None:
 async def _or_refusal(turn: Turn, step: Awaitable[None]) -> None:
     try:
         await step
-    except Refused as refusal:
+    except HandoverRefused as refusal:
         turn.reply(Reply(text=str(refusal), verbatim=True))
 
 

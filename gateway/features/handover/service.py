@@ -13,7 +13,7 @@ from gateway.core.turns.turn import Turn
 from gateway.features.handover.notices import Words
 from gateway.records import Actor, Target
 from gateway.store.change import Change, Timer
-from gateway.store.handovers import Handover, Handovers, Line
+from gateway.store.handovers import Handover, HandoverLine, HandoverRecords
 from gateway.store.leases import LeaseLost
 
 if TYPE_CHECKING:
@@ -32,7 +32,7 @@ _REFUSALS = {"full": "handover_full", "often": "handover_too_often"}
 Step = Callable[[Change, Handover], Awaitable[None]]
 
 
-class Refused(Exception):
+class HandoverRefused(Exception):
     """Its text is a sentence for the owner who tried."""
 
 
@@ -46,7 +46,7 @@ def speaking_in(chat: Target) -> str:
     return f"speaking {chat.address.key}"
 
 
-class Desk(Service):
+class Handovers(Service):
     """`chat` is where an owner writes from: None for the console.
 
     `once` is the id of the entry behind a step, which a turn that runs again must not repeat.
@@ -54,7 +54,7 @@ class Desk(Service):
 
     def __init__(self, gateway: "Gateway") -> None:
         super().__init__(gateway)
-        self.records = Handovers(self.store.client)
+        self.records = HandoverRecords(self.store.client)
 
     async def open_ones(self, tenants: Sequence[str]) -> list[Handover]:
         return await self.records.of(tenants)
@@ -127,9 +127,9 @@ class Desk(Service):
     ) -> None:
         """Takes it first, if need be. With `receipt`, the chat is told who got it."""
         if not (text := self.gateway.masker.mask(text.strip())):
-            raise Refused(tenant.say("handover_text_only"))
+            raise HandoverRefused(tenant.say("handover_text_only"))
         if len(text) > LONGEST_MESSAGE:
-            raise Refused(tenant.say("message_too_long", limit=LONGEST_MESSAGE))
+            raise HandoverRefused(tenant.say("message_too_long", limit=LONGEST_MESSAGE))
 
         async def step(change: Change, handover: Handover) -> None:
             holder = handover.holder and handover.holder.person
@@ -191,15 +191,17 @@ class Desk(Service):
         self, owner: Actor, tenant: Tenant, code: str, step: Step, once: str
     ) -> None:
         if owner.role != "owner":
-            raise Refused(tenant.say("command_not_allowed"))
+            raise HandoverRefused(tenant.say("command_not_allowed"))
         if not await self._amend(tenant.name, code, step, once):
-            raise Refused(tenant.say("handover_unknown"))
+            raise HandoverRefused(tenant.say("handover_unknown"))
 
     async def _taken(
         self, change: Change, tenant: Tenant, was: Handover, owner: Actor, chat: Target | None
     ) -> Handover:
         if was.holder and was.holder.person != owner.person:
-            raise Refused(tenant.say("handover_held", code=was.code, name=was.holder.person))
+            raise HandoverRefused(
+                tenant.say("handover_held", code=was.code, name=was.holder.person)
+            )
         handover = was.model_copy(update={"holder": owner, "holder_chat": chat})
         words = self._words(tenant, handover)
         await self._hang_up(change, was)
@@ -259,12 +261,12 @@ def _new(turn: Turn, text: str) -> Handover:
     )
 
 
-def _line(by: str, text: str, letter: str = "") -> Line:
+def _line(by: str, text: str, letter: str = "") -> HandoverLine:
     cut = text if len(text) <= LINE_CHARS else f"{text[:LINE_CHARS]}…"
-    return Line(by=by, text=cut, at=time.time(), letter=letter)
+    return HandoverLine(by=by, text=cut, at=time.time(), letter=letter)
 
 
-def _with_line(handover: Handover, line: Line, to: Target | None = None) -> Handover:
+def _with_line(handover: Handover, line: HandoverLine, to: Target | None = None) -> Handover:
     lines = (*handover.lines, line)[-LINES_KEPT:]
     return handover.model_copy(update={"lines": lines, "to": to or handover.to})
 

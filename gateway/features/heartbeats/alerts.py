@@ -7,7 +7,7 @@ from agent.messages import new_id
 from channels.messages import Button, Reply
 from gateway.core.delivery.letters import unasked
 from gateway.core.turns.turn import Turn
-from gateway.features.heartbeats.heartbeat import Beat
+from gateway.features.heartbeats.heartbeat import TenantHeartbeat
 from gateway.features.heartbeats.recipients import Route, Routes, to_owners
 from gateway.features.heartbeats.state import Delivery
 from gateway.records import Entry
@@ -21,7 +21,7 @@ _CAUSES = {
 
 
 def send_notices(
-    turn: Turn, beat: Beat, result: Result, state: State, routes: Routes
+    turn: Turn, beat: TenantHeartbeat, result: Result, state: State, routes: Routes
 ) -> list[Delivery]:
     keys = {problem.id: problem.key for problem in state.problems}
     sent = []
@@ -35,7 +35,7 @@ def send_notices(
     return sent
 
 
-async def tell_of_health(turn: Turn, beat: Beat, result: Result) -> list[Delivery]:
+async def tell_of_health(turn: Turn, beat: TenantHeartbeat, result: Result) -> list[Delivery]:
     """To the owners' own chats and the operator's, wherever the heartbeat's alerts go."""
     # The owners have just heard, from the meter, that all background work is paused.
     if result.health is None or result.cause == "billing":
@@ -55,7 +55,7 @@ async def tell_of_health(turn: Turn, beat: Beat, result: Result) -> list[Deliver
     return sent
 
 
-def _reply(beat: Beat, notice: Notice, key: str) -> Reply:
+def _reply(beat: TenantHeartbeat, notice: Notice, key: str) -> Reply:
     text = beat.say("blank") if notice.text == BLANK.text else notice.text
     if notice.kind != "alert":
         text = beat.say(notice.kind, text=text)

@@ -7,7 +7,7 @@ from aiohttp import ClientError, ClientTimeout, request
 from agent.heartbeat.records import Reading
 from agent.sandbox import Grant
 from agent.tools.base import ToolError
-from gateway.features.heartbeats.heartbeat import Beat
+from gateway.features.heartbeats.heartbeat import TenantHeartbeat
 from gateway.features.tools.feature import Tools
 
 log = logging.getLogger(__name__)
@@ -18,7 +18,7 @@ TIMED_OUT, NOT_RUN = 124, 125
 _PING_SECONDS = 10
 
 
-async def run_check(beat: Beat) -> Reading:
+async def run_check(beat: TenantHeartbeat) -> Reading:
     settings = beat.settings
     shell = Tools.shell(beat.config, beat.tenant, on_host=settings.check_on_host)
     # Not the model's workspace, where a planted file could steer a command that asks nobody.
@@ -40,7 +40,7 @@ async def run_check(beat: Beat) -> Reading:
     return Reading.of(status, output)
 
 
-def _grant(beat: Beat) -> Grant | None:
+def _grant(beat: TenantHeartbeat) -> Grant | None:
     """All that the heartbeat lists, as one."""
     if not (grants := [beat.tenant.grants[name] for name in beat.settings.grants]):
         return None

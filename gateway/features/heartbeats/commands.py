@@ -8,10 +8,10 @@ from datetime import datetime
 from agent.heartbeat.records import Hush
 from agent.sessions.trimming import shorten
 from gateway.config.values import parse_duration
-from gateway.core.feature import Command, Feature
+from gateway.core.feature import ChatCommand, Feature
 from gateway.core.turns.turn import Turn
-from gateway.features.heartbeats.heartbeat import Beat
-from gateway.features.heartbeats.state import Logbooks
+from gateway.features.heartbeats.heartbeat import TenantHeartbeat
+from gateway.features.heartbeats.state import HeartbeatStates
 
 SNOOZE = "4h"
 
@@ -19,11 +19,11 @@ _LONGEST_SNOOZE = 366 * 86400
 _SNOOZE_WORDS = re.compile(r"(?:([0-9a-f]{8})\b)?\s*(?:for\s+)?(.*)", re.DOTALL | re.IGNORECASE)
 
 
-class Hushing(Feature):
-    def commands(self) -> Iterable[Command]:
+class AlertCommands(Feature):
+    def commands(self) -> Iterable[ChatCommand]:
         return [
-            Command("ack", self._ack, ("owner", "member"), aside=True),
-            Command("snooze", self._snooze, ("owner", "member"), aside=True),
+            ChatCommand("ack", self._ack, ("owner", "member"), aside=True),
+            ChatCommand("snooze", self._snooze, ("owner", "member"), aside=True),
         ]
 
     async def _ack(self, turn: Turn, words: str) -> None:
@@ -45,8 +45,8 @@ class Hushing(Feature):
 
     async def _hush(self, turn: Turn, chosen: str, until: float | None) -> str:
         """Hush the problem with that id, or all. Return a line for each."""
-        books, here, lines = Logbooks(self.store), _recipient(turn), []
-        for beat in Beat.every(turn.config, turn.tenant):
+        books, here, lines = HeartbeatStates(self.store), _recipient(turn), []
+        for beat in TenantHeartbeat.every(turn.config, turn.tenant):
             for problem in (await books.logbook(beat)).state.problems:
                 if here in problem.told and chosen in ("", "all", problem.id):
                     hush = Hush(until=until, by=turn.tenant.name_of(turn.actor.person))

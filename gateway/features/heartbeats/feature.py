@@ -15,10 +15,10 @@ from gateway.core.feature import EntryHandler, Feature
 from gateway.core.turns.turn import Turn
 from gateway.features.heartbeats.alerts import send_notices, tell_of_health
 from gateway.features.heartbeats.checks import ping, run_check
-from gateway.features.heartbeats.heartbeat import KIND, Beat
+from gateway.features.heartbeats.heartbeat import KIND, TenantHeartbeat
 from gateway.features.heartbeats.recipients import Routes, to_recipients
 from gateway.features.heartbeats.run import ask, narrow
-from gateway.features.heartbeats.state import Logbook, Logbooks
+from gateway.features.heartbeats.state import HeartbeatState, HeartbeatStates
 from gateway.features.heartbeats.warnings import NOBODY_TO_ALERT, warnings_for
 from gateway.store.scratch import discard_history
 
@@ -29,7 +29,7 @@ ASKS_EVERY = 24 * 3600
 class Ticks(Feature):
     @staticmethod
     def warnings(config: Config) -> Iterable[str]:
-        return (warning for beat in Beat.every(config) for warning in warnings_for(beat))
+        return (warning for beat in TenantHeartbeat.every(config) for warning in warnings_for(beat))
 
     def entries(self) -> Mapping[str, EntryHandler]:
         return {KIND: self._tick}
@@ -42,8 +42,8 @@ class Ticks(Feature):
         """Only an approved call leads to a run, and it leaves the heartbeat free to ask again."""
         if turn.entry.kind != "decision" or outcome.waiting:
             return
-        books = Logbooks(self.store)
-        for beat in Beat.every(turn.config, turn.tenant):
+        books = HeartbeatStates(self.store)
+        for beat in TenantHeartbeat.every(turn.config, turn.tenant):
             if beat.session == turn.session:
                 logbook = await books.logbook(beat)
                 await books.write(turn.change, beat, logbook.model_copy(update={"asked_at": 0}))
@@ -51,19 +51,21 @@ class Ticks(Feature):
     async def give_up(self, turn: Turn) -> None:
         if beat := _beat_of(turn):
             failed = Observation(verdict=Verdict.failed(turn.ending.detail))
-            await self._record(turn, beat, await Logbooks(self.store).logbook(beat), failed)
+            await self._record(turn, beat, await HeartbeatStates(self.store).logbook(beat), failed)
         if turn.entry.kind == KIND:
             discard_history(turn.change, turn.tenant.name, turn.session)
 
     async def _tick(self, turn: Turn) -> None:
         if beat := _beat_of(turn):
             turn = replace(turn, actor=beat.actor)
-            logbook = await Logbooks(self.store).logbook(beat)
+            logbook = await HeartbeatStates(self.store).logbook(beat)
             await self._record(turn, beat, logbook, await self._observe(turn, beat, logbook))
         turn.ending.messages.clear()
         discard_history(turn.change, turn.tenant.name, turn.session)
 
-    async def _observe(self, turn: Turn, beat: Beat, logbook: Logbook) -> Observation:
+    async def _observe(
+        self, turn: Turn, beat: TenantHeartbeat, logbook: HeartbeatState
+    ) -> Observation:
         state, may_ask = logbook.state, time.time() - logbook.asked_at >= ASKS_EVERY
         model = partial(ask, turn, beat, may_ask=may_ask)
         for saved in await turn.history.load():
@@ -73,8 +75,10 @@ class Ticks(Feature):
         no_model = check and turn.config.models[beat.model].model == "demo"
         return await observe(beat.rules, state, time.time(), None if no_model else model, check)
 
-    async def _record(self, turn: Turn, beat: Beat, logbook: Logbook, seen: Observation) -> None:
-        books = Logbooks(self.store)
+    async def _record(
+        self, turn: Turn, beat: TenantHeartbeat, logbook: HeartbeatState, seen: Observation
+    ) -> None:
+        books = HeartbeatStates(self.store)
         routes = await to_recipients(self.gateway.people, beat)
         state, result = settle(
             beat.rules,
@@ -101,7 +105,7 @@ class Ticks(Feature):
         return state.unheard({trace.reference for trace in traces if trace.state == "dead"})
 
     async def _tell_of_no_route(
-        self, beat: Beat, routes: Routes, before: Logbook, now: State
+        self, beat: TenantHeartbeat, routes: Routes, before: HeartbeatState, now: State
     ) -> None:
         """When that is first seen, and again for each new problem."""
         if routes or beat.settings.target == "none":
@@ -112,7 +116,7 @@ class Ticks(Feature):
             text = f"Heartbeat {name} {NOBODY_TO_ALERT} `pulsegate heartbeats` shows its alerts."
             await self.gateway.operator.tell(f"heartbeat/{beat.id}/nobody", text)
 
-    def _show_health(self, turn: Turn, beat: Beat, result: Result) -> None:
+    def _show_health(self, turn: Turn, beat: TenantHeartbeat, result: Result) -> None:
         if result.error:
             turn.ending.state, turn.ending.detail = "failed", result.error
         elif secret := beat.settings.ping_url:
@@ -120,8 +124,12 @@ class Ticks(Feature):
             turn.ending.afterwards.append(lambda: background.spawn(ping(beat.id, url)))
 
 
-def _beat_of(turn: Turn) -> Beat | None:
+def _beat_of(turn: Turn) -> TenantHeartbeat | None:
     """None for any other turn, and for a tick of a heartbeat that a reload has taken away."""
     entry = turn.entry
-    beat = Beat.find(turn.config, entry.tenant, entry.subject) if entry.kind == KIND else None
+    beat = (
+        TenantHeartbeat.find(turn.config, entry.tenant, entry.subject)
+        if entry.kind == KIND
+        else None
+    )
     return beat if beat and beat.session == entry.session else None

@@ -8,7 +8,7 @@ from typing import Self
 from agent.heartbeat.checklist import CHECKLIST
 from agent.heartbeat.records import PURPOSE
 from agent.heartbeat.tick import Rules
-from gateway.config.heartbeats import DEFAULT, Heartbeat
+from gateway.config.heartbeats import DEFAULT, HeartbeatSettings
 from gateway.config.schema import Config
 from gateway.config.tenant import Tenant
 from gateway.records import Actor, session_name
@@ -18,11 +18,11 @@ KIND = PURPOSE
 
 
 @dataclass(frozen=True, slots=True)
-class Beat:
+class TenantHeartbeat:
     config: Config
     tenant: Tenant
     name: str
-    settings: Heartbeat
+    settings: HeartbeatSettings
 
     @classmethod
     def find(cls, config: Config, tenant_name: str, name: str) -> Self | None:

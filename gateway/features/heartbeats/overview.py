@@ -6,10 +6,10 @@ from agent.heartbeat.records import Hush, Problem
 from agent.messages import Record
 from gateway.config.tenant import Tenant
 from gateway.core.feature import Feature
-from gateway.features.heartbeats.heartbeat import Beat
+from gateway.features.heartbeats.heartbeat import TenantHeartbeat
 from gateway.features.heartbeats.state import (
     EVERY_TENANT,
-    Logbooks,
+    HeartbeatStates,
     LoggedRun,
     LoggedSuppression,
 )
@@ -39,22 +39,28 @@ class HeartbeatView(Record):
 
 class Heartbeats(Feature):
     async def overview(self, tenant: Tenant) -> list[HeartbeatView]:
-        return [await self._view(beat) for beat in Beat.every(self.gateway.config, tenant)]
+        return [
+            await self._view(beat) for beat in TenantHeartbeat.every(self.gateway.config, tenant)
+        ]
 
     async def wake(self, tenant: Tenant, name: str) -> bool:
         """Tick now, under the usual checks. False if a tick is already waiting or running."""
-        beat = Beat(self.gateway.config, tenant, name, tenant.all_heartbeats[name])
+        beat = TenantHeartbeat(self.gateway.config, tenant, name, tenant.all_heartbeats[name])
         return await self.store.commit(post_tick(Change(), beat.id, beat.session, time.time()))
 
     async def erase(self, change: Change, tenant: Tenant, person: str) -> list[str]:
         """Forget what was found from a person's context. Return the sessions that had it."""
-        theirs = [beat for beat in Beat.every(self.gateway.config, tenant) if beat.person == person]
+        theirs = [
+            beat
+            for beat in TenantHeartbeat.every(self.gateway.config, tenant)
+            if beat.person == person
+        ]
         for beat in theirs:
-            await Logbooks(self.store).forget(change, beat.id)
+            await HeartbeatStates(self.store).forget(change, beat.id)
         return [beat.session for beat in theirs]
 
-    async def _view(self, beat: Beat) -> HeartbeatView:
-        books = Logbooks(self.store)
+    async def _view(self, beat: TenantHeartbeat) -> HeartbeatView:
+        books = HeartbeatStates(self.store)
         logbook, plan = await books.logbook(beat), await books.plans.get(EVERY_TENANT, beat.id)
         runs = list(logbook.runs)
         if plan and plan.busy:

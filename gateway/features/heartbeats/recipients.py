@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from gateway.config.tenant import Tenant
 from gateway.core.people.people import People, address_of
 from gateway.core.people.recipients import is_a_person, owners_of
-from gateway.features.heartbeats.heartbeat import Beat
+from gateway.features.heartbeats.heartbeat import TenantHeartbeat
 from gateway.records import Target
 
 
@@ -28,7 +28,7 @@ async def to_owners(people: People, tenant: Tenant) -> Routes:
     return routes
 
 
-async def to_recipients(people: People, beat: Beat) -> Routes:
+async def to_recipients(people: People, beat: TenantHeartbeat) -> Routes:
     tenant, settings = beat.tenant, beat.settings
     routes: Routes = {}
     if settings.target == "none":

@@ -18,7 +18,7 @@ from agent.sessions.trimming import shorten
 from channels.markup import visible
 from gateway.core.turns.agent_run import converse, new_run
 from gateway.core.turns.turn import Turn
-from gateway.features.heartbeats.heartbeat import KIND, Beat
+from gateway.features.heartbeats.heartbeat import KIND, TenantHeartbeat
 from gateway.records import session_name
 from gateway.store.ledger import RedisLedger
 
@@ -27,7 +27,7 @@ _NOTE_BYTES = 900
 
 
 async def ask(
-    turn: Turn, beat: Beat, request: Message, known: Sequence[Problem], *, may_ask: bool
+    turn: Turn, beat: TenantHeartbeat, request: Message, known: Sequence[Problem], *, may_ask: bool
 ) -> Verdict:
     run = new_run(turn, model=beat.model, purpose=KIND)
     reporting = Reporting(beat.settings.ack_max_chars, visible, may_ask=may_ask)
@@ -44,7 +44,7 @@ async def ask(
     return replace(verdict, error=turn.config.masker.mask(verdict.error))
 
 
-def narrow(run: Run, beat: Beat) -> None:
+def narrow(run: Run, beat: TenantHeartbeat) -> None:
     """Every tick pays for each tool's description and each note."""
     globs = beat.settings.tools
     run.tools = [*(t for t in run.tools if any(fnmatchcase(t.name, g) for g in globs)), REPORT]

@@ -6,7 +6,7 @@ from typing import Self
 from agent.heartbeat.records import Hush, Kind, Notice, Result, SkipReason, State, Suppression, Why
 from agent.messages import Record
 from agent.sessions.trimming import shorten
-from gateway.features.heartbeats.heartbeat import Beat
+from gateway.features.heartbeats.heartbeat import TenantHeartbeat
 from gateway.store.change import Change
 from gateway.store.store import Store
 
@@ -71,7 +71,7 @@ class LoggedSuppression(Record):
         return self.reason, self.problem or self.text
 
 
-class Logbook(Record):
+class HeartbeatState(Record):
     """Written only by the heartbeat's own turn. The newest of each list comes first."""
 
     session: str
@@ -116,20 +116,22 @@ def _joined(things: Iterable[Notice | Suppression]) -> str:
     return shorten("\n".join(dict.fromkeys(each.text for each in things)), _TEXT_TOKENS)
 
 
-class Logbooks:
+class HeartbeatStates:
     def __init__(self, store: Store) -> None:
         self.plans = store.table("heartbeat-plans", Plan)
         self.hushes = store.table("heartbeat-hushes", Hush)
         """By problem, in the scope of a heartbeat's id. Chat commands write them."""
-        self._logbooks = store.table("heartbeats", Logbook)
+        self._logbooks = store.table("heartbeats", HeartbeatState)
 
-    async def logbook(self, beat: Beat) -> Logbook:
+    async def logbook(self, beat: TenantHeartbeat) -> HeartbeatState:
         stored = await self._logbooks.get(beat.tenant.name, beat.name)
         return (
-            stored if stored and stored.session == beat.session else Logbook(session=beat.session)
+            stored
+            if stored and stored.session == beat.session
+            else HeartbeatState(session=beat.session)
         )
 
-    async def write(self, change: Change, beat: Beat, logbook: Logbook) -> None:
+    async def write(self, change: Change, beat: TenantHeartbeat, logbook: HeartbeatState) -> None:
         self._logbooks.put(change, beat.tenant.name, beat.name, logbook)
         await self._drop_hushes(change, beat.id, {each.id for each in logbook.state.problems})
 

@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from agent.heartbeat.tick import Rules
 from gateway.config.schema import Config
 from gateway.core.feature import Corrector, Feature, TimerHandler
-from gateway.features.heartbeats.heartbeat import KIND, Beat
-from gateway.features.heartbeats.state import EVERY_TENANT, Logbooks, Plan
+from gateway.features.heartbeats.heartbeat import KIND, TenantHeartbeat
+from gateway.features.heartbeats.state import EVERY_TENANT, HeartbeatStates, Plan
 from gateway.records import Actor, Entry
 from gateway.store.change import Change, Timer
 from gateway.store.clock import Correction
@@ -30,7 +30,7 @@ def post_tick(change: Change, beat_id: str, session: str, due: float) -> Change:
     return Mailboxes.require_room(change, entry, 1).post(entry)
 
 
-class Timing(Feature):
+class HeartbeatTimers(Feature):
     def timers(self) -> Mapping[str, TimerHandler]:
         return {KIND: self._due}
 
@@ -44,10 +44,10 @@ class Timing(Feature):
                 return
 
     async def _replan(self, config: Config) -> list[Change]:
-        books, now = Logbooks(self.store), time.time()
+        books, now = HeartbeatStates(self.store), time.time()
         changes: list[Change] = []
         plans = await books.plans.all(EVERY_TENANT)
-        for beat in Beat.every(config):
+        for beat in TenantHeartbeat.every(config):
             old, every = plans.pop(beat.id, None), beat.settings.every
             if old and (old.every, old.session) == (every, beat.session):
                 continue
@@ -64,7 +64,7 @@ class Timing(Feature):
 
     async def _correct(self, correction: Correction) -> None:
         """None is ever due more than one interval ahead. One that is overdue just ticks."""
-        plans, changes = Logbooks(self.store).plans, []
+        plans, changes = HeartbeatStates(self.store).plans, []
         for beat_id, plan in (await plans.all(EVERY_TENANT)).items():
             if plan.due > (due := time.time() + plan.every + plan.stagger):
                 change = plans.require_unchanged(Change(), EVERY_TENANT, beat_id, plan)
@@ -72,10 +72,10 @@ class Timing(Feature):
         await self.store.attempt(*changes)
 
     async def _due(self, timer: Timer) -> None:
-        if (plan := await Logbooks(self.store).plans.get(EVERY_TENANT, timer.id)) is None:
+        if (plan := await HeartbeatStates(self.store).plans.get(EVERY_TENANT, timer.id)) is None:
             await self.store.commit(Change().firing(timer))
             return
-        beat, now = Beat.find(self.gateway.config, *timer.id.split("/")), time.time()
+        beat, now = TenantHeartbeat.find(self.gateway.config, *timer.id.split("/")), time.time()
         rules = Rules(every=plan.every, active_hours=beat.rules.active_hours if beat else None)
         due = rules.next_due(plan.due, now)
         # The end of an outage, or the start of the active hours, is the same moment for many.
@@ -90,5 +90,5 @@ class Timing(Feature):
         )
 
     def _set(self, change: Change, beat_id: str, plan: Plan) -> Change:
-        Logbooks(self.store).plans.put(change, EVERY_TENANT, beat_id, plan)
+        HeartbeatStates(self.store).plans.put(change, EVERY_TENANT, beat_id, plan)
         return change.set_timer(KIND, beat_id, plan.due)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from agent.heartbeat.checklist import UnreadableChecklist, read_checklist
-from gateway.features.heartbeats.heartbeat import Beat
+from gateway.features.heartbeats.heartbeat import TenantHeartbeat
 
 NOBODY_TO_ALERT = (
     'has nobody to alert. Give someone role = "owner" and an id on one of the channels, '
@@ -11,7 +11,7 @@ NOBODY_TO_ALERT = (
 )
 
 
-def warnings_for(beat: Beat) -> Iterator[str]:
+def warnings_for(beat: TenantHeartbeat) -> Iterator[str]:
     tenant, settings = beat.tenant, beat.settings
     key = f"tenants.{tenant.name}.{tenant.heartbeat_key(beat.name)}"
     people = tenant.alerted_by(settings)

@@ -11,7 +11,7 @@ from agent.sessions.summaries import write_summary
 from gateway.config.schema import Config
 from gateway.config.tenant import Tenant
 from gateway.core.aof_rewrite import ask_for_scrub
-from gateway.core.feature import Command, EntryHandler, Feature, TimerHandler
+from gateway.core.feature import ChatCommand, EntryHandler, Feature, TimerHandler
 from gateway.core.turns.turn import Turn
 from gateway.features.history.guests import write_rooms_summary
 from gateway.features.history.speakers import Speakers, is_chat
@@ -34,8 +34,8 @@ def open_session(store: Store, tenant: str, session: str) -> Session:
 
 
 class Compaction(Feature):
-    def commands(self) -> Iterable[Command]:
-        return [Command("compact", self._command, aside=True)]
+    def commands(self) -> Iterable[ChatCommand]:
+        return [ChatCommand("compact", self._command, aside=True)]
 
     def entries(self) -> Mapping[str, EntryHandler]:
         return {"summary": self._apply}

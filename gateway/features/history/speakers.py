@@ -22,7 +22,7 @@ SEARCHED_SESSIONS = 100
 _FROM = "from"
 
 
-class Visit(Record):
+class RoomVisit(Record):
     at: float
     """When the person was last answered there."""
 
@@ -40,7 +40,7 @@ def is_chat(session: str) -> bool:
 class Speakers(Feature):
     def __init__(self, gateway: "Gateway") -> None:
         super().__init__(gateway)
-        self._visits = self.store.table("visits", Visit)
+        self._visits = self.store.table("visits", RoomVisit)
 
     async def compose(self, turn: Turn, entry: Entry, message: Message) -> Message:
         self._note_visit(turn)
@@ -83,4 +83,4 @@ class Speakers(Feature):
     def _note_visit(self, turn: Turn) -> None:
         if not turn.entry.private and turn.actor.person:
             scope = f"{turn.tenant.name}/{turn.actor.person}"
-            self._visits.put(turn.change, scope, turn.conversation, Visit(at=time.time()))
+            self._visits.put(turn.change, scope, turn.conversation, RoomVisit(at=time.time()))

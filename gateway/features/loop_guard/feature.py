@@ -32,7 +32,7 @@ class _Streak(NamedTuple):
     at_ms: int = 0
 
 
-class Loops(Feature):
+class LoopGuard(Feature):
     async def intercept(self, turn: Turn) -> bool:
         address, message = turn.entry.address, turn.entry.message
         if not (address and message and turn.tenant.stop_loops) or address.channel in CONNECTED:

@@ -15,7 +15,7 @@ from gateway.config.tenant import Tenant
 from gateway.core.feature import Feature
 from gateway.core.turns.turn import Turn
 from gateway.features.history.speakers import is_chat
-from gateway.features.memory.indexes import Shelves, index_path
+from gateway.features.memory.indexes import TenantIndexes, index_path
 
 if TYPE_CHECKING:
     from gateway.core.gateway import Gateway
@@ -80,7 +80,7 @@ class Indexing(Feature):
     async def _tend(self, tenant: Tenant, sessions: set[str], *, sweep: bool) -> None:
         sweep = sweep and index_path(self.gateway.config, tenant.name).exists()
         if sweep or sessions:
-            async with self.gateway.feature(Shelves).of(tenant) as shelf:
+            async with self.gateway.feature(TenantIndexes).of(tenant) as shelf:
                 if sweep:
                     await shelf.sweep()
                 for session in sessions:

@@ -19,13 +19,13 @@ from gateway.config.memory import REDIS
 from gateway.config.schema import Config
 from gateway.config.tenant import Tenant
 from gateway.core.feature import Feature
-from gateway.features.files.assets import Files
+from gateway.features.files.assets import SessionAssets
 from gateway.features.history.guests import RoomsDocuments, searchable
 from gateway.features.history.speakers import Speakers
 from gateway.features.memory.notes import withdraw_everywhere
 from gateway.records import reference
 from gateway.store.ledger import RedisLedger
-from gateway.store.memories import Heads, RedisMemories
+from gateway.store.memories import MemoryVersions, RedisMemories
 
 if TYPE_CHECKING:
     from gateway.core.gateway import Gateway
@@ -44,12 +44,12 @@ def index_path(config: Config, tenant: str) -> Path:
     return cache / "pulsegate" / reference(str(settings.data_dir)) / f"{tenant}.db"
 
 
-class Shelf:
+class TenantIndex:
     """Making one does no I/O."""
 
-    def __init__(self, gateway: "Gateway", tenant: Tenant, heads: Heads) -> None:
+    def __init__(self, gateway: "Gateway", tenant: Tenant, heads: MemoryVersions) -> None:
         config, settings, store = gateway.config, tenant.memory, gateway.store
-        refill = gateway.feature(Shelves).refill
+        refill = gateway.feature(TenantIndexes).refill
         self.users = 0
         self._hidden = config.files
         embedder = gateway.models.embedder(tenant, settings.embedder) if settings.embedder else None
@@ -77,7 +77,7 @@ class Shelf:
             folder=config.tenant_dir(tenant.name),
             knowledge=tenant.knowledge.folder(config.tenant_dir(tenant.name)),
             guests=tenant.knowledge.guests,
-            processors=gateway.feature(Files).processors,
+            processors=gateway.feature(SessionAssets).processors,
             refill=refill and partial(refill, tenant),
         )
 
@@ -115,13 +115,13 @@ async def _report_damage(gateway: "Gateway", tenant: str, damage: str) -> None:
     await gateway.operator.tell(f"index/{tenant}", text)
 
 
-class Shelves(Feature):
+class TenantIndexes(Feature):
     def __init__(self, gateway: "Gateway") -> None:
         super().__init__(gateway)
-        self.heads = Heads(self.store)
+        self.heads = MemoryVersions(self.store)
         self.refill: Callable[[Tenant], Awaitable[object]] | None = None
         """Set by whoever keeps the knowledge folders indexed."""
-        self._open: dict[str, Shelf] = {}
+        self._open: dict[str, TenantIndex] = {}
         """The least recently used first."""
         self._freed = asyncio.Event()
         self._closing = Background()
@@ -131,7 +131,7 @@ class Shelves(Feature):
             self._retire(name)
 
     @asynccontextmanager
-    async def of(self, tenant: Tenant) -> AsyncIterator[Shelf]:
+    async def of(self, tenant: Tenant) -> AsyncIterator[TenantIndex]:
         name = tenant.name
         while name not in self._open and len(self._open) >= MOST_OPEN:
             if idle := next((n for n, shelf in self._open.items() if not shelf.users), None):
@@ -140,7 +140,7 @@ class Shelves(Feature):
                 self._freed.clear()
                 await self._freed.wait()
         current = self.gateway.config.tenants.get(name, tenant)
-        shelf = self._open.pop(name, None) or Shelf(self.gateway, current, self.heads)
+        shelf = self._open.pop(name, None) or TenantIndex(self.gateway, current, self.heads)
         self._open[name] = shelf
         shelf.users += 1
         try:

@@ -12,7 +12,7 @@ from gateway.config.schema import Config
 from gateway.config.tenant import Tenant
 from gateway.core.feature import Feature
 from gateway.core.shares import Shares
-from gateway.features.memory.indexes import Shelves, index_path
+from gateway.features.memory.indexes import TenantIndexes, index_path
 
 if TYPE_CHECKING:
     from gateway.core.gateway import Gateway
@@ -55,7 +55,7 @@ class KnowledgeFolders(Feature):
             self._indexed.pop(name, None)
         self._paths = paths
         if self._watch is None:
-            self.gateway.feature(Shelves).refill = self._refill
+            self.gateway.feature(TenantIndexes).refill = self._refill
             self._watch = self.gateway.background.spawn(self._watch_forever())
 
     async def has_files(self, tenant: Tenant) -> bool:
@@ -92,7 +92,7 @@ class KnowledgeFolders(Feature):
         mark = await asyncio.to_thread(fingerprint, folder)
         report = Report()
         if mark or index_path(config, tenant.name).exists():
-            async with self.gateway.feature(Shelves).of(tenant) as shelf:
+            async with self.gateway.feature(TenantIndexes).of(tenant) as shelf:
                 report = await shelf.knowledge.sync()
         if report.is_complete:
             self._indexed[tenant.name] = mark

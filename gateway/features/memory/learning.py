@@ -19,7 +19,7 @@ from gateway.core.feature import Feature, TimerHandler
 from gateway.core.turns.turn import Turn
 from gateway.features.history.guests import open_to_guests
 from gateway.features.history.speakers import Speakers, is_chat, speaker
-from gateway.features.memory.indexes import MOST_OPEN, Shelves
+from gateway.features.memory.indexes import MOST_OPEN, TenantIndexes
 from gateway.records import room_of
 from gateway.store import background_jobs
 from gateway.store.change import Change, Lease
@@ -106,7 +106,7 @@ class Learning(Feature):
         person = speaker(next(filter(speaker, spoken)))
         who = Identity(tenant=tenant.name, session=session, person=person, group=room_of(session))
         try:
-            async with self._at_once, self.gateway.feature(Shelves).of(tenant) as shelf:
+            async with self._at_once, self.gateway.feature(TenantIndexes).of(tenant) as shelf:
                 await learn(shelf.memory, model, who, spoken)
         except Unsupported:
             pass

@@ -18,7 +18,7 @@ from gateway.config.schema import Config
 from gateway.config.tenant import Tenant
 from gateway.core.feature import Feature
 from gateway.core.turns.turn import Turn
-from gateway.features.memory.indexes import Shelves
+from gateway.features.memory.indexes import TenantIndexes
 from gateway.features.memory.knowledge import KnowledgeFolders
 from gateway.features.memory.notes import mark_as_team_reader
 
@@ -35,10 +35,10 @@ class Recall(Feature):
     async def configure(self, config: Config) -> None:
         if self._watching is None:
             self._watching = ExitStack()
-            self._watching.enter_context(self.gateway.feature(Shelves).heads.watching())
+            self._watching.enter_context(self.gateway.feature(TenantIndexes).heads.watching())
 
     async def equip(self, turn: Turn, run: Run) -> None:
-        tenant, who, shelves = turn.tenant, run.identity, self.gateway.feature(Shelves)
+        tenant, who, shelves = turn.tenant, run.identity, self.gateway.feature(TenantIndexes)
         may_know = who.team or tenant.knowledge.guests
         closed = {"rag_query": not may_know, "rag_ingest": not who.team}
         tools = self._tools or await self._describe_tools(tenant)
@@ -59,21 +59,21 @@ class Recall(Feature):
 
     async def _describe_tools(self, tenant: Tenant) -> Sequence[Tool]:
         """Their schemas serve every tenant. Each call goes to the shelf of the run's own."""
-        async with self.gateway.feature(Shelves).of(tenant) as shelf:
+        async with self.gateway.feature(TenantIndexes).of(tenant) as shelf:
             tools = shelf.tools.items()
             self._tools = [replace(tool, execute=partial(self._call, name)) for name, tool in tools]
         return self._tools
 
     async def _call(self, name: str, arguments: dict[str, Any], context: ToolContext) -> ToolResult:
         turn: Turn = context.run.deps
-        async with self.gateway.feature(Shelves).of(turn.tenant) as shelf:
+        async with self.gateway.feature(TenantIndexes).of(turn.tenant) as shelf:
             return await shelf.tools[name].execute(arguments, context)
 
 
 class _Memory(MemoryService):
     """Holds the tenant's shelf for the search alone, not while the model answers."""
 
-    def __init__(self, shelves: Shelves, turn: Turn) -> None:
+    def __init__(self, shelves: TenantIndexes, turn: Turn) -> None:
         super().__init__(MemoryStore())
         self._shelves, self._turn = shelves, turn
 
@@ -90,7 +90,7 @@ class _Memory(MemoryService):
 
 
 class _Documents(Hook):
-    def __init__(self, shelves: Shelves, tenant: Tenant) -> None:
+    def __init__(self, shelves: TenantIndexes, tenant: Tenant) -> None:
         self._shelves, self._tenant = shelves, tenant
 
     async def before_model(self, request: Request, run: Run) -> Request:

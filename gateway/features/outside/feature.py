@@ -15,7 +15,7 @@ from agent.tools.base import ToolContext
 from agent.tools.web import AddressGuard
 from gateway.core.feature import Feature
 from gateway.core.turns.turn import Turn
-from gateway.features.heartbeats.heartbeat import Beat
+from gateway.features.heartbeats.heartbeat import TenantHeartbeat
 from gateway.features.history.speakers import is_chat
 from gateway.features.outside.addresses import (
     host_of,
@@ -36,7 +36,7 @@ _APPROVED = "hosts"
 _DAY = 24 * 3600
 
 
-class Fetching(Feature):
+class OutsideContent(Feature):
     async def compose(self, turn: Turn, entry: Entry, message: Message) -> Message:
         return marked(message) if entry.message and entry.message.forwarded else message
 
@@ -122,7 +122,7 @@ def _operators_words(turn: Turn) -> Iterator[str]:
     tenant = turn.tenant
     yield tenant.instructions
     yield from (agent.instructions for agent in tenant.agents.values())
-    for beat in Beat.every(turn.config, tenant):
+    for beat in TenantHeartbeat.every(turn.config, tenant):
         yield beat.settings.prompt
         with suppress(UnreadableChecklist):
             yield read_checklist(beat.checklist) if beat.checklist else ""

@@ -14,12 +14,12 @@ from gateway.core.aof_rewrite import ask_for_scrub
 from gateway.core.delivery.overflow import remove_answers
 from gateway.core.feature import EntryHandler, Feature
 from gateway.core.turns.turn import Turn
-from gateway.features.files.assets import Files
+from gateway.features.files.assets import SessionAssets
 from gateway.features.files.inbound import remove_copies
 from gateway.features.history.compaction import Compaction
 from gateway.features.history.speakers import Speakers, is_chat
 from gateway.features.memory.index_upkeep import ERASED
-from gateway.features.memory.indexes import Shelves
+from gateway.features.memory.indexes import TenantIndexes
 from gateway.features.memory.learning import LEARN
 from gateway.features.privacy import leftovers
 from gateway.features.privacy.holdings import Holdings
@@ -71,7 +71,7 @@ class Erasure(Feature):
         holdings = Holdings(self.gateway, turn.tenant, session, order)
         await self._erase_history(turn, holdings)
         if is_chat(session):
-            async with self.gateway.feature(Shelves).of(turn.tenant) as shelf:
+            async with self.gateway.feature(TenantIndexes).of(turn.tenant) as shelf:
                 await shelf.history.catch_up(tenant, session)
         if order.what == "speaker":
             self.gateway.feature(Speakers).leave(turn.change, tenant, order.person, session)
@@ -121,10 +121,10 @@ class Erasure(Feature):
         if doomed:
             where = turn.config, turn.tenant.name, turn.session
             await asyncio.to_thread(remove_answers, *where, order.before)
-        assets = self.gateway.feature(Files).assets(turn.config, turn.tenant.name)
+        assets = self.gateway.feature(SessionAssets).assets(turn.config, turn.tenant.name)
         by_id = order.what in ("speaker", "words", "own words")
         await erase(history, ids=ids if by_id else None, before=order.before, assets=assets)
-        await self.gateway.feature(Files).drop_strays(turn)
+        await self.gateway.feature(SessionAssets).drop_strays(turn)
         if (again := turn.claim.attempt > 1) and history.position:
             # The first try may have died before the snapshot that tells the indexes.
             await history.commit(history.seal((), "erase"))
@@ -199,7 +199,7 @@ class Erasure(Feature):
         order, who = holdings.order, holdings.who
         own = await holdings.memories() if order.words else []
         team = await holdings.team_memories()
-        async with self.gateway.feature(Shelves).of(turn.tenant) as shelf:
+        async with self.gateway.feature(TenantIndexes).of(turn.tenant) as shelf:
             for chosen in filter(None, (own, team)):
                 await shelf.memory.discard(chosen[0].scope, chosen)
             if not order.words and (scope := own_scope(who)):

@@ -20,7 +20,7 @@ from agent.trees import data_spans, pieces, walk
 from gateway.config.schema import Config
 from gateway.features.history.compaction import open_session
 from gateway.features.history.speakers import Speakers, speaker
-from gateway.features.memory.indexes import Shelves
+from gateway.features.memory.indexes import TenantIndexes
 from gateway.features.outside.hosts import allowed_hosts
 from gateway.features.privacy.holdings import Holdings
 from gateway.features.privacy.person import Subject
@@ -133,7 +133,7 @@ async def _transcripts(gateway: "Gateway", subject: Subject) -> dict[str, list[T
 async def _memories(gateway: "Gateway", subject: Subject) -> object:
     scopes = [Scope(subject.tenant.name, "person", name) for name in subject.names]
     try:
-        async with gateway.feature(Shelves).of(subject.tenant) as shelf:
+        async with gateway.feature(TenantIndexes).of(subject.tenant) as shelf:
             found = [memory for scope in scopes for memory in await shelf.memory.export(scope)]
         for session, order in subject.orders().items():
             found += await Holdings(gateway, subject.tenant, session, order).team_memories()

@@ -6,14 +6,14 @@ from collections.abc import Iterable, Mapping
 
 from agent.messages import new_id
 from channels.messages import Reply
-from gateway.core.feature import Command, EntryHandler, Feature
+from gateway.core.feature import ChatCommand, EntryHandler, Feature
 from gateway.core.turns.turn import Turn
 from gateway.features.history.speakers import is_chat
 from gateway.features.privacy.erase import Erasure, Pending
 from gateway.features.privacy.orders import Order
 from gateway.features.privacy.person import Subject
 from gateway.features.privacy.survey import Survey
-from gateway.problem import Problem
+from gateway.problem import OperatorError
 from gateway.records import room_of, session_name
 from gateway.store import personal_data
 from gateway.store.ledger import sessions_named
@@ -28,8 +28,8 @@ _WAIT_SECONDS = 2
 
 
 class Forgetting(Feature):
-    def commands(self) -> Iterable[Command]:
-        return [Command("forget", self._forget)]
+    def commands(self) -> Iterable[ChatCommand]:
+        return [ChatCommand("forget", self._forget)]
 
     def entries(self) -> Mapping[str, EntryHandler]:
         return {_FORGOTTEN: self._answer}
@@ -91,7 +91,7 @@ class Forgetting(Feature):
         try:
             if turn.config.gateway.redis_url is None:
                 await personal_data.rewrite_log(self.store)
-        except Problem as problem:
+        except OperatorError as problem:
             failures.append(str(problem))
         if failures:
             turn.fail("; ".join(failures), "forget_unfinished")

@@ -12,12 +12,12 @@ from agent.messages import Message
 from agent.run import Identity
 from agent.tools.versions import MOUNT
 from gateway.config.tenant import Tenant
-from gateway.features.files.assets import Files, session_dir
-from gateway.features.handover.service import Desk
-from gateway.features.heartbeats.heartbeat import Beat
-from gateway.features.heartbeats.state import Logbooks
+from gateway.features.files.assets import SessionAssets, session_dir
+from gateway.features.handover.service import Handovers
+from gateway.features.heartbeats.heartbeat import TenantHeartbeat
+from gateway.features.heartbeats.state import HeartbeatStates
 from gateway.features.history.speakers import Speakers, is_chat
-from gateway.features.memory.indexes import Shelves
+from gateway.features.memory.indexes import TenantIndexes
 from gateway.features.outside.hosts import allowed_hosts, set_hosts
 from gateway.features.privacy.authors import Authorship
 from gateway.features.privacy.orders import Order, chosen_messages
@@ -66,7 +66,7 @@ class Holdings:
     async def chosen(self, messages: list[Message]) -> list[Message]:
         gateway, tenant, found = self.gateway, self.tenant.name, set[str]()
         if words := self.order.words:
-            assets = gateway.feature(Files).assets(gateway.config, tenant)
+            assets = gateway.feature(SessionAssets).assets(gateway.config, tenant)
             found = await attached_with(having(words), assets, tenant, self.session, messages)
         return await asyncio.to_thread(chosen_messages, messages, self.order, found)
 
@@ -125,14 +125,14 @@ class Holdings:
 
     async def files_with_words(self) -> FileSearch:
         search = FileSearch(self.folders)
-        await search.run(having(self.order.words), self.gateway.feature(Files).processors)
+        await search.run(having(self.order.words), self.gateway.feature(SessionAssets).processors)
         return search
 
     async def erase_words(self, change: Change) -> None:
         """From the files, the schedules, allowed hosts, a hand-over and a heartbeat's findings."""
         gateway, store, has = self.gateway, self.gateway.store, having(self.order.words)
         await asyncio.to_thread((await self.files_with_words()).remove, has)
-        async with gateway.feature(Shelves).of(self.tenant) as shelf:
+        async with gateway.feature(TenantIndexes).of(self.tenant) as shelf:
             if (documents := shelf.documents.own(self.who)).folder.exists():
                 await documents.sync()
         while schedules := await self.schedules():
@@ -140,7 +140,7 @@ class Holdings:
         if not self.who.group:
             hosts = await allowed_hosts(store, self.tenant.name, self.order.person)
             set_hosts(store, change, self.tenant.name, self.order.person, filterfalse(has, hosts))
-        desk, books = Desk(gateway), Logbooks(store)
+        desk, books = Handovers(gateway), HeartbeatStates(store)
         for handover in await desk.open_ones([self.tenant.name]):
             if handover.session == self.session and any(has(each.text) for each in handover.lines):
                 await desk.withdraw(self.tenant, handover.code)
@@ -149,13 +149,13 @@ class Holdings:
                 await books.forget(change, beat.id)
 
     @property
-    def _beats(self) -> list[Beat]:
+    def _beats(self) -> list[TenantHeartbeat]:
         """The heartbeats that have this person's context."""
-        beats = Beat.every(self.gateway.config, self.tenant)
+        beats = TenantHeartbeat.every(self.gateway.config, self.tenant)
         return [b for b in beats if b.person and session_name("person", b.person) == self.session]
 
     async def _export(self, scope: Scope) -> list[Memory]:
-        async with self.gateway.feature(Shelves).of(self.tenant) as shelf:
+        async with self.gateway.feature(TenantIndexes).of(self.tenant) as shelf:
             return await shelf.memory.export(scope)
 
     def _with_words(self, memories: list[Memory]) -> list[Memory]:

@@ -11,7 +11,7 @@ from gateway.core.intake.addressing import drop_held
 from gateway.core.people.people import address_of
 from gateway.core.turns.turn import Turn
 from gateway.features.approvals.service import Approvals
-from gateway.features.handover.service import Desk
+from gateway.features.handover.service import Handovers
 from gateway.features.heartbeats.overview import Heartbeats
 from gateway.features.outside.hosts import set_hosts
 from gateway.features.privacy.orders import Order
@@ -39,7 +39,7 @@ def traced(messages: Iterable[Message]) -> list[str]:
 async def end_open_work(turn: Turn, person: str) -> None:
     """First of all, since tasks, approvals and hand-overs write to the history."""
     await erase_session(turn.gateway, turn.tenant.name, turn.session)
-    desk = Desk(turn.gateway)
+    desk = Handovers(turn.gateway)
     for handover in await desk.open_ones([turn.tenant.name]):
         theirs = turn.entry.private and handover.asker.person == person
         if theirs or handover.session == turn.session:

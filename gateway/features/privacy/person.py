@@ -9,13 +9,13 @@ from channels.messages import Address
 from gateway.config.people import BUILT_IN_OWNERS
 from gateway.config.tenant import Tenant
 from gateway.config.values import suggestion
-from gateway.core.delivery.reply_windows import Windows
+from gateway.core.delivery.reply_windows import ReplyWindows
 from gateway.core.identity.matching import former_name, meant_by, spelt
 from gateway.core.people.pairing import Pairing, PairingRequest
 from gateway.core.people.people import address_of
 from gateway.features.history.speakers import Speakers
 from gateway.features.privacy.orders import Order
-from gateway.problem import Problem
+from gateway.problem import OperatorError
 from gateway.records import Letter, route_of, session_name
 from gateway.store.change import RECENT_MESSAGES, Change
 from gateway.store.ledger import sessions_named
@@ -60,7 +60,7 @@ class Subject:
         if key and await (subject := cls.of(tenant, key)).is_known(gateway):
             return subject
         fix = suggestion(written, tenant.names) if tenant.people and ":" not in written else ""
-        raise Problem(
+        raise OperatorError(
             f'{tenant.label} has nothing stored about "{written}". '
             f"Give a name from `people`, or an id such as telegram:1000. {fix}".strip()
         )
@@ -110,7 +110,7 @@ class Subject:
         tenant = self.tenant.name
         for name in self.ids:
             gateway.people.paired.delete(change, tenant, name)
-            gateway.feature(Windows).last_written.delete(change, tenant, name)
+            gateway.feature(ReplyWindows).last_written.delete(change, tenant, name)
         for code in await self._requests(gateway):
             gateway.store.table("pairing", PairingRequest).delete(change, tenant, code)
 

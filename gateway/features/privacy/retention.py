@@ -8,7 +8,7 @@ from gateway.config.schema import Config
 from gateway.core.aof_rewrite import ask_for_scrub
 from gateway.core.feature import Feature, TimerHandler
 from gateway.features.memory.index_upkeep import ERASED
-from gateway.features.memory.indexes import Shelves
+from gateway.features.memory.indexes import TenantIndexes
 from gateway.features.privacy.erase import Erasure
 from gateway.features.privacy.orders import Order
 from gateway.store import background_jobs
@@ -66,7 +66,7 @@ class Retention(Feature):
         if tenant is None or not (kept := tenant.retention.memories):
             return change
         try:
-            async with self.gateway.feature(Shelves).of(tenant) as shelf:
+            async with self.gateway.feature(TenantIndexes).of(tenant) as shelf:
                 if await shelf.memory.delete_older(name, self.store.clock.cutoff(kept)):
                     ask_for_scrub(change.signal(ERASED, name), self.gateway.config)
         except Unsupported as error:

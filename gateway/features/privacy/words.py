@@ -47,7 +47,7 @@ def _plain(text: str) -> str:
     return text if text.isascii() else unicodedata.normalize("NFKC", text).translate(_TYPOGRAPHY)
 
 
-class File(NamedTuple):
+class FileWithWords(NamedTuple):
     name: str
     """As its owner would find it."""
     inode: tuple[int, int]
@@ -57,8 +57,8 @@ class File(NamedTuple):
 class FileSearch:
     roots: Mapping[Path, str]
     """Each folder, and what the names of its files begin with."""
-    found: list[File] = field(default_factory=list)
-    unread: list[File] = field(default_factory=list)
+    found: list[FileWithWords] = field(default_factory=list)
+    unread: list[FileWithWords] = field(default_factory=list)
     """Pictures, archives and the like, which may or may not have the words."""
 
     async def run(self, has: HasWords, processors: Processors) -> None:
@@ -89,7 +89,7 @@ class FileSearch:
 
     def _documents(
         self, has: HasWords, processors: Processors
-    ) -> Generator[tuple[File, bytes], None, None]:
+    ) -> Generator[tuple[FileWithWords, bytes], None, None]:
         """Judge each file of plain text, and yield those that need a reader."""
         for file, node in files_in(self.roots):
             if _is_named(has, "/".join([*node.trail, node.name])):
@@ -108,11 +108,11 @@ class FileSearch:
                         yield file, source.read(MAX_BYTES + 1)
 
 
-def files_in(roots: Mapping[Path, str]) -> Iterator[tuple[File, Node]]:
+def files_in(roots: Mapping[Path, str]) -> Iterator[tuple[FileWithWords, Node]]:
     for root, prefix in roots.items():
         for node in (node for node in walk(root) if not node.is_folder):
             name = str(PurePosixPath(prefix, *node.trail, node.name))
-            yield File(name, _inode(node)), node
+            yield FileWithWords(name, _inode(node)), node
 
 
 async def attached_with(

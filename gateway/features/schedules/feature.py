@@ -10,7 +10,7 @@ from pydantic import Field
 from agent.run import Run
 from agent.tools.base import Tool, ToolContext, ToolError, tool
 from channels.messages import Reply
-from gateway.core.feature import Command, Feature
+from gateway.core.feature import ChatCommand, Feature
 from gateway.core.turns.turn import Turn
 from gateway.core.turns.withheld_tools import NOT_UNASKED, withheld
 from gateway.features.outside.exposure import Exposure
@@ -26,8 +26,8 @@ _SENT = "The user has been sent this, so do not repeat it:\n"
 
 
 class ScheduleChat(Feature):
-    def commands(self) -> Iterable[Command]:
-        return [Command("schedules", _command, aside=True)]
+    def commands(self) -> Iterable[ChatCommand]:
+        return [ChatCommand("schedules", _command, aside=True)]
 
     async def equip(self, turn: Turn, run: Run) -> None:
         """Only a person's own message can schedule, so no job can ever multiply.

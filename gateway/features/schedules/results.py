@@ -18,7 +18,7 @@ from gateway.features.schedules.recipients import Reach, tell_creator
 from gateway.records import Letter
 from gateway.store.change import Change, Timer
 from gateway.store.reports import Trace
-from gateway.store.schedules import Delivery, Job, Result, Stored
+from gateway.store.schedules import Delivery, Job, RunResult, Stored
 
 FIRST_LOOK_SECONDS = 3
 LATE_SECONDS = 15 * 60
@@ -29,7 +29,7 @@ _LONGEST_WAIT = 60
 _DELIVERIES: dict[str, Delivery] = {"delivered": "delivered", "held": "held", "dead": "failed"}
 
 
-class Results(Feature):
+class RunResults(Feature):
     def timers(self) -> Mapping[str, TimerHandler]:
         return {_TIMER: Reviser(self.store, self._look)}
 
@@ -49,7 +49,7 @@ class Results(Feature):
         settle(change, stored, job)
 
     async def _tell(
-        self, change: Change, tenant: Tenant, job: Job, result: Result, address: str
+        self, change: Change, tenant: Tenant, job: Job, result: RunResult, address: str
     ) -> Job:
         undelivered = result.delivery in ("failed", "late")
         failed = undelivered or result.run == "failed"
@@ -87,11 +87,11 @@ def settle(change: Change, stored: Stored, job: Job) -> None:
         stored.replace(change, job)
 
 
-def _result(reference: str, trace: Trace | None) -> Result:
+def _result(reference: str, trace: Trace | None) -> RunResult:
     if trace is None:
         # A trace lasts two days, so only a longer outage leaves none.
-        return Result(reference=reference, at=time.time(), run="unknown", delivery="unknown")
-    result = partial(Result, reference=reference, at=trace.arrived, detail=trace.detail)
+        return RunResult(reference=reference, at=time.time(), run="unknown", delivery="unknown")
+    result = partial(RunResult, reference=reference, at=trace.arrived, detail=trace.detail)
     if trace.is_open:
         return result(run="pending")
     if "answered" not in trace.times:

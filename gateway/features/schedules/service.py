@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING, Literal
 
 from gateway.config.tenant import Tenant
-from gateway.problem import Problem
+from gateway.problem import OperatorError
 from gateway.store.change import Change
 from gateway.store.schedules import Job, Jobs, Stored
 
@@ -15,11 +15,11 @@ if TYPE_CHECKING:
 Action = Literal["pause", "resume", "cancel"]
 
 
-class NoSuchSchedule(Problem):
+class NoSuchSchedule(OperatorError):
     pass
 
 
-class Declared(Problem):
+class Declared(OperatorError):
     """A schedule from the config would come back with the next reload."""
 
 

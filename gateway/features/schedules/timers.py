@@ -23,7 +23,7 @@ from gateway.features.schedules.run import RUN
 from gateway.features.schedules.service import act_on
 from gateway.records import Entry
 from gateway.store.change import Change, Timer
-from gateway.store.schedules import DUE_TIMER, Job, Jobs, Result, Stored
+from gateway.store.schedules import DUE_TIMER, Job, Jobs, RunResult, Stored
 
 log = logging.getLogger(__name__)
 
@@ -85,13 +85,13 @@ class Firing(Feature):
 
     async def _miss(
         self, change: Change, tenant: Tenant, job: Job, way: Reach, due: float
-    ) -> Result:
+    ) -> RunResult:
         entry, when = _entry(job, way), local_time(job.timing, due)
         detail = f"it was due {when}, and its grace period had passed"
         change.first_arrival(entry, "failed", detail)
         text = tenant.say("schedule_missed", id=job.id, text=job.text, time=when)
         await tell_creator(self.gateway, change, tenant, job, text)
-        return Result(reference=entry.id, at=time.time(), run="missed", detail=detail)
+        return RunResult(reference=entry.id, at=time.time(), run="missed", detail=detail)
 
 
 def _entry(job: Job, way: Reach) -> Entry:
@@ -105,13 +105,13 @@ def _entry(job: Job, way: Reach) -> Entry:
     )
 
 
-def _start(change: Change, job: Job, way: Reach) -> Result:
+def _start(change: Change, job: Job, way: Reach) -> RunResult:
     entry = _entry(job, way)
     change.first_arrival(entry).post(entry)
-    return Result(reference=entry.id, at=time.time(), run="pending")
+    return RunResult(reference=entry.id, at=time.time(), run="pending")
 
 
-def _remind(change: Change, job: Job, way: Reach) -> Result:
+def _remind(change: Change, job: Job, way: Reach) -> RunResult:
     entry = _entry(job, way)
     reply = Reply(text=job.text, verbatim=True, outside=job.outside)
     letter = followed_letter(job, way, reply, entry.id, noted=True)
@@ -120,4 +120,4 @@ def _remind(change: Change, job: Job, way: Reach) -> Result:
         delivered(change, letter.model_copy(update={"answers": (), "timer": None}))
         letter = letter.model_copy(update={"note_in": ""})
     change.first_arrival(entry, "answered").send(letter)
-    return Result(reference=entry.id, at=time.time(), run="ok", delivery="sending")
+    return RunResult(reference=entry.id, at=time.time(), run="ok", delivery="sending")

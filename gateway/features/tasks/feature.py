@@ -25,7 +25,7 @@ from gateway.store.tasks import ACCESS_SECONDS, ACCESS_TIMER, KIND, ChatTask, Ta
 _REPORT = "task-report"
 
 
-class Tasks(Feature):
+class BackgroundTasks(Feature):
     def entries(self) -> Mapping[str, EntryHandler]:
         return {KIND: self._work, _REPORT: self._note}
 

@@ -20,7 +20,7 @@ from gateway.config.tenant import Tenant
 from gateway.config.tools import may_name_mcp_tools
 from gateway.core.feature import Feature, TimerHandler
 from gateway.core.turns.turn import Turn
-from gateway.features.tools.toolset import Kit, shell_of, skills_of
+from gateway.features.tools.toolset import TenantTools, shell_of, skills_of
 from gateway.store import child_ledgers
 from gateway.store.change import Change, Timer
 
@@ -35,7 +35,7 @@ SKILLS_SECONDS = 5
 class _Kept(NamedTuple):
     config: Config
     at: float
-    kit: asyncio.Task[Kit]
+    kit: asyncio.Task[TenantTools]
 
 
 class Tools(Feature):
@@ -95,7 +95,7 @@ class Tools(Feature):
         await asyncio.gather(*(servers.close() for _, servers in self._servers.values()))
         await self._pool.close()
 
-    async def _kit(self, config: Config, tenant: Tenant) -> Kit:
+    async def _kit(self, config: Config, tenant: Tenant) -> TenantTools:
         kept = self._kits.get(tenant.name)
         if kept and (kept.config is not config or (kept.kit.done() and kept.kit.exception())):
             kept = None
@@ -105,10 +105,12 @@ class Tools(Feature):
             self._kits[tenant.name] = kept
         return await asyncio.shield(kept.kit)
 
-    async def _make_kit(self, config: Config, tenant: Tenant, last: Kit | None) -> Kit:
-        def make() -> Kit:
+    async def _make_kit(
+        self, config: Config, tenant: Tenant, last: TenantTools | None
+    ) -> TenantTools:
+        def make() -> TenantTools:
             skills = skills_of(config, tenant)
-            return last if last and last.skills == skills else Kit(config, tenant, skills)
+            return last if last and last.skills == skills else TenantTools(config, tenant, skills)
 
         if self._probe and not self._probe.done():
             await asyncio.wait([self._probe])

@@ -25,7 +25,7 @@ from gateway.records import Actor
 
 
 @dataclass(frozen=True)
-class Outfit:
+class RoleTools:
     """What one kind of actor gets."""
 
     tools: Sequence[Tool]
@@ -33,7 +33,7 @@ class Outfit:
     policy: ApprovalPolicy
 
 
-class Kit:
+class TenantTools:
     def __init__(self, config: Config, tenant: Tenant, skills: Skills) -> None:
         """Reads from disk, so call it in a thread."""
         self._tenant, self.skills = tenant, skills
@@ -43,7 +43,7 @@ class Kit:
         self._has_shell = shell.sandbox.problem() is None
         # A guest can open no file, so a skill that comes with some would only mislead.
         self._guests_skills = Skills({n: s for n, s in skills.by_name.items() if not s.files()})
-        self._outfits: dict[tuple[str, ...] | None, Outfit] = {}
+        self._outfits: dict[tuple[str, ...] | None, RoleTools] = {}
         more = [lint_named(name) for name in tenant.lints]
         self._chat_lints = replace(
             chat_lints(*more),
@@ -60,13 +60,13 @@ class Kit:
             return ()
         return (self._task_lints if purpose == "task" else self._chat_lints,)
 
-    def outfit(self, actor: Actor) -> Outfit:
+    def outfit(self, actor: Actor) -> RoleTools:
         grants = None if actor.role == "guest" else _grants_of(self._tenant, actor)
         if (kind := None if grants is None else tuple(grants)) not in self._outfits:
             self._outfits[kind] = self._outfit(grants)
         return self._outfits[kind]
 
-    def _outfit(self, grants: dict[str, Grant] | None) -> Outfit:
+    def _outfit(self, grants: dict[str, Grant] | None) -> RoleTools:
         """With no `grants`, a guest's."""
         rules = self._tenant.tools
         # The policy is given only the grants that are open to the actor, so it needs no role.
@@ -79,8 +79,8 @@ class Kit:
         skills = self._guests_skills if grants is None else self.skills
         tools = [] if grants is None else self._working_tools(replace(self.shell, grants=grants))
         if not skills.by_name:
-            return Outfit(tools, (), policy)
-        return Outfit([*tools, resolve_skill_tool(skills)], [SuggestSkills(skills)], policy)
+            return RoleTools(tools, (), policy)
+        return RoleTools([*tools, resolve_skill_tool(skills)], [SuggestSkills(skills)], policy)
 
     def _working_tools(self, shell: Shell) -> list[Tool]:
         bash, *files = _templates()

@@ -7,9 +7,9 @@ from gateway.config.schema import Config
 from gateway.config.tenant import Tenant
 from gateway.core.budget import prices
 from gateway.core.budget.accounts import ANY_GUEST, Account, in_words, today, whose
-from gateway.core.feature import Command, Feature
+from gateway.core.feature import ChatCommand, Feature
 from gateway.core.turns.turn import Turn
-from gateway.store.usage import Cap, Counts, Tab
+from gateway.store.usage import Cap, Counts, UsageAccount
 
 
 class UsageCommand(Feature):
@@ -17,8 +17,8 @@ class UsageCommand(Feature):
     def warnings(config: Config) -> Iterable[str]:
         return prices.warnings(config)
 
-    def commands(self) -> Iterable[Command]:
-        return [Command("usage", self._show, aside=True)]
+    def commands(self) -> Iterable[ChatCommand]:
+        return [ChatCommand("usage", self._show, aside=True)]
 
     async def _show(self, turn: Turn, words: str) -> None:
         if not turn.entry.private:
@@ -39,7 +39,7 @@ class UsageCommand(Feature):
         turn.say("usage", lines="\n".join(lines))
 
 
-def _line(tenant: Tenant, tab: Tab, counts: Counts, caps: list[Cap] | None) -> str:
+def _line(tenant: Tenant, tab: UsageAccount, counts: Counts, caps: list[Cap] | None) -> str:
     """Without `caps`, money is left out too."""
     facts = [in_words(tenant, counts.amount("tokens"), "tokens")]
     if caps is not None:

@@ -12,7 +12,7 @@ from gateway.web.api.turns import KEPT_SECONDS
 
 
 @dataclass(frozen=True, slots=True)
-class Call:
+class ApiCall:
     id: str
     """Its message's id, and its address."""
     is_keyed: bool
@@ -25,7 +25,9 @@ class Call:
         return store.flags.clear(change, self.flag)
 
 
-async def identify(store: Store, request: web.Request, caller: str, body: bytes, text: str) -> Call:
+async def identify(
+    store: Store, request: web.Request, caller: str, body: bytes, text: str
+) -> ApiCall:
     key = request.headers.get("Idempotency-Key", "")
     # OpenAI's SDKs send no key by themselves, but do say when they are retrying.
     is_retry = request.headers.get("X-Stainless-Retry-Count", "0") != "0"
@@ -35,7 +37,7 @@ async def identify(store: Store, request: web.Request, caller: str, body: bytes,
         change, fresh = Change(), new_id()
         if key or is_retry:
             if earlier := await store.flags.get(flag):
-                return Call(earlier, bool(key), flag)
+                return ApiCall(earlier, bool(key), flag)
             store.flags.once(change, flag, KEPT_SECONDS)
         if await store.commit(store.flags.set(change, flag, KEPT_SECONDS, fresh)):
-            return Call(fresh, bool(key), flag)
+            return ApiCall(fresh, bool(key), flag)

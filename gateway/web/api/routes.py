@@ -17,7 +17,7 @@ from gateway.core.intake.intake import LONGEST_MESSAGE
 from gateway.store.change import Change
 from gateway.store.clients import StoreError
 from gateway.store.reports import Trace
-from gateway.web.api.idempotency import Call, identify
+from gateway.web.api.idempotency import ApiCall, identify
 from gateway.web.api.request import ChatRequest, read_body
 from gateway.web.api.responses import Streamed, Whole
 from gateway.web.api.turns import KEPT_SECONDS, ApiTurns, address_of_call
@@ -38,7 +38,7 @@ _REFUSALS = {
 }
 
 
-class Api(Service):
+class Completions(Service):
     def __init__(self, gateway: Gateway) -> None:
         super().__init__(gateway)
         self._under_way: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
@@ -80,7 +80,7 @@ class Api(Service):
                 return await wire.fail(_redis_is_away())
 
     async def _respond(
-        self, call: Call, connection: OneCall, trace: Trace | None, answer: Answer, wire: Whole
+        self, call: ApiCall, connection: OneCall, trace: Trace | None, answer: Answer, wire: Whole
     ) -> web.StreamResponse:
         if trace is None:
             return await wire.fail(ApiError(500, "lost", "The message is no longer on record."))

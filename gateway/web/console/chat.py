@@ -12,7 +12,7 @@ from agent.messages import new_id
 from agent.sessions.rows import SUMMARY, Entry
 from channels.messages import Address, InboundMessage, Reply, Sender
 from gateway.background import wait_at_most
-from gateway.core.delivery.connection import Connection
+from gateway.core.delivery.connection import LiveConnection
 from gateway.features.files.outbound import present_path
 from gateway.records import route_of
 from gateway.store.change import Change
@@ -23,7 +23,7 @@ from gateway.web.console import histories
 from gateway.web.console.exchanges import beginning, transcript_of
 from gateway.web.console.login import is_still_in
 from gateway.web.console.responses import Trouble, field, redirect, render
-from gateway.web.console.tab import Tab
+from gateway.web.console.tab import BrowserTab
 from gateway.web.console.visit import Visit
 
 _LOOK_SECONDS = 1
@@ -60,8 +60,8 @@ class Chats:
         stream = web.StreamResponse(headers={"X-Accel-Buffering": "no"})
         stream.content_type = "application/x-ndjson"
         await stream.prepare(visit.request)
-        tab = Tab(stream, partial(_unseen_replies, visit, actor.session, set()))
-        connection = Connection(visit.gateway, visit.tenant, actor, _address(visit), tab)
+        tab = BrowserTab(stream, partial(_unseen_replies, visit, actor.session, set()))
+        connection = LiveConnection(visit.gateway, visit.tenant, actor, _address(visit), tab)
         self._endings.add(ending)
         try:
             async with _only_tab(visit, tab, ending):
@@ -94,7 +94,9 @@ class Chats:
             ending.set()
 
 
-async def _keep_informed(visit: Visit, session: str, tab: Tab, ending: asyncio.Event) -> None:
+async def _keep_informed(
+    visit: Visit, session: str, tab: BrowserTab, ending: asyncio.Event
+) -> None:
     while not (ending.is_set() or tab.is_gone) and await is_still_in(visit.request):
         await tab.tell(
             "state", busy=await visit.store.mailboxes.depth(visit.tenant.name, session) > 0
@@ -103,7 +105,7 @@ async def _keep_informed(visit: Visit, session: str, tab: Tab, ending: asyncio.E
 
 
 @asynccontextmanager
-async def _only_tab(visit: Visit, tab: Tab, ending: asyncio.Event) -> AsyncIterator[None]:
+async def _only_tab(visit: Visit, tab: BrowserTab, ending: asyncio.Event) -> AsyncIterator[None]:
     """An outbox may have only one drain, so the latest tab takes it over, on whichever process."""
     store, name, own = visit.store, f"tab {_route(visit)}", new_id()
     await store.commit(store.flags.set(Change(), name, 60, own).signal("tab", name))

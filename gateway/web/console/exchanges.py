@@ -21,7 +21,7 @@ _ONLY_A_NAME = re.compile(r"(.*:)?\s*")
 
 
 @dataclass(slots=True)
-class Exchange:
+class ShownExchange:
     """What someone wrote, and all that followed from it."""
 
     is_transcribed: bool
@@ -47,14 +47,14 @@ def woven(lines: Sequence[TranscriptLine], entries: Sequence[Entry], since: floa
     return [*earlier, *heapq.merge(lines, work, key=moment)]
 
 
-def exchanges(items: Sequence[Item], resets: Sequence[float], since: float) -> list[Exchange]:
-    found: list[Exchange] = []
+def exchanges(items: Sequence[Item], resets: Sequence[float], since: float) -> list[ShownExchange]:
+    found: list[ShownExchange] = []
     for item in items:
         last, at = found[-1].items[-1] if found else None, moment(item)
         is_afresh = last is not None and any(moment(last) < reset <= at for reset in resets)
         crosses = last is not None and moment(last) < since <= at
         if last is None or is_afresh or crosses or _opens(item, last):
-            found.append(Exchange(is_transcribed=at >= since, begins_afresh=is_afresh))
+            found.append(ShownExchange(is_transcribed=at >= since, begins_afresh=is_afresh))
         found[-1].items.append(item)
     return found
 

@@ -2,7 +2,7 @@
 
 from aiohttp import web
 
-from gateway.features.handover.service import Desk, Refused
+from gateway.features.handover.service import HandoverRefused, Handovers
 from gateway.store.handovers import Handover
 from gateway.web.console.exchanges import transcript_of
 from gateway.web.console.formats import segment
@@ -14,7 +14,7 @@ _ENDED = "It was handed back or ran out of time, so the bot is answering again."
 
 
 async def open_ones(visit: Visit) -> web.Response:
-    desk, sizes = Desk(visit.gateway), await visit.having(lambda load: load.handovers)
+    desk, sizes = Handovers(visit.gateway), await visit.having(lambda load: load.handovers)
     page = await visit.gathered(sizes, lambda name: desk.open_ones([name]))
     await visit.meet((each.tenant, each.holder.person) for each in page.rows if each.holder)
     return await visit.show("handovers", page=page)
@@ -30,7 +30,7 @@ async def one(visit: Visit) -> web.Response:
 
 
 async def act(visit: Visit) -> Done:
-    desk, code, step = Desk(visit.gateway), visit["code"], visit["step"]
+    desk, code, step = Handovers(visit.gateway), visit["code"], visit["step"]
     tenant, owner, page = visit.tenant, await visit.actor(), f"handovers/{segment(code)}"
     who = (await _find(visit)).who
     try:
@@ -43,13 +43,13 @@ async def act(visit: Visit) -> Done:
                 note=f"Your answer to {who} is below, with how its delivery goes.", then=page
             )
         await desk.hand_back(tenant, code, owner)
-    except Refused as refusal:
+    except HandoverRefused as refusal:
         raise Trouble(409, "Nothing was sent", str(refusal)) from None
     return Done(note=f"Handed back. The bot is answering {who} again.", then="handovers")
 
 
 async def _find(visit: Visit) -> Handover:
-    for handover in await Desk(visit.gateway).open_ones(visit.names):
+    for handover in await Handovers(visit.gateway).open_ones(visit.names):
         if handover.code == visit["code"]:
             return handover
     raise Trouble(404, "That hand-over is not open", _ENDED)

@@ -6,7 +6,7 @@ from aiohttp import web
 
 from gateway.features.schedules.descriptions import how_often
 from gateway.features.schedules.service import Action, change_schedule, list_schedules
-from gateway.problem import Problem
+from gateway.problem import OperatorError
 from gateway.web.console.formats import gist
 from gateway.web.console.forms import Done
 from gateway.web.console.responses import Trouble
@@ -26,7 +26,7 @@ async def change(visit: Visit) -> Done:
     action = cast("Action", visit["action"])
     try:
         job = await change_schedule(visit.gateway, visit.tenant.name, visit["id"], action)
-    except Problem as problem:
+    except OperatorError as problem:
         raise Trouble(409, "That schedule was not changed", str(problem)) from None
     note = f"{_DONE[action]} for {await visit.title(job.person)}: “{gist(job.text, 80)}”"
     return Done(note=note, then="schedules")

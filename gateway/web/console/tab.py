@@ -14,7 +14,7 @@ from channels.protocol import Channel, Host
 CAPABILITIES = replace(local.CAPABILITIES, markup="html", max_buttons=10)
 
 
-class Tab(Channel):
+class BrowserTab(Channel):
     """Writes one line of JSON for each event. static/chat.js reads them."""
 
     capabilities = CAPABILITIES

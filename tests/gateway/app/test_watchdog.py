@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from channels import transport
-from gateway.app.watchdog import Hearing
+from gateway.app.watchdog import ListenerWatchdog
 from gateway.ops.status import overview
 from tests.fakes.telegram import FakeTelegram
 from tests.site import ADA, CHECKOUT
@@ -35,7 +35,7 @@ async def start(site):
 
     async def begin():
         site.tenant["channels"]["telegram"]["timeout"] = 0.5
-        hearing = Hearing(await site.start())
+        hearing = ListenerWatchdog(await site.start())
         site.gateway.vitals["hearing"] = hearing.is_well
         tasks.append(asyncio.create_task(hearing.run()))
 

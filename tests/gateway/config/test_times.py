@@ -10,7 +10,7 @@ from pydantic import ValidationError
 
 from agent.heartbeat.hours import ActiveHours
 from gateway.config.cron import cron_doubt, parse_cron
-from gateway.config.memory import Retention
+from gateway.config.memory import RetentionPeriods
 from gateway.config.timing import DAY, Timing, instant, parse_moment
 from gateway.config.values import parse_duration
 from gateway.config.zones import parse_zone
@@ -53,8 +53,8 @@ def test_an_m_that_may_mean_months_is_refused(written):
 @pytest.mark.parametrize("written", ["6M", "6m", {"memories": "6m"}])
 def test_retention_never_guesses_minutes(written):
     with pytest.raises(ValidationError, match="ambiguous"):
-        Retention.model_validate(written)
-    assert Retention.model_validate("6min").history == 360
+        RetentionPeriods.model_validate(written)
+    assert RetentionPeriods.model_validate("6min").history == 360
 
 
 def test_an_interval_of_months_keeps_its_day():

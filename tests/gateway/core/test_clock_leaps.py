@@ -6,11 +6,11 @@ import time
 import pytest
 
 from channels.messages import Address, Reply
-from gateway.features.heartbeats.state import EVERY_TENANT, Logbooks
+from gateway.features.heartbeats.state import EVERY_TENANT, HeartbeatStates
 from gateway.records import Letter, Target
 from gateway.store import background_jobs
 from gateway.store.change import Change
-from gateway.store.clock import Reading, uptime
+from gateway.store.clock import ClockReading, uptime
 from tests.gateway.features.memory.remembering import stored
 from tests.gateway.features.schedules.scheduling import jobs, use
 from tests.site import ADA, MEMBER, Clock
@@ -69,7 +69,7 @@ def times_named(telegram, text):
 
 
 async def due_times(site):
-    (plan,) = (await Logbooks(site.gateway.store).plans.all(EVERY_TENANT)).values()
+    (plan,) = (await HeartbeatStates(site.gateway.store).plans.all(EVERY_TENANT)).values()
     return {job.text: job.next_run for job in await jobs(site)} | {"heartbeat": plan.due}
 
 
@@ -259,7 +259,7 @@ async def test_usage_ends_by_our_clock_and_not_by_the_word_of_redis(site, redis,
 
 @pytest.mark.parametrize(("outage", "doubt"), [(600, 0), (HOUR, 60), (9 * HOUR, 90), (YEAR, DAY)])
 def test_the_longer_the_leap_the_longer_it_is_doubted(outage, doubt):
-    landed = Reading(sure=0, seen=0).at(outage)
+    landed = ClockReading(sure=0, seen=0).at(outage)
 
     assert landed.at(outage + doubt - 1).leap == (outage if doubt else 0)
     assert landed.at(outage + doubt - 1).at(outage + doubt).leap == 0

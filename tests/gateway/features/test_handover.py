@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from gateway.features.handover.service import Desk, Refused
+from gateway.features.handover.service import HandoverRefused, Handovers
 from gateway.store.clients import StoreError
 from tests.fakes.platform import Upload
 from tests.site import ADA, MEMBER, STRANGER
@@ -268,7 +268,7 @@ async def test_one_who_is_no_longer_an_owner_reads_no_more(site, chats):
 
 async def test_the_console_lists_answers_and_hands_back(site, chats):
     gateway = await site.start()
-    desk, tenant = Desk(gateway), gateway.config.tenants["acme"]
+    desk, tenant = Handovers(gateway), gateway.config.tenants["acme"]
     operator = await gateway.people.named(tenant, "operator")
     code = await chats.asks(GUEST, "refund")
 
@@ -286,5 +286,5 @@ async def test_the_console_lists_answers_and_hands_back(site, chats):
     await desk.hand_back(tenant, code, operator)
     await chats.hears(GUEST, "talking to the bot again")
     assert await desk.open_ones(["acme"]) == []
-    with pytest.raises(Refused, match="may have ended"):
+    with pytest.raises(HandoverRefused, match="may have ended"):
         await desk.reply(tenant, code, operator, "One more thing.")

@@ -9,7 +9,7 @@ import pytest
 import trustme
 
 from gateway.config.load import load_config
-from gateway.problem import Problem
+from gateway.problem import OperatorError
 from gateway.store import snapshots
 from gateway.store.open import open_store
 from tests.redis_sentinel import SERVICE, Trio
@@ -100,7 +100,7 @@ async def test_a_wrong_certificate_or_password_is_named(site, certified, trusted
         query = tls.query if trusted else ""
         site.settings["redis_url"] = f"rediss://pulsegate:{password}@127.0.0.1:{port}?{query}"
 
-        with pytest.raises(Problem, match=cause) as raised:
+        with pytest.raises(OperatorError, match=cause) as raised:
             await site.start()
 
     assert password not in str(raised.value)
@@ -123,7 +123,7 @@ async def test_a_wrong_certificate_or_password_is_named(site, certified, trusted
 async def test_a_url_that_cannot_work_says_why_and_shows_no_password(site, url, cause):
     site.settings["redis_url"] = url
 
-    with pytest.raises(Problem, match=cause) as raised:
+    with pytest.raises(OperatorError, match=cause) as raised:
         await site.start()
 
     assert not re.search("secret|sec.ret", str(raised.value))

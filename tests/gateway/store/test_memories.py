@@ -2,7 +2,7 @@ import pytest
 
 from agent.memory import Memory, MemoryService
 from agent.search import SearchIndex
-from gateway.store.memories import PAGE, STAMPS_KEPT, Heads, RedisMemories
+from gateway.store.memories import PAGE, STAMPS_KEPT, MemoryVersions, RedisMemories
 from gateway.store.store import Store
 from tests.fakes.topic_embedder import TopicEmbedder
 
@@ -15,7 +15,9 @@ from tests.agent.memory.contract import ADA, ADAS, IndexedStoreContract, texts  
 async def hosts(redis, tmp_path):
     store = Store(redis.url)
     indexes = [SearchIndex(tmp_path / "one.db", TopicEmbedder()), SearchIndex(tmp_path / "two.db")]
-    services = [MemoryService(RedisMemories(store, index, Heads(store))) for index in indexes]
+    services = [
+        MemoryService(RedisMemories(store, index, MemoryVersions(store))) for index in indexes
+    ]
     yield services
     for service in services:
         await service.close()

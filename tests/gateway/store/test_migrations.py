@@ -3,7 +3,7 @@ import asyncio
 import pytest
 
 from agent.messages import Record
-from gateway.problem import Problem
+from gateway.problem import OperatorError
 from gateway.store import migrations
 from gateway.store.change import Change
 from gateway.store.store import Store
@@ -36,7 +36,7 @@ def counting(name, seconds=0):
 async def test_data_of_a_newer_format_is_refused_untouched(site, redis):
     redis.client.set("pg:format", NOW + 1)
 
-    with pytest.raises(Problem, match=rf"format {NOW + 1}.*Upgrade"):
+    with pytest.raises(OperatorError, match=rf"format {NOW + 1}.*Upgrade"):
         await site.start()
 
     assert redis.client.keys() == ["pg:format"]

@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from gateway.problem import Problem
+from gateway.problem import OperatorError
 from gateway.store.repair import LONGEST_TEAR, LogFiles
 from tests.gateway.features.memory.remembering import forget, holders, prompt
 from tests.site import ADA, MEMBER
@@ -72,7 +72,7 @@ async def test_other_damage_is_named_with_a_command_that_works(site, model, log_
     )
     log_file.write_bytes(damaged)
 
-    with pytest.raises(Problem, match="is damaged") as raised:
+    with pytest.raises(OperatorError, match="is damaged") as raised:
         await site.start()
 
     assert log_file.read_bytes() == damaged
@@ -88,7 +88,7 @@ async def test_a_damaged_snapshot_is_named_with_the_way_back(site, log_file):
         pytest.skip("Redis 6 keeps no snapshot beside the file")
     snapshots[0].write_bytes(snapshots[0].read_bytes()[:30])
 
-    with pytest.raises(Problem, match=r"(?s)is damaged.*pulsegate restore"):
+    with pytest.raises(OperatorError, match=r"(?s)is damaged.*pulsegate restore"):
         await site.start()
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from gateway.problem import Problem
+from gateway.problem import OperatorError
 from tests.site import ADA, Site
 
 
@@ -35,7 +35,7 @@ async def test_a_copy_of_the_folder_is_not_the_folder(site, second):
     await site.start()
     shutil.copytree(site.data_dir, second.data_dir)
 
-    with pytest.raises(Problem, match="does not see what is written"):
+    with pytest.raises(OperatorError, match="does not see what is written"):
         await second.start(listens=False)
 
 
@@ -52,7 +52,7 @@ async def test_a_lost_folder_is_replaced_only_on_the_operators_word(site):
     await site.start()
     await site.stop()
     shutil.rmtree(site.data_dir)
-    with pytest.raises(Problem) as raised:
+    with pytest.raises(OperatorError) as raised:
         await site.start()
 
     wanted, path = re.search(r"write (\S+) into (\S+)", str(raised.value)).groups()

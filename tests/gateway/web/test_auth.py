@@ -10,7 +10,7 @@ from aiohttp.test_utils import TestClient, TestServer, make_mocked_request
 from gateway.app.admin_listener import admin_app
 from gateway.config.console import admin_token
 from gateway.config.load import load_config
-from gateway.problem import Problem
+from gateway.problem import OperatorError
 from gateway.web.auth import ACCESS, PRINCIPAL, Access, Browser
 from tests.admin import ADMIN, CONSOLE, TOKENS, fetch, give_tokens
 from tests.gateway.web.console.visitors import path_to
@@ -119,7 +119,7 @@ def test_those_who_start_at_once_agree_on_one_token(tmp_path):
 def test_an_emptied_token_file_lets_nobody_in(tmp_path):
     (tmp_path / "admin-token").write_text("\n")
 
-    with pytest.raises(Problem, match="Delete it"):
+    with pytest.raises(OperatorError, match="Delete it"):
         admin_token(None, tmp_path)
 
 
@@ -137,7 +137,7 @@ async def test_a_short_shared_or_ownerless_token_is_refused(site, table, keys, f
     give_tokens(site)
     (site.settings if table == "gateway" else site.tables["tenants"][table]).update(keys)
 
-    with pytest.raises(Problem, match=fault) as refusal:
+    with pytest.raises(OperatorError, match=fault) as refusal:
         load_config(site.write())
 
     assert not re.search("hunter2|0123456789", str(refusal.value))

@@ -7,7 +7,7 @@ import pytest
 from agent.messages import Usage
 from agent.outcome import Stop
 from gateway.core.budget.accounts import Account
-from gateway.core.budget.meter import Meter
+from gateway.core.budget.meter import AccountMeter
 from gateway.records import Actor
 from tests.waiting import until
 
@@ -23,7 +23,7 @@ async def meters(site):
         site.tenant["budget"] = budget
         gateway = await site.start()
         tenant = gateway.config.tenants["acme"]
-        return lambda person, role="member": Meter(
+        return lambda person, role="member": AccountMeter(
             gateway.models.spending, Account(tenant, Actor(person=person, role=role))
         )
 

@@ -11,7 +11,7 @@ from gateway.app.logs import Lines
 from gateway.config.load import load_config
 from gateway.core.gateway import open_gateway
 from gateway.core.identity import identities
-from gateway.problem import Problem
+from gateway.problem import OperatorError
 from gateway.store.keys import ROSTER
 from gateway.store.open import open_store
 from tests.admin import ADMIN, CONSOLE, fetch
@@ -185,7 +185,7 @@ async def test_a_rename_whose_folder_cannot_move_can_be_called_off(site, monkeyp
 
     monkeypatch.setattr(Path, "rename", busy)
     rename(site, "acme", "zenith")
-    with pytest.raises(Problem, match="tenants/acme: Device or resource busy"):
+    with pytest.raises(OperatorError, match="tenants/acme: Device or resource busy"):
         await restart(site)
     rename(site, "zenith", "acme")
     await restart(site)

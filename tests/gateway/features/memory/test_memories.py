@@ -12,10 +12,10 @@ import pytest
 from agent.memory import Memory, Scope
 from agent.memory.stores.cortex import CortexStore
 from gateway.config.load import load_config
-from gateway.features.memory.indexes import MOST_OPEN, Shelves
+from gateway.features.memory.indexes import MOST_OPEN, TenantIndexes
 from gateway.features.memory.learning import BATCH, LONGEST_WAIT, LOOK_SECONDS
 from gateway.features.usage.reports import usage
-from gateway.problem import Problem
+from gateway.problem import OperatorError
 from tests.fakes.memory_servers import cortex_server
 from tests.fakes.model import Failure, last_user_text
 from tests.fakes.postgres import postgres
@@ -39,7 +39,7 @@ def scripted(site, model, telegram):
 
 async def memories(site, scope=ADAS):
     gateway = site.gateway
-    async with gateway.feature(Shelves).of(gateway.config.tenants["acme"]) as shelf:
+    async with gateway.feature(TenantIndexes).of(gateway.config.tenants["acme"]) as shelf:
         return [memory.content for memory in await shelf.memory.export(scope)]
 
 
@@ -143,7 +143,7 @@ async def test_a_memory_saved_on_another_host_is_recalled_where_there_was_none(
     other.folder.mkdir()
     other.data_dir.symlink_to(site.data_dir)
     gateway = await other.start(listens=False)
-    async with gateway.feature(Shelves).of(gateway.config.tenants["acme"]) as shelf:
+    async with gateway.feature(TenantIndexes).of(gateway.config.tenants["acme"]) as shelf:
         await shelf.memory.add(Memory(scope=ADAS, content="Ada's cat is called Miso"))
     await other.stop()
 
@@ -331,7 +331,7 @@ async def test_with_a_shared_data_folder_no_sqlite_file_is_on_it(site, model, tm
 def test_a_config_that_cannot_work_says_why(site, keys, complaint):
     site.tenant.update(keys)
 
-    with pytest.raises(Problem, match=complaint):
+    with pytest.raises(OperatorError, match=complaint):
         load_config(site.write())
 
 
@@ -342,7 +342,7 @@ async def test_many_tenants_do_not_mean_many_open_databases_or_threads(site):
     threads = threading.active_count()
 
     async def save(name):
-        async with gateway.feature(Shelves).of(gateway.config.tenants[name]) as shelf:
+        async with gateway.feature(TenantIndexes).of(gateway.config.tenants[name]) as shelf:
             await shelf.memory.add(Memory(scope=Scope(name, "team"), content="A note"))
 
     await asyncio.gather(*map(save, names))

@@ -10,7 +10,7 @@ import redis as redis_library
 
 from agent.memory import Scope
 from gateway.core.people.people import Paired
-from gateway.features.memory.indexes import Shelves
+from gateway.features.memory.indexes import TenantIndexes
 from gateway.features.outside.hosts import allowed_hosts, set_hosts
 from gateway.features.privacy import erase, words
 from gateway.features.schedules.service import list_schedules
@@ -293,7 +293,7 @@ async def test_what_ones_schedule_said_in_a_room_goes_too(site, telegram, redis,
 
 
 async def team_of(site):
-    async with site.gateway.feature(Shelves).of(site.gateway.config.tenants["acme"]) as shelf:
+    async with site.gateway.feature(TenantIndexes).of(site.gateway.config.tenants["acme"]) as shelf:
         return shelf.memory.store, await shelf.memory.export(Scope("acme", "team"))
 
 

@@ -7,7 +7,7 @@ from click.testing import CliRunner
 
 from gateway.cli.tasks import command
 from gateway.features.tasks.personal_data import erase_session
-from gateway.problem import Problem
+from gateway.problem import OperatorError
 from gateway.store.tasks import ACCESS_SECONDS, TaskRecords
 from tests.fakes.model import Failure, call, last_user_text
 from tests.gateway.features.tools.obedient import (
@@ -246,7 +246,7 @@ async def test_the_operator_lists_cancels_and_resumes(site, telegram, gates, mod
     assert f"Goes on from: {task}" in resumed.stdout
     assert "Finish now" in await heard(telegram, telegram.user(ADA), "is done")
     assert "wait for ever" in transcript(model.requests[-1])
-    with pytest.raises(Problem, match="no task 'nope'"):
+    with pytest.raises(OperatorError, match="no task 'nope'"):
         await cli("show", "nope")
 
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from gateway.features.handover.service import Desk
+from gateway.features.handover.service import Handovers
 from tests.gateway.features.tools.obedient import heard
 from tests.gateway.web.console.browsing import (
     PHONE,
@@ -19,7 +19,7 @@ async def asked(site, tab, on=None, **options):
     """The page of a member who has asked for a person."""
     gateway = await site.start()
     await site.ask(MEMBER, "/human Where is my parcel?", on=on)
-    (handover,) = await Desk(gateway).open_ones(["acme"])
+    (handover,) = await Handovers(gateway).open_ones(["acme"])
     return await visit(tab, f"/t/acme/handovers/{handover.code}", **options)
 
 
@@ -102,7 +102,7 @@ async def test_a_double_tap_takes_it_and_does_not_hand_it_back(site, tab):
     await page.touchscreen.tap(*spot)
 
     await page.reload()
-    (handover,) = await Desk(site.gateway).open_ones(["acme"])
+    (handover,) = await Handovers(site.gateway).open_ones(["acme"])
     assert handover.holder.person == "console"
 
 

@@ -13,11 +13,11 @@ from gateway.app.admin_listener import admin_app
 from gateway.core.budget.accounts import today
 from gateway.core.people.pairing import Pairing
 from gateway.features.approvals.service import Approvals
-from gateway.features.handover.service import Desk
+from gateway.features.handover.service import Handovers
 from gateway.features.heartbeats.overview import Heartbeats
 from gateway.records import Letter, Target
 from gateway.store.change import Change
-from gateway.store.usage import NANO, Call, Counts, Labels
+from gateway.store.usage import NANO, BilledCall, Counts, Labels
 from tests.gateway.features.tools.obedient import do
 from tests.site import ADA, MEMBER, STRANGER
 
@@ -109,7 +109,7 @@ async def spend(site, *calls):
     """Each call is a tenant, so many days ago, a person and dollars."""
     now = today(site.gateway.config.tenants["acme"])
     made = [
-        Call(
+        BilledCall(
             Labels(tenant, str(now - timedelta(ago)), person, "small", "chat"),
             Counts(1, 100, 20, nano_usd=round(usd * NANO)),
             (),
@@ -155,7 +155,7 @@ async def start_busy(site, words):
         approval=(await gateway.feature(Approvals).waiting("acme"))[0].id,
         pairing=next(iter(await pairing.waiting("acme"))),
         paired=f"telegram:{site.platform.user(PAIRED)}",
-        handover=(await Desk(gateway).open_ones(["acme"]))[0].code,
+        handover=(await Handovers(gateway).open_ones(["acme"]))[0].code,
         letter=(await bury(site, Reply(text=words, files=(file,)))).id,
     )
 
