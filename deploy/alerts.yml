@@ -1,4 +1,4 @@
-# Example rules for Prometheus. docs/monitoring.md has the scrape job that they expect.
+# Example rules for Prometheus. docs/guides/monitoring.md has the scrape job that they expect.
 # Every process reports the same figures, so the rules take `max`, never `sum`, over instances.
 groups:
   - name: pulsegate

@@ -1,4 +1,4 @@
-# One daemon, two extra workers and Redis. docs/deploying.md has the steps.
+# One daemon, two extra workers and Redis. docs/guides/deploying.md has the steps.
 name: pulsegate
 
 x-pulsegate: &pulsegate

@@ -1,5 +1,5 @@
 # Paste at https://api.slack.com/apps under "Create New App", "From a manifest".
-# This one uses Socket Mode. docs/slack.md shows the change for webhooks.
+# This one uses Socket Mode. docs/guides/slack.md shows the change for webhooks.
 display_information:
   name: Pulsegate
   description: An AI assistant for your team

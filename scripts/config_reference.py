@@ -1,5 +1,5 @@
 #!/usr/bin/env python
-"""Rewrites the tables in docs/configuration.md from the config models' attribute docstrings."""
+"""Rewrites the tables in docs/reference/configuration.md from the config models' docstrings."""
 
 import json
 import sys
@@ -18,7 +18,7 @@ from gateway.config.describe import descriptions
 from gateway.config.schema import Config
 from gateway.config.values import Listen, parse_duration
 
-PAGE = Path(__file__).parents[1] / "docs" / "configuration.md"
+PAGE = Path(__file__).parents[1] / "docs" / "reference" / "configuration.md"
 MARK = "<!-- The rest is written by scripts/config_reference.py, from the models' docstrings. -->\n"
 NAMES = {
     str: "text",
@@ -116,7 +116,7 @@ def main() -> int:
     if "--check" not in sys.argv:
         PAGE.write_text(page, "utf-8")
     elif page != was:
-        faults.append("docs/configuration.md is stale. Run: python scripts/config_reference.py")
+        faults.append(f"{PAGE.name} is stale. Run: python scripts/config_reference.py")
     print(*faults, sep="\n", end="\n" if faults else "")
     return bool(faults)
 

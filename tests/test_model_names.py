@@ -4,7 +4,7 @@ from agent.models import ModelSettings
 from agent.models.prices import look_up
 from tests.site import CHECKOUT
 
-PLACES = ["*.md", "*.toml", "docs/*.md", "deploy/*.*", "examples/*.py"]
+PLACES = ["*.md", "*.toml", "docs/**/*.md", "deploy/*.*", "examples/*.py"]
 PLACES += ["agent/**/*.py", "gateway/**/*.py"]
 NAME = re.compile(r"\b(?:anthropic|openai|gemini|groq|mistral|deepseek|xai|openrouter)/[\w./-]*\w")
 

@@ -112,7 +112,7 @@ class CoreKeys(ConfigTable):
     guests: GuestRates = GuestRates()
     """How often each guest may write."""
     stop_loops: bool = True
-    """Whether the bot pauses when a sender [behaves like another bot](chat.md#other-bots)."""
+    """Whether the bot pauses when a sender [acts like a bot](../guides/chat.md#other-bots)."""
     sentences: Annotated[dict[str, str], AfterValidator(check_replacements)] = {}
     """Replacements for built-in sentences, by name. `pulsegate sentences` lists them."""
 

@@ -53,7 +53,7 @@ class GatewaySettings(ConfigTable):
     public_url: Url | None = None
     """What platforms call to reach `listen`."""
     redis_url: SecretStr | None = None
-    """A server, or [Sentinels](capacity.md). Left out, Pulsegate runs a private Redis."""
+    """A server, or [Sentinels](../internals/capacity.md). Left out, a private Redis is run."""
     operator: OperatorRoute | None = None
     """The chat that hears of dead letters, bad credentials and other faults."""
     slots: int = Field(default=1000, ge=1)
@@ -67,7 +67,7 @@ class GatewaySettings(ConfigTable):
     drain: Duration = 25
     """How long running turns may take to finish after SIGTERM."""
     memory_limit_mb: int = Field(default=2048, ge=1)
-    """A process that grows past it [drains and starts afresh](operations.md#recycling)."""
+    """A process that grows past it [starts afresh](../guides/operations.md#recycling)."""
     log_level: Annotated[Literal["debug", "info", "warning", "error"], Lowered] = "info"
     """The least that is logged."""
     otlp_endpoint: Url | None = None

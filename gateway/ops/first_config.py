@@ -15,7 +15,7 @@ from gateway.config.load import build
 from gateway.config.schema import Config
 from gateway.problem import OperatorError
 
-_HEAD = "# Every key is described in docs/configuration.md. A running daemon takes up changes.\n"
+_HEAD = "# docs/reference/configuration.md has every key. A running daemon takes up changes.\n"
 
 
 def is_secret(model: type[BaseModel], key: str) -> bool:

@@ -35,7 +35,7 @@ async def sandbox_problem() -> str:
     return (
         f"The sandbox works, but not one within another ({complaint.decode().strip()}), so "
         "commands and MCP servers fail if their grant has hosts. On Ubuntu, install "
-        "deploy/pulsegate.apparmor, as docs/deploying.md says."
+        "deploy/pulsegate.apparmor, as docs/guides/deploying.md says."
     )
 
 

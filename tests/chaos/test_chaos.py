@@ -1,4 +1,4 @@
-"""A short run of the harness, and proof that it can fail. docs/chaos.md has the long one."""
+"""A short run of the harness, and proof that it can fail. docs/internals/chaos.md has more."""
 
 import sys
 

@@ -88,7 +88,7 @@ async def test_every_metric_that_a_rule_or_the_manual_names_exists(site):
     await site.ask(ADA, "Hello")
     (group,) = yaml.safe_load(ALERTS.read_text())["groups"]
     rules = " ".join(rule["expr"] for rule in group["rules"])
-    manual = (CHECKOUT / "docs" / "monitoring.md").read_text()
+    manual = (CHECKOUT / "docs" / "guides" / "monitoring.md").read_text()
 
     text = await scrape(site)
 

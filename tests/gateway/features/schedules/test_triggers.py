@@ -186,7 +186,7 @@ async def test_with_redis_away_the_sender_is_told_to_try_again(site):
 
 
 async def test_the_documented_notice_names_every_alert_of_a_group(site, telegram):
-    page = (Path(__file__).parents[4] / "docs/triggers.md").read_text()
+    page = (Path(__file__).parents[4] / "docs/guides/triggers.md").read_text()
     await start(site, token=KEY, notice=re.search(r'^notice = "(.*)"', page, re.MULTILINE)[1])
     alerts = [
         {

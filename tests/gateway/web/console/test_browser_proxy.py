@@ -1,4 +1,4 @@
-"""The console behind a real nginx that speaks HTTPS, set up as docs/console.md says."""
+"""The console behind a real nginx that speaks HTTPS, set up as docs/guides/console.md says."""
 
 import asyncio
 import os
@@ -37,7 +37,7 @@ async def proxied(site, tmp_path):
     if not (nginx := shutil.which("nginx", path=f"{os.environ['PATH']}:/usr/sbin")):
         pytest.skip("there is no nginx")
     (folder := tmp_path / "nginx").mkdir()
-    port, manual = free_port(), (CHECKOUT / "docs/console.md").read_text()
+    port, manual = free_port(), (CHECKOUT / "docs/guides/console.md").read_text()
     location = re.search(r"```nginx\n(.*?)```", manual, re.S)[1]
     location = location.replace("http://127.0.0.1:8081", site.admin_url)
     (folder / "nginx.conf").write_text(CONFIG.format(port=port, location=location))
