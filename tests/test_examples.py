@@ -1,24 +1,21 @@
 """Every example and every Python block of the docs runs as a script of its own, with no key."""
 
 import os
-import re
 import subprocess
 import sys
-import textwrap
 from pathlib import Path
 
 import pytest
 
-ROOT = Path(__file__).parents[1]
-BLOCK = re.compile(r"^([ \t]*)```python\b.*?\n(.*?)^\1```", re.M | re.S)
+from tests.manual import PAGES, ROOT, blocks
 
 
 def scripts():
     for path in sorted(ROOT.glob("examples/*.py")):
         yield pytest.param(path, id=f"examples/{path.name}")
-    for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]:
-        for number, (_, code) in enumerate(BLOCK.findall(page.read_text("utf-8")), 1):
-            yield pytest.param(textwrap.dedent(code), id=f"{page.relative_to(ROOT)}-{number}")
+    for page in PAGES:
+        for number, code in enumerate(blocks(page, "python"), 1):
+            yield pytest.param(code, id=f"{page.relative_to(ROOT)}-{number}")
 
 
 @pytest.mark.parametrize("script", list(scripts()))

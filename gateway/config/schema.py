@@ -53,7 +53,7 @@ class GatewaySettings(ConfigTable):
     public_url: Url | None = None
     """What platforms call to reach `listen`."""
     redis_url: SecretStr | None = None
-    """A server, or [Sentinels](../internals/capacity.md). Left out, a private Redis is run."""
+    """A server, or [Sentinels](../guides/scaling.md#sentinel). Left out, a private Redis is run."""
     operator: OperatorRoute | None = None
     """The chat that hears of dead letters, bad credentials and other faults."""
     slots: int = Field(default=1000, ge=1)

@@ -42,7 +42,7 @@ class Tls:
 
 
 def add_documented_user(server):
-    page = (CHECKOUT / "docs" / "internals" / "capacity.md").read_text()
+    page = (CHECKOUT / "docs" / "guides" / "scaling.md").read_text()
     line = re.search(r"^ACL SETUSER .*", page, re.M)[0].replace("PASSWORD", PASSWORD)
     server.client.execute_command(*shlex.split(line))
 
