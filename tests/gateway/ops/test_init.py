@@ -1,10 +1,4 @@
-import asyncio
 import json
-import os
-import pty
-import re
-import sys
-from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -15,8 +9,8 @@ from tests.fakes.slack import FakeSlack
 from tests.fakes.telegram import FakeTelegram
 from tests.fakes.whatsapp import FakeWhatsApp
 from tests.fakes.zoom import FakeZoom
-from tests.site import ADA, CHECKOUT, STRANGER, free_port
-from tests.waiting import until
+from tests.site import ADA, STRANGER, free_port
+from tests.terminal import Terminal
 
 CONFIG = Path("pulsegate.toml")
 
@@ -27,47 +21,10 @@ def flags(model, platform):
     return ["init", f"--channel={platform.name}", *words]
 
 
-class Terminal:
-    """A `pulsegate` command under a pty."""
-
-    async def start(self, folder, *arguments, env=None):
-        self.screen, (self._ours, theirs) = "", pty.openpty()
-        os.set_blocking(self._ours, False)
-        self.process = await asyncio.create_subprocess_exec(
-            *(sys.executable, "-m", "gateway", *arguments),
-            cwd=folder,
-            env=os.environ | {"PYTHONPATH": str(CHECKOUT)} | (env or {}),
-            start_new_session=True,
-            **dict.fromkeys(["stdin", "stdout", "stderr"], theirs),
-        )
-        os.close(theirs)
-        self._read_to = 0
-
-    async def expect(self, pattern):
-        def look():
-            with suppress(OSError):
-                self.screen += os.read(self._ours, 4096).decode()
-            return re.compile(pattern).search(self.screen, self._read_to)
-
-        found = await until(look, 60)
-        self._read_to = found.end()
-        return found
-
-    async def answer(self, question, text):
-        await self.expect(f"{question}.*: ")
-        os.write(self._ours, f"{text}\n".encode())
-
-    async def close(self):
-        if self.process.returncode is None:
-            self.process.kill()
-        await self.process.wait()
-        os.close(self._ours)
-
-
 @pytest.fixture
 async def terminal():
-    yield (opened := Terminal())
-    await opened.close()
+    async with Terminal() as opened:
+        yield opened
 
 
 async def test_a_newcomer_answers_questions_sends_the_code_and_gets_a_reply(
