@@ -56,7 +56,8 @@ def told_by(message: Message) -> Mapping[str, object]:
 
 def told_in(messages: Iterable[Message]) -> dict[str, object]:
     """The latest digest of each source."""
-    return {source: said for message in messages for source, said in told_by(message).items()}
+    notes = (message for message in messages if message.origin == CONTEXT)
+    return {source: said for note in notes for source, said in told_by(note).items()}
 
 
 def digest(part: str) -> str:

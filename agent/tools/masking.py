@@ -105,6 +105,13 @@ def _replace(data: bytes, spans: Iterable[tuple[int, int]]) -> str:
     return MASK.encode().join([*kept, data[done:]]).decode(errors="surrogatepass")
 
 
+def _texts(message: Message) -> str:
+    """All of it that is shown to a model."""
+    if not message.tool_calls:
+        return message.content
+    return "\0".join([message.content, *(call.arguments for call in message.tool_calls)])
+
+
 class MaskSecrets(Hook):
     """Masks what the model is shown and what is stored. List it before other hooks."""
 
@@ -113,11 +120,11 @@ class MaskSecrets(Hook):
 
     async def before_model(self, request: Request, run: Run) -> Request:
         run.unsaved[:] = map(self._message, run.unsaved)
-        return replace(
-            request,
-            instructions=self._mask(request.instructions),
-            messages=[self._message(message) for message in request.messages],
-        )
+        messages = request.messages
+        # Each call walks a whole history, and one search shows that most hold no secret.
+        if self._mask(everything := "\0".join(map(_texts, messages))) != everything:
+            messages = [self._message(message) for message in messages]
+        return replace(request, instructions=self._mask(request.instructions), messages=messages)
 
     async def before_note(self, text: str, run: Run) -> str:
         return self._mask(text)
@@ -138,9 +145,6 @@ class MaskSecrets(Hook):
         return self._message(result)
 
     def _message(self, message: Message) -> Message:
-        is_plain = not (message.tool_calls or message.details)
-        if is_plain and self._mask(message.content) == message.content:
-            return message  # Most of a history is so, and each call walks all of it.
         arguments = [call.arguments for call in message.tool_calls]
         parts = [message.content, message.details, arguments]
         if (masked := self._value(parts)) == parts:

@@ -42,8 +42,8 @@ class StoreWatch(Feature):
 
     async def _look(self) -> None:
         folder, operator = self.store.data_dir, self.gateway.operator
-        volume = await asyncio.to_thread(Volume.of, folder)
-        if self.store.is_ours and not await asyncio.to_thread(reserve.hold_room, folder, volume):
+        volume, has_room = await asyncio.to_thread(self._measure)
+        if not has_room:
             await self._fails(f"the volume of {folder} is full")
         elif fault := await reserve.write_fault(self.store):
             await self._fails(fault)
@@ -58,6 +58,10 @@ class StoreWatch(Feature):
                     f"The volume of {folder} has {volume.free_bytes >> 20} MiB left, and only the "
                     "store may use that. Nobody's files are kept until you free some space.",
                 )
+
+    def _measure(self) -> tuple[Volume, bool]:
+        volume = Volume.of(folder := self.store.data_dir)
+        return volume, not self.store.is_ours or reserve.hold_room(folder, volume)
 
     async def _fails(self, fault: str) -> None:
         now = time.monotonic()
