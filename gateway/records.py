@@ -1,36 +1,25 @@
 """What waits in a mailbox or an outbox."""
 
-import hashlib
 import time
 from collections.abc import Sequence
 from typing import Literal, Self
-from urllib.parse import quote
 
 from pydantic import Field
 
 from agent.messages import Record, new_id
 from channels.messages import Address, InboundMessage, Part, Reply
+from gateway.ids import SessionId
+from gateway.ids import reference as reference
 
 Role = Literal["owner", "member", "guest"]
 
-_LONGEST_FOLDER_NAME = 200
-
-
-def reference(*parts: str) -> str:
-    """An entry's id that is the same whenever the same thing arrives again."""
-    return hashlib.blake2b("\0".join(parts).encode(), digest_size=8).hexdigest()
-
 
 def session_name(kind: str, key: str) -> str:
-    """A name that is also safe as a folder's, whatever a platform puts in its ids."""
-    # "~" is kept for child sessions, which are named "<session>~<anything>".
-    name = f"{kind}:{quote(key, safe=':+@')}".replace("~", "%7E")
-    return name if len(name) <= _LONGEST_FOLDER_NAME else f"{kind}:{reference(key)}"
+    return SessionId.of(kind, key)
 
 
 def room_of(session: str) -> str | None:
-    """The room that a session, or its thread or child, is in. They all share its memory."""
-    return session.partition("~")[0].partition("%2F")[0] if session.startswith("room:") else None
+    return SessionId(session).room
 
 
 class Actor(Record):
@@ -46,8 +35,8 @@ class Actor(Record):
     """The only grants that it may use, in place of its role's. A heartbeat lists its own."""
 
     @property
-    def session(self) -> str:
-        return session_name("person", self.person)
+    def session(self) -> SessionId:
+        return SessionId.of_person(self.person)
 
 
 NOBODY = Actor(person="", role="guest")
@@ -66,7 +55,7 @@ class Entry(Record):
     kind: str
     """Chooses the handler."""
     tenant: str
-    session: str
+    session: SessionId
     actor: Actor
     address: Address | None = None
     """Where its reply goes, fixed at intake."""
@@ -81,12 +70,12 @@ class Entry(Record):
 
     @property
     def private(self) -> bool:
-        return not self.session.startswith("room:")
+        return not SessionId(self.session).in_room
 
     @property
-    def conversation(self) -> str:
+    def conversation(self) -> SessionId:
         """The session, or for a child such as a task, the one that it belongs to."""
-        return self.session.partition("~")[0]
+        return SessionId(self.session).conversation
 
     @property
     def may_steer_session(self) -> bool:

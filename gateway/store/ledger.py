@@ -13,6 +13,7 @@ from functools import cached_property
 from typing import Any
 
 from agent.sessions.ledger import Batch, Conflict, Window
+from gateway.ids import SessionId
 from gateway.store import background_jobs
 from gateway.store.archive import Archive, locked
 from gateway.store.change import Change
@@ -25,9 +26,6 @@ from gateway.store.store import Store
 ARCHIVE = "archive"
 """The kind of the chore that calls `RedisLedger.archive`."""
 
-CONVERSATIONS = ("person:", "room:")
-"""How the names of people's sessions, and of their children, begin."""
-
 _ROWS_A_STEP = 2000
 
 
@@ -35,11 +33,11 @@ class RedisLedger:
     """With a claim, every append needs its lease, and the first window costs no round trip."""
 
     def __init__(self, store: Store, tenant: str, session: str, claim: Claim | None = None) -> None:
-        self._store, self._tenant, self._session = store, tenant, session
+        self._store, self._tenant, self._session = store, tenant, SessionId(session)
         self._id = session_id(tenant, session)
         self._state, self._rows = key("session", self._id), key("ledger", self._id)
         # A child session is soon dropped whole, so it has no files.
-        self._is_child = "~" in session
+        self._is_child = self._session.is_child
         self._lease = claim and claim.lease
         self._claimed = claim and claim.window
 
@@ -75,7 +73,7 @@ class RedisLedger:
         """Append as part of a larger change."""
         position = str(batch.position or "")
         change.require("position", ("HGET", self._state, "position"), equals=position)
-        if self._session.startswith(CONVERSATIONS):
+        if self._session.is_with_people:
             change.command("ZADD", key("oldest", self._tenant), "NX", time.time(), self._session)
             if not batch.position:
                 change.command("ZADD", key("ledgers", self._tenant), 0, self._session)
@@ -140,10 +138,10 @@ def unlist_ledger(change: Change, tenant: str, session: str) -> Change:
     return change.command("ZREM", key("oldest", tenant), session)
 
 
-async def sessions_named(store: Store, tenant: str, prefix: str) -> list[str]:
+async def sessions_named(store: Store, tenant: str, prefix: str) -> list[SessionId]:
     """The sessions that have a history, and whose names begin so."""
     bounds = f"[{prefix}", f"[{prefix}\U0010ffff"
-    return list(await store.client.zrangebylex(key("ledgers", tenant), *bounds))
+    return list(map(SessionId, await store.client.zrangebylex(key("ledgers", tenant), *bounds)))
 
 
 async def sessions_older(store: Store, tenant: str, than: float, limit: int) -> list[str]:

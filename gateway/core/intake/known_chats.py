@@ -2,11 +2,11 @@
 
 import time
 from collections.abc import Collection
-from urllib.parse import unquote
 
 from agent.messages import Record
 from channels.messages import Address
 from gateway.core.people.people import People, address_of
+from gateway.ids import SessionId
 from gateway.store.change import Change
 from gateway.store.store import Store
 
@@ -58,12 +58,12 @@ class Chats:
         """What the store knows anyway, and so has from before any chat was noted."""
         private = [target.address for target in (await self._last_used.all(tenant)).values()]
         sessions = await self._store.reports.sessions(tenant, count=_SESSIONS_READ)
-        rooms = (name for name in sessions if name.startswith("room:") and "~" not in name)
+        rooms = (each for each in map(SessionId, sessions) if each.in_room and each.is_chat)
         return [*private, *map(_room, rooms)]
 
 
-def _room(session: str) -> Address:
-    room, _, thread = unquote(session.removeprefix("room:")).partition("/")
+def _room(session: SessionId) -> Address:
+    room, _, thread = session.key.partition("/")
     return address_of(room).model_copy(update={"thread": thread})
 
 

@@ -13,9 +13,10 @@ from channels.protocol import Capabilities
 from gateway.config.schema import Config
 from gateway.config.tenant import Tenant
 from gateway.core.turns.stop_request import StopRequest
-from gateway.records import Actor, Entry, Letter, room_of
+from gateway.ids import SessionId
+from gateway.records import Actor, Entry, Letter
 from gateway.store.change import Change, State
-from gateway.store.ledger import CONVERSATIONS, RedisLedger
+from gateway.store.ledger import RedisLedger
 from gateway.store.mailboxes import Claim
 
 if TYPE_CHECKING:
@@ -66,11 +67,11 @@ class Turn:
         return self.entries[-1]
 
     @property
-    def session(self) -> str:
+    def session(self) -> SessionId:
         return self.entry.session
 
     @property
-    def conversation(self) -> str:
+    def conversation(self) -> SessionId:
         """The session, or for a child such as a task, the one whose folder and memory it uses."""
         return self.entry.conversation
 
@@ -84,7 +85,7 @@ class Turn:
             tenant=self.tenant.name,
             session=self.conversation,
             person=self.actor.person or None,
-            group=room_of(self.session),
+            group=self.session.room,
             team=self.actor.role != "guest",
         )
 
@@ -126,13 +127,12 @@ class Turn:
 
     def letter(self, reply: Reply) -> Letter:
         """To where the entries came from."""
-        is_chat = self.conversation.startswith(CONVERSATIONS)
         return Letter(
             tenant=self.tenant.name,
             to=self.entry.target,
             reply=reply,
             answers=tuple(each.id for each in self.entries),
-            conversation=self.conversation if is_chat else "",
+            conversation=self.conversation if self.session.is_with_people else "",
             relays=self.ending.relays,
         )
 

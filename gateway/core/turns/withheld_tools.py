@@ -6,14 +6,13 @@ from itertools import chain
 
 from agent.tools.base import Tool
 from gateway.core.turns.turn import Turn
-from gateway.features.history.speakers import is_chat
 
 NOT_UNASKED = "This tool works only while a person's own message is being answered."
 
 
 def withheld(turn: Turn, tools: Iterable[Tool], why: str) -> list[Tool]:
     """In a chat they stay listed, since the tools begin a prompt that must only grow."""
-    return [replace(tool, refusal=why) for tool in tools] if is_chat(turn.session) else []
+    return [replace(tool, refusal=why) for tool in tools] if turn.session.is_chat else []
 
 
 def narrowed(

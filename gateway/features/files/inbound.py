@@ -24,7 +24,6 @@ from channels.messages import Attachment, Reply
 from gateway.core.feature import Feature
 from gateway.core.turns.turn import Turn
 from gateway.features.files.assets import SessionAssets
-from gateway.features.history.speakers import is_chat
 from gateway.records import Entry
 
 log = logging.getLogger(__name__)
@@ -50,7 +49,7 @@ class InboundFiles(Feature):
         masking, *others = run.hooks
         run.hooks = [masking, attachments, *others]
         # A chat has the tool before its first file, so that its prompt only grows.
-        if is_chat(turn.session) or any(message.media for message in await run.journal.load()):
+        if turn.session.is_chat or any(message.media for message in await run.journal.load()):
             self._reader = self._reader or attachments.tool()
             run.tools = [*run.tools, made_when_called(self._reader, lambda: [attachments.tool()])]
 

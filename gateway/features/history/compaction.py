@@ -14,8 +14,9 @@ from gateway.core.aof_rewrite import ask_for_scrub
 from gateway.core.feature import ChatCommand, EntryHandler, Feature, TimerHandler
 from gateway.core.turns.turn import Turn
 from gateway.features.history.guests import write_rooms_summary
-from gateway.features.history.speakers import Speakers, is_chat
-from gateway.records import NOBODY, Actor, Entry, room_of
+from gateway.features.history.speakers import Speakers
+from gateway.ids import SessionId, tenant_and_session
+from gateway.records import NOBODY, Actor, Entry
 from gateway.store import background_jobs
 from gateway.store.change import Change, Lease
 from gateway.store.ledger import ARCHIVE, RedisLedger
@@ -49,7 +50,11 @@ class Compaction(Feature):
 
     def compactor(self, config: Config, tenant: Tenant, model: str, session: str = "") -> Compactor:
         window = self.gateway.models.connected(config, model).context_window
-        write = write_rooms_summary if room_of(session) and is_chat(session) else write_summary
+        write = (
+            write_rooms_summary
+            if SessionId(session).room and SessionId(session).is_chat
+            else write_summary
+        )
         return Compactor(tenant.memory.history_tokens, context_window=window, write=write)
 
     def _compactor_of(self, turn: Turn) -> Compactor:
@@ -61,7 +66,7 @@ class Compaction(Feature):
 
     async def conclude(self, turn: Turn, outcome: Outcome) -> None:
         compactor = self._compactor_of(turn)
-        if is_chat(turn.session) and compactor.needs_compaction(turn.history, outcome.unsaved):
+        if turn.session.is_chat and compactor.needs_compaction(turn.history, outcome.unsaved):
             background_jobs.ask(turn.change, "compact", turn.claim.session)
 
     async def _command(self, turn: Turn, words: str) -> None:
@@ -77,7 +82,7 @@ class Compaction(Feature):
             turn.say("compact_done" if posted else "compact_nothing")
 
     async def _in_background(self, name: str, lease: Lease) -> Change:
-        change, (tenant_name, _, session_name) = Change(), name.partition("/")
+        change, (tenant_name, session_name) = Change(), tenant_and_session(name)
         tenant = self.gateway.config.tenants.get(tenant_name)
         if tenant is None or await self.store.flags.get(_resting(name)):
             return change
@@ -129,12 +134,12 @@ class Compaction(Feature):
             ask_for_scrub(turn.change, turn.config)
 
     async def _archive(self, name: str, lease: Lease) -> Change:
-        tenant, _, session = name.partition("/")
+        tenant, session = tenant_and_session(name)
         await RedisLedger(self.store, tenant, session).archive()
         return await self._archive_transcript(name, lease)
 
     async def _archive_transcript(self, name: str, lease: Lease) -> Change:
-        tenant, _, session = name.partition("/")
+        tenant, session = tenant_and_session(name)
         # The folder of a tenant that has left the config may be another's by now.
         if tenant in self.gateway.config.tenants:
             await self.store.transcripts.archive(tenant, session)

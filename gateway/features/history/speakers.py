@@ -10,9 +10,10 @@ from agent.run import Identity
 from gateway.config.tenant import Tenant
 from gateway.core.feature import Feature
 from gateway.core.turns.turn import Turn
-from gateway.records import Actor, Entry, session_name
+from gateway.ids import SessionId
+from gateway.records import Actor, Entry
 from gateway.store.change import Change
-from gateway.store.ledger import CONVERSATIONS, sessions_named
+from gateway.store.ledger import sessions_named
 
 if TYPE_CHECKING:
     from gateway.core.gateway import Gateway
@@ -30,11 +31,6 @@ class RoomVisit(Record):
 def speaker(message: Message) -> str:
     """The person who wrote it, or ""."""
     return str((message.details or {}).get(_FROM, "")) if message.role == "user" else ""
-
-
-def is_chat(session: str) -> bool:
-    """A conversation with people, as opposed to a heartbeat, a trigger or a task."""
-    return session.startswith(CONVERSATIONS) and "~" not in session
 
 
 class Speakers(Feature):
@@ -72,10 +68,14 @@ class Speakers(Feature):
     async def visible(self, who: Identity) -> dict[str, float | None]:
         """In a room, its threads. In private, the rooms that one wrote in, up to the last time."""
         if who.group:
-            threads = await sessions_named(self.store, who.tenant, f"{who.group}%2F")
-            return dict.fromkeys([who.group, *[*filter(is_chat, threads)][-SEARCHED_SESSIONS:]])
+            threads = await sessions_named(
+                self.store, who.tenant, SessionId(who.group).threads_prefix
+            )
+            return dict.fromkeys(
+                [who.group, *[*(each for each in threads if each.is_chat)][-SEARCHED_SESSIONS:]]
+            )
         # A session that is not the person's own may be answering somewhere else.
-        if not who.person or who.session != session_name("person", who.person):
+        if not who.person or who.session != SessionId.of_person(who.person):
             return {}
         rooms = await self.rooms(who.tenant, who.person)
         return dict(sorted(rooms.items(), key=lambda room: room[1])[-SEARCHED_SESSIONS:])

@@ -14,7 +14,6 @@ from gateway.config.schema import Config
 from gateway.config.tenant import Tenant
 from gateway.core.feature import Feature
 from gateway.core.turns.turn import Turn
-from gateway.features.history.speakers import is_chat
 from gateway.features.memory.indexes import TenantIndexes, index_path
 
 if TYPE_CHECKING:
@@ -48,7 +47,7 @@ class Indexing(Feature):
             self._work = self.gateway.background.spawn(self._work_forever())
 
     async def conclude(self, turn: Turn, outcome: Outcome) -> None:
-        if is_chat(turn.session):
+        if turn.session.is_chat:
             self._behind[turn.tenant.name].add(turn.session)
 
     async def close(self) -> None:

@@ -18,9 +18,9 @@ from gateway.config.tenant import Tenant
 from gateway.core.feature import Feature, TimerHandler
 from gateway.core.turns.turn import Turn
 from gateway.features.history.guests import open_to_guests
-from gateway.features.history.speakers import Speakers, is_chat, speaker
+from gateway.features.history.speakers import Speakers, speaker
 from gateway.features.memory.indexes import MOST_OPEN, TenantIndexes
-from gateway.records import room_of
+from gateway.ids import SessionId, tenant_and_session
 from gateway.store import background_jobs
 from gateway.store.change import Change, Lease
 from gateway.store.ledger import RedisLedger
@@ -52,7 +52,7 @@ class Learning(Feature):
         return {LEARN: partial(background_jobs.do, self.store, self._learn)}
 
     async def conclude(self, turn: Turn, outcome: Outcome) -> None:
-        if not (turn.entry.message and is_chat(turn.session)):
+        if not (turn.entry.message and turn.session.is_chat):
             return
         has_cursor = _CURSOR in turn.claim.settings
         if not turn.tenant.memory.learn:
@@ -70,7 +70,7 @@ class Learning(Feature):
             background_jobs.ask(turn.change, LEARN, turn.claim.session, _AFTER_RESET_SECONDS)
 
     async def _learn(self, name: str, lease: Lease) -> Change:
-        change, (tenant_name, _, session) = Change(), name.partition("/")
+        change, (tenant_name, session) = Change(), tenant_and_session(name)
         tenant = self.gateway.config.tenants.get(tenant_name)
         settings = await self.store.mailboxes.settings(tenant_name, session)
         if tenant is None or not tenant.memory.learn or _CURSOR not in settings:
@@ -88,7 +88,7 @@ class Learning(Feature):
         # The prompt of a schedule and the report of a task are nobody's own words.
         spoken = [
             each
-            for each in (open_to_guests(messages) if room_of(session) else messages)
+            for each in (open_to_guests(messages) if SessionId(session).room else messages)
             if speaker(each) or (each.role == "assistant" and each.origin in ("", "model"))
         ]
         if actor := await self.gateway.feature(Speakers).last(tenant, spoken):
@@ -104,7 +104,9 @@ class Learning(Feature):
     ) -> bool:
         """False if these messages should be tried again later."""
         person = speaker(next(filter(speaker, spoken)))
-        who = Identity(tenant=tenant.name, session=session, person=person, group=room_of(session))
+        who = Identity(
+            tenant=tenant.name, session=session, person=person, group=SessionId(session).room
+        )
         try:
             async with self._at_once, self.gateway.feature(TenantIndexes).of(tenant) as shelf:
                 await learn(shelf.memory, model, who, spoken)

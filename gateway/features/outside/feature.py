@@ -16,7 +16,6 @@ from agent.tools.web import AddressGuard
 from gateway.core.feature import Feature
 from gateway.core.turns.turn import Turn
 from gateway.features.heartbeats.heartbeat import TenantHeartbeat
-from gateway.features.history.speakers import is_chat
 from gateway.features.outside.addresses import (
     host_of,
     is_linked,
@@ -67,7 +66,7 @@ class _FreeAddresses(AddressGuard):
     async def after_model(self, message: Message, run: Run) -> Message:
         """Note whether what the turn sends is outside content itself, or may carry data off."""
         turn = self._turn
-        if not (turn.entry.message and is_chat(turn.session)):
+        if not (turn.entry.message and turn.session.is_chat):
             turn.ending.outside |= await Exposure.of(run).is_loaded(run)
         elif turn.capabilities.opens_links and not run.parent:
             turn.ending.outside |= await self._names_an_unfree_address(message.content, run)

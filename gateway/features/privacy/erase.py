@@ -17,7 +17,7 @@ from gateway.core.turns.turn import Turn
 from gateway.features.files.assets import SessionAssets
 from gateway.features.files.inbound import remove_copies
 from gateway.features.history.compaction import Compaction
-from gateway.features.history.speakers import Speakers, is_chat
+from gateway.features.history.speakers import Speakers
 from gateway.features.memory.index_upkeep import ERASED
 from gateway.features.memory.indexes import TenantIndexes
 from gateway.features.memory.learning import LEARN
@@ -27,6 +27,7 @@ from gateway.features.privacy.orders import Order, chosen_lines
 from gateway.features.privacy.words import having
 from gateway.features.tasks.personal_data import erase_tasks, tasks_started
 from gateway.features.tools.subagents import sub_agents_of
+from gateway.ids import SessionId
 from gateway.records import NOBODY, Entry
 from gateway.store import background_jobs, personal_data
 from gateway.store.change import Change
@@ -70,7 +71,7 @@ class Erasure(Feature):
             await leftovers.end_open_work(turn, order.person)
         holdings = Holdings(self.gateway, turn.tenant, session, order)
         await self._erase_history(turn, holdings)
-        if is_chat(session):
+        if SessionId(session).is_chat:
             async with self.gateway.feature(TenantIndexes).of(turn.tenant) as shelf:
                 await shelf.history.catch_up(tenant, session)
         if order.what == "speaker":
@@ -109,7 +110,7 @@ class Erasure(Feature):
         if order.what != "expired":
             # Before the history, by which a second try finds them.
             has_words = having(order.words) if order.what == "words" else None
-            if order.what != "everything" and is_chat(turn.session):
+            if order.what != "everything" and turn.session.is_chat:
                 started = tasks_started(doomed)
                 await erase_tasks(self.gateway, turn.tenant.name, turn.session, started, has_words)
             await self._order_helpers(turn, order, doomed)
@@ -151,7 +152,11 @@ class Erasure(Feature):
         tenant, change = turn.tenant.name, Change()
         helpers = sub_agents_of(turn.session, doomed)
         for task in tasks_started(doomed):
-            helpers.update(await sessions_named(self.store, tenant, f"{turn.session}~task-{task}~"))
+            helpers.update(
+                await sessions_named(
+                    self.store, tenant, turn.session.child(f"task-{task}").children_prefix
+                )
+            )
         for helper in helpers:
             self.order(change, tenant, helper, Order(what="everything", request=order.request))
         await self.store.commit(change)

@@ -8,13 +8,12 @@ from agent.messages import new_id
 from channels.messages import Reply
 from gateway.core.feature import ChatCommand, EntryHandler, Feature
 from gateway.core.turns.turn import Turn
-from gateway.features.history.speakers import is_chat
 from gateway.features.privacy.erase import Erasure, Pending
 from gateway.features.privacy.orders import Order
 from gateway.features.privacy.person import Subject
 from gateway.features.privacy.survey import Survey
+from gateway.ids import SessionId
 from gateway.problem import OperatorError
-from gateway.records import room_of, session_name
 from gateway.store import personal_data
 from gateway.store.ledger import sessions_named
 
@@ -110,12 +109,13 @@ class Forgetting(Feature):
 
     async def _with_kin(self, turn: Turn, order: Order) -> dict[str, Order]:
         """For this session, then the room with its threads or the person's earlier histories."""
-        if room := room_of(turn.session):
-            threads = await sessions_named(self.store, turn.tenant.name, f"{room}%2F")
-            return dict.fromkeys([turn.session, room, *filter(is_chat, threads)], order)
+        if room := turn.session.room:
+            threads = await sessions_named(self.store, turn.tenant.name, room.threads_prefix)
+            chats = [each for each in threads if each.is_chat]
+            return dict.fromkeys([turn.session, room, *chats], order)
         names = Subject.of(turn.tenant, turn.actor.person).names
-        theirs = {session_name("person", n): order.model_copy(update={"person": n}) for n in names}
-        return {turn.session: order} | theirs
+        theirs = {SessionId.of_person(n): order.model_copy(update={"person": n}) for n in names}
+        return dict([(turn.session, order), *theirs.items()])
 
 
 def _answer_later(turn: Turn) -> None:

@@ -16,16 +16,15 @@ from gateway.features.files.assets import SessionAssets, session_dir
 from gateway.features.handover.service import Handovers
 from gateway.features.heartbeats.heartbeat import TenantHeartbeat
 from gateway.features.heartbeats.state import HeartbeatStates
-from gateway.features.history.speakers import Speakers, is_chat
+from gateway.features.history.speakers import Speakers
 from gateway.features.memory.indexes import TenantIndexes
 from gateway.features.outside.hosts import allowed_hosts, set_hosts
 from gateway.features.privacy.authors import Authorship
 from gateway.features.privacy.orders import Order, chosen_messages
 from gateway.features.privacy.words import FileSearch, attached_with, having
 from gateway.features.tools.file_versions import versions_of
-from gateway.records import room_of, session_name
+from gateway.ids import SessionId
 from gateway.store.change import Change
-from gateway.store.child_ledgers import belongs_to
 from gateway.store.ledger import sessions_named
 from gateway.store.schedules import Jobs, Stored
 
@@ -43,11 +42,11 @@ class Holdings:
     @property
     def are_own(self) -> bool:
         """Whether it reaches the memories, files and the rest of the session's person or group."""
-        return is_chat(self.session) and self.order.what in ("everything", "words")
+        return SessionId(self.session).is_chat and self.order.what in ("everything", "words")
 
     @property
     def who(self) -> Identity:
-        person, group = self.order.person, room_of(self.session)
+        person, group = self.order.person, SessionId(self.session).room
         return Identity(tenant=self.tenant.name, session=self.session, person=person, group=group)
 
     async def further(self) -> dict[str, Order]:
@@ -55,7 +54,8 @@ class Holdings:
         if not self.are_own:
             return {}
         store, tenant, order = self.gateway.store, self.tenant.name, self.order
-        children = dict.fromkeys(await sessions_named(store, tenant, f"{self.session}~"), order)
+        found = await sessions_named(store, tenant, SessionId(self.session).children_prefix)
+        children: dict[str, Order] = dict.fromkeys(found, order)
         if self.who.group:
             return children
         visited = await self.gateway.feature(Speakers).rooms(tenant, order.person)
@@ -84,7 +84,9 @@ class Holdings:
         return [
             each
             for each in memories
-            if belongs_to(each.session, self.session) or author in each.authors or each.id in theirs
+            if SessionId(each.session).belongs_to(self.session)
+            or author in each.authors
+            or each.id in theirs
         ]
 
     async def authorship(self, team: list[Memory]) -> Authorship:
@@ -152,7 +154,7 @@ class Holdings:
     def _beats(self) -> list[TenantHeartbeat]:
         """The heartbeats that have this person's context."""
         beats = TenantHeartbeat.every(self.gateway.config, self.tenant)
-        return [b for b in beats if b.person and session_name("person", b.person) == self.session]
+        return [b for b in beats if b.person and SessionId.of_person(b.person) == self.session]
 
     async def _export(self, scope: Scope) -> list[Memory]:
         async with self.gateway.feature(TenantIndexes).of(self.tenant) as shelf:

@@ -9,9 +9,8 @@ from aiohttp import web
 
 from agent.sessions.rows import Entry
 from gateway.core.people.recipients import owners_of
-from gateway.records import session_name
+from gateway.ids import SessionId
 from gateway.store.change import RECENT_MESSAGES
-from gateway.store.ledger import CONVERSATIONS
 from gateway.store.reports import Trace
 from gateway.transcript import TranscriptLine
 from gateway.web.console.exchanges import transcript_of, woven, writers
@@ -74,10 +73,10 @@ async def path(visit: Visit) -> web.Response:
 
 async def _lines_of(visit: Visit, trace: Trace) -> tuple[str, list[TranscriptLine]]:
     """Its conversation, and there: itself, its letters and whatever else those answer."""
-    sessions = [trace.session.partition("~")[0]]
-    if not trace.session.startswith(CONVERSATIONS):  # An alert, which most often goes to owners.
+    sessions = [SessionId(trace.session).conversation]
+    if not SessionId(trace.session).is_with_people:  # An alert, which most often goes to owners.
         owners = await owners_of(visit.gateway.people, visit.tenant)
-        sessions = [session_name("person", owner) for owner in owners]
+        sessions = [SessionId.of_person(owner) for owner in owners]
     for session in sessions:
         transcript = await transcript_of(visit, session)
         letters = [line for line in transcript if trace.reference in line.answers]
