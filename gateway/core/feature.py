@@ -1,11 +1,12 @@
 """How a feature joins the daemon. Each overrides only what it needs."""
 
-from collections.abc import Awaitable, Callable, Iterable, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from aiohttp import web
 
+from agent.hooks import Hook
 from agent.messages import Message
 from agent.outcome import Outcome
 from agent.run import Run
@@ -37,6 +38,20 @@ class ChatCommand:
     aside: bool = False
     """Run at once, beside the conversation: `turn.entry.subject` names it, and its history is not
     the turn's."""
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class Restriction:
+    """A limit on one run, which holds over whatever any feature adds to it."""
+
+    keeps: Callable[[str], bool] | None = None
+    """Whether the run may use the tool of this name."""
+    why: str = ""
+    """What the model is told if it calls another."""
+    first: Sequence[Hook] = ()
+    """Run before every feature's hooks."""
+    last: Sequence[Hook] = ()
+    """Run after every feature's hooks."""
 
 
 class Service:
@@ -82,7 +97,13 @@ class Feature(Service):
         return message
 
     async def equip(self, turn: "Turn", run: Run) -> None:
-        """Add tools, hooks, listeners or instructions to a run that is about to begin."""
+        """Add tools, hooks, listeners or instructions to a run that is about to begin.
+
+        Only add: other features may come later. To take away, use `restrict`.
+        """
+
+    async def restrict(self, turn: "Turn", run: Run) -> Restriction | None:
+        return None
 
     async def conclude(self, turn: "Turn", outcome: Outcome) -> None:
         """Add to `turn.change`, the turn's last write."""

@@ -2,16 +2,15 @@
 
 from collections.abc import Sequence
 
-from agent.hooks import Hook
 from agent.loop import run_loop
-from agent.messages import Message, ToolCall
+from agent.messages import Message
 from agent.outcome import Outcome
 from agent.run import Limits, Run
 from agent.tools.masking import MaskSecrets
 from channels.markup import visible
+from gateway.core.turns.policy import allowed_tools, guarded_hooks
 from gateway.core.turns.steps import Steps
 from gateway.core.turns.turn import Turn
-from gateway.store.change import Change
 
 STOPPED = "(I was stopped before I finished this, and will not go on with it unless asked.)"
 
@@ -35,9 +34,17 @@ def new_run(turn: Turn, *, model: str | None = None, purpose: str = "chat") -> R
 
 
 async def equip(turn: Turn, run: Run) -> None:
-    for feature in turn.gateway.features:
+    """Let every feature add to the run, and then guard it.
+
+    A tool that the caller gave it is how it answers, as with a heartbeat's report, and so stays.
+    """
+    features, own = turn.gateway.features, run.tools
+    run.tools = []
+    for feature in features:
         await feature.equip(turn, run)
-    run.hooks = [*run.hooks, _LeaseCheck(turn)]
+    restrictions = [each for feature in features if (each := await feature.restrict(turn, run))]
+    run.tools = [*allowed_tools(turn, run.tools, restrictions), *own]
+    run.hooks = guarded_hooks(turn, run, restrictions)
 
 
 async def converse(turn: Turn, run: Run, incoming: Sequence[Message]) -> Outcome:
@@ -54,14 +61,3 @@ async def converse(turn: Turn, run: Run, incoming: Sequence[Message]) -> Outcome
     for feature in turn.gateway.features:
         await feature.conclude(turn, outcome)
     return outcome
-
-
-class _LeaseCheck(Hook):
-    """A worker that stood still past its lease must not act when it wakes."""
-
-    def __init__(self, turn: Turn) -> None:
-        self._turn = turn
-
-    async def before_tool(self, call: ToolCall, run: Run) -> ToolCall:
-        await self._turn.gateway.store.commit_held(Change().holding(self._turn.claim.lease))
-        return call

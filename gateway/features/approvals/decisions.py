@@ -14,12 +14,12 @@ from agent.run import Run
 from channels.markup import visible
 from channels.messages import Reply
 from gateway.core.delivery.letters import unasked
-from gateway.core.feature import EntryHandler, Feature
+from gateway.core.feature import EntryHandler, Feature, Restriction
 from gateway.core.turns.agent_run import converse, new_run
 from gateway.core.turns.chat import reply_with
 from gateway.core.turns.previews import Presence
 from gateway.core.turns.turn import Turn
-from gateway.core.turns.withheld_tools import NOT_UNASKED, narrowed
+from gateway.core.turns.withheld_tools import NOT_UNASKED
 from gateway.features.approvals.service import Approval, Approvals
 from gateway.features.tasks.feature import BackgroundTasks
 from gateway.records import session_name
@@ -54,8 +54,10 @@ class Decisions(Feature):
 
     async def equip(self, turn: Turn, run: Run) -> None:
         self._runs[turn.claim.lease] = run
-        if approval := await self._decided(turn):
-            run.tools = narrowed(turn, run.tools, approval.tools.__contains__, NOT_UNASKED)
+
+    async def restrict(self, turn: Turn, run: Run) -> Restriction | None:
+        approval = await self._decided(turn)
+        return Restriction(keeps=approval.tools.__contains__, why=NOT_UNASKED) if approval else None
 
     async def conclude(self, turn: Turn, outcome: Outcome) -> None:
         if not outcome.waiting:

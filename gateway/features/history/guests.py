@@ -17,7 +17,7 @@ from agent.sessions.modes import Mode, exchanges, is_from_a_person, is_request
 from agent.sessions.rows import SUMMARY
 from agent.sessions.summaries import write_summary
 from channels.markup import visible
-from gateway.core.feature import Feature
+from gateway.core.feature import Feature, Restriction
 from gateway.core.turns.turn import Turn
 from gateway.records import Entry, room_of
 
@@ -34,10 +34,11 @@ class Guests(Feature):
         is_guest_in_room = turn.actor.role == "guest" and not entry.private
         return _with_details(message, {_OPEN: True}) if is_guest_in_room else message
 
-    async def equip(self, turn: Turn, run: Run) -> None:
-        if run.identity.group and not run.identity.team:
-            # First, so that no hook goes by what is hidden. Last, since one may add a summary.
-            run.hooks = [_GuestsView(), *run.hooks, _GuestsView()]
+    async def restrict(self, turn: Turn, run: Run) -> Restriction | None:
+        if run.identity.team or not run.identity.group:
+            return None
+        # First, so that no hook goes by what is hidden. Last, since one may add a summary.
+        return Restriction(first=[_GuestsView()], last=[_GuestsView()])
 
     async def conclude(self, turn: Turn, outcome: Outcome) -> None:
         """Note which of the words beside tool calls went into the chat with the answer."""

@@ -1,4 +1,4 @@
-"""Gives each run the tools of whoever it acts as, and the hooks that guard all of its tools."""
+"""Gives each run the tools of whoever it acts as."""
 
 import asyncio
 import os
@@ -6,7 +6,6 @@ import shutil
 import stat
 import time
 from collections.abc import Iterable, Iterator, Mapping
-from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -14,7 +13,6 @@ from agent.mcp import McpPool, McpTools
 from agent.run import Run
 from agent.sandbox import Sandbox
 from agent.tools.bash import Shell
-from agent.tools.output import CapResults
 from gateway.config.schema import Config
 from gateway.config.tenant import Tenant
 from gateway.config.tools import may_name_mcp_tools
@@ -70,14 +68,9 @@ class Tools(Feature):
     async def equip(self, turn: Turn, run: Run) -> None:
         kit = await self._kit(turn.config, turn.tenant)
         outfit = kit.outfit(turn.actor)
-        tools = [*run.tools, *outfit.tools]
+        run.tools, run.hooks = [*run.tools, *outfit.tools], [*run.hooks, *outfit.hooks]
         if turn.tenant.mcp and turn.actor.role != "guest":
-            tools += await self._mcp(turn.config, turn.tenant, kit.shell).tools()
-        off = turn.tenant.tools.off
-        run.tools = [tool for tool in tools if not any(fnmatchcase(tool.name, g) for g in off)]
-        run.hooks = [*run.hooks, CapResults(), *outfit.hooks, *kit.lints(run.purpose)]
-        # Last, so that a person is asked about the call as it will be made.
-        run.hooks.append(outfit.policy)
+            run.tools = [*run.tools, *await self._mcp(turn.config, turn.tenant, kit.shell).tools()]
 
     async def abandon(self, turn: Turn) -> None:
         await self.stop_servers(turn.tenant.name, turn.session)

@@ -7,18 +7,16 @@ from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
 from agent.hooks import Hook
-from agent.lints import BUILT_IN, Lints, chat_lints
 from agent.sandbox import Grant, Sandbox
 from agent.skills import SkillError, Skills, SuggestSkills, discover_skills, resolve_skill_tool
 from agent.skills.catalog import skills_root
 from agent.tools.base import Tool, made_when_called
 from agent.tools.bash import Shell
 from agent.tools.files import file_tools
-from agent.tools.policy import ApprovalPolicy
 from agent.tools.web import web_fetch_tool
 from gateway.config.schema import Config
 from gateway.config.tenant import Tenant
-from gateway.config.tools import lint_named
+from gateway.core.turns.policy import grants_of
 from gateway.features.tools.file_versions import show_versions, versions_of
 from gateway.features.tools.subagents import sub_agent_tool
 from gateway.records import Actor
@@ -30,7 +28,6 @@ class RoleTools:
 
     tools: Sequence[Tool]
     hooks: Sequence[Hook]
-    policy: ApprovalPolicy
 
 
 class TenantTools:
@@ -44,43 +41,20 @@ class TenantTools:
         # A guest can open no file, so a skill that comes with some would only mislead.
         self._guests_skills = Skills({n: s for n, s in skills.by_name.items() if not s.files()})
         self._outfits: dict[tuple[str, ...] | None, RoleTools] = {}
-        more = [lint_named(name) for name in tenant.lints]
-        self._chat_lints = replace(
-            chat_lints(*more),
-            extraction=tenant.constraints or "off",
-            deferring=("task_start", "schedule"),
-        )
-        self._task_lints = Lints(
-            (*BUILT_IN, *more), extraction="off" if tenant.constraints == "off" else "always"
-        )
-
-    def lints(self, purpose: str) -> Sequence[Lints]:
-        """A heartbeat's verdict has rules of its own, and must stay cheap."""
-        if purpose == "heartbeat":
-            return ()
-        return (self._task_lints if purpose == "task" else self._chat_lints,)
 
     def outfit(self, actor: Actor) -> RoleTools:
-        grants = None if actor.role == "guest" else _grants_of(self._tenant, actor)
+        grants = None if actor.role == "guest" else grants_of(self._tenant, actor)
         if (kind := None if grants is None else tuple(grants)) not in self._outfits:
             self._outfits[kind] = self._outfit(grants)
         return self._outfits[kind]
 
     def _outfit(self, grants: dict[str, Grant] | None) -> RoleTools:
         """With no `grants`, a guest's."""
-        rules = self._tenant.tools
-        # The policy is given only the grants that are open to the actor, so it needs no role.
-        policy = ApprovalPolicy(
-            ask=rules.ask,
-            auto=rules.auto,
-            grants=grants or {},
-            sandboxed=self._tenant.sandbox != "none",
-        )
         skills = self._guests_skills if grants is None else self.skills
         tools = [] if grants is None else self._working_tools(replace(self.shell, grants=grants))
         if not skills.by_name:
-            return RoleTools(tools, (), policy)
-        return RoleTools([*tools, resolve_skill_tool(skills)], [SuggestSkills(skills)], policy)
+            return RoleTools(tools, ())
+        return RoleTools([*tools, resolve_skill_tool(skills)], [SuggestSkills(skills)])
 
     def _working_tools(self, shell: Shell) -> list[Tool]:
         bash, *files = _templates()
@@ -133,14 +107,6 @@ def _skills_base(config: Config, tenant: Tenant) -> Path:
     home, shared = config.tenant_dir(tenant.name), config.shared_dir(tenant.name)
     is_at_home = tenant.skills.path is not None or (home / "skills").is_dir()
     return home if is_at_home or not (shared / "skills").is_dir() else shared
-
-
-def _grants_of(tenant: Tenant, actor: Actor) -> dict[str, Grant]:
-    return {
-        name: grant
-        for name, grant in tenant.grants.items()
-        if (grant.open_to(actor.role) if actor.grants is None else name in actor.grants)
-    }
 
 
 @cache

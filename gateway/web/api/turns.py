@@ -7,9 +7,8 @@ from agent.messages import Record, Usage
 from agent.outcome import Outcome
 from agent.run import Run
 from channels.messages import Address
-from gateway.core.feature import Feature
+from gateway.core.feature import Feature, Restriction
 from gateway.core.turns.turn import Turn
-from gateway.core.turns.withheld_tools import narrowed
 from gateway.features.files.outbound import NO_FILES
 
 KEPT_SECONDS = 3600
@@ -48,8 +47,10 @@ class ApiTurns(Feature):
 
         run.stream &= address.via == _STREAMED and turn.entry.kind == "message"
         run.listeners = [*run.listeners, stop_streaming]
-        # A completion has no place for a file.
-        run.tools = narrowed(turn, run.tools, lambda name: name != "send_file", NO_FILES)
+
+    async def restrict(self, turn: Turn, run: Run) -> Restriction | None:
+        """A completion has no place for a file."""
+        return Restriction(keeps="send_file".__ne__, why=NO_FILES) if _api_address(turn) else None
 
     async def conclude(self, turn: Turn, outcome: Outcome) -> None:
         if _api_address(turn):

@@ -1,0 +1,87 @@
+"""What guards a run. It comes after every feature has added to the run, in whatever order."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from fnmatch import fnmatchcase
+from functools import lru_cache
+
+from agent.hooks import Hook
+from agent.lints import BUILT_IN, Lints, chat_lints
+from agent.lints.hook import Extraction
+from agent.messages import ToolCall
+from agent.run import Run
+from agent.sandbox import Grant
+from agent.tools.base import Tool
+from agent.tools.output import CapResults
+from agent.tools.policy import ApprovalPolicy
+from gateway.config.tenant import Tenant
+from gateway.config.tools import lint_named
+from gateway.core.feature import Restriction
+from gateway.core.turns.turn import Turn
+from gateway.core.turns.withheld_tools import narrowed
+from gateway.records import Actor
+from gateway.store.change import Change
+
+
+def allowed_tools(
+    turn: Turn, tools: Sequence[Tool], restrictions: Sequence[Restriction]
+) -> list[Tool]:
+    off = turn.tenant.tools.off
+    allowed = [tool for tool in tools if not any(fnmatchcase(tool.name, glob) for glob in off)]
+    for each in restrictions:
+        if each.keeps:
+            allowed = narrowed(turn, allowed, each.keeps, each.why)
+    return allowed
+
+
+def guarded_hooks(turn: Turn, run: Run, restrictions: Sequence[Restriction]) -> list[Hook]:
+    tenant = turn.tenant
+    return [
+        *(hook for each in restrictions for hook in each.first),
+        *run.hooks,
+        CapResults(),
+        *_lints(run.purpose, tenant.constraints, tenant.lints),
+        *(hook for each in restrictions for hook in each.last),
+        # After every hook that may change a call, so that a person is asked about the one made.
+        # It is given only the grants that are open to the actor, so it needs no role.
+        ApprovalPolicy(
+            ask=tenant.tools.ask,
+            auto=tenant.tools.auto,
+            grants=grants_of(tenant, turn.actor),
+            sandboxed=tenant.sandbox != "none",
+        ),
+        _LeaseCheck(turn),
+    ]
+
+
+def grants_of(tenant: Tenant, actor: Actor) -> dict[str, Grant]:
+    if actor.role == "guest":
+        return {}
+    return {
+        name: grant
+        for name, grant in tenant.grants.items()
+        if (grant.open_to(actor.role) if actor.grants is None else name in actor.grants)
+    }
+
+
+@lru_cache(maxsize=256)
+def _lints(purpose: str, constraints: Extraction | None, names: tuple[str, ...]) -> Sequence[Lints]:
+    """A heartbeat's verdict has rules of its own, and must stay cheap."""
+    if purpose == "heartbeat":
+        return ()
+    more = [lint_named(name) for name in names]
+    if purpose == "task":
+        return (Lints((*BUILT_IN, *more), extraction="off" if constraints == "off" else "always"),)
+    deferring = ("task_start", "schedule")
+    return (replace(chat_lints(*more), extraction=constraints or "off", deferring=deferring),)
+
+
+class _LeaseCheck(Hook):
+    """A worker that stood still past its lease must not act when it wakes."""
+
+    def __init__(self, turn: Turn) -> None:
+        self._turn = turn
+
+    async def before_tool(self, call: ToolCall, run: Run) -> ToolCall:
+        await self._turn.gateway.store.commit_held(Change().holding(self._turn.claim.lease))
+        return call
