@@ -24,7 +24,7 @@ from agent.proxies import proxy_for
 
 AT_ONCE_SECONDS = 2
 """A server that hangs up later than this may have worked on the request."""
-_LINES_A_PACE = 48
+_BYTES_A_PACE = 2048
 
 
 def client_options(
@@ -101,10 +101,13 @@ async def _read_events(response: httpx2.Response, take: Take, pace: Pace) -> Non
     unfinished = b""
     async for received in response.aiter_bytes():
         *lines, unfinished = (unfinished + received).split(b"\n")
-        for start in range(0, len(lines), _LINES_A_PACE):
-            for line in lines[start : start + _LINES_A_PACE]:
-                read(line)
-            await pace()
+        unpaced = 0
+        for line in lines:
+            read(line)
+            if (unpaced := unpaced + len(line)) > _BYTES_A_PACE:
+                unpaced = 0
+                await pace()
+        await pace()
     if unfinished.endswith((b"}", b"[DONE]")):
         read(unfinished)
 
