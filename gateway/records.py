@@ -1,8 +1,9 @@
 """What waits in a mailbox or an outbox."""
 
 import time
-from collections.abc import Sequence
-from typing import Literal, Self
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, Generic, Literal, NamedTuple, Self, TypeVar
 
 from pydantic import Field
 
@@ -12,6 +13,7 @@ from gateway.ids import SessionId
 from gateway.ids import reference as reference
 
 Role = Literal["owner", "member", "guest"]
+P = TypeVar("P")
 
 
 def session_name(kind: str, key: str) -> str:
@@ -60,6 +62,7 @@ class Entry(Record):
     address: Address | None = None
     """Where its reply goes, fixed at intake."""
     text: str = ""
+    """Plain words, unless its kind is an `EntryKind`, which alone writes and reads it."""
     message: InboundMessage | None = None
     subject: str = ""
     """The id of what it is about, such as a heartbeat or an approval."""
@@ -86,6 +89,38 @@ class Entry(Record):
     def target(self) -> Target:
         assert self.address, "only an entry with an address can be replied to"
         return Target(address=self.address, recipient=self.actor.id)
+
+
+@dataclass(frozen=True, slots=True)
+class EntryKind(Generic[P]):
+    """A kind of entry that carries a payload, and how the payload is stored."""
+
+    name: str
+    write: Callable[[P], str]
+    read: Callable[[str], P]
+
+    def entry(self, payload: P, **fields: Any) -> Entry:
+        return Entry(**fields | {"kind": self.name, "text": self.write(payload)})
+
+    def payload(self, entry: Entry) -> P:
+        """Also of a decision, which is a copy of the entry whose turn asked for it."""
+        return self.read(entry.text)
+
+
+class CommandLine(NamedTuple):
+    name: str
+    words: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.name} {self.words}".strip()
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        name, _, words = text.partition(" ")
+        return cls(name, words)
+
+
+COMMAND = EntryKind[CommandLine]("command", str, CommandLine.parse)
 
 
 class Letter(Record):

@@ -96,6 +96,11 @@ class Outboxes:
         return await self._letters(key("held", route))
 
     @staticmethod
+    def keep_for(change: Change, route: str, seconds: float) -> Change:
+        """An API caller may ask again for letters that it has had."""
+        return change.expire(key("outbox", route), seconds)
+
+    @staticmethod
     def hold(change: Change, letter: Letter) -> Change:
         change.command("RPUSH", key("held", letter.route), letter.model_dump_json())
         return change.set_timer("held", letter.route, time.time())

@@ -12,15 +12,17 @@ import time
 from collections.abc import Iterable, Sequence
 
 from agent.tasks import Task, TaskError
-from gateway.records import Entry, reference
+from gateway.records import Entry, EntryKind, reference
 from gateway.store.change import Change, Lease
-from gateway.store.child_ledgers import KEPT_SECONDS, child_session, drop_child
+from gateway.store.child_ledgers import KEPT_SECONDS, drop_child
 from gateway.store.clients import StoreError
 from gateway.store.keys import key, milliseconds
 from gateway.store.leases import LeaseLost
 from gateway.store.store import Store
 
 KIND = "task"
+TASK = EntryKind[str](KIND, str, str)
+"""Wakes the task with this id."""
 ACCESS_TIMER = "task-access"
 ACCESS_SECONDS = 60
 
@@ -33,7 +35,7 @@ class ChatTask(Task):
     @property
     def child(self) -> str:
         """The session that it runs in."""
-        return child_session(self.origin.session, self.session)
+        return self.origin.session.child(self.session)
 
 
 class TaskRecords:
@@ -104,14 +106,13 @@ class TaskRecords:
         elif not task.revision:
             change.set_timer(ACCESS_TIMER, timer, time.time() + ACCESS_SECONDS)
         if self._lease is None:
-            wake = Entry(
+            wake = TASK.entry(
+                task.id,
                 id=reference(KIND, self._tenant, task.id, str(task.revision)),
-                kind=KIND,
                 tenant=self._tenant,
                 session=task.child,
                 actor=task.origin.actor,
                 address=task.origin.address,
-                text=task.id,
             )
             change.first_arrival(wake).post(wake)
         return change

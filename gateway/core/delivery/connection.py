@@ -15,7 +15,6 @@ from gateway.core.gateway import Gateway
 from gateway.records import Actor, Letter, route_of
 from gateway.store.change import Change
 from gateway.store.clients import StoreError
-from gateway.store.kept import keep_for
 from gateway.store.reports import Trace
 
 _LOOK_SECONDS = 5
@@ -121,7 +120,7 @@ class OneCall(LiveConnection):
     _letters: Sequence[Letter] = ()
 
     def keep(self, change: Change, seconds: float) -> None:
-        keep_for(change, self._route, seconds)
+        Outboxes.keep_for(change, self._route, seconds)
 
     def received(self, change: Change) -> None:
         """The caller has the letters."""

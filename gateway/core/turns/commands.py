@@ -4,11 +4,12 @@ from collections.abc import Iterable, Mapping
 
 from gateway.core.feature import OWNERS, ChatCommand, EntryHandler, Feature
 from gateway.core.turns.turn import Turn
+from gateway.records import COMMAND
 
 
 class Commands(Feature):
     def entries(self) -> Mapping[str, EntryHandler]:
-        return {"command": self._dispatch}
+        return {COMMAND.name: self._dispatch}
 
     def commands(self) -> Iterable[ChatCommand]:
         return [
@@ -20,7 +21,7 @@ class Commands(Feature):
         ]
 
     async def _dispatch(self, turn: Turn) -> None:
-        name, _, words = turn.entry.text.partition(" ")
+        name, words = COMMAND.payload(turn.entry)
         command = self.gateway.commands[name]
         if turn.actor.role in command.roles:
             await command.run(turn, words)

@@ -16,7 +16,7 @@ from gateway.core.turns.turn import Turn
 from gateway.features.history.guests import write_rooms_summary
 from gateway.features.history.speakers import Speakers
 from gateway.ids import SessionId, tenant_and_session
-from gateway.records import NOBODY, Actor, Entry
+from gateway.records import NOBODY, Actor, EntryKind
 from gateway.store import background_jobs
 from gateway.store.change import Change, Lease
 from gateway.store.ledger import ARCHIVE, RedisLedger
@@ -24,6 +24,8 @@ from gateway.store.store import Store
 from gateway.store.transcripts import TRANSCRIPT
 
 log = logging.getLogger(__name__)
+
+SUMMARY = EntryKind[Summary]("summary", Summary.model_dump_json, Summary.model_validate_json)
 
 REST_SECONDS = 300
 """After a summary has failed, or while one waits in the mailbox, no other is paid for."""
@@ -39,7 +41,7 @@ class Compaction(Feature):
         return [ChatCommand("compact", self._command, aside=True)]
 
     def entries(self) -> Mapping[str, EntryHandler]:
-        return {"summary": self._apply}
+        return {SUMMARY.name: self._apply}
 
     def timers(self) -> Mapping[str, TimerHandler]:
         return {
@@ -112,22 +114,15 @@ class Compaction(Feature):
             return False
         model = self.gateway.models.chat(tenant, actor, tenant.memory.model or chats_model)
         if summary := await compactor.summarise(session, model):
-            text = summary.model_dump_json()
             change.post(
-                Entry(
-                    kind="summary",
-                    tenant=tenant.name,
-                    session=session.name,
-                    actor=NOBODY,
-                    text=text,
-                )
+                SUMMARY.entry(summary, tenant=tenant.name, session=session.name, actor=NOBODY)
             )
         return summary is not None
 
     async def _apply(self, turn: Turn) -> None:
         await turn.history.load()
         self.store.flags.clear(turn.change, _resting(turn.claim.session))
-        if batch := Compactor().seal(turn.history, Summary.model_validate_json(turn.entry.text)):
+        if batch := Compactor().seal(turn.history, SUMMARY.payload(turn.entry)):
             turn.ledger.record(turn.change, batch)
         else:
             # An erasure may be what overtook it, and then it has brought erased words back.

@@ -11,12 +11,14 @@ from agent.sessions.withdrawal import quoting
 from gateway.core.aof_rewrite import ask_for_scrub
 from gateway.core.feature import EntryHandler, Feature
 from gateway.core.turns.turn import Turn
-from gateway.records import NOBODY, Entry, room_of, session_name
+from gateway.ids import SessionId
+from gateway.records import NOBODY, EntryKind
 from gateway.store.change import Change
 from gateway.store.ledger import sessions_named
 from gateway.store.store import Store
 
-KIND = "withdraw"
+WITHDRAW = EntryKind[list[str]]("withdraw", json.dumps, json.loads)
+"""The ids of the deleted memories."""
 
 _TEAM_READER = "team_reader"
 """A session's setting, so that a team memory's deletion need not visit every guest's chat."""
@@ -24,10 +26,10 @@ _TEAM_READER = "team_reader"
 
 class Withdrawal(Feature):
     def entries(self) -> Mapping[str, EntryHandler]:
-        return {KIND: self._handle}
+        return {WITHDRAW.name: self._handle}
 
     async def _handle(self, turn: Turn) -> None:
-        if ids := quoting(await standing(turn.history), sources_of(json.loads(turn.entry.text))):
+        if ids := quoting(await standing(turn.history), sources_of(WITHDRAW.payload(turn.entry))):
             await erase(turn.history, ids=ids)
         # Its last turn, or a try that died, may have erased them already.
         ask_for_scrub(turn.change, turn.config)
@@ -43,9 +45,9 @@ async def mark_as_team_reader(turn: Turn) -> None:
 
 async def withdraw_everywhere(store: Store, scope: Scope, ids: Sequence[str]) -> None:
     """Each session does it in a turn of its own, so that nothing else is writing meanwhile."""
-    change, text = Change(), json.dumps(list(ids))
+    change = Change()
     for session in await _readers(store, scope):
-        change.post(Entry(kind=KIND, tenant=scope.tenant, session=session, actor=NOBODY, text=text))
+        change.post(WITHDRAW.entry(list(ids), tenant=scope.tenant, session=session, actor=NOBODY))
     await store.commit(change)
 
 
@@ -53,6 +55,6 @@ async def _readers(store: Store, scope: Scope) -> list[str]:
     if scope.kind == "team":
         every = await sessions_named(store, scope.tenant, "")
         return await store.mailboxes.having(scope.tenant, every, _TEAM_READER)
-    own = scope.owner if scope.kind == "group" else session_name("person", scope.owner)
+    own = scope.owner if scope.kind == "group" else SessionId.of_person(scope.owner)
     alike = await sessions_named(store, scope.tenant, own)
-    return [name for name in alike if own in (room_of(name), name.partition("~")[0])]
+    return [name for name in alike if own in (name.room, name.conversation)]

@@ -27,8 +27,7 @@ from gateway.features.privacy.orders import Order, chosen_lines
 from gateway.features.privacy.words import having
 from gateway.features.tasks.personal_data import erase_tasks, tasks_started
 from gateway.features.tools.subagents import sub_agents_of
-from gateway.ids import SessionId
-from gateway.records import NOBODY, Entry
+from gateway.records import NOBODY, EntryKind
 from gateway.store import background_jobs, personal_data
 from gateway.store.change import Change
 from gateway.store.ledger import sessions_named
@@ -38,6 +37,7 @@ if TYPE_CHECKING:
     from gateway.core.gateway import Gateway
 
 KIND = "erase"
+ERASE = EntryKind[Order](KIND, Order.model_dump_json, Order.model_validate_json)
 
 
 class Pending(Record):
@@ -56,9 +56,7 @@ class Erasure(Feature):
         return {KIND: self._handle}
 
     def order(self, change: Change, tenant: str, session: str, order: Order) -> None:
-        entry = Entry(
-            kind=KIND, tenant=tenant, session=session, actor=NOBODY, text=order.model_dump_json()
-        )
+        entry = ERASE.entry(order, tenant=tenant, session=session, actor=NOBODY)
         if order.what == "everything":
             self.store.mailboxes.stop(change, tenant, session)
         self.pending.put(change, tenant, entry.id, Pending(session=session, request=order.request))
@@ -71,7 +69,7 @@ class Erasure(Feature):
             await leftovers.end_open_work(turn, order.person)
         holdings = Holdings(self.gateway, turn.tenant, session, order)
         await self._erase_history(turn, holdings)
-        if SessionId(session).is_chat:
+        if session.is_chat:
             async with self.gateway.feature(TenantIndexes).of(turn.tenant) as shelf:
                 await shelf.history.catch_up(tenant, session)
         if order.what == "speaker":
@@ -87,7 +85,7 @@ class Erasure(Feature):
             await self._report(turn)
 
     async def _handle(self, turn: Turn) -> None:
-        await self.carry_out(turn, Order.model_validate_json(turn.entry.text))
+        await self.carry_out(turn, ERASE.payload(turn.entry))
         if turn.ending.state == "failed":
             await self._report(turn)
         else:
@@ -95,7 +93,7 @@ class Erasure(Feature):
 
     async def _report(self, turn: Turn) -> None:
         tenant, failure = turn.tenant.name, turn.ending.detail
-        request = Order.model_validate_json(turn.entry.text).request
+        request = ERASE.payload(turn.entry).request
         failed = Pending(session=turn.session, failure=failure, request=request)
         self.pending.put(turn.change, tenant, turn.entry.id, failed)
         session = turn.config.session_called(turn.claim.session)

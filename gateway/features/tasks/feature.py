@@ -20,7 +20,7 @@ from gateway.features.tasks.board import board_for, task_in
 from gateway.features.tasks.tools import label, task_tools
 from gateway.records import NOBODY, Entry
 from gateway.store.change import Change, Timer
-from gateway.store.tasks import ACCESS_SECONDS, ACCESS_TIMER, KIND, ChatTask, TaskRecords
+from gateway.store.tasks import ACCESS_SECONDS, ACCESS_TIMER, KIND, TASK, ChatTask, TaskRecords
 
 _REPORT = "task-report"
 
@@ -49,7 +49,7 @@ class BackgroundTasks(Feature):
         records = self._records(turn)
         if turn.entry.kind not in (KIND, "decision"):
             return
-        if (task := await records.get(turn.entry.text)) and task.child == turn.session:
+        if (task := await records.get(TASK.payload(turn.entry))) and task.child == turn.session:
             ending = {"reason": "error_during_execution", "error": turn.ending.detail}
             await change(records, task.id, lambda now: now.settled("failed", **ending))
             await self._report(turn, await task_in(records, task.id))
@@ -59,7 +59,7 @@ class BackgroundTasks(Feature):
     ) -> None:
         """Make the call that a task was waiting on. With a `refusal`, end the task instead."""
         records = self._records(turn)
-        task = await records.get(turn.entry.text)
+        task = await records.get(TASK.payload(turn.entry))
         if task and any(each.id == call.id for each in task.waiting):
             if refusal:
                 await self._block(records, task, refusal)
@@ -72,7 +72,7 @@ class BackgroundTasks(Feature):
 
     async def _work(self, turn: Turn) -> None:
         records = self._records(turn)
-        if (task := await records.get(turn.entry.text)) is None:
+        if (task := await records.get(TASK.payload(turn.entry))) is None:
             return
         run = _run_for(turn, task)
         try:
