@@ -1,14 +1,15 @@
 """How ids are spelled. They are stored, in keys and as folders' names, so the spelling is fixed.
 
-    person:ada                  a person's private session
-    room:slack:C1               a room's
-    room:slack:C1%2F17.5        a thread's in that room
-    heartbeat:disk              any other kind's
-    person:ada~task-1f          a child: a task, a sub-agent or a command answered on the side
-    acme/person:ada             whatever is kept for all tenants together begins with the tenant
+person:ada                  a person's private session
+room:slack:C1               a room's
+room:slack:C1%2F17.5        a thread's in that room
+heartbeat:disk              any other kind's
+person:ada~task-1f          a child: a task, a sub-agent or a command answered on the side
+acme/person:ada             whatever is kept for all tenants together begins with the tenant
 """
 
 import hashlib
+from collections.abc import Callable
 from typing import Any, Self
 from urllib.parse import quote, unquote
 
@@ -101,6 +102,11 @@ class SessionId(str):
     def belongs_to(self, parent: str) -> bool:
         """It is that session, or descends from it."""
         return self == parent or self.startswith(parent + _CHILD)
+
+    def shown_with(self, name_of: Callable[[str], str]) -> str:
+        """For people to read: a private session, with a name in place of its person's key."""
+        name = name_of(self.conversation.partition(":")[2])
+        return _CHILD.join([f"{self.kind}:{name}", *self.child_names])
 
     @property
     def children_prefix(self) -> str:

@@ -91,7 +91,7 @@ class Entry(Record):
         return Target(address=self.address, recipient=self.actor.id)
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class EntryKind(Generic[P]):
     """A kind of entry that carries a payload, and how the payload is stored."""
 

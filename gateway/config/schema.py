@@ -24,6 +24,7 @@ from gateway.config.values import (
     Url,
     suggestion,
 )
+from gateway.ids import tenant_and_session, tenant_of
 
 R = TypeVar("R", bound=BaseModel)
 Stamp = tuple[int, ...]
@@ -143,17 +144,15 @@ class Config(ConfigTable):
 
     def name_of(self, key: str) -> str:
         """What people call a tenant, or the one in "<tenant>/…"."""
-        tenant, slash, rest = key.partition("/")
-        return self.folders.get(tenant, tenant) + slash + rest
+        tenant = tenant_of(key)
+        return self.folders.get(tenant, tenant) + key.removeprefix(tenant)
 
     def session_called(self, session: str) -> str:
         """As `name_of`, and with the person's name in "<tenant>/person:<key>" too."""
-        tenant, is_theirs, rest = session.partition("/person:")
-        if not (is_theirs and tenant in self.tenants):
+        tenant, its = tenant_and_session(session)
+        if not (its.person and tenant in self.tenants):
             return self.name_of(session)
-        person, tilde, child = rest.partition("~")
-        name = self.tenants[tenant].name_of(person)
-        return f"{self.name_of(tenant)}/person:{name}{tilde}{child}"
+        return f"{self.name_of(tenant)}/{its.shown_with(self.tenants[tenant].name_of)}"
 
     def named(self, record: R, tenant: Tenant | None = None) -> R:
         """A record to show: each `tenant` and `person` in it is as people call them now."""
@@ -198,7 +197,7 @@ class Config(ConfigTable):
 
     def is_suspended(self, name: str) -> bool:
         """Whether a tenant, or the one in "<tenant>/…", waits for its file to be mended."""
-        tenant = name.partition("/")[0]
+        tenant = tenant_of(name)
         return tenant in self.broken and tenant not in self.tenants
 
     def tenant_dir(self, tenant: str) -> Path:

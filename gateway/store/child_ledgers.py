@@ -16,14 +16,6 @@ KEPT_SECONDS = 7 * 24 * 3600
 TIMER = "child"
 
 
-def child_session(parent: str, name: str) -> str:
-    return f"{parent}~{name}"
-
-
-def belongs_to(session: str, parent: str) -> bool:
-    return session == parent or session.startswith(f"{parent}~")
-
-
 class ChildLedger(RedisLedger):
     """Written under the lease of the turn that started the child."""
 

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from agent.messages import Record
+from gateway.ids import SessionId, tenant_and_name
 from gateway.store.clients import Script
 from gateway.store.keys import QUEUE, key, session_id
 
@@ -51,7 +52,7 @@ class Trace(Record):
     def is_from(self, who: str) -> bool:
         """By a person's name, or by an id with or without its channel."""
         ids = (self.sender, self.sender.partition(":")[2])
-        return who in ids or self.session == f"person:{who}"
+        return who in ids or self.session == SessionId.of_person(who)
 
 
 class Load(Record):
@@ -108,7 +109,7 @@ class Reports:
         """Names and times of last activity, latest first. With no `count`, all of them."""
         stop = start + count - 1 if count else -1
         rows = await self._client.zrevrange(key("sessions", tenant), start, stop, withscores=True)
-        return {session.partition("/")[2]: at / 1000 for session, at in rows}
+        return {tenant_and_name(session)[1]: at / 1000 for session, at in rows}
 
     async def find_sessions(self, tenant: str, part: str, enough: int) -> dict[str, float]:
         """Those with `part` in their name, in any case. It stops looking once it has `enough`."""
@@ -116,7 +117,7 @@ class Reports:
         matches = self._client.zscan_iter(key("sessions", tenant), f"*/*{pattern}*", count=5000)
         found: dict[str, float] = {}
         async for session, at in matches:
-            found[session.partition("/")[2]] = at / 1000
+            found[tenant_and_name(session)[1]] = at / 1000
             if len(found) >= enough:
                 break
         return dict(sorted(found.items(), key=lambda item: -item[1]))

@@ -12,7 +12,7 @@ from typing import Literal
 from pydantic import BaseModel
 
 from agent.memory.records import escape
-from gateway.records import session_name
+from gateway.ids import SessionId
 from gateway.store.change import Change
 from gateway.store.keys import BOT_IDS, ROSTER, key, session_id
 from gateway.store.store import Store
@@ -78,7 +78,7 @@ class Roster:
         return bool(await self._client.exists(*kept, key("memory-heads", escape(tenant))))
 
     async def has_data(self, tenant: str, person: str) -> bool:
-        session, own = session_name("person", person), f"{tenant}/{person}"
+        session, own = SessionId.of_person(person), f"{tenant}/{person}"
         pipeline = self._client.pipeline(transaction=False)
         pipeline.zscore(key("sessions", tenant), session_id(tenant, session))
         pipeline.exists(key("table", f"visits/{own}"), key("jobs-of", own))

@@ -15,6 +15,7 @@ from typing import Literal
 
 from agent.messages import Record
 from gateway.config.timing import Timing
+from gateway.ids import tenant_and_name
 from gateway.records import Target
 from gateway.store.change import Change
 from gateway.store.keys import key
@@ -114,7 +115,7 @@ class Jobs:
 
     async def get(self, name: str) -> Stored | None:
         """By "<tenant>/<id>"."""
-        tenant, _, job_id = name.partition("/")
+        tenant, job_id = tenant_and_name(name)
         row = await self._client.hget(key("jobs", tenant), job_id)
         return _stored(row) if row else None
 
@@ -127,7 +128,7 @@ class Jobs:
     async def many(self, names: Sequence[str]) -> dict[str, Stored]:
         pipeline = self._client.pipeline(transaction=False)
         for name in names:
-            tenant, _, job_id = name.partition("/")
+            tenant, job_id = tenant_and_name(name)
             pipeline.hget(key("jobs", tenant), job_id)
         rows = zip(names, await pipeline.execute(), strict=True)
         return {name: _stored(row) for name, row in rows if row}

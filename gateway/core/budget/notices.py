@@ -7,7 +7,8 @@ from gateway.core.budget.prices import unpriced_warning
 from gateway.core.delivery.letters import unasked
 from gateway.core.feature import Service
 from gateway.core.people.recipients import owners_of
-from gateway.records import reference, session_name
+from gateway.ids import SessionId
+from gateway.records import reference
 from gateway.store.change import Change
 from gateway.store.usage import Cap, Counts
 
@@ -46,7 +47,7 @@ class Notices(Service):
         reply = Reply(text=text, verbatim=True)
         for owner in await owners_of(self.gateway.people, tenant):
             if targets := await self.gateway.people.targets(tenant, owner):
-                session = session_name("person", owner)
+                session = SessionId.of_person(owner)
                 change.send(unasked(tenant.name, targets, reply, session, relays=relays))
         return await self.store.commit(change)
 

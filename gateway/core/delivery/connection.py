@@ -120,7 +120,7 @@ class OneCall(LiveConnection):
     _letters: Sequence[Letter] = ()
 
     def keep(self, change: Change, seconds: float) -> None:
-        Outboxes.keep_for(change, self._route, seconds)
+        self._store.outboxes.keep_for(change, self._route, seconds)
 
     def received(self, change: Change) -> None:
         """The caller has the letters."""

@@ -8,7 +8,7 @@ from agent.messages import Record
 from channels.messages import Address, Inbound, InboundMessage
 from gateway.config.tenant import Tenant
 from gateway.core.intake.acts import FULL_ALBUM, MOST_PARTS, Shape
-from gateway.records import room_of, session_name
+from gateway.ids import SessionId
 from gateway.store.change import Change
 from gateway.store.personal_data import drop_copies, keep_copy
 from gateway.store.store import Store
@@ -102,7 +102,7 @@ async def drop_held(store: Store, tenant: str, ids: Collection[str], room: str |
     """What is held of whoever has these ids, and of anyone in the room with that session."""
 
     def is_doomed(part: InboundMessage) -> bool:
-        is_there = room and room == room_of(session_name("room", part.address.key))
+        is_there = room and room == SessionId.of_room(part.address.key).room
         return bool(is_there) or f"{part.address.channel}:{part.sender.id}" in ids
 
     await drop_copies(store, tenant, Act, lambda act: any(map(is_doomed, act.held)))

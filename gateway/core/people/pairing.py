@@ -12,7 +12,8 @@ from gateway.core.delivery.reply_windows import ReplyWindows
 from gateway.core.feature import OWNERS, ChatCommand, Feature, TimerHandler
 from gateway.core.people.people import Paired
 from gateway.core.turns.turn import Turn
-from gateway.records import Letter, Role, Target, session_name
+from gateway.ids import SessionId, tenant_and_name
+from gateway.records import Letter, Role, Target
 from gateway.store.change import Change, Timer
 
 if TYPE_CHECKING:
@@ -76,7 +77,7 @@ class Pairing(Feature):
         self.store.flags.clear(change, _greeted(tenant, request))
         paired = Paired(role=role, name=request.name)
         self.gateway.people.paired.put(change, tenant.name, request.id, paired)
-        session = session_name("person", request.id)
+        session = SessionId.of_person(request.id)
         change.send(_letter(tenant, request, tenant.say("pairing_welcome"), session))
         return request if await self.store.commit(change) else None
 
@@ -107,7 +108,7 @@ class Pairing(Feature):
             turn.say("pairing_unknown")
 
     async def _expire(self, timer: Timer) -> None:
-        tenant, code = timer.id.split("/")
+        tenant, code = tenant_and_name(timer.id)
         await self.store.commit(self._requests.delete(Change().firing(timer), tenant, code))
 
 

@@ -2,7 +2,7 @@
 
 from channels.messages import Address, ChatMoved
 from gateway.config.tenant import Tenant
-from gateway.records import session_name
+from gateway.ids import SessionId
 from gateway.store.change import Change
 from gateway.store.store import Store
 
@@ -15,8 +15,8 @@ class Rooms:
         """The address that the room had before any move. Its session and `rooms` go by that."""
         return await self._first_addresses.get(tenant.name, room.key) or room
 
-    async def session(self, tenant: Tenant, room: Address) -> str:
-        return session_name("room", (await self.first_address(tenant, room)).key)
+    async def session(self, tenant: Tenant, room: Address) -> SessionId:
+        return SessionId.of_room((await self.first_address(tenant, room)).key)
 
     async def is_served(self, tenant: Tenant, room: Address) -> bool:
         if (settings := tenant.channels.get(room.channel)) is None:

@@ -12,7 +12,6 @@ from gateway.features.approvals.service import WAIT_SECONDS, Approval, Approvals
 from gateway.features.outside.hosts import allowed_hosts, set_hosts
 from gateway.records import Role
 from gateway.store.change import Change
-from gateway.store.child_ledgers import belongs_to
 
 _SHOWN_AGAIN = 5
 _ROLES: tuple[Role, ...] = ("owner", "member")
@@ -91,7 +90,7 @@ def _arose_here(approval: Approval, turn: Turn) -> bool:
 
 def _was_shown(approval: Approval, turn: Turn) -> bool:
     """A command with no id never decides what its sender has not been shown."""
-    if belongs_to(approval.origin.session, turn.entry.subject) or _arose_here(approval, turn):
+    if approval.origin.session.belongs_to(turn.entry.subject) or _arose_here(approval, turn):
         return True
     return turn.entry.private and turn.actor.person in approval.told
 

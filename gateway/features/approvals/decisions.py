@@ -22,7 +22,7 @@ from gateway.core.turns.turn import Turn
 from gateway.core.turns.withheld_tools import NOT_UNASKED
 from gateway.features.approvals.service import Approval, Approvals
 from gateway.features.tasks.feature import BackgroundTasks
-from gateway.records import session_name
+from gateway.ids import SessionId
 from gateway.store.change import Lease
 from gateway.store.scratch import discard_history
 
@@ -140,7 +140,7 @@ class Decisions(Feature):
         tenant, reply = turn.tenant, reply.model_copy(update={"outside": turn.ending.outside})
         for person in [p for p in approval.told if p == approval.decided_by] or tenant.owners:
             if targets := await self.gateway.people.targets(tenant, person):
-                history = session_name("person", person)
+                history = SessionId.of_person(person)
                 turn.change.send(unasked(tenant.name, targets, reply, history, noted=True))
 
 

@@ -16,9 +16,9 @@ from gateway.core.delivery.letters import unasked
 from gateway.core.feature import Feature, TimerHandler
 from gateway.core.turns.incoming import one_line
 from gateway.core.turns.turn import Turn
-from gateway.records import Actor, Entry, reference, session_name
+from gateway.ids import SessionId, tenant_and_name
+from gateway.records import Actor, Entry, reference
 from gateway.store.change import Change, Timer
-from gateway.store.child_ledgers import belongs_to
 
 if TYPE_CHECKING:
     from gateway.core.gateway import Gateway
@@ -190,7 +190,7 @@ class Approvals(Feature):
         """Take back whatever the session and its children have asked for, decided or not."""
         # In this order, so that one that is decided meanwhile is not missed.
         found = await self._waiting.all(tenant) | await self.decided.all(tenant)
-        own = [each for each in found.values() if belongs_to(each.origin.session, session)]
+        own = [each for each in found.values() if each.origin.session.belongs_to(session)]
         for approval in own:
             self.forget(change, approval)
         return own
@@ -209,7 +209,7 @@ class Approvals(Feature):
             if targets := await self.gateway.people.targets(tenant, owner):
                 channel = self.gateway.bots.capabilities(tenant.name, targets[0].address.channel)
                 request = approval.shown(tenant, channel.command_prefix)
-                session = session_name("person", owner)
+                session = SessionId.of_person(owner)
                 change.send(unasked(tenant.name, targets, request, session, quotes=quoted))
                 told.append(owner)
         approval = approval.model_copy(update={"told": tuple(told)})
@@ -231,7 +231,7 @@ class Approvals(Feature):
         return change.first_arrival(entry).post(entry)
 
     async def _expire(self, timer: Timer) -> None:
-        tenant, approval_id = timer.id.split("/")
+        tenant, approval_id = tenant_and_name(timer.id)
         change = Change().firing(timer)
         if approval := await self._waiting.get(tenant, approval_id):
             self._settle(change, approval.model_copy(update={"verdict": "expired"}))

@@ -18,6 +18,7 @@ from gateway.core.feature import Feature, TimerHandler
 from gateway.core.turns.turn import Turn
 from gateway.core.turns.withheld_tools import withheld
 from gateway.features.files.assets import session_dir
+from gateway.ids import parts_of
 from gateway.store.change import Change, Timer
 
 NO_FILES = "This answer cannot carry files."
@@ -36,7 +37,7 @@ class OutboundFiles(Feature):
             run.tools = [*run.tools, *tools]
 
     async def _expire(self, timer: Timer) -> None:
-        tenant, session, name = timer.id.split("/")
+        tenant, session, name = parts_of(timer.id)
         copy = sent_files(self.gateway.config, tenant, session) / name
         await asyncio.to_thread(copy.unlink, missing_ok=True)
         await self.store.commit(Change().firing(timer))

@@ -8,7 +8,8 @@ from gateway.config.people import CONSOLE, OPERATOR
 from gateway.config.tenant import Tenant
 from gateway.core.bots.bots import Bots
 from gateway.core.delivery.letters import unasked
-from gateway.records import Letter, Target, session_name
+from gateway.ids import SessionId
+from gateway.records import Letter, Target
 from gateway.store.change import Change
 from gateway.store.handovers import Handover
 
@@ -26,7 +27,7 @@ class Words:
             text += f"\n{self._say(chats[0], 'handover_elsewhere')}"
         take = Button(label=self.tenant.say("handover_take"), command=f"/take {self.handover.code}")
         reply = Reply(text=text, verbatim=True, buttons=(take,))
-        session = session_name("person", owner)
+        session = SessionId.of_person(owner)
         change.send(unasked(self.tenant.name, chats, reply, session, quotes=self.handover.session))
 
     def catch_up(self, change: Change, sentence: str) -> None:

@@ -11,6 +11,7 @@ from gateway.core.intake.intake import LONGEST_MESSAGE
 from gateway.core.turns.incoming import one_line
 from gateway.core.turns.turn import Turn
 from gateway.features.handover.notices import Words
+from gateway.ids import tenant_and_name
 from gateway.records import Actor, Target
 from gateway.store.change import Change, Timer
 from gateway.store.handovers import Handover, HandoverLine, HandoverRecords
@@ -162,7 +163,7 @@ class Handovers(Service):
         await self._amend(tenant.name, code, step)
 
     async def expire(self, timer: Timer) -> None:
-        name, code = timer.id.split("/")
+        name, code = tenant_and_name(timer.id)
 
         async def step(change: Change, handover: Handover) -> None:
             await self._end(change.firing(timer), handover)

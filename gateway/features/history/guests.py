@@ -19,7 +19,8 @@ from agent.sessions.summaries import write_summary
 from channels.markup import visible
 from gateway.core.feature import Feature, Restriction
 from gateway.core.turns.turn import Turn
-from gateway.records import Entry, room_of
+from gateway.ids import SessionId
+from gateway.records import Entry
 
 _OPEN = "open"
 """In the details of a guest's message, and of a summary that was made from nothing closed."""
@@ -84,7 +85,7 @@ async def write_rooms_summary(messages: Sequence[Message], model: Model, limit: 
 
 def searchable(who: Identity, session: str) -> Mode | None:
     """A guest also searches, from private, the rooms that they wrote in."""
-    return open_to_guests if room_of(session) and not who.team else None
+    return open_to_guests if SessionId(session).room and not who.team else None
 
 
 class RoomsDocuments(Documents):

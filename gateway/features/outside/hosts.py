@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from gateway.records import session_name
+from gateway.ids import SessionId
 from gateway.store.change import Change
 from gateway.store.store import Store
 
@@ -13,10 +13,10 @@ _SETTING = "hosts"
 
 async def allowed_hosts(store: Store, tenant: str, person: str) -> list[str]:
     """Oldest first."""
-    settings = await store.mailboxes.settings(tenant, session_name("person", person))
+    settings = await store.mailboxes.settings(tenant, SessionId.of_person(person))
     return settings.get(_SETTING, "").split()
 
 
 def set_hosts(store: Store, change: Change, tenant: str, person: str, hosts: Iterable[str]) -> None:
     kept = " ".join(list(dict.fromkeys(hosts))[-MOST_HOSTS:])
-    store.mailboxes.set(change, tenant, session_name("person", person), _SETTING, kept or None)
+    store.mailboxes.set(change, tenant, SessionId.of_person(person), _SETTING, kept or None)

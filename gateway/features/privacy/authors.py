@@ -10,6 +10,7 @@ from agent.messages import Message
 from agent.sessions.erasure import standing, with_answers
 from gateway.features.history.compaction import open_session
 from gateway.features.history.speakers import Speakers, speaker
+from gateway.ids import SessionId
 
 if TYPE_CHECKING:
     from gateway.core.gateway import Gateway
@@ -28,7 +29,7 @@ class Authorship:
     @classmethod
     async def of(cls, gateway: "Gateway", tenant: str, person: str, team: list[Memory]) -> Self:
         rooms = await gateway.feature(Speakers).rooms(tenant, person)
-        unsigned = [m for m in team if not m.authors and m.session.partition("~")[0] in rooms]
+        unsigned = [m for m in team if not m.authors and SessionId(m.session).conversation in rooms]
         found = cls(unknown={each.id for each in unsigned})
         for room in {each.session for each in unsigned} & rooms.keys():
             messages = await standing(open_session(gateway.store, tenant, room))

@@ -27,6 +27,7 @@ from gateway.features.privacy.person import Subject
 from gateway.features.schedules.personal_data import schedules_of
 from gateway.features.tools.file_versions import versions_of
 from gateway.features.usage.personal_data import usage_of
+from gateway.ids import SessionId
 from gateway.store import personal_data
 from gateway.store.archive import session_dir
 from gateway.store.ledger import sessions_named
@@ -105,7 +106,7 @@ async def _conversations(gateway: "Gateway", subject: Subject) -> dict[str, list
     found: dict[str, list[Message]] = {}
     for name in subject.names:
         own = subject.identity(name).session
-        for session in [own, *await sessions_named(store, tenant, f"{own}~")]:
+        for session in [own, *await sessions_named(store, tenant, SessionId(own).children_prefix)]:
             messages = await standing(open_session(store, tenant, session))
             found[session] = [each for each in messages if not is_note(each)]
         for room in await gateway.feature(Speakers).rooms(tenant, name):
@@ -152,8 +153,9 @@ def _files(
         yield from _walk(workspace, f"workspace{suffix}")
         yield from _walk(versions_of(workspace), f"versions{suffix}")
         yield from _walk(own_folder(config.tenant_dir(tenant), who), f"documents{suffix}")
+    folder = config.tenant_dir(tenant)
     attached = {
-        media.asset: session_dir(config.tenant_dir(tenant), session.partition("~")[0]) / "assets"
+        media.asset: session_dir(folder, SessionId(session).conversation) / "assets"
         for session, messages in conversations.items()
         for message in messages
         for media in message.media

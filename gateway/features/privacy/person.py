@@ -15,8 +15,9 @@ from gateway.core.people.pairing import Pairing, PairingRequest
 from gateway.core.people.people import address_of
 from gateway.features.history.speakers import Speakers
 from gateway.features.privacy.orders import Order
+from gateway.ids import SessionId
 from gateway.problem import OperatorError
-from gateway.records import Letter, route_of, session_name
+from gateway.records import Letter, route_of
 from gateway.store.change import RECENT_MESSAGES, Change
 from gateway.store.ledger import sessions_named
 from gateway.store.reports import Trace
@@ -66,7 +67,7 @@ class Subject:
         )
 
     def identity(self, name: str) -> Identity:
-        return Identity(tenant=self.tenant.name, session=session_name("person", name), person=name)
+        return Identity(tenant=self.tenant.name, session=SessionId.of_person(name), person=name)
 
     def orders(self) -> dict[str, Order]:
         """Those that erase them, by session."""

@@ -5,7 +5,6 @@ from typing import cast
 from agent.sessions import Session
 from agent.tasks import TaskBoard
 from agent.tasks.store import require
-from gateway.store.child_ledgers import child_session
 from gateway.store.ledger import RedisLedger
 from gateway.store.store import Store
 from gateway.store.tasks import ChatTask, TaskRecords
@@ -19,7 +18,7 @@ def board_for(store: Store, records: TaskRecords, task: ChatTask) -> TaskBoard:
     """For this task and its replays, whose sessions are children of the same chat."""
 
     def session_for(tenant: str, name: str) -> Session:
-        child = child_session(task.origin.session, name)
+        child = task.origin.session.child(name)
         return Session(RedisLedger(store, tenant, child), tenant=tenant, name=child)
 
     async def wake(task_id: str) -> None:

@@ -18,6 +18,7 @@ from gateway.core.turns.withheld_tools import NOT_UNASKED, withheld
 from gateway.features.approvals.service import Approvals
 from gateway.features.tasks.board import board_for, task_in
 from gateway.features.tasks.tools import label, task_tools
+from gateway.ids import tenant_and_name
 from gateway.records import NOBODY, Entry
 from gateway.store.change import Change, Timer
 from gateway.store.tasks import ACCESS_SECONDS, ACCESS_TIMER, KIND, TASK, ChatTask, TaskRecords
@@ -126,7 +127,7 @@ class BackgroundTasks(Feature):
 
     async def _check_access(self, timer: Timer) -> None:
         """A task acts as its creator, so it ends when they are no longer let in."""
-        name, task_id = timer.id.split("/")
+        name, task_id = tenant_and_name(timer.id)
         records, checked = TaskRecords(self.store, name), Change().firing(timer)
         if (task := await records.get(task_id)) and not task.ended:
             tenant = self.gateway.config.tenants.get(name)
@@ -140,7 +141,7 @@ class BackgroundTasks(Feature):
         await self.store.commit(checked)
 
     async def _drop(self, timer: Timer) -> None:
-        tenant, task_id = timer.id.split("/")
+        tenant, task_id = tenant_and_name(timer.id)
         records, dropping = TaskRecords(self.store, tenant), Change().firing(timer)
         task = await records.get(task_id)
         await self.store.commit(records.drop(dropping, task) if task else dropping)

@@ -19,6 +19,7 @@ from gateway.config.tools import may_name_mcp_tools
 from gateway.core.feature import Feature, TimerHandler
 from gateway.core.turns.turn import Turn
 from gateway.features.tools.toolset import TenantTools, shell_of, skills_of
+from gateway.ids import tenant_and_session
 from gateway.store import child_ledgers
 from gateway.store.change import Change, Timer
 
@@ -124,7 +125,7 @@ class Tools(Feature):
         return self._servers[tenant.name][1]
 
     async def _drop_child(self, timer: Timer) -> None:
-        tenant, _, session = timer.id.partition("/")
+        tenant, session = tenant_and_session(timer.id)
         await self.store.commit(child_ledgers.drop_child(Change().firing(timer), tenant, session))
 
 

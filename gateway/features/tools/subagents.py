@@ -12,7 +12,8 @@ from agent.sessions import Session
 from agent.subagents import task_tool
 from agent.tools.base import Tool, ToolContext, ToolResult
 from gateway.core.turns.turn import Turn
-from gateway.store.child_ledgers import ChildLedger, child_session
+from gateway.ids import SessionId
+from gateway.store.child_ledgers import ChildLedger
 
 
 def sub_agent_tool(agents: Sequence[Profile]) -> Tool:
@@ -27,8 +28,8 @@ def sub_agent_tool(agents: Sequence[Profile]) -> Tool:
 def sub_agents_of(session: str, messages: Iterable[Message]) -> set[str]:
     """The sessions of those that these messages started. Their own lie beside them."""
     named = (str((each.details or {}).get("session", "")) for each in messages)
-    parent = session.partition("~sub-")[0]
-    return {child_session(parent, name.rpartition(".")[2]) for name in named if ".sub-" in name}
+    parent = SessionId(session).before_child("sub-")
+    return {parent.child(name.rpartition(".")[2]) for name in named if ".sub-" in name}
 
 
 @lru_cache(maxsize=256)
@@ -37,6 +38,6 @@ def _template(agents: tuple[Profile, ...]) -> Tool:
 
 
 def _history(turn: Turn, tenant: str, name: str) -> Session:
-    session = child_session(turn.session, name.rpartition(".")[2])
+    session = turn.session.child(name.rpartition(".")[2])
     ledger = ChildLedger(turn.gateway.store, tenant, session, turn.claim.lease)
     return Session(ledger, tenant=tenant, name=session)

@@ -9,7 +9,7 @@ from aiohttp import web
 
 from agent.sessions import rows
 from agent.sessions.ledger import LedgerError
-from gateway.records import session_name
+from gateway.ids import SessionId
 from gateway.store.ledger import sessions_named
 from gateway.transcript import TranscriptLine
 from gateway.web.console import histories
@@ -99,7 +99,7 @@ async def _matching(visit: Visit) -> list[tuple[str, float]]:
     found = await reports.find_sessions(tenant.name, quote(visit.search, safe=":+@"), _MOST_FOUND)
     ids = [*await visit.gateway.names.find(tenant, visit.search), visit.search]
     people = {*ids, *(tenant.key_of(each) for each in ids)}
-    found |= await reports.last_active(tenant.name, [session_name("person", p) for p in people])
+    found |= await reports.last_active(tenant.name, [SessionId.of_person(p) for p in people])
     return sorted(found.items(), key=lambda item: -item[1])[:_MOST_FOUND]
 
 

@@ -3,12 +3,13 @@
 import time
 from collections.abc import Callable
 from datetime import datetime
-from urllib.parse import quote, unquote
+from urllib.parse import quote
 from zoneinfo import ZoneInfo
 
 from channels.markup import split, visible
 from channels.messages import Reply
 from gateway.features.history.speakers import speaker
+from gateway.ids import SessionId
 from gateway.records import Letter
 from gateway.web.console.tab import CAPABILITIES
 
@@ -74,13 +75,13 @@ def segment(name: str) -> str:
 
 
 def session_title(session: str) -> str:
-    return unquote(session.partition(":")[2] or session).replace("~", " › ")
+    found = SessionId(session)
+    return " › ".join([found.key or found.conversation, *found.child_names])
 
 
 def session_person(session: str) -> str:
     """The name or id of whoever it belongs to, or ""."""
-    kind, _, person = session.partition("~")[0].partition(":")
-    return unquote(person) if kind == "person" else ""
+    return SessionId(session).person
 
 
 def reason(detail: str) -> str:
@@ -105,8 +106,8 @@ def as_html(reply: Reply) -> str:
 
 
 def session_kind(session: str) -> str:
-    kind = session.partition(":")[0]
-    return "helper" if "~" in session else {"person": "private", "room": "group"}.get(kind, kind)
+    found, called = SessionId(session), {"person": "private", "room": "group"}
+    return "helper" if found.is_child else called.get(found.kind, found.kind)
 
 
 FILTERS: dict[str, Callable[..., str]] = {
