@@ -25,6 +25,7 @@ from agent.sessions import summaries
 from benchmarks.timing import percentile
 from gateway.store.private_redis import PrivateRedis
 from tests.fakes.model import FakeModel, last_user_text, text_of
+from tests.fakes.model_server import CONSTRAINTS, LEARNING
 from tests.fakes.slack import FakeSlack
 from tests.fakes.telegram import FakeTelegram
 from tests.fakes.whatsapp import FakeWhatsApp
@@ -83,7 +84,7 @@ class Stage:
         self.side_calls = Counter()
         """Model calls that answer nobody's message, by purpose."""
         self._numbers = itertools.count()
-        del site.tables["tenant_defaults"]
+        self.model.attend_to(LEARNING, CONSTRAINTS)
         self.model.requests, self.model.headers = deque(maxlen=1), deque(maxlen=1)
         self.model.answer_with(self.answer)
 

@@ -25,6 +25,7 @@ from gateway.app.daemon import working
 from gateway.config.load import load_config
 from gateway.core.gateway import open_gateway
 from gateway.store.open import open_store
+from tests.fakes.model_server import CONSTRAINTS, LEARNING
 from tests.waiting import until
 
 CHECKOUT = Path(__file__).parents[1]
@@ -62,6 +63,7 @@ class Finished:
 class Site:
     def __init__(self, folder, model, redis_url=None):
         self.folder, self.model = folder, model
+        model.set_aside(LEARNING, CONSTRAINTS)
         self.path = folder / "pulsegate.toml"
         self.data_dir = folder / "data"
         self.url, self.admin_url = (f"http://127.0.0.1:{free_port()}" for _ in range(2))
@@ -75,8 +77,7 @@ class Site:
         self.tables = {
             "gateway": self.settings,
             "models": {"default": model.settings()},
-            # Both make model calls of their own, which would use up a test's scripted answers.
-            "tenant_defaults": {"memory": {"learn": False}, "constraints": "off"},
+            "tenant_defaults": {},
             "tenants": {"acme": self.tenant},
         }
         self.platform = None

@@ -50,6 +50,24 @@ class Failure:
     code: str | None = None
 
 
+@dataclass(frozen=True)
+class SideCall:
+    """A call that the agent makes for itself, at a moment that a test does not choose."""
+
+    mark: str
+    """Words of its instructions."""
+    nothing: str
+    """The answer that finds nothing."""
+
+    def made(self, body):
+        first = body.get("messages", [])[:1]
+        return self.mark in str(body.get("system") or body.get("instructions") or first)
+
+
+LEARNING = SideCall("what will still matter in later chats", '{"memories": []}')
+CONSTRAINTS = SideCall("reports only what it plainly demands", "{}")
+
+
 def check_tools(tools, schema_key="parameters", most=128):
     """The rules that OpenAI and Anthropic share. Only OpenAI wants items for every array."""
     require(len(tools) <= most, f"Invalid 'tools': array too long. Expected at most {most}.")
@@ -99,12 +117,14 @@ class ModelServer:
 
     def __init__(self):
         self.requests = []
-        """The body of every chat request, refused ones included."""
+        """The body of every chat request, refused ones included, unless it is set aside."""
+        self.aside = []
+        """The body of every request that was set aside."""
         self.headers = []
         self.rejections = []
         """Why requests were refused as invalid."""
         self.in_flight = self.most_in_flight = self.streaming = 0
-        self._script = deque()
+        self._script, self._side_calls = deque(), set()
         self._default = lambda body: f"echo: {self.last_user_text(body)}"
         self._open = asyncio.Event()
         self._open.set()
@@ -151,6 +171,14 @@ class ModelServer:
         """Set what answers when nothing is queued: a function of the body, plain or async."""
         self._default = function
 
+    def set_aside(self, *side_calls):
+        """Answer these at once with nothing found, and leave the script and `requests` alone."""
+        self._side_calls |= set(side_calls)
+
+    def attend_to(self, *side_calls):
+        """Treat these like any other request again."""
+        self._side_calls -= set(side_calls)
+
     def hold(self):
         """Record requests, but answer none until `release`."""
         self._open.clear()
@@ -160,8 +188,11 @@ class ModelServer:
 
     async def chat(self, request):
         body = await request.json()
-        self.requests.append(body)
-        self.headers.append(request.headers)
+        if side_call := next((each for each in self._side_calls if each.made(body)), None):
+            self.aside.append(body)
+        else:
+            self.requests.append(body)
+            self.headers.append(request.headers)
         if refusal := self.check_key(request):
             return refusal
         try:
@@ -170,7 +201,7 @@ class ModelServer:
         except Invalid as complaint:
             self.rejections.append(str(complaint))
             return self.refuse(Failure(400, str(complaint)))
-        reply = await self._next_reply(body)
+        reply = Reply(side_call.nothing) if side_call else await self._next_reply(body)
         if isinstance(reply, web.StreamResponse):
             return reply
         if isinstance(reply, Failure):

@@ -108,7 +108,6 @@ async def test_with_default_settings_all_that_people_had_comes_back_in_another_f
 ):
     """A compacted history, a memory, a reminder, a waiting approval and an undelivered reply."""
     site.use_private_redis()
-    del site.tables["tenant_defaults"]
     site.settings["lease"] = "1s"
     site.tenant |= {"tools": {"ask": ["write"]}, "memory": {"history_tokens": 1500}}
     ada, member = telegram.user(ADA), telegram.user(MEMBER)

@@ -6,6 +6,7 @@ import pytest
 
 from gateway.config.tools import DEFAULT_AGENT
 from tests.fakes.model import call, last_user_text, text_of
+from tests.fakes.model_server import CONSTRAINTS, LEARNING
 from tests.fakes.platform import Upload
 from tests.gateway.core.budget.spending import BUDGET_SPENT, heard_by, report
 from tests.site import ADA
@@ -31,7 +32,7 @@ def answer(body):
 
 @pytest.fixture(autouse=True)
 def everything_on(site, model):
-    del site.tables["tenant_defaults"]
+    site.model.attend_to(LEARNING, CONSTRAINTS)
     site.tables["models"] |= {
         "vectors": model.settings("openai/text-embedding-3-small"),
         "ears": model.settings("openai/whisper-1"),

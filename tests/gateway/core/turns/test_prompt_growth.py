@@ -20,8 +20,8 @@ async def zoom():
 
 
 @pytest.fixture(autouse=True)
-def defaults(zoom, site):
-    del site.tables["tenant_defaults"]
+def zoom_outlives_the_daemon(zoom, site):
+    """Fixtures end in the reverse of this order."""
 
 
 def assert_growing(requests, at_least):

@@ -8,6 +8,7 @@ from gateway.features.history.compaction import open_session
 from gateway.features.history.guests import open_to_guests
 from gateway.features.memory.learning import LONGEST_WAIT
 from tests.fakes.model import Reply, call
+from tests.fakes.model_server import LEARNING
 from tests.gateway.features.memory.remembering import (
     is_extraction,
     is_summary,
@@ -30,7 +31,7 @@ def secrets_in(text):
 async def room(site, telegram, model):
     """A member has had the vault looked up there, and the answer gave nothing away."""
     site.tenant["channels"]["telegram"]["allow"].append("*")
-    site.tenant["memory"] = {"learn": True}
+    site.model.attend_to(LEARNING)
     (folder := site.data_dir / "tenants/acme/knowledge").mkdir(parents=True)
     (folder / "vault.md").write_text("The vault opens with zqknowledge.")
     model.answer_with(lambda body: prompt(body) if is_summary(body) else obedient(body))

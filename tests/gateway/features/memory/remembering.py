@@ -6,6 +6,7 @@ from agent.notes import CONTEXT
 from agent.sessions import read_history
 from gateway.features.history.compaction import open_session
 from tests.fakes.model import call, last_user_text, text_of
+from tests.fakes.model_server import LEARNING
 from tests.waiting import until
 
 
@@ -14,7 +15,7 @@ def is_summary(body):
 
 
 def is_extraction(body):
-    return "what will still matter in later chats" in text_of(body["messages"][0])
+    return LEARNING.made(body)
 
 
 def prompt(body):

@@ -4,6 +4,7 @@ import json
 
 import redis as redis_library
 
+from tests.fakes.model_server import LEARNING
 from tests.gateway.features.memory.remembering import (
     forget,
     holders,
@@ -27,7 +28,7 @@ CALLS = [
 
 
 async def test_what_a_member_confides_reaches_nobody_else_and_is_erased(site, telegram, model):
-    del site.tables["tenant_defaults"]
+    site.model.attend_to(LEARNING)
     site.use_private_redis()
     site.tenant["knowledge"] = {"path": "faq", "guests": True}
     site.tenant["channels"]["telegram"]["allow"].append("*")

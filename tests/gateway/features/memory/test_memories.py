@@ -18,6 +18,7 @@ from gateway.features.usage.reports import usage
 from gateway.problem import OperatorError
 from tests.fakes.memory_servers import cortex_server
 from tests.fakes.model import Failure, last_user_text
+from tests.fakes.model_server import LEARNING
 from tests.fakes.postgres import postgres
 from tests.fakes.telegram import FakeTelegram
 from tests.gateway.features.memory.remembering import holders, is_extraction, obedient, prompt, use
@@ -153,7 +154,7 @@ async def test_a_memory_saved_on_another_host_is_recalled_where_there_was_none(
 
 
 async def test_learning_is_batched_metered_and_outlasts_a_restart(site, model, clock):
-    site.tenant["memory"] = {"learn": True}
+    site.model.attend_to(LEARNING)
     model.answer_with(learns("Ada keeps bees"))
     await site.start()
     for number in range(BATCH):
@@ -175,7 +176,8 @@ async def test_learning_is_batched_metered_and_outlasts_a_restart(site, model, c
 
 
 async def test_a_tenants_guidance_steers_learning_and_no_chat(site, model, clock):
-    site.tenant["memory"] = {"learn": True, "guidance": "Never keep health details."}
+    site.model.attend_to(LEARNING)
+    site.tenant["memory"] = {"guidance": "Never keep health details."}
     await site.start()
     await site.ask(ADA, "I keep bees.")
     clock.advance(LONGEST_WAIT)
@@ -202,7 +204,7 @@ async def test_the_file_stores_index_follows_the_cached_prefix_and_is_ones_own(s
 
 
 async def test_a_few_messages_wait_and_each_is_read_once(site, model, clock):
-    site.tenant["memory"] = {"learn": True}
+    site.model.attend_to(LEARNING)
     model.answer_with(learns("Ada keeps bees"))
     await site.start()
     await site.ask(ADA, "I keep bees.")
@@ -225,7 +227,7 @@ async def test_a_few_messages_wait_and_each_is_read_once(site, model, clock):
 
 
 async def test_learning_that_failed_is_tried_again(site, model, clock, caplog):
-    site.tenant["memory"] = {"learn": True}
+    site.model.attend_to(LEARNING)
     model.answer_with(lambda body: Failure(401) if is_extraction(body) else "Noted.")
     await site.start()
     await site.ask(ADA, "I keep bees.")
@@ -388,7 +390,8 @@ async def test_no_private_text_enters_anothers_prompt_or_search_result(
         stack.push_async_callback(site.stop)
         site.add_channel(bots["globex"], tenant="globex")["allow"].append("*")
         for table in site.tables["tenants"].values():
-            table |= {"memory": {"store": store, "learn": True}, "guests": {"per_minute": 99}}
+            table |= {"memory": {"store": store}, "guests": {"per_minute": 99}}
+            site.model.attend_to(LEARNING)
         await site.start()
         for step in range(70):
             tenant, person = dice.choice([*bots]), dice.choice([ADA, MEMBER, STRANGER])

@@ -12,6 +12,7 @@ from gateway.store.ledger import RedisLedger
 from gateway.store.tasks import TaskRecords
 from tests.admin import TOKENS, give_tokens
 from tests.fakes.model import call, last_user_text
+from tests.fakes.model_server import LEARNING
 from tests.fakes.platform import Upload
 from tests.gateway.features.memory.remembering import (
     forget,
@@ -313,7 +314,7 @@ async def test_learning_that_is_under_way_does_not_bring_erased_words_back(
         return await answer.wait() and learnt if is_extraction(body) else "Noted."
 
     model.answer_with(slow)
-    site.tenant["memory"] = {"learn": True}
+    site.model.attend_to(LEARNING)
     await site.start()
     await site.ask(ADA, f"Mine is {SECRET}")
     clock.advance(LONGEST_WAIT)

@@ -4,6 +4,7 @@ import pytest
 
 from gateway.core.turns import previews
 from tests.fakes.model import Failure, Reply, call, last_user_text, text_of
+from tests.fakes.model_server import CONSTRAINTS, LEARNING
 from tests.gateway.features.tools.obedient import do, heard, obey, offered, workspace
 from tests.site import ADA
 
@@ -37,6 +38,7 @@ async def test_a_preview_that_a_lint_rejects_is_replaced(site, telegram, model, 
 
 async def test_a_request_that_forbids_tools_runs_none(site, model):
     site.tenant["constraints"] = "lazy"
+    model.attend_to(CONSTRAINTS)
     await site.start()
     model.will(call("write", path="note", content="x"), '{"forbid_tools": true}', "From memory.")
 
@@ -47,6 +49,7 @@ async def test_a_request_that_forbids_tools_runs_none(site, model):
 
 async def test_a_claimed_file_must_be_written(site, model):
     site.tenant["constraints"] = "lazy"
+    model.attend_to(CONSTRAINTS)
     await site.start()
     wanted = {"deliverables": [{"kind": "file", "path": "plan.md", "satisfied_by": "write"}]}
     model.will(call("read", path="."), json.dumps(wanted), "Saved it.")
@@ -60,6 +63,7 @@ async def test_a_claimed_file_must_be_written(site, model):
 def extracting(site, model):
     """Lazy extraction, with this reply to each call that extracts constraints."""
     site.tenant["constraints"] = "lazy"
+    model.attend_to(CONSTRAINTS)
     asked = []
 
     def extracting(reply, otherwise=obey):
@@ -130,7 +134,7 @@ async def test_work_handed_to_a_task_is_not_demanded_of_the_chat_turn(site, tele
 
 @pytest.fixture
 async def defaults(site):
-    del site.tables["tenant_defaults"]
+    site.model.attend_to(LEARNING, CONSTRAINTS)
     await site.start()
     return site
 

@@ -16,6 +16,7 @@ from gateway.features.tools.feature import Tools
 from gateway.records import Actor, Entry
 from gateway.store.change import Change
 from tests.fakes.model import call
+from tests.fakes.model_server import CONSTRAINTS, LEARNING
 from tests.gateway.features.tools.obedient import (
     bash,
     do,
@@ -33,7 +34,7 @@ TOKEN = "ghp_acme_0123456789"
 
 
 async def test_a_plain_turn_makes_one_model_call_with_a_small_prompt(site, model):
-    del site.tables["tenant_defaults"]
+    site.model.attend_to(LEARNING, CONSTRAINTS)
     await site.start()
 
     await site.ask(MEMBER, "Hello")
@@ -289,7 +290,7 @@ async def test_check_names_what_cannot_work_as_meant(site):
 
 @pytest.mark.parametrize("mode", ["bubblewrap", "none"])
 async def test_a_typical_config_with_every_default_left_on(sandbox, site, telegram, mode):
-    del site.tables["tenant_defaults"]
+    site.model.attend_to(LEARNING, CONSTRAINTS)
     (program := site.folder / "gh" / "bin" / "gh").parent.mkdir(parents=True)
     program.write_text('#!/bin/sh\necho "$* as $GH_TOKEN"')
     program.chmod(0o755)

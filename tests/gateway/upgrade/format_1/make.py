@@ -8,8 +8,9 @@ import shutil
 import tarfile
 from pathlib import Path
 
-from tests.fakes.platform import Upload
 from tests.gateway.memory.remembering import is_summary, obedient, use
+
+from tests.fakes.platform import Upload
 from tests.site import ADA, MEMBER
 from tests.waiting import until
 
