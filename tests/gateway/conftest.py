@@ -6,6 +6,7 @@ from click.testing import CliRunner
 
 from gateway.cli import main
 from gateway.core import timers
+from gateway.store.clock import uptime
 from tests.fakes.model import FakeModel
 from tests.fakes.slack import FakeSlack
 from tests.fakes.telegram import FakeTelegram
@@ -85,7 +86,8 @@ def short_naps(monkeypatch):
 @pytest.fixture
 def clock(time_machine, short_naps, monkeypatch):
     """Moving it stands for time that really passes, so the host's uptime moves with it."""
-    monkeypatch.setattr("gateway.store.clock.uptime", lambda: time.time() - 1)
+    booted = time.time() - uptime()  # The real moment, which a daemon may have noted already.
+    monkeypatch.setattr("gateway.store.clock.uptime", lambda: time.time() - booted)
     return Clock(time_machine)
 
 
