@@ -1,6 +1,7 @@
 """Kills, stops and runaway loops in the middle of real tools."""
 
 from tests.fakes.model import Reply, call
+from tests.fakes.model_server import CONSTRAINTS
 from tests.gateway.features.tools.obedient import bash, do, heard, running, transcript, workspace
 from tests.site import ADA
 from tests.waiting import until
@@ -108,3 +109,28 @@ async def test_sub_agents_spend_from_their_turns_limit(site, model):
 
     assert "size limit" in await site.ask(ADA, "Go")
     assert len(model.requests) == 5
+
+
+async def test_a_worker_that_lost_its_lease_between_two_calls_does_not_make_the_second(
+    site, telegram, model, redis, caplog
+):
+    """Both intents are saved by then, so no write would tell it."""
+
+    def lose_the_lease(body):
+        redis.client.delete("pg:lease:session acme/person:ada")
+        return "{}"
+
+    site.settings["lease"] = "10m"  # Nor would a renewal.
+    site.tenant["constraints"] = "lazy"  # Asks the model just before the first real tool.
+    model.attend_to(CONSTRAINTS)
+    model.will(Reply(calls=[("no_such", {}), ("write", {"path": "note", "content": "x"})]))
+    model.will(lose_the_lease)
+    gateway = await site.start()
+
+    await telegram.say(ada := telegram.user(ADA), "Go")
+    await until(lambda: "turn left for another try: LeaseLost" in caplog.text)
+    assert not (workspace(site) / "note").exists()
+
+    redis.move_clock(601)
+    await gateway.store.tick()
+    await heard(telegram, ada, "may or may not have taken effect")
