@@ -17,11 +17,11 @@ from agent.sessions.session import Session
 from benchmarks.timing import measure, report
 from channels.messages import Address, Reply
 from gateway.app.admin_listener import admin_app
+from gateway.app.installed import open_gateway
 from gateway.config.load import build
 from gateway.config.timing import Timing
 from gateway.core.bots.bot import Health
 from gateway.core.budget.accounts import today
-from gateway.core.gateway import open_gateway
 from gateway.core.people.pairing import PairingRequest
 from gateway.core.people.people import Paired
 from gateway.core.turns.runner import Runner

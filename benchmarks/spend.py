@@ -7,9 +7,9 @@ from functools import partial
 from agent.messages import Message
 from agent.models.base import Request
 from benchmarks.timing import measure, report
+from gateway.app.installed import open_gateway
 from gateway.config.load import build
 from gateway.core.budget.accounts import today
-from gateway.core.gateway import open_gateway
 from gateway.features.usage import reports
 from gateway.features.usage.personal_data import anonymise
 from gateway.records import Actor

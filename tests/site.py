@@ -22,8 +22,8 @@ import tomli_w
 from aiohttp import ClientError, ClientSession
 
 from gateway.app.daemon import working
+from gateway.app.installed import open_gateway
 from gateway.config.load import load_config
-from gateway.core.gateway import open_gateway
 from gateway.store.open import open_store
 from tests.fakes.model_server import CONSTRAINTS, LEARNING
 from tests.waiting import until

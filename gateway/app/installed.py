@@ -1,13 +1,17 @@
-"""The features, in the order in which they equip a run."""
+"""Which features there are, and what each is given."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 
 from gateway.app.bot_removal import BotRemoval
 from gateway.app.repair_notices import Repairs
 from gateway.app.store_watch import StoreWatch
+from gateway.config.schema import Config
 from gateway.core.aof_rewrite import AofRewrite
 from gateway.core.delivery.delivery_reports import DeliveryReports
 from gateway.core.delivery.media_links import MediaLinks
 from gateway.core.delivery.reply_windows import ReplyWindows
-from gateway.core.feature import Feature
+from gateway.core.gateway import Gateway
 from gateway.core.identity.identities import Identities
 from gateway.core.people.pairing import Pairing
 from gateway.core.shares import Shares
@@ -44,66 +48,100 @@ from gateway.features.schedules.feature import ScheduleChat
 from gateway.features.schedules.results import RunResults
 from gateway.features.schedules.run import Running
 from gateway.features.schedules.timers import Firing
+from gateway.features.services import Services
 from gateway.features.tasks.feature import BackgroundTasks
 from gateway.features.telemetry.feature import Timings, Traces
 from gateway.features.tools.feature import Tools
 from gateway.features.tools.file_versions import OldVersions
 from gateway.features.triggers.feature import Triggers
 from gateway.features.usage.feature import UsageCommand, UsageInLastWrite
+from gateway.store.store import Store
 from gateway.web.api.turns import ApiTurns
 
-FEATURES: tuple[type[Feature], ...] = (
-    Identities,
-    Chat,
-    Commands,
-    Pairing,
-    ReplyWindows,
-    DeliveryReports,
-    MediaLinks,
-    Shares,
-    StoreWatch,
-    UsageCommand,
-    UsageInLastWrite,
-    SessionAssets,
-    Speakers,
-    TenantIndexes,
-    KnowledgeFolders,
-    Recall,
-    Compaction,
-    Guests,
-    Learning,
-    Indexing,
-    Erasure,
-    Withdrawal,
-    Forgetting,
-    Retention,
-    AofRewrite,
-    InboundFiles,
-    OutboundFiles,
-    ScheduleChat,
-    DeclaredSchedules,
-    Firing,
-    Correcting,
-    Running,
-    RunResults,
-    Triggers,
-    HandingOver,
-    ApiTurns,
-    Timings,
-    Traces,
+
+def install(gateway: Gateway) -> Services:
+    """Features join a turn in the order in which they are added."""
+    add = gateway.add
+    add(Identities(gateway))
+    add(Chat(gateway))
+    add(Commands(gateway))
+    add(Pairing(gateway))
+    add(ReplyWindows(gateway))
+    add(DeliveryReports(gateway))
+    add(MediaLinks(gateway))
+    add(Shares(gateway))
+    add(StoreWatch(gateway))
+    add(UsageCommand(gateway))
+    add(UsageInLastWrite(gateway))
+    assets = add(SessionAssets(gateway))
+    add(Speakers(gateway))
+    indexes = add(TenantIndexes(gateway))
+    add(KnowledgeFolders(gateway))
+    add(Recall(gateway))
+    add(Compaction(gateway))
+    add(Guests(gateway))
+    add(Learning(gateway))
+    add(Indexing(gateway))
+    erasure = add(Erasure(gateway))
+    add(Withdrawal(gateway))
+    add(Forgetting(gateway))
+    add(Retention(gateway))
+    add(AofRewrite(gateway))
+    add(InboundFiles(gateway))
+    add(OutboundFiles(gateway))
+    add(ScheduleChat(gateway))
+    add(DeclaredSchedules(gateway))
+    add(Firing(gateway))
+    add(Correcting(gateway))
+    add(Running(gateway))
+    add(RunResults(gateway))
+    add(Triggers(gateway))
+    add(HandingOver(gateway))
+    add(ApiTurns(gateway))
+    add(Timings(gateway))
+    add(Traces(gateway))
     # `Tools` must see every tool that is added, and `Decisions` narrows what it leaves.
-    BackgroundTasks,
-    Tools,
-    Approvals,
-    Approving,
-    Decisions,
-    OutsideContent,
-    OldVersions,
-    HeartbeatTimers,
-    Ticks,
-    AlertCommands,
-    Heartbeats,
-    BotRemoval,
-    LoopGuard,
-    Repairs,
-)
+    add(BackgroundTasks(gateway))
+    tools = add(Tools(gateway))
+    approvals = add(Approvals(gateway))
+    add(Approving(gateway))
+    add(Decisions(gateway))
+    add(OutsideContent(gateway))
+    add(OldVersions(gateway))
+    add(HeartbeatTimers(gateway))
+    add(Ticks(gateway))
+    add(AlertCommands(gateway))
+    heartbeats = add(Heartbeats(gateway))
+    add(BotRemoval(gateway))
+    add(LoopGuard(gateway))
+    add(Repairs(gateway))
+    return Services(
+        approvals=approvals,
+        assets=assets,
+        erasure=erasure,
+        heartbeats=heartbeats,
+        indexes=indexes,
+        tools=tools,
+    )
+
+
+class InstalledGateway(Gateway):
+    def __init__(self, config: Config, store: Store) -> None:
+        super().__init__(config, store)
+        self.services = install(self)
+
+
+@asynccontextmanager
+async def open_gateway(config: Config, store: Store) -> AsyncIterator[InstalledGateway]:
+    gateway = InstalledGateway(config, store)
+    try:
+        await gateway.open()
+        yield gateway
+    finally:
+        await gateway.close()
+
+
+def config_warnings(config: Config) -> list[str]:
+    """What is valid yet unlikely to be meant. Nothing is contacted."""
+    gateway = InstalledGateway(config, Store.unconnected(config.gateway.data_dir))
+    return [warning for feature in gateway.features for warning in feature.warnings(config)]

@@ -11,12 +11,12 @@ from gateway.problem import OperatorError
 @json_option
 def command(path: Path | None, as_json: bool) -> None:
     """Validate the config file, without contacting anything."""
-    from gateway.app.installed import FEATURES
+    from gateway.app.installed import config_warnings
 
     config = config_at(path, required=True)
     if config.broken:
         raise OperatorError("\n".join(config.broken.values()))
-    warnings = [warning for feature in FEATURES for warning in feature.warnings(config)]
+    warnings = config_warnings(config)
     tenants = {
         name: {
             "model": config.models[tenant.model].model,

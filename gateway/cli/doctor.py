@@ -21,6 +21,7 @@ def command(path: Path | None, tenant_name: str | None, as_json: bool) -> None:
     """
     import asyncio
 
+    from gateway.app.installed import install
     from gateway.ops.doctor import Doctor
     from gateway.ops.findings import failed
 
@@ -29,7 +30,7 @@ def command(path: Path | None, tenant_name: str | None, as_json: bool) -> None:
     except OperatorError as problem:
         findings = [failed("config", str(problem))]
     else:
-        doctor = Doctor(config, shared.tenant_names(config, tenant_name))
+        doctor = Doctor(config, shared.tenant_names(config, tenant_name), install)
         with progress("Checking", len(doctor.checks())) as advance:
             findings = asyncio.run(doctor.examine(advance))
     is_well = all(finding.state != "failed" for finding in findings)

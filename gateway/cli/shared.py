@@ -11,9 +11,9 @@ import click
 from gateway.problem import OperatorError
 
 if TYPE_CHECKING:
+    from gateway.app.installed import InstalledGateway
     from gateway.config.schema import Config
     from gateway.config.tenant import Tenant
-    from gateway.core.gateway import Gateway
 
 T = TypeVar("T")
 
@@ -63,7 +63,9 @@ def tenant_names(config: "Config", only: str | None) -> list[str]:
     return [tenant_named(config, only).name] if only else list(config.tenants)
 
 
-def attached(config: "Config", work: Callable[["Gateway"], Awaitable[T]], alone: bool = False) -> T:
+def attached(
+    config: "Config", work: Callable[["InstalledGateway"], Awaitable[T]], alone: bool = False
+) -> T:
     """Do the work on the config's Redis, beside any daemon that is running."""
     import asyncio
 
@@ -73,7 +75,7 @@ def attached(config: "Config", work: Callable[["Gateway"], Awaitable[T]], alone:
 
     async def main() -> T:
         async with open_store(config.gateway, alone=alone) as store:
-            from gateway.core.gateway import open_gateway
+            from gateway.app.installed import open_gateway
 
             async with open_gateway(config, store) as gateway:
                 return await work(gateway)

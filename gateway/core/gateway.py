@@ -1,17 +1,15 @@
 """The parts of one process, joined. `daemon.py` sets them running."""
 
-from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager
-from typing import TypeVar, cast
+from collections.abc import Callable, Iterable
+from typing import TypeVar
 
 from agent.tools.masking import Masker
-from gateway.app.installed import FEATURES
 from gateway.background import Background
 from gateway.config.schema import Config
 from gateway.core.bots.bots import Bots
 from gateway.core.delivery.operator import Operator
 from gateway.core.delivery.sender import LetterSender
-from gateway.core.feature import Feature
+from gateway.core.feature import ChatCommand, EntryHandler, Feature, TimerHandler
 from gateway.core.identity.identities import Identities
 from gateway.core.intake.intake import Intake
 from gateway.core.intake.known_chats import Chats
@@ -21,6 +19,7 @@ from gateway.core.people.people import People
 from gateway.store.store import Store
 
 F = TypeVar("F", bound=Feature)
+T = TypeVar("T")
 
 
 class Gateway:
@@ -39,18 +38,30 @@ class Gateway:
         self.bots = Bots(self)
         self.models = Models(self)
         self.courier = LetterSender(self)
-        self.features = [feature(self) for feature in FEATURES]
-        self.commands = {c.name: c for feature in self.features for c in feature.commands()}
-        self.entries = {k: h for feature in self.features for k, h in feature.entries().items()}
-        self.timers = {k: h for feature in self.features for k, h in feature.timers().items()}
-        self._by_type = {type(feature): feature for feature in self.features}
+        self.features: list[Feature] = []
+        self.commands: dict[str, ChatCommand] = {}
+        self.entries: dict[str, EntryHandler] = {}
+        self.timers: dict[str, TimerHandler] = {}
 
     @property
     def masker(self) -> Masker:
         return self.config.masker
 
     def feature(self, kind: type[F]) -> F:
-        return cast("F", self._by_type[kind])
+        return next(feature for feature in self.features if isinstance(feature, kind))
+
+    def add(self, feature: F) -> F:
+        self.features.append(feature)
+        _declare(self.commands, "command", ((each.name, each) for each in feature.commands()))
+        _declare(self.entries, "entry kind", feature.entries().items())
+        _declare(self.timers, "timer kind", feature.timers().items())
+        return feature
+
+    async def open(self) -> None:
+        """Give the config its tenants' keys, without which their data cannot be found."""
+        identities = self.feature(Identities)
+        self.config = await identities.settle(self.config)
+        await identities.tell_operator()
 
     async def apply(self, config: Config) -> None:
         """Put a config in force, at the start or on reload."""
@@ -78,13 +89,8 @@ class Gateway:
         await self.models.close()
 
 
-@asynccontextmanager
-async def open_gateway(config: Config, store: Store) -> AsyncIterator[Gateway]:
-    gateway = Gateway(config, store)
-    try:
-        identities = gateway.feature(Identities)
-        gateway.config = await identities.settle(config)
-        await identities.tell_operator()
-        yield gateway
-    finally:
-        await gateway.close()
+def _declare(known: dict[str, T], what: str, new: Iterable[tuple[str, T]]) -> None:
+    for name, handler in new:
+        if name in known:
+            raise ValueError(f"The {what} {name!r} is declared twice.")
+        known[name] = handler

@@ -2,8 +2,8 @@
 
 import asyncio
 import time
-from collections.abc import Callable, Iterator
-from contextlib import suppress
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import asynccontextmanager, suppress
 from dataclasses import replace
 from email.utils import parsedate_to_datetime
 from functools import partial
@@ -20,21 +20,27 @@ from agent.sandbox import Sandbox
 from channels.errors import BadCredentials, ChannelError
 from channels.host import SimpleHost
 from channels.pool import open_pool
-from gateway.app.installed import FEATURES
 from gateway.config.schema import Config
+from gateway.core.gateway import Gateway
+from gateway.features.services import Services
 from gateway.ops import host_checks
 from gateway.ops.findings import Check, Diagnosis, failed, fine, warning
 from gateway.ops.model_checks import ModelChecks
 from gateway.ops.probes import hook_url, set_up
+from gateway.store.store import Store
 
 _AT_ONCE = 20
 
 
 class Doctor:
-    def __init__(self, config: Config, tenants: list[str]) -> None:
+    def __init__(
+        self, config: Config, tenants: list[str], install: Callable[[Gateway], Services]
+    ) -> None:
         self.config, self.tenants = config, [config.tenants[name] for name in tenants]
         self._seen = host_checks.Seen()
-        self._models = ModelChecks(config, self.tenants)
+        self._gateway = Gateway(config, Store.unconnected(config.gateway.data_dir))
+        """Never set to work. It shows what the daemon would warn of, and ask of a model."""
+        self._models = ModelChecks(self._gateway, install(self._gateway).tools, self.tenants)
 
     async def examine(self, advance: Callable[[int], None]) -> list[Diagnosis]:
         found = [*self._config(), *await host_checks.redis(self.config, self.tenants, self._seen)]
@@ -50,7 +56,7 @@ class Doctor:
         dates.on_request_end.append(self._note_date)
         async with (
             open_pool(proxy_for, trace_configs=[dates]) as self._http,
-            self._models.prepared(),
+            self._closing(),
         ):
             for findings in await asyncio.gather(*map(run, self.checks())):
                 found += findings
@@ -68,6 +74,14 @@ class Doctor:
             self._public_url,
         ]
 
+    @asynccontextmanager
+    async def _closing(self) -> AsyncIterator[None]:
+        try:
+            yield
+        finally:
+            await self._gateway.close()
+            await self._gateway.store.close()
+
     async def _note_date(
         self, session: object, context: object, end: TraceRequestEndParams
     ) -> None:
@@ -82,7 +96,7 @@ class Doctor:
             yield failed(
                 f"tenant {name}", fault, "Correct that file. Other tenants are not affected."
             )
-        for feature in FEATURES:
+        for feature in self._gateway.features:
             for text in feature.warnings(config):
                 if text != Sandbox().problem():
                     yield warning("config", text)

@@ -1,8 +1,7 @@
 """The doctor's checks of models, and of the MCP servers whose tools they are offered."""
 
 import asyncio
-from collections.abc import AsyncIterator, Iterator, Sequence
-from contextlib import asynccontextmanager
+from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 from functools import partial
 
@@ -11,12 +10,12 @@ from pydantic_core import to_json
 from agent.models import ModelSettings, estimate_tokens
 from agent.models.base import ModelError, Request
 from agent.models.prices import look_up
-from gateway.config.schema import Config
 from gateway.config.tenant import Tenant
+from gateway.core.gateway import Gateway
 from gateway.features.tools.feature import Tools
 from gateway.ops.findings import Check, Diagnosis, failed, fine, warning
 from gateway.ops.probes import try_model
-from gateway.ops.rehearsal import idle_gateway, owners_request
+from gateway.ops.rehearsal import owners_request
 from gateway.ops.trial import WIDEN, Trial
 
 RETIRES_SOON_DAYS = 120
@@ -33,15 +32,10 @@ _FIXES = {
 
 
 class ModelChecks:
-    def __init__(self, config: Config, tenants: Sequence[Tenant]) -> None:
-        self._config, self._tenants = config, tenants
+    def __init__(self, gateway: Gateway, tools: Tools, tenants: Sequence[Tenant]) -> None:
+        self._gateway, self._config = gateway, gateway.config
+        self._tools, self._tenants = tools, tenants
         self._listing: dict[str, asyncio.Task[list[Diagnosis]]] = {}
-
-    @asynccontextmanager
-    async def prepared(self) -> AsyncIterator[None]:
-        """The checks run inside this."""
-        async with idle_gateway(self._config) as self._gateway:
-            yield
 
     def checks(self) -> list[Check]:
         kinds: dict[str, str] = {}
@@ -68,7 +62,7 @@ class ModelChecks:
 
     async def _start_servers(self, tenant: Tenant) -> list[Diagnosis]:
         subject = f"mcp of {tenant.name}"
-        problems = await self._gateway.feature(Tools).try_servers(self._config, tenant)
+        problems = await self._tools.try_servers(self._config, tenant)
         fix = "Correct its command or its url. Until then, turns go without its tools."
         found = [failed(subject, problem, fix) for problem in problems]
         return found or [fine(subject, f"each server lists its tools: {', '.join(tenant.mcp)}")]

@@ -1,14 +1,11 @@
 """What an owner's turn would ask of a model, put together by the daemon's own features."""
 
-import os
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from contextlib import suppress
 
 from agent.models.base import Request
 from agent.sessions.ledger import Window
 from agent.sessions.session import Session
 from channels.messages import Address
-from gateway.config.schema import Config
 from gateway.config.tenant import Tenant
 from gateway.core.gateway import Gateway
 from gateway.core.turns.agent_run import new_run
@@ -18,19 +15,6 @@ from gateway.store.change import Lease
 from gateway.store.clients import StoreError
 from gateway.store.ledger import RedisLedger
 from gateway.store.mailboxes import Claim
-from gateway.store.store import Store
-
-
-@asynccontextmanager
-async def idle_gateway(config: Config) -> AsyncIterator[Gateway]:
-    """One that is never set to work and reaches no Redis, so it can change nothing there."""
-    store = Store(f"unix://{os.devnull}", data_dir=config.gateway.data_dir)
-    gateway = Gateway(config, store)
-    try:
-        yield gateway
-    finally:
-        await gateway.close()
-        await store.close()
 
 
 async def owners_request(gateway: Gateway, tenant: Tenant) -> Request:

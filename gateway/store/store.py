@@ -1,6 +1,7 @@
 """One process's handle on Redis."""
 
 import asyncio
+import os
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -56,6 +57,11 @@ class Store:
         self._commit = self.script("wake", "dispatch", "count", "commit")
         self._tick = self.script("wake", "dispatch", "lease", "tick")
         self._background = Background()
+
+    @classmethod
+    def unconnected(cls, data_dir: Path) -> "Store":
+        """One that reaches no Redis, so it can change nothing there."""
+        return cls(f"unix://{os.devnull}", data_dir=data_dir)
 
     async def open(self) -> None:
         self._background.spawn(self.leases.renew_forever())

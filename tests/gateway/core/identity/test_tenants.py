@@ -7,9 +7,9 @@ from pathlib import Path
 import pytest
 import tomli_w
 
+from gateway.app.installed import open_gateway
 from gateway.app.logs import Lines
 from gateway.config.load import load_config
-from gateway.core.gateway import open_gateway
 from gateway.core.identity import identities
 from gateway.problem import OperatorError
 from gateway.store.keys import ROSTER

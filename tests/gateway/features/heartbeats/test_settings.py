@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from gateway.app.installed import FEATURES
+from gateway.app.installed import config_warnings
 from gateway.config.load import BadConfig, load_config
 
 
@@ -34,9 +34,7 @@ def test_a_heartbeat_with_nothing_to_check_is_a_warning(site):
     site.tenant["heartbeats"] = {"idle": {}, "disk": {"check": "true"}, "queue": {"prompt": "Go."}}
     config = load_config(site.write())
 
-    found = [
-        w for feature in FEATURES for w in feature.warnings(config) if "heartbeat" in w.split()[0]
-    ]
+    found = [w for w in config_warnings(config) if "heartbeat" in w.split()[0]]
 
     assert len(found) == 1
     assert found[0].startswith("tenants.acme.heartbeats.idle: its checklist")

@@ -1,0 +1,20 @@
+"""What the console, the API and the commands use of the installed features."""
+
+from dataclasses import dataclass
+
+from gateway.features.approvals.service import Approvals
+from gateway.features.files.assets import SessionAssets
+from gateway.features.heartbeats.overview import Heartbeats
+from gateway.features.memory.indexes import TenantIndexes
+from gateway.features.privacy.erase import Erasure
+from gateway.features.tools.feature import Tools
+
+
+@dataclass(frozen=True, slots=True)
+class Services:
+    approvals: Approvals
+    assets: SessionAssets
+    erasure: Erasure
+    heartbeats: Heartbeats
+    indexes: TenantIndexes
+    tools: Tools
