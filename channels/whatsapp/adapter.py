@@ -12,7 +12,7 @@ from twilio.request_validator import RequestValidator
 from yarl import URL
 
 from channels import transport
-from channels.errors import ChannelError, Undeliverable, WindowClosed
+from channels.errors import ChannelError, Undeliverable, Unreadable, WindowClosed
 from channels.markup import inert, spell_out, units
 from channels.messages import Address, Attachment, Button, File, InboundMessage, Part
 from channels.notes import lines, unread
@@ -20,7 +20,7 @@ from channels.payloads import Malformed, reading_event
 from channels.protocol import Capabilities, Channel, Host
 from channels.webhooks import Forged, webhook
 from channels.whatsapp.api import TRIAL, Transport
-from channels.whatsapp.catch_up import TwilioCatchUp
+from channels.whatsapp.catch_up import LOST, TwilioCatchUp
 from channels.whatsapp.events import PREFIX, read_message, read_report
 from channels.whatsapp.settings import Settings
 
@@ -157,6 +157,8 @@ class WhatsApp(Channel):
         return bool(template)
 
     async def download(self, attachment: Attachment, max_bytes: int) -> bytes:
+        if not attachment.ref:
+            raise Unreadable(LOST[attachment.name])
         # Only the path is taken from the message, so the credentials go nowhere but to Twilio.
         url = self.settings.locate("https://api.twilio.com" + URL(attachment.ref).raw_path)
         http, basic = self.host.http, self.twilio.authorization

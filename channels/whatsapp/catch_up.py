@@ -8,15 +8,19 @@ from typing import Any
 
 from channels.catch_up import CatchUp
 from channels.errors import Undeliverable
-from channels.messages import InboundMessage
+from channels.messages import Attachment, InboundMessage
 from channels.protocol import Host
 from channels.whatsapp.api import Transport
 from channels.whatsapp.events import PREFIX, read_media, read_message
 
 WEBHOOK_SECONDS = 20  # For this long its webhook, which says more than a listing, may still come.
-UNLISTED = "[Sent during an outage and not recoverable, such as a location.]"
-# A listing has only the label. Guessing its command could approve the wrong request.
-LOST_PRESS = "[Sent during an outage. If it was a button, it had no effect: say to press it again.]"
+MESSAGE, PRESS = "your message", "your button press, if it was one"
+LOST = {
+    MESSAGE: "it came during an outage, and a location is not kept. Send it again.",
+    # A listing has only the label. Guessing its command could approve the wrong request.
+    PRESS: "it came during an outage, and had no effect. Press it again.",
+}
+"""What a listing lacks, and why. Each is passed on as a file that cannot be had."""
 LABELS, LABELS_KEPT = "button-labels:v1", 100
 
 
@@ -50,10 +54,11 @@ class TwilioCatchUp(CatchUp):
         media: list[Any] = []
         with suppress(Undeliverable):  # Deleted media must not hold up the messages behind it.
             media = await entry.media.list_async() if int(entry.num_media or 0) else []
-        body = entry.body or ("" if media else UNLISTED)
-        if body in await self._labels():
-            body += f"\n{LOST_PRESS}"
+        body = entry.body or ""
         message = read_message({"MessageSid": entry.sid, "From": entry.from_, "Body": body})
         files = tuple(read_media(m.uri.removesuffix(".json"), m.content_type) for m in media)
+        if not files and (not body or body in await self._labels()):
+            name = PRESS if body else MESSAGE
+            files = (Attachment(kind="document", ref="", name=name),)
         sent_at = entry.date_created.timestamp()
         return message.model_copy(update={"attachments": files, "sent_at": sent_at})

@@ -222,3 +222,18 @@ async def test_a_whatsapp_press_during_downtime_is_not_taken_to_have_worked(
 
     assert (await heard(model, 2)).startswith("Approve\n")
     assert "had no effect" in await heard(model, 2)
+    await until(lambda: "Press it again" in str(whatsapp.replies(ada)))
+
+
+async def test_the_sender_of_a_whatsapp_location_during_downtime_is_told(whatsapp, serving):
+    site, ada = await serving(whatsapp), whatsapp.user(ADA)
+    await site.ask(ADA, "Hello")
+    await until(lambda: whatsapp.listings)
+    await site.stop()
+
+    location = whatsapp.write(ada, "")
+    location.payload |= {"Latitude": "38.7", "Longitude": "-9.1"}
+    assert (await whatsapp.redeliver(location)).status == 0
+    await site.start()
+
+    await until(lambda: "a location is not kept. Send it again" in str(whatsapp.replies(ada)))
