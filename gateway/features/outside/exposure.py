@@ -1,6 +1,7 @@
 """Outside content: words in a conversation that are neither its person's nor the operator's.
 
 Whether some is loaded is read off the history since `/new`, so no summary or restart hides it.
+What the model keeps meanwhile may hold its orders, so those memories and files count as it too.
 """
 
 import asyncio
@@ -15,7 +16,8 @@ from agent.heartbeat.tick import has_findings
 from agent.hooks import Hook
 from agent.journal import results
 from agent.lints.context import SUCCEEDED
-from agent.messages import Message, ToolCall
+from agent.memory.telling import memories_told
+from agent.messages import Message, Record, ToolCall
 from agent.run import Run
 from agent.sessions import rows
 from agent.tools.base import Interrupt
@@ -23,6 +25,7 @@ from agent.tools.output import FOLDER
 from gateway.core.turns.turn import Turn
 from gateway.features.approvals.service import PERSONAL
 from gateway.features.history.speakers import speaker
+from gateway.store.change import Change
 from gateway.store.ledger import RedisLedger
 
 OUTSIDE = "outside"
@@ -35,6 +38,11 @@ _BRINGERS = ("web_fetch", "mcp_", "read_attachment", "search-")
 _REACHES_OUT = re.compile(rf'inbox|{re.escape(FOLDER)}|"grant"\s*:\s*"[^"]')
 """Attachments, and the rest of long pages, stay in those folders after `/new`. With a grant, a
 command may reach the network."""
+_WRITERS = ("write", "edit", "bash")
+_FILES = "outside-files"
+"""A conversation's setting. It is for the whole workspace, since a command may write anywhere."""
+_SAVED = re.compile(r"(?:Saved to \w+ memory as|Updated) (.+)\.")
+_RECALLED = re.compile(r"^- \[([^,]+),", re.MULTILINE)
 
 
 class Exposure(Hook):
@@ -43,6 +51,8 @@ class Exposure(Hook):
     def __init__(self, turn: Turn) -> None:
         self.turn = turn
         self._in_a_child = False
+        self._memories = turn.gateway.store.table("outside-memories", Record)
+        self._has_marked_files = _FILES in turn.claim.settings
         self._stored: tuple[list[Message], int | None] | None = None
 
     @classmethod
@@ -50,6 +60,7 @@ class Exposure(Hook):
         return next(hook for hook in run.hooks if isinstance(hook, cls))
 
     async def after_tool(self, call: ToolCall, result: Message, run: Run) -> Message:
+        await self._note_what_is_kept(call, result, run)
         self._in_a_child |= run.parent is not None and _brings_it(call, result)
         return marked(result) if call.name == "task" and self._in_a_child else result
 
@@ -57,10 +68,10 @@ class Exposure(Hook):
         # Such a run's history is gone, and the call that it goes on with came of what it had read.
         if self.turn.entry.kind == "decision" and not self.turn.actor.person:
             return True
-        if any([self._has_it(await each.messages(), run) for each in lineage(run)]):
+        if any([await self._has_it(await each.messages(), run) for each in lineage(run)]):
             return True
         messages, start = await self._history()
-        return start is None or self._has_it(messages[start:], run)
+        return start is None or await self._has_it(messages[start:], run)
 
     async def own_words(self, run: Run) -> list[str]:
         """What the run's person has written in this conversation, without what they quoted."""
@@ -78,8 +89,34 @@ class Exposure(Hook):
         wrote = speaker(message)
         return bool(wrote) and (entry.private or wrote == self.turn.actor.person)
 
-    def _has_it(self, messages: Sequence[Message], run: Run) -> bool:
+    async def _note_what_is_kept(self, call: ToolCall, result: Message, run: Run) -> None:
+        turn, store, change = self.turn, self.turn.gateway.store, Change()
+        if call.name in _WRITERS and not self._has_marked_files:
+            store.mailboxes.set(change, turn.tenant.name, turn.conversation, _FILES, "1")
+        elif call.name.startswith("memory_") and (saved := _SAVED.fullmatch(result.content)):
+            self._memories.put(change, turn.tenant.name, saved[1], Record())
+        else:
+            return
+        if _brings_it(call, result) or await self.is_loaded(run):
+            await store.commit(change)
+            self._has_marked_files |= call.name in _WRITERS
+
+    async def _reads_what_was_kept(self, messages: Sequence[Message]) -> bool:
+        turn, ids, reads_files = self.turn, memories_told(messages), False
+        for call, result in results(messages):
+            reads_files |= call.name in ("read", "bash")
+            ids.update(_RECALLED.findall(result.content) if call.name == "memory_recall" else ())
+        if await self._memories.some(turn.tenant.name, ids):
+            return True
+        mailboxes = turn.gateway.store.mailboxes
+        return reads_files and _FILES in await mailboxes.settings(
+            turn.tenant.name, turn.conversation
+        )
+
+    async def _has_it(self, messages: Sequence[Message], run: Run) -> bool:
         if any(map(self._is_outside, messages)) or any(_brings_it(*r) for r in results(messages)):
+            return True
+        if await self._reads_what_was_kept(messages):
             return True
         # Unlike the operator's knowledge, the documents that people add were attachments or pages.
         added = own_folder(self.turn.config.tenant_dir(run.identity.tenant), run.identity)
