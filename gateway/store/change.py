@@ -70,10 +70,17 @@ class Change:
     def clear_timer(self, kind: str, name: str) -> Self:
         return self.command("ZREM", DUE, f"{kind} {name}").command("ZREM", WAITS, f"{kind} {name}")
 
+    def unless_repeated(self, reference: str) -> Self:
+        return self.require("duplicate", ("EXISTS", key("message", reference)), equals="0")
+
+    def turn_away(self, tenant: str, reference: str) -> Self:
+        """Of a stranger's message, keep only that it came."""
+        self._trace(tenant, reference)
+        return self.mark(tenant, [reference], "refused", detail="the sender was not let in")
+
     def first_arrival(self, entry: Entry, state: State = "accepted", detail: str = "") -> Self:
         """Start the entry's trace. The change is refused as "duplicate" if there is one already."""
-        self.require("duplicate", ("EXISTS", key("message", entry.id)), equals="0")
-        self.command("HSET", key("message", entry.id), "tenant", entry.tenant)
+        self._trace(entry.tenant, entry.id)
         self.mark(
             entry.tenant,
             [entry.id],
@@ -132,6 +139,9 @@ class Change:
 
     def signal(self, topic: str, text: str = "", to: str = "all") -> Self:
         return self.command("PUBLISH", key("signal", to), f"{topic} {text}")
+
+    def _trace(self, tenant: str, reference: str) -> None:
+        self.unless_repeated(reference).command("HSET", key("message", reference), "tenant", tenant)
 
     def _transcribe_message(self, entry: Entry, *, is_refused: bool) -> None:
         conversation = entry.conversation

@@ -51,11 +51,11 @@ class Intake(Service):
         try:
             events = await with_addressing(self.gateway, tenant, events)
             for first in range(0, len(events), _EVENTS_A_WRITE):
-                arrivals = []
+                arrivals: list[Arrival] = []
                 for event in events[first : first + _EVENTS_A_WRITE]:
                     await self.pace(tenant.name, "events", _LONGEST_WAIT)
-                    arrivals.append(await self._arrival(tenant, event))
-                await self._store(tenant, [arrival for arrival in arrivals if arrival])
+                    arrivals += await self._arrivals(tenant, event)
+                await self._store(tenant, arrivals)
         except StoreError as error:
             raise NotStored(f"Redis cannot store messages: {error}") from None
 
@@ -65,27 +65,33 @@ class Intake(Service):
         await self._store(tenant, [(await self._admission(tenant, entry), entry)])
         return entry.id
 
-    async def _arrival(self, tenant: Tenant, event: Inbound) -> Arrival | None:
+    async def _arrivals(self, tenant: Tenant, event: Inbound) -> list[Arrival]:
         gateway, rooms = self.gateway, self.gateway.people.rooms
         if isinstance(event, DeliveryReport):
-            return gateway.feature(DeliveryReports).note(tenant, event), None
+            return [(gateway.feature(DeliveryReports).note(tenant, event), None)]
         if isinstance(event, ChatMoved):
-            return await rooms.move(tenant, event), None
+            return [(await rooms.move(tenant, event), None)]
         if event.sender.is_bot:
-            return None
+            return []
         if not (
             event.private or (event.addressed and await rooms.is_served(tenant, event.address))
         ):
-            return None
+            return []
         sender = f"{event.address.channel}:{event.sender.id}"
         actor = await gateway.people.admit(tenant, sender, event.sender.name)
         if actor is None:
-            return (gateway.feature(Pairing).greet(tenant, event), None) if event.private else None
+            # Or a catch-up would greet them again, or have this answered once they are let in.
+            known_as = reference(tenant.name, event.address.channel, event.id)
+            noted = Change().turn_away(tenant.name, known_as), None
+            if not event.private:
+                return [noted]
+            greeting = gateway.feature(Pairing).greet(tenant, event).unless_repeated(known_as)
+            return [(greeting, None), noted]
         entry = await self._entry(tenant, actor, event)
         change = await self._admission(tenant, entry)
         if event.private:
             gateway.people.note_use(change, tenant.name, actor, event.address)
-        return change, entry
+        return [(change, entry)]
 
     async def _entry(self, tenant: Tenant, actor: Actor, message: InboundMessage) -> Entry:
         address, mask = message.address, self.gateway.masker.mask

@@ -59,6 +59,28 @@ async def test_a_stranger_gets_one_code_and_an_owner_lets_them_in(site, telegram
     assert "No such code" in await site.ask(ADA, f"/pair {code}")
 
 
+async def test_a_strangers_message_that_comes_again_is_neither_greeted_nor_answered(
+    slack, site, model, redis
+):
+    site.add_channel(slack)
+    await site.start()
+    stranger = slack.user(STRANGER)
+    events = [await slack.say(stranger, text) for text in ("Hello?", "Anyone?")]
+    events.append(await slack.say(stranger, "In a room", "C00000001"))
+    await until(lambda: slack.replies(stranger))
+    redis.client.delete(*redis.client.keys("*greeted*"))  # As after an hour.
+
+    await slack.redeliver(events[0])
+    await site.ask(ADA, f"/pair {code_in(slack.replies(stranger)[0])}")
+    for event in events:
+        await slack.redeliver(event)
+    await site.drain()
+
+    assert await site.ask(STRANGER, "Now?", on=slack) == "echo: Now?"
+    assert len(slack.replies(stranger)) == 3
+    assert len(model.requests) == 1
+
+
 async def test_a_code_expires(site, clock):
     await site.start()
     code = code_in(await site.ask(STRANGER, "Hello?"))
