@@ -1,8 +1,10 @@
 """Follows the clock, and puts due times right when it turns out to have been wrong."""
 
 import logging
+from collections import defaultdict
 from datetime import UTC, datetime
 
+from channels.notes import moment
 from gateway.core.gateway import Gateway
 from gateway.store.change import Change
 from gateway.store.clock import ClockReading, Correction
@@ -24,6 +26,7 @@ async def follow_clock(gateway: Gateway) -> None:
             clock.noted(reading)
             if reading.landed == reading.seen:
                 await _report(gateway, reading)
+            await _report_outage(gateway, reading)
 
 
 async def _correct(gateway: Gateway, change: Change, correction: Correction) -> None:
@@ -47,3 +50,23 @@ async def _report(gateway: Gateway, reading: ClockReading) -> None:
         log.info("%s", text)
     else:
         await gateway.operator.tell("clock", f"{text} If the time is wrong, correct it.")
+
+
+async def _report_outage(gateway: Gateway, reading: ClockReading) -> None:
+    """Nobody else knows of the messages that a platform has given up on."""
+    began = reading.sure - reading.away
+    lost: dict[tuple[str, float], list[str]] = defaultdict(list)
+    for tenant in gateway.config.tenants.values():
+        for channel, settings in tenant.channels.items():
+            if reading.away > settings.longest_outage:
+                lost[channel, reading.sure - settings.longest_outage].append(tenant.label)
+    lines = [
+        f"{channel} until {moment(until)}: {', '.join(tenants)}"
+        for (channel, until), tenants in lost.items()
+    ]
+    if lines:
+        heading = (
+            f"Pulsegate was down from {moment(began)}, for longer than some platforms keep "
+            "messages. Whoever wrote to these bots gets no answer, and should write again:"
+        )
+        await gateway.operator.tell("outage", "\n".join([heading, *lines]))

@@ -45,6 +45,8 @@ class ClockReading(Record):
     """What bears a time in this span may have got it from a clock that was behind."""
     booted: float | None = None
     """When the host started, by the clock that was believed. Only a new clock or boot moves it."""
+    away: float = 0
+    """Seconds that passed unseen before `sure`, if this is the first reading to believe in them."""
 
     @property
     def leap(self) -> float:
@@ -153,6 +155,8 @@ class Clock:
             await self._shorten_lives(change, last.seen - now)
         if not reading.leap:
             reading = reading.model_copy(update={"booted": now - uptime()})
+        away = 0 if correction else reading.sure - last.sure
+        reading = reading.model_copy(update={"away": away})
         if last.leap and reading.landed != last.landed:
             change.command("DEL", _doubted(last))
         self._reading = reading

@@ -22,7 +22,7 @@ from gateway.core.turns.restarts import SETTLE_SECONDS, TurnRestart
 from gateway.core.turns.stop_request import StopRequest
 from gateway.core.turns.turn import Turn
 from gateway.features.files.assets import SessionAssets
-from gateway.records import Actor, route_of
+from gateway.records import Actor, Entry, route_of
 from gateway.store.change import Change
 from gateway.store.clients import StoreError
 from gateway.store.ledger import RedisLedger
@@ -133,6 +133,7 @@ class Runner(Service):
         if tenant is None or actor is None:
             turn = self._turn(claim, tenant or Tenant(name=entry.tenant), entry.actor)
             turn.ending.state, turn.ending.detail = "refused", "the sender is no longer let in"
+            await self._report_if_cut_off(entry, tenant)
             return turn
         turn = replace(self._turn(claim, tenant, actor), stop=stop)
         joining.watch(turn)
@@ -153,6 +154,17 @@ class Runner(Service):
             log.exception("turn failed", extra={"session": claim.session, "reference": entry.id})
             return await self._failed(await self._afresh(turn), repr(error))
         return turn
+
+    async def _report_if_cut_off(self, entry: Entry, tenant: Tenant | None) -> None:
+        """Its bot left the config while we were stopped, so nothing can reach its sender."""
+        channel = entry.message.address.channel if entry.message else None
+        if channel and channel not in CONNECTED and not (tenant and channel in tenant.channels):
+            name = tenant.label if tenant else entry.tenant
+            await self.gateway.operator.tell(
+                f"cut-off/{entry.tenant}/{entry.actor.id}",
+                f"{entry.actor.id} was waiting for an answer from {name}'s {channel} bot, which is "
+                f"no longer in the config. They get none, and cannot be told (ref {entry.id}).",
+            )
 
     def _turn(self, claim: Claim, tenant: Tenant, actor: Actor) -> Turn:
         session = claim.entries[0].session

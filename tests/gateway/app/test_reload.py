@@ -149,6 +149,24 @@ async def test_a_removed_tenants_messages_all_get_a_reply_before_its_bot_closes(
     assert site.gateway.bots.get("globex", "telegram") is None
 
 
+async def test_the_operator_hears_who_was_waiting_for_a_tenant_removed_during_a_stop(
+    site, other, model, telegram
+):
+    site.settings |= {"operator": {"tenant": "acme", "to": "ada"}, "drain": "1s"}
+    path = tenant_file(site, "globex", other)
+    await site.start()
+    model.hold()
+    await other.say(other.user(MEMBER), "First")
+    await until(lambda: model.requests)
+    await site.stop()
+
+    path.unlink()
+    await site.start()
+
+    told = f"telegram:{other.user(MEMBER)} was waiting for an answer from globex's telegram bot"
+    await until(lambda: told in str(telegram.replies(telegram.user(ADA))))
+
+
 async def test_a_removed_tenants_tokens_end_at_once_though_its_bot_is_still_leaving(site, other):
     path = tenant_file(site, "globex", other, console_token=CONSOLE)
     reloader, models = Reloader(await site.start()), f"{site.admin_url}/v1/models"

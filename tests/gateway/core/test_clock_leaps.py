@@ -1,6 +1,7 @@
 """A clock that is wrong for a while erases and drops nothing."""
 
 import asyncio
+import re
 import time
 
 import pytest
@@ -11,6 +12,7 @@ from gateway.records import Letter, Target
 from gateway.store import background_jobs
 from gateway.store.change import Change
 from gateway.store.clock import ClockReading, uptime
+from tests.fakes.zoom import FakeZoom
 from tests.gateway.features.memory.remembering import stored
 from tests.gateway.features.schedules.scheduling import jobs, use
 from tests.site import ADA, MEMBER, Clock
@@ -263,3 +265,26 @@ def test_the_longer_the_leap_the_longer_it_is_doubted(outage, doubt):
 
     assert landed.at(outage + doubt - 1).leap == (outage if doubt else 0)
     assert landed.at(outage + doubt - 1).at(outage + doubt).leap == 0
+
+
+@pytest.fixture
+async def zoom():
+    async with FakeZoom() as fake:
+        yield fake
+
+
+@pytest.mark.parametrize(("hours", "lost_on"), [(1, []), (3, ["zoom"]), (30, ["telegram", "zoom"])])
+async def test_the_operator_hears_which_bots_lost_messages_in_an_outage(
+    zoom, site, telegram, clock, hours, lost_on
+):
+    site.settings["operator"] = {"tenant": "acme", "to": f"telegram:{telegram.user(MEMBER)}"}
+    site.add_channel(zoom)
+    await site.start()
+
+    await move(site, clock, hours * HOUR, restart=True)
+    await move(site, clock, 400)  # The leap is no longer in doubt.
+    assert await site.ask(ADA, "Hello") == "echo: Hello"
+    await site.drain()
+
+    told = "\n".join(telegram.replies(telegram.user(MEMBER)))
+    assert re.findall(r"(\w+) until .* UTC: acme", told) == lost_on

@@ -270,3 +270,18 @@ async def test_an_uncapped_call_does_not_wait_for_redis(site, model, redis):
         redis.client.client_unpause()
 
     assert await until(lambda: redis.client.keys("pg:usage:*"))
+
+
+async def test_the_operator_hears_that_a_kill_left_a_call_uncounted(site, model, telegram):
+    site.settings |= {"operator": {"tenant": "acme", "to": "ada"}, "lease": "1s"}
+    daemon = await site.spawn()
+    model.hold()
+    await telegram.say(telegram.user(MEMBER), "Hello")
+    await until(lambda: model.requests)
+    await daemon.kill()
+    model.release()
+
+    await site.start()
+
+    await until(lambda: "missing from its usage" in str(telegram.replies(telegram.user(ADA))))
+    await until(lambda: telegram.replies(telegram.user(MEMBER)) == ["echo: Hello"])
