@@ -253,6 +253,7 @@ async def test_slack_says_whether_a_new_token_is_the_same_bot(
     elsewhere = {"user_id": slack_api.BOT, "bot_id": "B0BOT", "team_id": "T2"}
     monkeypatch.setattr(type(slack), "auth_test", lambda self: elsewhere)
     slack.token = bot["bot_token"] = "xoxb-3-another-workspace"
+    slack.history.clear()
     await site.start()
     assert await finds(site, ADA, "anise-55") == set()
 
