@@ -19,7 +19,7 @@ import numpy as np
 from agent.memory import Memory, RemoteStore, Scope, open_memory
 from agent.memory.stores.markdown import render
 from agent.run import Identity
-from agent.search import Entry, SearchIndex
+from agent.search import IndexEntry, SearchIndex
 from benchmarks.timing import exit_by_targets, measure, report
 from tests.fakes.memory_servers import MCP_COMMAND, Brain, cortex_server
 
@@ -57,7 +57,9 @@ async def time_queries(name, ask, **labels):
 
 async def time_search(folder, size, scopes, embedder=None):
     index, names = SearchIndex(folder / "index.db", embedder), [f"s{n}" for n in range(scopes)]
-    await index.add(Entry(id=str(n), scope=names[n % scopes], text=text(15)) for n in range(size))
+    await index.add(
+        IndexEntry(id=str(n), scope=names[n % scopes], text=text(15)) for n in range(size)
+    )
     await index.embed_pending()
     labels = {"entries": size, "scopes": scopes, "vectors": bool(embedder)}
     for searched in sorted({min(3, scopes), scopes}):

@@ -12,7 +12,7 @@ from agent.documents.content import UNREADABLE, Content, DocumentError, Section
 from agent.documents.processors import MAX_BYTES, MAX_CHARS, Processors
 from agent.quota import current_quota
 from agent.readers.reading import listed, too_long
-from agent.search import Entry, SearchIndex
+from agent.search import IndexEntry, SearchIndex
 from agent.search.entries import storable
 from agent.sessions.storage import locked, replace_file, segment
 
@@ -27,7 +27,7 @@ EDITION = 2
 class _File(NamedTuple):
     name: str
     stamp: str
-    entries: list[Entry]
+    entries: list[IndexEntry]
 
 
 @dataclass
@@ -143,7 +143,7 @@ class Collection:
         except OSError as error:
             raise DocumentError(f"{name} cannot be read: {error.strerror}.") from None
 
-    async def _entries(self, name: str, data: bytes) -> list[Entry]:
+    async def _entries(self, name: str, data: bytes) -> list[IndexEntry]:
         mime = self.processors.type_of(name) or ""
         if mime.startswith("image/"):
             raise DocumentError(f"{name} is an image, which has no text to search.")
@@ -151,7 +151,7 @@ class Collection:
         content = _searchable(name, await self.processors.read(data if mime else b"", name=name))
         passages = await asyncio.to_thread(lambda: list(content.passages()))
         return [
-            Entry(
+            IndexEntry(
                 id=f"{name}#{number}",
                 scope=self.scope,
                 source=name,
@@ -213,7 +213,7 @@ def _ids(name: str, cursor: str) -> list[str]:
     return [f"{name}#{number}" for number in range(int(cursor.split()[0]))]
 
 
-def _index_bytes(entries: list[Entry]) -> int:
+def _index_bytes(entries: list[IndexEntry]) -> int:
     """Roughly: the text, its terms, and both once more in the log."""
     return 4 * sum(len(entry.text) for entry in entries)
 

@@ -52,7 +52,7 @@ class Results(Record):
         return path
 
 
-class Change(NamedTuple):
+class Difference(NamedTuple):
     scenario: str
     what: str
     regression: bool = False
@@ -70,19 +70,19 @@ def read_results(path: Path) -> Results:
         raise EvalError(f"{path} holds no eval results: {error}") from None
 
 
-def diff(old: Results, new: Results) -> list[Change]:
+def diff(old: Results, new: Results) -> list[Difference]:
     before = {result.scenario: result for result in old.results}
     changes = []
     for now in new.results:
         was, name = before.pop(now.scenario, None), now.scenario
         if was is None:
             verdict = "passes" if now.passed else "fails"
-            changes.append(Change(name, f"is new, and {verdict}", not now.passed))
+            changes.append(Difference(name, f"is new, and {verdict}", not now.passed))
             continue
         if was.passed != now.passed:
             what = "now passes" if now.passed else f"now fails: {'; '.join(now.reasons)}"
-            changes.append(Change(name, what, not now.passed))
+            changes.append(Difference(name, what, not now.passed))
         for measure in ("pass_count", "status", "avg_llm_calls", "lint_violations"):
             if (then := getattr(was, measure)) != (since := getattr(now, measure)):
-                changes.append(Change(name, f"{measure}: {then} -> {since}"))
-    return changes + [Change(name, "is gone") for name in before]
+                changes.append(Difference(name, f"{measure}: {then} -> {since}"))
+    return changes + [Difference(name, "is gone") for name in before]

@@ -36,7 +36,7 @@ Key = tuple[str, str]
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
-class Entry:
+class IndexEntry:
     id: str
     """Unique within its scope."""
     scope: str
@@ -53,7 +53,7 @@ class Entry:
 
 @dataclass(frozen=True, slots=True)
 class Hit:
-    entry: Entry
+    entry: IndexEntry
     score: float
     """Relative to the best hit of the same search, which has 1."""
 
@@ -63,15 +63,15 @@ def storable(text: str) -> str:
     return text.encode(errors="replace").decode()
 
 
-def put(db: Connection, entries: Iterable[Entry]) -> bool:
+def put(db: Connection, entries: Iterable[IndexEntry]) -> bool:
     """Add or replace. Return whether any older text was removed."""
-    by_scope: dict[str, dict[str, Entry]] = defaultdict(dict)
+    by_scope: dict[str, dict[str, IndexEntry]] = defaultdict(dict)
     for entry in entries:
         by_scope[entry.scope][entry.id] = entry
     return sum(_put_in(db, scope, batch) for scope, batch in by_scope.items()) > 0
 
 
-def _put_in(db: Connection, scope: str, batch: dict[str, Entry]) -> bool:
+def _put_in(db: Connection, scope: str, batch: dict[str, IndexEntry]) -> bool:
     for id_, text in db.execute(
         "SELECT id, text FROM entries WHERE scope = ? AND id IN (SELECT value FROM json_each(?))",
         (scope, json.dumps(list(batch))),
@@ -143,14 +143,14 @@ def cursor_of(db: Connection, scope: str, source: str) -> str | None:
     return row[0] if row else None
 
 
-def load(db: Connection, rows: Iterable[int]) -> dict[int, Entry]:
+def load(db: Connection, rows: Iterable[int]) -> dict[int, IndexEntry]:
     found = db.execute(
         "SELECT row, scope, id, source, kind, text, payload, uses FROM entries"
         " WHERE row IN (SELECT value FROM json_each(?))",
         (json.dumps(list(rows)),),
     )
     return {
-        row: Entry(
+        row: IndexEntry(
             id=id_,
             scope=scope,
             source=source,
@@ -163,7 +163,7 @@ def load(db: Connection, rows: Iterable[int]) -> dict[int, Entry]:
     }
 
 
-def latest(db: Connection, scope: str, limit: int, kind: str | None) -> list[Entry]:
+def latest(db: Connection, scope: str, limit: int, kind: str | None) -> list[IndexEntry]:
     chosen = (
         "entries WHERE scope = :scope AND kind = :kind"
         if kind

@@ -10,7 +10,7 @@ from agent.models.base import Embedder
 from agent.search import entries as tables
 from agent.search import keywords
 from agent.search.database import T
-from agent.search.entries import Entry, Hit, Key
+from agent.search.entries import Hit, IndexEntry, Key
 from agent.search.meaning import Meaning
 from agent.search.merging import ROUND, by_place, merge
 from agent.search.mirror import Mirror, OnDamage
@@ -69,7 +69,7 @@ class SearchIndex:
         result = await work()
         return result if generation == self.generation else await work()
 
-    async def add(self, entries: Iterable[Entry]) -> None:
+    async def add(self, entries: Iterable[IndexEntry]) -> None:
         """Add entries, in place of any with the same scope and id."""
         batch = list(entries)
         await self._change(lambda db: tables.put(db, batch))
@@ -81,7 +81,7 @@ class SearchIndex:
         scope: str,
         source: str,
         cursor: str,
-        add: Sequence[Entry] = (),
+        add: Sequence[IndexEntry] = (),
         *,
         delete: Sequence[str] = (),
         replace: bool = False,
@@ -178,7 +178,7 @@ class SearchIndex:
         asked = json.dumps(list(ids))
         return dict(await self._db.rows(f"{query} (SELECT value FROM json_each(?))", scope, asked))
 
-    async def latest(self, scope: str, limit: int, kind: str | None = None) -> list[Entry]:
+    async def latest(self, scope: str, limit: int, kind: str | None = None) -> list[IndexEntry]:
         """The entries that were added last, newest first."""
         return await self._db.read(tables.latest, scope, limit, kind)
 

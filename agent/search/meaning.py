@@ -10,7 +10,7 @@ from sqlite3 import Connection
 from agent.models.base import Embedder, ModelError
 from agent.outcome import Stop
 from agent.search.database import Database
-from agent.search.entries import Entry, Key, embedded_rows, load, mark_unembedded, storable
+from agent.search.entries import IndexEntry, Key, embedded_rows, load, mark_unembedded, storable
 from agent.search.vectors import Vector, VectorBackend
 
 log = logging.getLogger(__name__)
@@ -85,7 +85,7 @@ class Meaning:
         self._resting_until = 0
         return True
 
-    async def _store(self, batch: dict[int, Entry]) -> None:
+    async def _store(self, batch: dict[int, IndexEntry]) -> None:
         keys = {row: (entry.scope, entry.id) for row, entry in batch.items()}
         try:
             vectors = await self._embed([entry.text for entry in batch.values()])
@@ -120,7 +120,7 @@ def _blames_the_text(error: Exception) -> bool:
     return isinstance(error, ModelError) and error.failure in ("rejected", "too_long")
 
 
-def _pending(db: Connection, space: str) -> dict[int, Entry]:
+def _pending(db: Connection, space: str) -> dict[int, IndexEntry]:
     """Entries with no vector, or with another embedder's."""
     rows = db.execute(
         "SELECT row FROM entries WHERE space < :space"

@@ -12,7 +12,7 @@ from agent.resume import awaited_by
 from agent.sessions import rows
 from agent.sessions.ledger import Conflict
 from agent.sessions.modes import Mode, exchanges, is_request
-from agent.sessions.rows import QUOTES, SUMMARY, Entry
+from agent.sessions.rows import QUOTES, SUMMARY, LedgerEntry
 from agent.sessions.session import Session
 
 if TYPE_CHECKING:
@@ -131,7 +131,7 @@ def _since_reset(stored: Sequence[str]) -> Sequence[str]:
 
 def _doomed(
     stored: Sequence[str], chosen: Callable[[Message], bool]
-) -> tuple[list[Entry], set[str]]:
+) -> tuple[list[LedgerEntry], set[str]]:
     entries = list(rows.read_entries(stored))
     ids: set[str] = set()
     sources: set[str] = set()
@@ -151,7 +151,7 @@ def _quotes(message: Message, sources: set[str]) -> bool:
     return isinstance(quoted, list) and not sources.isdisjoint(map(str, quoted))
 
 
-def _summaries_of(ids: set[str], entries: Sequence[Entry], stored: Sequence[str]) -> set[str]:
+def _summaries_of(ids: set[str], entries: Sequence[LedgerEntry], stored: Sequence[str]) -> set[str]:
     """The summaries that follow these messages. Each feeds the next, until a reset."""
     by_position = {entry.sequence: entry for entry in entries}
     found, tainted = set(), False
@@ -166,9 +166,9 @@ def _summaries_of(ids: set[str], entries: Sequence[Entry], stored: Sequence[str]
     return found
 
 
-def _assets(entries: Sequence[Entry]) -> set[str]:
+def _assets(entries: Sequence[LedgerEntry]) -> set[str]:
     return {media.asset for entry in entries for media in entry.message.media if media.asset}
 
 
-def _tombstones(stored: Sequence[str], doomed: Sequence[Entry]) -> dict[int, str]:
+def _tombstones(stored: Sequence[str], doomed: Sequence[LedgerEntry]) -> dict[int, str]:
     return {entry.sequence: rows.tombstone(stored[entry.sequence]) for entry in doomed}

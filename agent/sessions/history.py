@@ -7,12 +7,12 @@ from dataclasses import dataclass
 from agent.messages import Message, Usage
 from agent.sessions import rows
 from agent.sessions.ledger import LedgerError
-from agent.sessions.rows import SUMMARY, Cause, Entry
+from agent.sessions.rows import SUMMARY, Cause, LedgerEntry
 from agent.sessions.session import Session
 
 
 @dataclass(frozen=True, kw_only=True)
-class Turn:
+class ModelTurn:
     """One model call: what led to it, the answer, and the results of the answer's calls."""
 
     id: str
@@ -42,9 +42,9 @@ class Snapshot:
 
 @dataclass(frozen=True)
 class History:
-    entries: Sequence[Entry]
+    entries: Sequence[LedgerEntry]
     """Every message once, in order. An erased one has no content."""
-    turns: Sequence[Turn]
+    turns: Sequence[ModelTurn]
     snapshots: Sequence[Snapshot]
 
     def replay(self, sequence: int) -> list[Message]:
@@ -61,8 +61,8 @@ async def read_history(session: Session) -> History:
 
 
 def _verified(stored: Sequence[str], owner: str) -> History:
-    entries: list[Entry] = []
-    groups: list[list[Entry]] = []
+    entries: list[LedgerEntry] = []
+    groups: list[list[LedgerEntry]] = []
     snapshots: list[Snapshot] = []
     for start, batch, seal in _batches(stored, owner):
         for entry in rows.read_entries(batch, start):
@@ -87,7 +87,7 @@ def _verified(stored: Sequence[str], owner: str) -> History:
     return History(entries, [_turn(n, group) for n, group in enumerate(groups, 1)], snapshots)
 
 
-def _begins_turn(entry: Entry, previous: Entry) -> bool:
+def _begins_turn(entry: LedgerEntry, previous: LedgerEntry) -> bool:
     if SUMMARY in (entry.origin, previous.origin):
         return True
     return previous.message.role != "user" and entry.message.role != "tool"
@@ -106,10 +106,10 @@ def _batches(stored: Sequence[str], owner: str) -> Iterator[tuple[int, Sequence[
         raise LedgerError(f"The rows from {start} on have no snapshot.")
 
 
-def _turn(sequence: int, group: Sequence[Entry]) -> Turn:
+def _turn(sequence: int, group: Sequence[LedgerEntry]) -> ModelTurn:
     first, last = group[0], group[-1]
     answer = next((e for e in group if e.message.role == "assistant"), first).message
-    return Turn(
+    return ModelTurn(
         id=first.message.id,
         sequence=sequence,
         flow=first.origin,

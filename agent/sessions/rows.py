@@ -37,7 +37,7 @@ Cause = Literal["save", "compact", "reset", "erase"]
 _ORIGINS = {"user": "user", "assistant": "model", "tool": "tool"}
 
 
-class Entry(NamedTuple):
+class LedgerEntry(NamedTuple):
     """A message in its place in the ledger."""
 
     sequence: int
@@ -97,7 +97,7 @@ def read_seal(row: str) -> Seal | None:
         raise LedgerError("A snapshot in the history is damaged.") from None
 
 
-def read_entries(rows: Sequence[str], start: int = 0) -> Iterator[Entry]:
+def read_entries(rows: Sequence[str], start: int = 0) -> Iterator[LedgerEntry]:
     for sequence, row in enumerate(rows, start):
         tag, _, body = _split(row)
         if tag == "seal":
@@ -106,7 +106,7 @@ def read_entries(rows: Sequence[str], start: int = 0) -> Iterator[Entry]:
             message = Message.model_validate_json(body)
         except ValidationError:
             raise LedgerError(f"Row {sequence} of the history is damaged.") from None
-        yield Entry(sequence, message, tag.startswith("-"), tag.endswith("copy"))
+        yield LedgerEntry(sequence, message, tag.startswith("-"), tag.endswith("copy"))
 
 
 def _row(tag: str, proof: str, body: object) -> str:

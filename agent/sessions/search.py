@@ -13,7 +13,7 @@ from pydantic import Field
 from agent.documents.content import split
 from agent.notes import CONTEXT
 from agent.run import Identity
-from agent.search import Entry, Hit, SearchIndex
+from agent.search import Hit, IndexEntry, SearchIndex
 from agent.sessions import rows
 from agent.sessions.ledger import Ledger
 from agent.sessions.modes import Mode
@@ -36,7 +36,7 @@ _DEEPER = 20
 @dataclass(frozen=True, slots=True)
 class Found:
     session: str
-    entry: rows.Entry
+    entry: rows.LedgerEntry
     text: str
     """The part of the message that matched."""
 
@@ -129,7 +129,7 @@ class HistorySearch:
 
         return tool(run, name=name, description=f"Search {where}.", side_effects=False)
 
-    async def _confirm(self, tenant: str, hit: Entry, view: Mode | None) -> Found | None:
+    async def _confirm(self, tenant: str, hit: IndexEntry, view: Mode | None) -> Found | None:
         """The ledger has the last word, in case an erasure was cut short before its snapshot."""
         position = int(hit.id.partition(":")[0])
         # A view may go by the next message, which can lie beyond a snapshot.
@@ -156,10 +156,10 @@ def _has_erasure(stored: Sequence[str]) -> bool:
     return any(seal and seal.cause == "erase" for seal in map(rows.read_seal, stored))
 
 
-def _entries(scope: str, session: str, stored: Sequence[str], start: int) -> list[Entry]:
+def _entries(scope: str, session: str, stored: Sequence[str], start: int) -> list[IndexEntry]:
     """What repeats other messages is left out, so that it cannot crowd out its source."""
     return [
-        Entry(id=f"{entry.sequence}:{offset}", scope=scope, source=session, text=text)
+        IndexEntry(id=f"{entry.sequence}:{offset}", scope=scope, source=session, text=text)
         for entry in rows.read_entries(stored, start)
         if entry.message.content.strip()
         and not entry.repeated

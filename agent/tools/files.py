@@ -20,7 +20,7 @@ from agent.run import Run
 from agent.sandbox.layout import ReadOnly
 from agent.tools.base import Tool, ToolContext, ToolError, ToolResult, tool
 from agent.tools.output import MAX_BYTES, MAX_LINES, cap
-from agent.tools.splice import Change, splice
+from agent.tools.splice import Diff, splice
 from agent.tools.versions import MOUNT, Versions
 from agent.tools.workspace import Workspace
 
@@ -94,7 +94,7 @@ def file_tools(
         """Replace old_text, which must occur once in the file, with new_text."""
         place = files_of(context.run)
 
-        def apply() -> Change:
+        def apply() -> Diff:
             with place.rewrite(path) as (source, target):
                 return splice(source, target, old_text, new_text)
 

@@ -25,7 +25,7 @@ PLAIN_FORMS = {
 
 
 @dataclass(frozen=True, slots=True)
-class Change:
+class Diff:
     hunk: str
     """The body of a unified diff."""
     first_line: int
@@ -38,7 +38,7 @@ class _Match:
     line: int
 
 
-def splice(source: BinaryIO, target: BinaryIO, old: str, new: str) -> Change:
+def splice(source: BinaryIO, target: BinaryIO, old: str, new: str) -> Diff:
     """Copy `source` to `target`, with `new` in the one place where `old` is."""
     old, new = _as_lf(old.removeprefix(BOM)), _as_lf(new.removeprefix(BOM))
     if not old:
@@ -166,7 +166,7 @@ def _lines(data: bytes) -> list[str]:
     return ended + unended
 
 
-def _diff(old: list[str], new: list[str], first_line: int) -> Change:
+def _diff(old: list[str], new: list[str], first_line: int) -> Diff:
     """One hunk between the common start and end. `difflib` can take cubic time."""
     head = _common_length(old, new)
     tail = _common_length(old[head:][::-1], new[head:][::-1])
@@ -179,7 +179,7 @@ def _diff(old: list[str], new: list[str], first_line: int) -> Change:
 
     parts = zip(" -+ ", (above, removed, added, below), strict=True)
     body = "".join(f"{mark}{line}\n" for mark, lines in parts for line in lines)
-    return Change(f"@@ -{span(removed)} +{span(added)} @@\n{body}", first_line + head)
+    return Diff(f"@@ -{span(removed)} +{span(added)} @@\n{body}", first_line + head)
 
 
 def _common_length(one: list[str], other: list[str]) -> int:

@@ -12,7 +12,7 @@ from weakref import WeakValueDictionary
 from agent.memory.ranking import unasked
 from agent.memory.records import MAX_STANDING, Match, Memory, MemoryType, Scope, stable_id
 from agent.memory.stores.base import MemoryStore, Unsupported
-from agent.search import Entry, Hit, SearchIndex
+from agent.search import Hit, IndexEntry, SearchIndex
 from agent.search.entries import Key
 
 T = TypeVar("T")
@@ -263,14 +263,16 @@ def _name(scope: Scope) -> str:
     return PREFIX + scope.key
 
 
-def _entries(name: str, memories: Sequence[Memory]) -> list[Entry]:
+def _entries(name: str, memories: Sequence[Memory]) -> list[IndexEntry]:
     return [
-        Entry(id=m.id, scope=name, source=SOURCE, kind=m.type, text=m.content, payload=m.details())
+        IndexEntry(
+            id=m.id, scope=name, source=SOURCE, kind=m.type, text=m.content, payload=m.details()
+        )
         for m in memories
     ]
 
 
-def _memory(entry: Entry) -> Memory:
+def _memory(entry: IndexEntry) -> Memory:
     scope = Scope.parse(entry.scope.removeprefix(PREFIX))
     return Memory.model_validate(
         {**entry.payload, "id": entry.id, "scope": scope, "content": entry.text}

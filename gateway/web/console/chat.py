@@ -9,7 +9,7 @@ from urllib.parse import quote
 from aiohttp import web
 
 from agent.messages import new_id
-from agent.sessions.rows import SUMMARY, Entry
+from agent.sessions.rows import SUMMARY, LedgerEntry
 from channels.messages import Address, InboundMessage, Reply, Sender
 from gateway.background import wait_at_most
 from gateway.core.delivery.connection import LiveConnection
@@ -160,7 +160,7 @@ async def _before(visit: Visit, session: str, moment: float) -> list[TranscriptL
     ]
 
 
-def _as_line(entry: Entry) -> TranscriptLine:
+def _as_line(entry: LedgerEntry) -> TranscriptLine:
     message = entry.message
     return TranscriptLine(
         id=message.id,

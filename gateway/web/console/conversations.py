@@ -78,7 +78,9 @@ async def one(visit: Visit) -> web.Response:
     items: Sequence[Item] = shown.entries
     if not is_history:
         items = woven(transcript, shown.entries, since)
-        items = [i for i in items if isinstance(i, rows.Entry) or shown.since <= i.at < shown.until]
+        items = [
+            i for i in items if isinstance(i, rows.LedgerEntry) or shown.since <= i.at < shown.until
+        ]
     ids = [each.id if isinstance(each, TranscriptLine) else each.message.id for each in items]
     people = {session_person(session), *writers(items)}
     await visit.meet((visit.tenant.name, person) for person in people)

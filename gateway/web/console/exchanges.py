@@ -6,13 +6,13 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
-from agent.sessions.rows import SUMMARY, Entry
+from agent.sessions.rows import SUMMARY, LedgerEntry
 from gateway.features.history.speakers import speaker
 from gateway.transcript import TranscriptLine
 from gateway.web.console.histories import TOLD, spoken
 from gateway.web.console.visit import Visit
 
-Item = TranscriptLine | Entry
+Item = TranscriptLine | LedgerEntry
 
 READING = "reading"
 """The origin given to a message as the model read it, beside its line."""
@@ -39,7 +39,9 @@ def beginning(transcript: Sequence[TranscriptLine]) -> float:
     return min((line.at for line in transcript), default=math.inf)
 
 
-def woven(lines: Sequence[TranscriptLine], entries: Sequence[Entry], since: float) -> list[Item]:
+def woven(
+    lines: Sequence[TranscriptLine], entries: Sequence[LedgerEntry], since: float
+) -> list[Item]:
     """From `since` on, words are taken from the lines alone."""
     earlier = [entry for entry in spoken(entries) if entry.message.created_at < since]
     later = [entry for entry in entries if entry.message.created_at >= since]
@@ -67,7 +69,9 @@ def writers(items: Sequence[Item]) -> set[str]:
     return {i.sender if isinstance(i, TranscriptLine) else speaker(i.message) for i in items}
 
 
-def _work(entries: Sequence[Entry], lines: dict[str, TranscriptLine]) -> Iterator[Entry]:
+def _work(
+    entries: Sequence[LedgerEntry], lines: dict[str, TranscriptLine]
+) -> Iterator[LedgerEntry]:
     for entry in entries:
         message, line = entry.message, lines.get(entry.message.id)
         if message.role == "assistant":
@@ -89,7 +93,7 @@ def _is_request(item: Item) -> bool:
 def _opens(item: Item, last: Item) -> bool:
     if _is_request(item):
         return not _is_request(last)
-    if isinstance(item, Entry):
+    if isinstance(item, LedgerEntry):
         return item.origin == "note"
     # A scheduled run's answer stays with its prompt.
     return item.unasked and isinstance(last, TranscriptLine) and last.is_letter

@@ -24,7 +24,7 @@ class Stretch:
 
     start: int
     stop: int
-    entries: list[rows.Entry]
+    entries: list[rows.LedgerEntry]
     resets: list[float]
     """When the chat was started afresh."""
     since: float
@@ -50,10 +50,10 @@ async def stretch(visit: Visit, session: str, stop: int, size: int = ROWS_A_PAGE
     )
 
 
-async def between(visit: Visit, session: str, began: float, ended: float) -> list[rows.Entry]:
+async def between(visit: Visit, session: str, began: float, ended: float) -> list[rows.LedgerEntry]:
     """What was made between two times, if that is in the latest part of the history."""
     length = await length_of(visit, session)
-    found: list[rows.Entry] = []
+    found: list[rows.LedgerEntry] = []
     for stop in range(length, max(length - _ROWS_SEARCHED, 0), -_ROWS_A_SEARCH_STEP):
         part = await stretch(visit, session, stop, _ROWS_A_SEARCH_STEP)
         found[:0] = [e for e in part.entries if began <= e.message.created_at <= ended]
@@ -62,7 +62,7 @@ async def between(visit: Visit, session: str, began: float, ended: float) -> lis
     return found
 
 
-def spoken(entries: Sequence[rows.Entry]) -> list[rows.Entry]:
+def spoken(entries: Sequence[rows.LedgerEntry]) -> list[rows.LedgerEntry]:
     """Without what only the model was told, and the answers that a review sent back."""
     drafts = {
         draft.sequence

@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 from aiohttp import web
 
-from agent.sessions.rows import Entry
+from agent.sessions.rows import LedgerEntry
 from gateway.core.people.recipients import owners_of
 from gateway.ids import SessionId
 from gateway.store.change import RECENT_MESSAGES
@@ -86,7 +86,7 @@ async def _lines_of(visit: Visit, trace: Trace) -> tuple[str, list[TranscriptLin
     return trace.session, []
 
 
-async def _work_of(visit: Visit, trace: Trace) -> list[Entry]:
+async def _work_of(visit: Visit, trace: Trace) -> list[LedgerEntry]:
     """A session takes one turn at a time, so all that it stored meanwhile is this one's."""
     if not (trace.session and (began := trace.times.get("started"))):
         return []

@@ -7,7 +7,7 @@ from agent.loop import run_loop
 from agent.messages import Message
 from agent.models.scripted import ScriptedModel, calls
 from agent.run import Identity, Run
-from agent.search import Entry, SearchIndex
+from agent.search import IndexEntry, SearchIndex
 from tests.agent.documents.samples import pdf, scan
 from tests.fakes.topic_embedder import TopicEmbedder
 
@@ -240,7 +240,9 @@ async def test_another_host_rebuilds_its_index_and_forgetting_reaches_both(docum
 async def test_what_an_earlier_version_misread_is_read_again_once(index, documents, faq):
     (path := faq / "staff.csv").write_bytes("Ad;Şehir\nAyşe Yılmaz;İstanbul".encode("cp1254"))
     scope, stat = documents.knowledge.scope, path.stat()
-    misread = Entry(id="staff.csv#0", scope=scope, source="staff.csv", text="Ayþe Yýlmaz Ýstanbul")
+    misread = IndexEntry(
+        id="staff.csv#0", scope=scope, source="staff.csv", text="Ayþe Yýlmaz Ýstanbul"
+    )
     cursor = f"1 {stat.st_size}:{stat.st_mtime_ns}:{stat.st_ctime_ns}"
     await index.advance(scope, "staff.csv", cursor, [misread], replace=True)
 

@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from agent.search import Entry, NewerFormat, SearchIndex
+from agent.search import IndexEntry, NewerFormat, SearchIndex
 
 
 @pytest.fixture
@@ -16,7 +16,7 @@ async def index(tmp_path):
 
 
 def entries(*texts, scope="ada", source=""):
-    return [Entry(id=text, scope=scope, source=source, text=text) for text in texts]
+    return [IndexEntry(id=text, scope=scope, source=source, text=text) for text in texts]
 
 
 async def found(index, query, scopes=("ada",), limit=5):
@@ -44,9 +44,9 @@ async def test_text_is_found_as_people_type_it(index, text, query):
 
 
 async def test_an_entry_comes_back_whole_and_a_later_one_replaces_it(index):
-    new = Entry(id="1", scope="ada", source="chat", text="green tea", payload={"page": 2})
-    await index.add([Entry(id="1", scope="ada", text="black tea")])
-    await index.add([new, Entry(id="1", scope="bob", text="mint tea")])
+    new = IndexEntry(id="1", scope="ada", source="chat", text="green tea", payload={"page": 2})
+    await index.add([IndexEntry(id="1", scope="ada", text="black tea")])
+    await index.add([new, IndexEntry(id="1", scope="bob", text="mint tea")])
     assert [(hit.entry, hit.score) for hit in await index.search("tea", ["ada"])] == [(new, 1)]
 
 
@@ -99,7 +99,7 @@ async def test_changes_read_before_another_process_moved_on_bring_nothing_back(i
         lambda index: index.delete("ada", ["1"]),
         lambda index: index.delete_source("ada", "chat"),
         lambda index: index.delete_scope("ada"),
-        lambda index: index.add([Entry(id="1", scope="ada", text="nothing")]),
+        lambda index: index.add([IndexEntry(id="1", scope="ada", text="nothing")]),
         lambda index: index.advance("ada", "chat", "2", replace=True),
     ],
 )
@@ -107,7 +107,7 @@ async def test_deleted_text_leaves_the_files(index, tmp_path, erase):
     def on_disk():
         return any(b"qzxvkw" in path.read_bytes() for path in tmp_path.glob("index.db*"))
 
-    await index.add([Entry(id="1", scope="ada", source="chat", text="my code is zzqzxvkw")])
+    await index.add([IndexEntry(id="1", scope="ada", source="chat", text="my code is zzqzxvkw")])
     for batch in range(10):
         await index.add(entries(*(f"note {batch} {n}" for n in range(50)), scope="bob"))
     other = SearchIndex(tmp_path / "index.db")
@@ -128,11 +128,11 @@ async def test_a_newer_format_is_refused(index, tmp_path):
 
 WRITER = """
 import asyncio, sys
-from agent.search import Entry, SearchIndex
+from agent.search import IndexEntry, SearchIndex
 async def main(path, name):
     index = SearchIndex(path)
     for n in range(20):
-        await index.add([Entry(id=f"{name}{n}", scope="ada", text="tea")])
+        await index.add([IndexEntry(id=f"{name}{n}", scope="ada", text="tea")])
     await index.delete("ada", [f"{name}0"])
     assert await index.search("tea", ["ada"])
     assert "numpy" not in sys.modules

@@ -6,7 +6,7 @@ import tracemalloc
 import numpy as np
 import pytest
 
-from agent.search import Entry, LocalVectors, NewerFormat, PgVectors, SearchIndex
+from agent.search import IndexEntry, LocalVectors, NewerFormat, PgVectors, SearchIndex
 from agent.search.merging import merge
 from tests.fakes.postgres import find_binaries, postgres
 from tests.fakes.topic_embedder import TOPICS, TopicEmbedder
@@ -42,7 +42,7 @@ async def index(tmp_path, embedder, vectors):
 
 
 async def add(index, *texts, scope="ada"):
-    await index.add([Entry(id=text, scope=scope, text=text) for text in texts])
+    await index.add([IndexEntry(id=text, scope=scope, text=text) for text in texts])
     await index.embed_pending()
 
 
