@@ -6,10 +6,11 @@ from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 
 from gateway.app.admin_listener import admin_app
-from gateway.app.public_listener import listen, public_app
+from gateway.app.public_listener import public_app
 from gateway.config.console import admin_token
 from gateway.core.clock_leaps import follow_clock
 from gateway.core.gateway import Gateway
+from gateway.core.listener import listen
 from gateway.core.timers import keep_time
 from gateway.core.turns.runner import Runner
 from gateway.core.turns.worker import Worker

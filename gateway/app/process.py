@@ -16,9 +16,7 @@ from gateway.app.reload import Reloader, start_logs
 from gateway.app.watchdog import ListenerWatchdog
 from gateway.background import Background, wait_at_most
 from gateway.core.gateway import Gateway
-from gateway.imports import defer_seldom_used
 from gateway.ops.sandboxes import answering_doctor, warn_of_sandbox
-from gateway.ops.status import answer_status
 from gateway.problem import OperatorError
 
 log = logging.getLogger(__name__)
@@ -38,7 +36,6 @@ async def run_until_signalled(
     of all, since a signal calls that off.
     """
     start_logs(gateway)
-    defer_seldom_used()
     _allow_many_connections()
     stop, outgrown = asyncio.Event(), asyncio.Event()
     reloader, hearing = Reloader(gateway), ListenerWatchdog(gateway)
@@ -53,7 +50,6 @@ async def run_until_signalled(
         watchers.spawn(reloader.run())
         watchers.spawn(hearing.run())
         watchers.spawn(warn_of_sandbox(gateway.config))
-        watchers.spawn(answer_status(gateway))
         watchers.spawn(watch_size(gateway, outgrown))
         systemd.notify("READY=1")
         systemd.set_watchdog()

@@ -4,8 +4,6 @@ from typing import Any
 import click
 
 from gateway.cli import shared
-from gateway.config.paths import find_config
-from gateway.ops.glance import ask_daemon
 
 _COLUMNS = {
     "RUNNING": "running",
@@ -20,20 +18,15 @@ _COLUMNS = {
 @shared.json_option
 def command(path: Path | None, as_json: bool) -> None:
     """Show workers, bots and waiting messages. The exit status is 1 if nothing is running."""
-    path = path or find_config()
-    found = (path and ask_daemon(path)) or _ask_redis(path)
+    from gateway.ops.status import status
+
+    found = shared.attached(shared.config_at(path, required=True), status)
     if as_json:
         shared.print_json(found)
     else:
         _print(found)
     if not found["workers"]:
         raise SystemExit(1)
-
-
-def _ask_redis(path: Path | None) -> dict[str, Any]:
-    from gateway.ops.status import status
-
-    return shared.attached(shared.config_at(path, required=True), status)
 
 
 def _print(found: dict[str, Any]) -> None:

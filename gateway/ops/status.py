@@ -1,17 +1,10 @@
 """The state of the whole installation, for `status` and the console."""
 
-import asyncio
-import os
 from collections.abc import Sequence
-from contextlib import closing, suppress
 from typing import Any
-
-from pydantic_core import to_json
 
 from agent.messages import Record
 from gateway.core.gateway import Gateway
-from gateway.ops import glance
-from gateway.store.clients import StoreError
 from gateway.store.reports import Load
 
 
@@ -63,18 +56,3 @@ async def status(gateway: Gateway) -> dict[str, Any]:
     for part in ("tenants", "broken"):
         found[part] = {config.name_of(key): each for key, each in found[part].items()}
     return found
-
-
-async def answer_status(gateway: Gateway) -> None:
-    """Tell `pulsegate status`, if it runs as this user or root. See `service.glance`."""
-
-    async def answer(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        with closing(writer), suppress(StoreError):
-            if glance.user_at_other_end(writer.get_extra_info("socket")) in (0, os.geteuid()):
-                writer.write(to_json(await status(gateway)))
-
-    if gateway.config.path and (name := glance.address(gateway.config.path)):
-        # The name is taken when another process on this host serves the same config.
-        with suppress(OSError):
-            async with await asyncio.start_unix_server(answer, name) as server:
-                await server.serve_forever()
