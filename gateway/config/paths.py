@@ -1,4 +1,4 @@
-"""Where a config comes from. This loads no library, so a command can ask it for nothing."""
+"""Where a config comes from."""
 
 from pathlib import Path
 

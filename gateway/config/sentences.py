@@ -2,17 +2,24 @@
 
 import tomllib
 from functools import cache
-from importlib.resources import files
+from pathlib import Path
 from string import Template
 
 from gateway.config.values import suggestion
 
+_FILE = "sentences.toml"
+
 
 @cache
 def built_in() -> dict[str, str]:
+    """The core's, then those of each feature's folder that has any."""
+    root = Path(__file__).parents[1]
     sentences: dict[str, str] = {}
-    for file in sorted((files("gateway") / "sentences").iterdir(), key=lambda file: file.name):
-        sentences |= tomllib.loads(file.read_text("utf-8"))
+    for file in [root / "core" / _FILE, *sorted(root.glob(f"features/*/{_FILE}"))]:
+        own = tomllib.loads(file.read_text("utf-8"))
+        if twice := own.keys() & sentences.keys():
+            raise RuntimeError(f"{file} repeats the sentence {min(twice)!r}.")
+        sentences |= own
     return sentences
 
 

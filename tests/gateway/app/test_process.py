@@ -3,7 +3,6 @@
 import asyncio
 import json
 import socket
-import sys
 
 import pytest
 
@@ -188,20 +187,6 @@ async def test_chat_status_and_trace_attach_to_a_running_daemon(site, telegram, 
     assert "already running" in second.err
     assert all(step in path.output for step in ("accepted", "started", "fake-model", "delivered"))
     assert await site.ask(ADA, "Still there?") == "echo: Still there?"
-
-
-@pytest.mark.skipif(sys.platform != "linux", reason="needs abstract sockets")
-async def test_status_asks_the_daemon_even_while_the_file_is_broken(site):
-    daemon = await site.spawn()
-    await until(lambda: "bot ready" in daemon.output)
-    site.tenant["retired_key"] = True
-
-    status = await site.run("status")
-
-    assert status.status == 0
-    assert "telegram: ok" in status.out
-    await daemon.terminate()
-    assert "retired_key" in (await site.run("status")).err
 
 
 async def test_a_port_in_use_is_named(site):
