@@ -15,7 +15,7 @@ from gateway.core.intake.addressing import with_addressing
 from gateway.core.intake.fairness import Pacer, WaitingLine
 from gateway.core.people.pairing import Pairing
 from gateway.core.shares import Shares
-from gateway.records import Actor, Entry, Letter, reference
+from gateway.records import COMMAND, Actor, CommandLine, Entry, Letter, reference
 from gateway.store.change import Change
 from gateway.store.clients import StoreError
 from gateway.store.pressure import is_busy
@@ -117,15 +117,9 @@ class Intake(Service):
         name = found[1].lower() if found and not message.forwarded else ""
         if not found or not (command := self.gateway.commands.get(_ALIASES.get(name, name))):
             return entry
-        return entry.model_copy(
-            update={
-                "kind": "command",
-                "text": f"{command.name} {found[2] or ''}".strip(),
-                "session": f"{session}~aside" if command.aside else session,
-                "subject": session,
-                "batch": "",
-            }
-        )
+        runs_in = session.child("aside") if command.aside else entry.session
+        fields = dict(entry) | {"session": runs_in, "subject": session, "batch": ""}
+        return COMMAND.entry(CommandLine(command.name, found[2] or ""), **fields)
 
     async def _admission(self, tenant: Tenant, entry: Entry) -> Change:
         assert entry.message
@@ -136,7 +130,7 @@ class Intake(Service):
         if len(text) > _LONGEST_WITH_NO_ROOM:
             size = len(text.encode(errors="replace"))
             await self.gateway.feature(Shares).require_room(change, "message_too_long", entry, size)
-        stops = entry.text.partition(" ")[0] == "stop" and entry.may_steer_session
+        stops = COMMAND.payload(entry).name == "stop" and entry.may_steer_session
         is_whole = entry.message.address.channel in CONNECTED or not entry.batch
         settle = MOMENT_SECONDS if not is_whole and Shape.of(entry.message).is_partial else 0
         if entry.actor.role == "guest":

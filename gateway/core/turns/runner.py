@@ -22,6 +22,7 @@ from gateway.core.turns.restarts import SETTLE_SECONDS, TurnRestart
 from gateway.core.turns.stop_request import StopRequest
 from gateway.core.turns.turn import Turn
 from gateway.features.files.assets import SessionAssets
+from gateway.ids import tenant_of
 from gateway.records import Actor, Entry, route_of
 from gateway.store.change import Change
 from gateway.store.clients import StoreError
@@ -50,7 +51,7 @@ class Runner(Service):
             return
         if session in self._in_line:  # The sweeper has taken its first wake-up for lost.
             return
-        tenant = session.partition("/")[0]
+        tenant = tenant_of(session)
         if self._has_its_share(tenant):
             return
         self._slots_of[tenant] += 1
