@@ -73,12 +73,12 @@ class Entry(Record):
 
     @property
     def private(self) -> bool:
-        return not SessionId(self.session).in_room
+        return not self.session.in_room
 
     @property
     def conversation(self) -> SessionId:
         """The session, or for a child such as a task, the one that it belongs to."""
-        return SessionId(self.session).conversation
+        return self.session.conversation
 
     @property
     def may_steer_session(self) -> bool:

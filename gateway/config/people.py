@@ -1,6 +1,7 @@
 """The keys of a tenant's table that say who it talks to, where and how."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cache, cached_property
 from string import Template
 from typing import Annotated, Any, Literal, Self
@@ -20,7 +21,6 @@ from pydantic import (
 
 from channels.registry import channel_names, settings_for
 from channels.settings import ChannelSettings
-from gateway.config.naming import Naming
 from gateway.config.sentences import built_in, check_replacements
 from gateway.config.values import ConfigTable, Duration, Lowered, Many, Name, Zone, suggestion
 
@@ -29,6 +29,21 @@ OPERATOR = "operator"
 CONSOLE = "console"
 """The person that a tenant's console token stands for."""
 BUILT_IN_OWNERS = (OPERATOR, CONSOLE)
+
+
+@dataclass(frozen=True, slots=True)
+class Naming:
+    """What a tenant and its people are called now, against the keys of their stored data."""
+
+    label: str = ""
+    """The tenant's name in the file."""
+    by_name: Mapping[str, str] = field(default_factory=dict)
+    by_id: Mapping[str, str] = field(default_factory=dict)
+    """For ids that `people` does not list. Any other is its own key."""
+    names: Mapping[str, str] = field(default_factory=dict)
+    """For every key that has been given out, to those who have left too."""
+    heirs: Mapping[str, str] = field(default_factory=dict)
+    """For a history that lies beside a person's own, that person's key."""
 
 
 def _settings_class(channel: str) -> type[ChannelSettings]:

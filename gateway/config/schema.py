@@ -9,10 +9,11 @@ from pydantic import BaseModel, BeforeValidator, Field, SecretStr, field_validat
 
 from agent.home import home
 from agent.mcp import McpServer
+from agent.models import ModelSettings
+from agent.models.pool import Strategy
 from agent.sandbox import Grant
 from agent.tools.masking import Masker
 from gateway.config.console import Token, shared_tokens, stored_token
-from gateway.config.models import ModelTable
 from gateway.config.redis_url import parse_redis_url
 from gateway.config.tenant import Tenant
 from gateway.config.values import (
@@ -20,6 +21,7 @@ from gateway.config.values import (
     Duration,
     Listen,
     ListenAddress,
+    Many,
     Name,
     Url,
     suggestion,
@@ -31,6 +33,13 @@ Stamp = tuple[int, ...]
 Fault = tuple[str, str]
 """The tenant that it lies in, or "", and its text."""
 Lowered = BeforeValidator(lambda word: word.lower() if isinstance(word, str) else word)
+
+
+class ModelTable(ModelSettings):
+    fallbacks: Many[str] = ()
+    """Names of other models, tried in order when this one fails. Theirs are not followed."""
+    strategy: Strategy = "failover"
+    """Which of this model and its fallbacks is asked first."""
 
 
 class OperatorRoute(ConfigTable):

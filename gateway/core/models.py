@@ -20,8 +20,8 @@ from agent.models.base import (
 from agent.models.local import LocalModel
 from agent.models.metering import MeteredEmbedder, MeteredTranscriber
 from agent.models.pool import Pool, Provider
-from gateway.config.models import ModelTable as Table
 from gateway.config.schema import Config
+from gateway.config.schema import ModelTable as Table
 from gateway.config.tenant import Tenant
 from gateway.core.budget.accounts import Account
 from gateway.core.budget.credit_pause import CreditPause

@@ -24,6 +24,8 @@ from gateway.store.tables import Flags, R, Table
 from gateway.store.transcripts import Transcripts
 
 _TIMERS_A_TICK = 200
+# One connection is always lent, for signals.
+_LENT_AT_EASE = 3
 
 
 class Store:
@@ -79,6 +81,10 @@ class Store:
         """Where a session's rows go when they leave Redis."""
         folder = self.folders.get(tenant, tenant)
         return session_dir(self.data_dir / "tenants" / folder, session) / HISTORY
+
+    def is_busy(self) -> bool:
+        """Whether this process is kept waiting by Redis."""
+        return bool(self.client.connection_pool.lent > _LENT_AT_EASE)
 
     async def is_up(self) -> bool:
         try:

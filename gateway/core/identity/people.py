@@ -2,7 +2,7 @@
 
 from collections.abc import Awaitable, Callable
 
-from gateway.config.naming import Naming
+from gateway.config.people import Naming
 from gateway.config.tenant import Tenant
 from gateway.core.identity.matching import (
     Listed,

@@ -1,7 +1,7 @@
 """Decides what each event is, and stores it. Nothing is confirmed to a platform before that."""
 
 import re
-from functools import cached_property, partial
+from functools import cached_property
 
 from channels.errors import NotStored
 from channels.local import CONNECTED
@@ -18,7 +18,6 @@ from gateway.core.shares import Shares
 from gateway.records import COMMAND, Actor, CommandLine, Entry, Letter, reference
 from gateway.store.change import Change
 from gateway.store.clients import StoreError
-from gateway.store.pressure import is_busy
 
 LONGEST_MESSAGE = 100_000
 
@@ -37,7 +36,7 @@ Arrival = tuple[Change, Entry | None]
 class Intake(Service):
     @cached_property
     def _pacer(self) -> Pacer:
-        return Pacer(partial(is_busy, self.store))
+        return Pacer(self.store.is_busy)
 
     async def pace(self, tenant: str, kind: str, longest: float | None = None) -> None:
         """Wait, if the tenant floods and there is another to be fair to."""
@@ -117,7 +116,7 @@ class Intake(Service):
         name = found[1].lower() if found and not message.forwarded else ""
         if not found or not (command := self.gateway.commands.get(_ALIASES.get(name, name))):
             return entry
-        runs_in = session.child("aside") if command.aside else entry.session
+        runs_in = session.child("aside") if command.aside else session
         fields = dict(entry) | {"session": runs_in, "subject": session, "batch": ""}
         return COMMAND.entry(CommandLine(command.name, found[2] or ""), **fields)
 

@@ -25,11 +25,11 @@ async def test_a_command_with_its_words(site, telegram):
     await site.start()
 
     await arrives(
-        site, "command", "model nonesuch", actor=AS_ADA, address=HER_CHAT, subject="person:ada"
+        site, "command", "model default", actor=AS_ADA, address=HER_CHAT, subject="person:ada"
     )
 
-    (reply,) = telegram.replies(telegram.user(ADA))
-    assert "nonesuch" in reply
+    chosen = site.gateway.config.tenants["acme"].say("model_set", current="default")
+    assert telegram.replies(telegram.user(ADA)) == [chosen]
 
 
 async def test_an_order_to_erase(site, model):
