@@ -10,7 +10,7 @@ from agent import Agent
 from agent.heartbeat import Heartbeat, Rules
 from agent.models.scripted import ScriptedModel
 from benchmarks.timing import measure, report
-from gateway.features.heartbeats.overview import Heartbeats
+from gateway.features.heartbeats.service import list_heartbeats, wake_heartbeat
 from tests.fakes.model import FakeModel
 from tests.redis_server import RedisServer
 from tests.site import Site
@@ -34,11 +34,11 @@ async def daemon(redis, folder, count):
         site, settings = Site(folder, model, redis.url), {"prompt": "Check.", "target": "none"}
         site.tables["tenants"] = {f"t{n}": {"heartbeat": settings} for n in range(count)}
         gateway = await site.start()
-        heartbeats, tenant = gateway.feature(Heartbeats), gateway.config.tenants["t0"]
+        tenant = gateway.config.tenants["t0"]
 
         async def tick():
             calls = len(model.requests)
-            await until(lambda: heartbeats.wake(tenant, "default"))
+            await until(lambda: wake_heartbeat(gateway, tenant, "default"))
             await until(lambda: len(model.requests) > calls)
 
         await tick()
@@ -48,7 +48,7 @@ async def daemon(redis, folder, count):
 
         site.tables["tenants"]["soon"] = {"heartbeat": settings | {"every": "2s"}}
         await site.reload()
-        (view,) = await heartbeats.overview(gateway.config.tenants["soon"])
+        (view,) = await list_heartbeats(gateway, gateway.config.tenants["soon"])
         calls = len(model.requests)
         await until(lambda: len(model.requests) > calls)
         late = time.time() - view.next_at

@@ -24,10 +24,7 @@ from gateway.features.files.assets import SessionAssets
 from gateway.features.files.inbound import InboundFiles
 from gateway.features.files.outbound import OutboundFiles
 from gateway.features.handover.feature import HandingOver
-from gateway.features.heartbeats.commands import AlertCommands
-from gateway.features.heartbeats.feature import Ticks
-from gateway.features.heartbeats.overview import Heartbeats
-from gateway.features.heartbeats.timers import HeartbeatTimers
+from gateway.features.heartbeats.feature import Heartbeats
 from gateway.features.history.compaction import Compaction
 from gateway.features.history.guests import Guests
 from gateway.features.history.speakers import Speakers
@@ -42,12 +39,7 @@ from gateway.features.outside.feature import OutsideContent
 from gateway.features.privacy.erase import Erasure
 from gateway.features.privacy.forget_command import Forgetting
 from gateway.features.privacy.retention import Retention
-from gateway.features.schedules.clock_correction import Correcting
-from gateway.features.schedules.declared import DeclaredSchedules
-from gateway.features.schedules.feature import ScheduleChat
-from gateway.features.schedules.results import RunResults
-from gateway.features.schedules.run import Running
-from gateway.features.schedules.timers import Firing
+from gateway.features.schedules.feature import Schedules
 from gateway.features.services import Services
 from gateway.features.tasks.feature import BackgroundTasks
 from gateway.features.telemetry.feature import Timings, Traces
@@ -89,12 +81,7 @@ def install(gateway: Gateway) -> Services:
     add(AofRewrite(gateway))
     add(InboundFiles(gateway))
     add(OutboundFiles(gateway))
-    add(ScheduleChat(gateway))
-    add(DeclaredSchedules(gateway))
-    add(Firing(gateway))
-    add(Correcting(gateway))
-    add(Running(gateway))
-    add(RunResults(gateway))
+    add(Schedules(gateway))
     add(Triggers(gateway))
     add(HandingOver(gateway))
     add(ApiTurns(gateway))
@@ -108,10 +95,7 @@ def install(gateway: Gateway) -> Services:
     add(Decisions(gateway))
     add(OutsideContent(gateway))
     add(OldVersions(gateway))
-    add(HeartbeatTimers(gateway))
-    add(Ticks(gateway))
-    add(AlertCommands(gateway))
-    heartbeats = add(Heartbeats(gateway))
+    add(Heartbeats(gateway))
     add(BotRemoval(gateway))
     add(LoopGuard(gateway))
     add(Repairs(gateway))
@@ -119,7 +103,6 @@ def install(gateway: Gateway) -> Services:
         approvals=approvals,
         assets=assets,
         erasure=erasure,
-        heartbeats=heartbeats,
         indexes=indexes,
         tools=tools,
     )

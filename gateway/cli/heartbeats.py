@@ -8,7 +8,7 @@ from gateway.problem import OperatorError
 
 if TYPE_CHECKING:
     from gateway.core.gateway import Gateway
-    from gateway.features.heartbeats.overview import HeartbeatView
+    from gateway.features.heartbeats.service import HeartbeatView
     from gateway.features.heartbeats.state import LoggedRun
 
 
@@ -23,7 +23,7 @@ def command(
 ) -> None:
     """List the heartbeats. With a NAME, show its results, open problems and suppressions."""
     from gateway.config.values import suggestion
-    from gateway.features.heartbeats.overview import Heartbeats
+    from gateway.features.heartbeats.service import list_heartbeats, wake_heartbeat
 
     config = shared.config_at(path)
     if is_for_one := bool(tenant_name or name or wake):
@@ -35,15 +35,15 @@ def command(
             raise OperatorError(f"{fault} {suggestion(name or '', known)}")
 
     async def work(gateway: "Gateway") -> None:
-        heartbeats, tenants = gateway.feature(Heartbeats), list(gateway.config.tenants.values())
+        tenants = list(gateway.config.tenants.values())
         if is_for_one:
             tenants = [shared.tenant_named(gateway.config, tenant_name)]
         if wake and name:
-            if not await heartbeats.wake(tenants[0], name):
+            if not await wake_heartbeat(gateway, tenants[0], name):
                 raise OperatorError(f'A tick of "{name}" is already waiting or running.')
             click.echo(f"Queued a tick. `pulsegate heartbeats {name}` will show its result.")
             return
-        views = [view for tenant in tenants for view in await heartbeats.overview(tenant)]
+        views = [view for tenant in tenants for view in await list_heartbeats(gateway, tenant)]
         views = [gateway.config.named(view) for view in views if name in (None, view.name)]
         if as_json:
             shared.print_json(views)

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 from gateway.features.approvals.service import Approvals
 from gateway.features.files.assets import SessionAssets
-from gateway.features.heartbeats.overview import Heartbeats
 from gateway.features.memory.indexes import TenantIndexes
 from gateway.features.privacy.erase import Erasure
 from gateway.features.tools.feature import Tools
@@ -15,6 +14,5 @@ class Services:
     approvals: Approvals
     assets: SessionAssets
     erasure: Erasure
-    heartbeats: Heartbeats
     indexes: TenantIndexes
     tools: Tools

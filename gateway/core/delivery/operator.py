@@ -11,7 +11,7 @@ from gateway.config.tenant import Tenant
 from gateway.core.delivery.letters import unasked
 from gateway.core.feature import Service
 from gateway.core.people.people import address_of
-from gateway.core.people.recipients import chats_of
+from gateway.core.people.recipients import find_recipient
 from gateway.store.change import Change
 
 log = logging.getLogger(__name__)
@@ -33,8 +33,8 @@ class Operator(Service):
         config = self.gateway.config
         if route := config.gateway.operator:
             tenant = config.tenants[route.tenant]
-            if targets := await chats_of(self.gateway.people, tenant, route.to):
-                letter = unasked(tenant.name, targets, Reply(text=text, verbatim=True))
+            if to := await find_recipient(self.gateway.people, tenant, route.to):
+                letter = unasked(tenant.name, to.targets, Reply(text=text, verbatim=True))
                 change.send(letter.model_copy(update={"for_operator": True}))
         if await self.store.commit(change):
             log.warning("for the operator: %s", text)

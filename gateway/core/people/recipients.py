@@ -1,8 +1,20 @@
 """Whom an unasked letter is for."""
 
+from dataclasses import dataclass
+
+from channels.messages import Address
 from gateway.config.tenant import Tenant
 from gateway.core.people.people import People, address_of
-from gateway.records import Target, session_name
+from gateway.records import NOBODY, Actor, Target, session_name
+
+
+@dataclass(frozen=True, slots=True)
+class Recipient:
+    session: str
+    """The conversation that a reply would be part of."""
+    targets: list[Target]
+    """In the order to try them."""
+    actor: Actor = NOBODY
 
 
 async def owners_of(people: People, tenant: Tenant) -> list[str]:
@@ -15,18 +27,26 @@ async def owners_of(people: People, tenant: Tenant) -> list[str]:
     return list(dict.fromkeys([*tenant.owners, *still]))
 
 
-async def chats_of(people: People, tenant: Tenant, name: str) -> list[Target]:
-    """For one of the tenant's people, or for a chat such as "slack:C0123"."""
+async def find_recipient(people: People, tenant: Tenant, name: str) -> Recipient | None:
+    """Whom the config means by one of its people, or by a single chat such as "slack:C0123"."""
     if name in tenant.people:
-        return await people.targets(tenant, name)
-    return [Target(address=address_of(name))]
+        person = await find_person(people, tenant, name)
+        return person if person and person.targets else None
+    if await is_a_person(people, tenant, name):
+        session = session_name("person", tenant.person_by_id.get(name, name))
+        return Recipient(session, [Target(address=address_of(name))])
+    return await find_room(people, tenant, address_of(name))
 
 
-async def conversation_with(people: People, tenant: Tenant, name: str) -> str:
-    """The session of one of the tenant's people, or of a chat."""
-    if name in tenant.people or await is_a_person(people, tenant, name):
-        return session_name("person", tenant.person_by_id.get(name, name))
-    return await people.rooms.session(tenant, address_of(name))
+async def find_person(people: People, tenant: Tenant, person: str) -> Recipient | None:
+    """With all their private chats, which may be none. None for someone who is not let in."""
+    if (actor := await people.named(tenant, person)) is None:
+        return None
+    return Recipient(actor.session, await people.targets(tenant, actor.person), actor)
+
+
+async def find_room(people: People, tenant: Tenant, room: Address) -> Recipient:
+    return Recipient(await people.rooms.session(tenant, room), [Target(address=room)])
 
 
 async def is_a_person(people: People, tenant: Tenant, chat: str) -> bool:

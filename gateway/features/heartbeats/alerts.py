@@ -6,11 +6,17 @@ from agent.heartbeat.verdict import BLANK
 from agent.messages import new_id
 from channels.messages import Button, Reply
 from gateway.core.delivery.letters import unasked
+from gateway.core.people.recipients import Recipient
 from gateway.core.turns.turn import Turn
 from gateway.features.heartbeats.heartbeat import TenantHeartbeat
-from gateway.features.heartbeats.recipients import Route, Routes, to_owners
+from gateway.features.heartbeats.recipients import Recipients, owners_to_tell
 from gateway.features.heartbeats.state import Delivery
 from gateway.records import Entry
+
+NOBODY_TO_ALERT = (
+    'has nobody to alert. Give someone role = "owner" and an id on one of the channels, '
+    "or set `to` or `target`."
+)
 
 _CAUSES = {
     "auth": "account",
@@ -21,7 +27,7 @@ _CAUSES = {
 
 
 def send_notices(
-    turn: Turn, beat: TenantHeartbeat, result: Result, state: State, routes: Routes
+    turn: Turn, beat: TenantHeartbeat, result: Result, state: State, recipients: Recipients
 ) -> list[Delivery]:
     keys = {problem.id: problem.key for problem in state.problems}
     sent = []
@@ -30,7 +36,7 @@ def send_notices(
         # Any but a new alert repeats what an earlier tick found.
         outside = turn.ending.outside or notice.kind != "alert" or reply.verbatim
         reply = reply.model_copy(update={"outside": outside})
-        _send(turn, notice.id, routes[notice.to], reply, noted=notice.kind != "ok")
+        _send(turn, notice.id, recipients[notice.to], reply, noted=notice.kind != "ok")
         sent.append(Delivery(to=notice.to, reference=notice.id))
     return sent
 
@@ -47,7 +53,7 @@ async def tell_of_health(turn: Turn, beat: TenantHeartbeat, result: Result) -> l
     await turn.gateway.operator.tell(f"heartbeat/{beat.id}/{turn.entry.id}", detail)
     if beat.settings.target == "none":
         return []
-    owners = await to_owners(turn.gateway.people, beat.tenant)
+    owners = await owners_to_tell(turn.gateway.people, beat.tenant)
     owners.pop(turn.gateway.operator.person_in(beat.tenant), None)
     sent = [Delivery(to=owner, reference=new_id()) for owner in owners]
     for each in sent:
@@ -66,16 +72,16 @@ def _reply(beat: TenantHeartbeat, notice: Notice, key: str) -> Reply:
     return Reply(text=text, verbatim=key == CHECK_KEY, buttons=buttons)
 
 
-def _send(turn: Turn, reference: str, route: Route, reply: Reply, *, noted: bool) -> None:
+def _send(turn: Turn, reference: str, to: Recipient, reply: Reply, *, noted: bool) -> None:
     traced = Entry(
         id=reference,
         kind="alert",
         tenant=turn.tenant.name,
         session=turn.session,
         actor=turn.actor,
-        address=route.targets[0].address,
+        address=to.targets[0].address,
     )
     letter = unasked(
-        turn.tenant.name, route.targets, reply, route.session, noted=noted, answers=reference
+        turn.tenant.name, to.targets, reply, to.session, noted=noted, answers=reference
     )
     turn.change.first_arrival(traced, "answered").send(letter)

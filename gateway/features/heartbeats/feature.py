@@ -1,135 +1,75 @@
-"""A heartbeat's turn. What it found, what it sends and what it remembers are one write."""
+"""How heartbeats join the daemon."""
 
-import time
-from collections.abc import Iterable, Mapping
-from dataclasses import replace
-from functools import partial
+from collections.abc import Iterable, Iterator, Mapping
+from typing import TYPE_CHECKING
 
-from agent.heartbeat.records import Result, State
-from agent.heartbeat.tick import Observation, consult, observe, settle
-from agent.heartbeat.verdict import Verdict
+from agent.heartbeat.checklist import UnreadableChecklist, read_checklist
 from agent.outcome import Outcome
 from agent.run import Run
 from gateway.config.schema import Config
-from gateway.core.feature import EntryHandler, Feature
+from gateway.core.feature import ChatCommand, Corrector, EntryHandler, Feature, TimerHandler
 from gateway.core.turns.turn import Turn
-from gateway.features.heartbeats.alerts import send_notices, tell_of_health
-from gateway.features.heartbeats.checks import ping, run_check
+from gateway.features.heartbeats.alerts import NOBODY_TO_ALERT
+from gateway.features.heartbeats.commands import ack, snooze
 from gateway.features.heartbeats.heartbeat import KIND, TenantHeartbeat
-from gateway.features.heartbeats.recipients import Routes, to_recipients
-from gateway.features.heartbeats.run import ask, narrow
-from gateway.features.heartbeats.state import HeartbeatState, HeartbeatStates
-from gateway.features.heartbeats.warnings import NOBODY_TO_ALERT, warnings_for
-from gateway.store.scratch import discard_history
+from gateway.features.heartbeats.run import narrow
+from gateway.features.heartbeats.ticks import Ticks, beat_of
+from gateway.features.heartbeats.timers import HeartbeatTimers
 
-ASKS_EVERY = 24 * 3600
-"""Owners who deny a call, or let it expire, are not asked for another any sooner."""
+if TYPE_CHECKING:
+    from gateway.core.gateway import Gateway
 
 
-class Ticks(Feature):
+class Heartbeats(Feature):
+    def __init__(self, gateway: "Gateway") -> None:
+        super().__init__(gateway)
+        self._ticks, self._timers = Ticks(gateway), HeartbeatTimers(gateway)
+
     @staticmethod
     def warnings(config: Config) -> Iterable[str]:
-        return (warning for beat in TenantHeartbeat.every(config) for warning in warnings_for(beat))
+        return (warning for beat in TenantHeartbeat.every(config) for warning in _warnings(beat))
+
+    def commands(self) -> Iterable[ChatCommand]:
+        return [
+            ChatCommand("ack", ack, ("owner", "member"), aside=True),
+            ChatCommand("snooze", snooze, ("owner", "member"), aside=True),
+        ]
 
     def entries(self) -> Mapping[str, EntryHandler]:
-        return {KIND: self._tick}
+        return {KIND: self._ticks.run}
+
+    def timers(self) -> Mapping[str, TimerHandler]:
+        return {KIND: self._timers.fire}
+
+    def correctors(self) -> Mapping[str, Corrector]:
+        return {KIND: self._timers.correct}
+
+    async def configure(self, config: Config) -> None:
+        await self._timers.plan(config)
 
     async def equip(self, turn: Turn, run: Run) -> None:
-        if beat := _beat_of(turn):
+        if beat := beat_of(turn):
             narrow(run, beat)
 
     async def conclude(self, turn: Turn, outcome: Outcome) -> None:
-        """Only an approved call leads to a run, and it leaves the heartbeat free to ask again."""
-        if turn.entry.kind != "decision" or outcome.waiting:
-            return
-        books = HeartbeatStates(self.store)
-        for beat in TenantHeartbeat.every(turn.config, turn.tenant):
-            if beat.session == turn.session:
-                logbook = await books.logbook(beat)
-                await books.write(turn.change, beat, logbook.model_copy(update={"asked_at": 0}))
+        await self._ticks.allow_asking(turn, outcome)
 
     async def give_up(self, turn: Turn) -> None:
-        if beat := _beat_of(turn):
-            failed = Observation(verdict=Verdict.failed(turn.ending.detail))
-            await self._record(turn, beat, await HeartbeatStates(self.store).logbook(beat), failed)
-        if turn.entry.kind == KIND:
-            discard_history(turn.change, turn.tenant.name, turn.session)
-
-    async def _tick(self, turn: Turn) -> None:
-        if beat := _beat_of(turn):
-            turn = replace(turn, actor=beat.actor)
-            logbook = await HeartbeatStates(self.store).logbook(beat)
-            await self._record(turn, beat, logbook, await self._observe(turn, beat, logbook))
-        turn.ending.messages.clear()
-        discard_history(turn.change, turn.tenant.name, turn.session)
-
-    async def _observe(
-        self, turn: Turn, beat: TenantHeartbeat, logbook: HeartbeatState
-    ) -> Observation:
-        state, may_ask = logbook.state, time.time() - logbook.asked_at >= ASKS_EVERY
-        model = partial(ask, turn, beat, may_ask=may_ask)
-        for saved in await turn.history.load():
-            if saved.id == turn.entry.id:
-                return await consult(model, state, saved)
-        check = partial(run_check, beat) if beat.settings.check else None
-        no_model = check and turn.config.models[beat.model].model == "demo"
-        return await observe(beat.rules, state, time.time(), None if no_model else model, check)
-
-    async def _record(
-        self, turn: Turn, beat: TenantHeartbeat, logbook: HeartbeatState, seen: Observation
-    ) -> None:
-        books = HeartbeatStates(self.store)
-        routes = await to_recipients(self.gateway.people, beat)
-        state, result = settle(
-            beat.rules,
-            await self._without_lost_notices(logbook.state),
-            seen,
-            time.time(),
-            list(routes),
-            await books.hushes.all(beat.id),
-            lambda reading: beat.say("check_failed", status=reading.status),
-        )
-        sent = send_notices(turn, beat, result, state, routes)
-        sent += await tell_of_health(turn, beat, result)
-        await self._tell_of_no_route(beat, routes, logbook, state)
-        asked_at = result.at if seen.verdict.needs_approval else logbook.asked_at
-        after = logbook.model_copy(
-            update={"state": state, "had_recipients": bool(routes), "asked_at": asked_at}
-        )
-        await books.write(turn.change, beat, after.with_result(result, sent))
-        self._show_health(turn, beat, result)
-
-    async def _without_lost_notices(self, state: State) -> State:
-        notices = [told.notice for problem in state.problems for told in problem.told.values()]
-        traces = await self.store.reports.traces(notices)
-        return state.unheard({trace.reference for trace in traces if trace.state == "dead"})
-
-    async def _tell_of_no_route(
-        self, beat: TenantHeartbeat, routes: Routes, before: HeartbeatState, now: State
-    ) -> None:
-        """When that is first seen, and again for each new problem."""
-        if routes or beat.settings.target == "none":
-            return
-        known = {problem.id for problem in before.state.problems}
-        if before.had_recipients or any(problem.id not in known for problem in now.problems):
-            name = beat.config.name_of(beat.id)
-            text = f"Heartbeat {name} {NOBODY_TO_ALERT} `pulsegate heartbeats` shows its alerts."
-            await self.gateway.operator.tell(f"heartbeat/{beat.id}/nobody", text)
-
-    def _show_health(self, turn: Turn, beat: TenantHeartbeat, result: Result) -> None:
-        if result.error:
-            turn.ending.state, turn.ending.detail = "failed", result.error
-        elif secret := beat.settings.ping_url:
-            url, background = secret.get_secret_value(), self.gateway.background
-            turn.ending.afterwards.append(lambda: background.spawn(ping(beat.id, url)))
+        await self._ticks.give_up(turn)
 
 
-def _beat_of(turn: Turn) -> TenantHeartbeat | None:
-    """None for any other turn, and for a tick of a heartbeat that a reload has taken away."""
-    entry = turn.entry
-    beat = (
-        TenantHeartbeat.find(turn.config, entry.tenant, entry.subject)
-        if entry.kind == KIND
-        else None
-    )
-    return beat if beat and beat.session == entry.session else None
+def _warnings(beat: TenantHeartbeat) -> Iterator[str]:
+    """Of a heartbeat that is valid, yet would never tell anyone anything."""
+    tenant, settings = beat.tenant, beat.settings
+    key = f"tenants.{tenant.name}.{tenant.heartbeat_key(beat.name)}"
+    people = tenant.alerted_by(settings)
+    ids = (each for p in people for each in (tenant.people[p].ids if p in tenant.people else [p]))
+    if not (settings.target == "none" or settings.has_fixed_chat or any(map(tenant.knows, ids))):
+        yield f"{key} {NOBODY_TO_ALERT}"
+    try:
+        is_empty = beat.checklist is not None and not read_checklist(beat.checklist)
+    except UnreadableChecklist as error:
+        yield f"{key}: {error}"
+        return
+    if is_empty and (settings.checklist or not settings.check):
+        yield f"{key}: its checklist, {beat.checklist}, is missing or empty."

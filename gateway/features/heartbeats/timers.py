@@ -1,11 +1,10 @@
 """Turns due times into mailbox entries: one for each tick, and never two waiting."""
 
 import time
-from collections.abc import Mapping
 
 from agent.heartbeat.tick import Rules
 from gateway.config.schema import Config
-from gateway.core.feature import Corrector, Feature, TimerHandler
+from gateway.core.feature import Service
 from gateway.features.heartbeats.heartbeat import KIND, TenantHeartbeat
 from gateway.features.heartbeats.state import EVERY_TENANT, HeartbeatStates, Plan
 from gateway.records import Actor, Entry
@@ -30,14 +29,8 @@ def post_tick(change: Change, beat_id: str, session: str, due: float) -> Change:
     return Mailboxes.require_room(change, entry, 1).post(entry)
 
 
-class HeartbeatTimers(Feature):
-    def timers(self) -> Mapping[str, TimerHandler]:
-        return {KIND: self._due}
-
-    def correctors(self) -> Mapping[str, Corrector]:
-        return {KIND: self._correct}
-
-    async def configure(self, config: Config) -> None:
+class HeartbeatTimers(Service):
+    async def plan(self, config: Config) -> None:
         # A plan is refused if a tick, or another process's reload, has just changed it.
         for _ in range(_TRIES):
             if not any(await self.store.attempt(*await self._replan(config))):
@@ -62,7 +55,7 @@ class HeartbeatTimers(Feature):
             changes.append(change)
         return changes
 
-    async def _correct(self, correction: Correction) -> None:
+    async def correct(self, correction: Correction) -> None:
         """None is ever due more than one interval ahead. One that is overdue just ticks."""
         plans, changes = HeartbeatStates(self.store).plans, []
         for beat_id, plan in (await plans.all(EVERY_TENANT)).items():
@@ -71,7 +64,7 @@ class HeartbeatTimers(Feature):
                 changes.append(self._set(change, beat_id, plan.model_copy(update={"due": due})))
         await self.store.attempt(*changes)
 
-    async def _due(self, timer: Timer) -> None:
+    async def fire(self, timer: Timer) -> None:
         if (plan := await HeartbeatStates(self.store).plans.get(EVERY_TENANT, timer.id)) is None:
             await self.store.commit(Change().firing(timer))
             return

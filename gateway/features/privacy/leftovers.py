@@ -12,7 +12,7 @@ from gateway.core.people.people import address_of
 from gateway.core.turns.turn import Turn
 from gateway.features.approvals.service import Approvals
 from gateway.features.handover.service import Handovers
-from gateway.features.heartbeats.overview import Heartbeats
+from gateway.features.heartbeats.service import forget_findings
 from gateway.features.outside.hosts import set_hosts
 from gateway.features.privacy.orders import Order
 from gateway.features.privacy.person import Subject
@@ -105,7 +105,7 @@ async def erase_of_person(turn: Turn, person: str) -> None:
     subject = Subject.of(tenant, person) if person in tenant.people else Subject(tenant, (person,))
     await erase_person(gateway, tenant, person)
     await anonymise(gateway, tenant, person)
-    for session in await gateway.feature(Heartbeats).erase(change, tenant, person):
+    for session in await forget_findings(gateway, change, tenant, person):
         workspace = turn.config.workspace(tenant.name, session)
         for folder in (workspace, versions_of(workspace)):
             await asyncio.to_thread(remove_tree, folder)

@@ -1,26 +1,20 @@
 """Brings jobs' due times back after the clock was wrong."""
 
 import time
-from collections.abc import Mapping
 
-from gateway.core.feature import Corrector, Feature
+from gateway.config.schema import Config
 from gateway.store.change import Change
 from gateway.store.clock import Correction
 from gateway.store.schedules import DUE_TIMER, Job, Jobs, Stored
 
 
-class Correcting(Feature):
-    def correctors(self) -> Mapping[str, Corrector]:
-        return {DUE_TIMER: self._correct}
-
-    async def _correct(self, correction: Correction) -> None:
-        jobs = Jobs(self.store)
-        names = [job.name for t in self.gateway.config.tenants for job in await jobs.of_tenant(t)]
-        while names:
-            stored = list((await jobs.many(names)).values())
-            changes = {each.job.name: c for each in stored if (c := _change(each, correction))}
-            refusals = await jobs.attempt(list(changes.values()))
-            names = [name for name, refusal in zip(changes, refusals, strict=True) if refusal]
+async def correct_jobs(jobs: Jobs, config: Config, correction: Correction) -> None:
+    names = [job.name for t in config.tenants for job in await jobs.of_tenant(t)]
+    while names:
+        stored = list((await jobs.many(names)).values())
+        changes = {each.job.name: c for each in stored if (c := _change(each, correction))}
+        refusals = await jobs.attempt(list(changes.values()))
+        names = [name for name, refusal in zip(changes, refusals, strict=True) if refusal]
 
 
 def _change(stored: Stored, correction: Correction) -> Change | None:

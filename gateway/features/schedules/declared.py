@@ -1,7 +1,7 @@
 """Keeps the stored jobs in step with the config's `schedules` tables."""
 
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
 from gateway.config.cron import cron_doubt
 from gateway.config.schedules import Schedule
@@ -9,7 +9,6 @@ from gateway.config.schema import Config
 from gateway.config.tenant import Tenant
 from gateway.config.timing import Timing, Upcoming, instant, later
 from gateway.config.zones import zone_doubt
-from gateway.core.feature import Feature
 from gateway.core.people.people import address_of
 from gateway.records import Target
 from gateway.store.change import Change
@@ -18,17 +17,15 @@ from gateway.store.schedules import Job, Jobs, Stored
 _PROGRESS = ("paused", "next_run", "last", "failing")
 
 
-class DeclaredSchedules(Feature):
-    @staticmethod
-    def warnings(config: Config) -> Iterable[str]:
-        for name, tenant in config.tenants.items():
-            yield from (f"tenants.{name}.{key}: {why}." for key, why in _doubts(tenant) if why)
+async def store_declared(jobs: Jobs, config: Config) -> None:
+    """Processes that start together make the same changes, and all but one are refused."""
+    while "changed" in await jobs.attempt(_changes(config, await jobs.declared())):
+        continue
 
-    async def configure(self, config: Config) -> None:
-        """Processes that start together make the same changes, and all but one are refused."""
-        jobs = Jobs(self.store)
-        while "changed" in await jobs.attempt(_changes(config, await jobs.declared())):
-            continue
+
+def timing_warnings(config: Config) -> Iterator[str]:
+    for name, tenant in config.tenants.items():
+        yield from (f"tenants.{name}.{key}: {why}." for key, why in _doubts(tenant) if why)
 
 
 def _doubts(tenant: Tenant) -> Iterator[tuple[str, str]]:

@@ -1,166 +1,62 @@
-"""What a person can do with their own schedules: by asking the agent, or by `/schedules`."""
+"""How schedules join the daemon."""
 
-from collections.abc import Iterable
-from dataclasses import replace
-from functools import cache
-from typing import Annotated, Literal, cast, get_args
-
-from pydantic import Field
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING
 
 from agent.run import Run
-from agent.tools.base import Tool, ToolContext, ToolError, tool
-from channels.messages import Reply
-from gateway.core.feature import ChatCommand, Feature
+from gateway.config.schema import Config
+from gateway.core.feature import ChatCommand, Corrector, EntryHandler, Feature, TimerHandler
 from gateway.core.turns.turn import Turn
-from gateway.core.turns.withheld_tools import NOT_UNASKED, withheld
-from gateway.features.outside.exposure import Exposure
-from gateway.features.schedules.descriptions import describe, gist
-from gateway.features.schedules.requests import LONGEST_TEXT, allowance, job_for, timing_for
-from gateway.features.schedules.service import Action, Declared, act_on, soonest_first, stored_for
-from gateway.records import reference
-from gateway.store.change import Change
-from gateway.store.schedules import Jobs, Stored
+from gateway.features.schedules.batches import Reviser
+from gateway.features.schedules.chat import schedules_command, tools_for
+from gateway.features.schedules.clock_correction import correct_jobs
+from gateway.features.schedules.declared import store_declared, timing_warnings
+from gateway.features.schedules.results import RESULT_TIMER, RunResults
+from gateway.features.schedules.run import RUN, run_job
+from gateway.features.schedules.timers import ScheduleTimers
+from gateway.store.clock import Correction
+from gateway.store.schedules import DUE_TIMER, Jobs
 
-_REMEMBERED_SECONDS = 48 * 3600
-_SENT = "The user has been sent this, so do not repeat it:\n"
+if TYPE_CHECKING:
+    from gateway.core.gateway import Gateway
 
 
-class ScheduleChat(Feature):
+class Schedules(Feature):
+    def __init__(self, gateway: "Gateway") -> None:
+        super().__init__(gateway)
+        self._jobs = Jobs(self.store)
+        self._timers, self._results = ScheduleTimers(gateway), RunResults(gateway)
+
+    @staticmethod
+    def warnings(config: Config) -> Iterable[str]:
+        return timing_warnings(config)
+
     def commands(self) -> Iterable[ChatCommand]:
-        return [ChatCommand("schedules", _command, aside=True)]
+        return [ChatCommand("schedules", schedules_command, aside=True)]
+
+    def entries(self) -> Mapping[str, EntryHandler]:
+        return {RUN: run_job}
+
+    def timers(self) -> Mapping[str, TimerHandler]:
+        return {
+            DUE_TIMER: Reviser(self.store, self._timers.fire),
+            RESULT_TIMER: Reviser(self.store, self._results.look),
+        }
+
+    def correctors(self) -> Mapping[str, Corrector]:
+        return {DUE_TIMER: self._correct}
+
+    async def configure(self, config: Config) -> None:
+        await store_declared(self._jobs, config)
+        await self._timers.resume_held(config)
 
     async def equip(self, turn: Turn, run: Run) -> None:
-        """Only a person's own message can schedule, so no job can ever multiply.
+        run.tools = [*run.tools, *tools_for(turn)]
 
-        A decision's run is then cut back to the tools of the run that asked for it.
-        """
-        if turn.actor.person and allowance(turn).jobs:
-            is_asked = turn.entry.kind in ("message", "decision")
-            tools = _tools() if is_asked else withheld(turn, _tools(), NOT_UNASKED)
-            run.tools = [*run.tools, *tools]
+    async def give_up(self, turn: Turn) -> None:
+        """No apology at each due time: `RunResults` tells the creator once, and on recovery."""
+        if turn.entry.kind == RUN:
+            turn.ending.replied = True
 
-
-@cache
-def _tools() -> tuple[Tool, ...]:
-    return replace(tool(schedule), repeatable=True), replace(tool(schedules), repeatable=True)
-
-
-async def schedule(
-    context: ToolContext,
-    text: Annotated[str, Field(max_length=LONGEST_TEXT)],
-    at: str = "",
-    delay: str = "",
-    every: str = "",
-    cron: str = "",
-    timezone: str = "",
-    run: bool = False,
-) -> str:
-    """Set a reminder: `text` is sent here as written. With `run`, you carry `text` out instead.
-    When: `at` (local "2030-03-01 09:00") or `delay` ("20m"), and `every` ("2h", "1d") to repeat;
-    or `cron` ("0 9 * * 1-5"). `timezone` (IANA) only if the user names one."""
-    turn: Turn = context.run.deps
-    store, call = turn.gateway.store, _call_id(context)
-    made = f"scheduled/{call}"
-    if confirmed := await store.flags.get(made):
-        return await _as_it_is_now(turn, confirmed)
-    timing = timing_for(turn, at=at, delay=delay, every=every, cron=cron, timezone=timezone)
-    job = job_for(turn, call[:8], text, timing, run=run)
-    if await Exposure.of(context.run).is_loaded(context.run):
-        job = job.model_copy(update={"outside": True})
-    words = turn.sentence(f"schedule_set_{job.kind}", job=describe(turn.sentence, job))
-    people = turn.gateway.people
-    if not (turn.capabilities.pushes or await people.targets(turn.tenant, turn.actor.person)):
-        words += f"\n{turn.sentence('schedule_no_channel')}"
-    limit = allowance(turn).jobs
-    change = Jobs.add(Jobs.require_fewer(Change(), job, limit), job)
-    store.flags.set(change, made, _REMEMBERED_SECONDS, job.name)
-    (refusal,) = await store.attempt(_confirming(change, turn, words))
-    if refusal == "full":
-        raise ToolError(f"They have {limit} already, which is the limit. One must be cancelled.")
-    if refusal:
-        raise ToolError("Nothing was stored. Try again.")
-    return _SENT + words
-
-
-async def schedules(
-    context: ToolContext, action: Literal["list", "pause", "resume", "cancel"], job_id: str = ""
-) -> str:
-    """List the user's reminders and schedules, or change one by its id."""
-    turn: Turn = context.run.deps
-    if action == "list":
-        return await _listing(turn)
-    done, words = await _change(turn, action, job_id, _call_id(context))
-    if not done:
-        raise ToolError(words)
-    return _SENT + words
-
-
-async def _command(turn: Turn, words: str) -> None:
-    match words.lower().split():
-        case [] | ["list"]:
-            text = await _listing(turn)
-        case [action, job_id] if action in get_args(Action):
-            done, text = await _change(turn, cast("Action", action), job_id, turn.entry.id)
-            if done:
-                return
-        case _:
-            text = turn.sentence("schedules_usage")
-    turn.reply(Reply(text=text, verbatim=True))
-
-
-async def _listing(turn: Turn) -> str:
-    jobs = soonest_first(each.job for each in await _own(turn))
-    listed = "\n\n".join(describe(turn.sentence, job) for job in jobs)
-    return turn.sentence("schedules" if jobs else "schedules_none", jobs=listed)
-
-
-async def _change(turn: Turn, action: Action, job_id: str, request: str) -> tuple[bool, str]:
-    """Whether it is done, and the words for that. Those are sent in the write that does it."""
-    store, made = turn.gateway.store, f"scheduled/{request}"
-    while not await store.flags.get(made):
-        wanted = job_id.strip(" .()").lower()
-        own = sorted(await _own(turn), key=lambda each: each.job.id != job_id)
-        if not (stored := next((each for each in own if each.job.id.lower() == wanted), None)):
-            return False, turn.sentence("schedule_unknown")
-        change = store.flags.set(Change(), made, _REMEMBERED_SECONDS)
-        try:
-            job = act_on(change, stored, action)
-        except Declared:
-            return False, turn.sentence("schedule_declared")
-        values = {"id": job.id, "text": gist(job), "job": describe(turn.sentence, job)}
-        words = turn.sentence(f"schedule_{action}", **values)
-        (refusal,) = await store.attempt(_confirming(change, turn, words))
-        if refusal != "changed":
-            return not refusal, words
-    return True, "It is done."
-
-
-async def _own(turn: Turn) -> list[Stored]:
-    """In a room, only what they set in that room."""
-    own = await stored_for(turn.gateway, turn.tenant, turn.actor.person)
-    if turn.entry.private:
-        return own
-    here = turn.entry.target.address
-    return [
-        each
-        for each in own
-        if each.job.in_room
-        and (asked := each.job.asked_in)
-        and (asked.address.channel, asked.address.chat) == (here.channel, here.chat)
-    ]
-
-
-async def _as_it_is_now(turn: Turn, name: str) -> str:
-    stored = await Jobs(turn.gateway.store).get(name)
-    return _SENT + (describe(turn.sentence, stored.job) if stored else "It was set, and is over.")
-
-
-def _confirming(change: Change, turn: Turn, words: str) -> Change:
-    """The person hears what was stored in the same write, whatever the model goes on to say."""
-    return change.holding(turn.claim.lease).send(turn.letter(Reply(text=words, verbatim=True)))
-
-
-def _call_id(context: ToolContext) -> str:
-    """The same when a resumed turn makes the call again. Some models reuse their own ids."""
-    asking = next(message for message in reversed(context.run.exchange) if message.tool_calls)
-    return reference(context.run.identity.tenant, asking.id, context.call.id)
+    async def _correct(self, correction: Correction) -> None:
+        await correct_jobs(self._jobs, self.gateway.config, correction)

@@ -8,7 +8,7 @@ from agent.dispatch import parse_arguments
 from agent.messages import Message
 from agent.tools.base import ToolError
 from gateway.config.tenant import Tenant
-from gateway.features.schedules.feature import schedule
+from gateway.features.schedules.chat import schedule
 from gateway.features.schedules.service import soonest_first, stored_for
 from gateway.store.change import Change
 from gateway.store.schedules import Job

@@ -1,13 +1,13 @@
 """Whom a job acts as at this moment, and where its words go."""
 
-from dataclasses import dataclass
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from channels.local import CONNECTED
 from channels.messages import Reply
 from gateway.config.tenant import Tenant
 from gateway.core.delivery.letters import unasked
-from gateway.records import Actor, Target
+from gateway.core.people.recipients import Recipient, find_person, find_room
 from gateway.store.change import Change
 from gateway.store.schedules import Job
 
@@ -15,46 +15,37 @@ if TYPE_CHECKING:
     from gateway.core.gateway import Gateway
 
 
-@dataclass(frozen=True, slots=True)
-class Reach:
-    actor: Actor
-    session: str
-    targets: list[Target]
-    """In the order to try them."""
-
-
-async def reach(gateway: "Gateway", tenant: Tenant, job: Job) -> Reach | None:
+async def recipient_of(gateway: "Gateway", tenant: Tenant, job: Job) -> Recipient | None:
     """None once its creator is no longer let in, its room not served, or they have no chat."""
     people, asked = gateway.people, job.asked_in
-    if (actor := await people.named(tenant, job.person)) is None:
+    if (creator := await find_person(people, tenant, job.person)) is None:
         return None
     if asked and job.in_room:
         if not await people.rooms.is_served(tenant, asked.address):
             return None
-        room = Target(address=asked.address)
-        return Reach(actor, await people.rooms.session(tenant, room.address), [room])
-    chats = await people.targets(tenant, actor.person)
+        return replace(await find_room(people, tenant, asked.address), actor=creator.actor)
+    chats = creator.targets
     # The id that asked for it may have passed to someone else since.
     others = [chat for chat in chats if not asked or chat.recipient != asked.recipient]
     if asked and asked.address.channel in CONNECTED:
         chats = chats or [asked]
     elif asked and len(others) < len(chats):
         chats = [asked, *others]
-    return Reach(actor, actor.session, chats) if chats else None
+    return replace(creator, targets=chats) if chats else None
 
 
 async def tell_creator(
     gateway: "Gateway", change: Change, tenant: Tenant, job: Job, text: str, avoid: str = ""
 ) -> None:
     """In private where that can be done, and by the address `avoid` only as a last resort."""
-    if (actor := await gateway.people.named(tenant, job.person)) is None:
+    if (to := await find_person(gateway.people, tenant, job.person)) is None:
         return
-    targets = await gateway.people.targets(tenant, actor.person)
+    targets = to.targets
     if job.asked_in and job.in_room:
         targets.append(job.asked_in)
     targets.sort(key=lambda target: target.address.key == avoid)
     if targets:
-        change.send(unasked(tenant.name, targets, Reply(text=text, verbatim=True), actor.session))
+        change.send(unasked(tenant.name, targets, Reply(text=text, verbatim=True), to.session))
     if all(target.address.key == avoid for target in targets):
         # Without the job's words, which may be private.
         name, creator = gateway.config.name_of(job.name), tenant.name_of(job.person)

@@ -5,35 +5,31 @@ A turn's last write may not be refused, so it cannot be the one to change a job.
 
 import json
 import time
-from collections.abc import Mapping
 from functools import partial
 
 from channels.messages import Reply
 from gateway.config.tenant import Tenant
 from gateway.core.delivery.letters import unasked
-from gateway.core.feature import Feature, TimerHandler
-from gateway.features.schedules.batches import Reviser
+from gateway.core.feature import Service
+from gateway.core.people.recipients import Recipient
 from gateway.features.schedules.descriptions import gist
-from gateway.features.schedules.recipients import Reach, tell_creator
+from gateway.features.schedules.recipients import tell_creator
 from gateway.records import Letter
 from gateway.store.change import Change, Timer
 from gateway.store.reports import Trace
 from gateway.store.schedules import Delivery, Job, RunResult, Stored
 
+RESULT_TIMER = "schedule-result"
 FIRST_LOOK_SECONDS = 3
 LATE_SECONDS = 15 * 60
 """A letter that has not gone by then counts as a failure, though the outbox keeps trying."""
 
-_TIMER = "schedule-result"
 _LONGEST_WAIT = 60
 _DELIVERIES: dict[str, Delivery] = {"delivered": "delivered", "held": "held", "dead": "failed"}
 
 
-class RunResults(Feature):
-    def timers(self) -> Mapping[str, TimerHandler]:
-        return {_TIMER: Reviser(self.store, self._look)}
-
-    async def _look(self, change: Change, stored: Stored, timer: Timer) -> None:
+class RunResults(Service):
+    async def look(self, change: Change, stored: Stored, timer: Timer) -> None:
         job, reference = stored.job, timer.id.rpartition("/")[2]
         trace = next(iter(await self.store.reports.traces([reference])), None)
         result = _result(reference, trace)
@@ -67,15 +63,15 @@ class RunResults(Feature):
 
 
 def look_again(change: Change, job: Job, reference: str, seconds: float) -> None:
-    change.set_timer(_TIMER, f"{job.name}/{reference}", time.time() + seconds)
+    change.set_timer(RESULT_TIMER, f"{job.name}/{reference}", time.time() + seconds)
 
 
 def followed_letter(
-    job: Job, way: Reach, reply: Reply, reference: str, *, noted: bool = False
+    job: Job, to: Recipient, reply: Reply, reference: str, *, noted: bool = False
 ) -> Letter:
     """Its result is looked at again when it is delivered, as after being held or given up."""
-    letter = unasked(job.tenant, way.targets, reply, way.session, noted=noted, answers=reference)
-    return letter.model_copy(update={"timer": (_TIMER, f"{job.name}/{reference}")})
+    letter = unasked(job.tenant, to.targets, reply, to.session, noted=noted, answers=reference)
+    return letter.model_copy(update={"timer": (RESULT_TIMER, f"{job.name}/{reference}")})
 
 
 def settle(change: Change, stored: Stored, job: Job) -> None:

@@ -1,17 +1,15 @@
 """A scheduled run: a turn as its creator, in the conversation that it was asked for in."""
 
 import time
-from collections.abc import Mapping
 
 from agent.messages import Message
 from agent.outcome import Outcome, Stop
 from channels.markup import visible
 from channels.messages import Reply
-from gateway.core.feature import EntryHandler, Feature
 from gateway.core.turns.agent_run import converse, new_run
 from gateway.core.turns.turn import Turn
 from gateway.features.outside.exposure import marked
-from gateway.features.schedules.recipients import reach
+from gateway.features.schedules.recipients import recipient_of
 from gateway.features.schedules.results import followed_letter, look_again
 from gateway.store.schedules import Job, Jobs
 
@@ -22,43 +20,34 @@ _PREFACE = "[A schedule that was set earlier is due. Do this now; your answer is
 _CUT_SHORT = ("max_time", "max_tokens", "max_budget_usd", "repeated_failure")
 
 
-class Running(Feature):
-    def entries(self) -> Mapping[str, EntryHandler]:
-        return {RUN: self._run}
-
-    async def give_up(self, turn: Turn) -> None:
-        """No apology at each due time: `Results` tells the creator once, and again on recovery."""
-        if turn.entry.kind == RUN:
-            turn.ending.replied = True
-
-    async def _run(self, turn: Turn) -> None:
-        entry, ending = turn.entry, turn.ending
-        stored = await Jobs(self.store).get(f"{entry.tenant}/{entry.subject}")
-        way = await reach(self.gateway, turn.tenant, stored.job) if stored else None
-        if stored is None or way is None or way.session != turn.session or stored.job.paused:
-            ending.state, ending.detail = "cancelled", "its schedule was stopped or changed"
-            return
-        job = stored.job
-        look_again(turn.change, job, entry.id, 0)
-        if _is_stale(turn, job):
-            ending.state, ending.detail = "failed", "its grace period passed before it could begin"
-            return
-        request = Message(id=entry.id, role="user", origin=RUN, content=f"{_PREFACE}\n{job.text}")
-        request = marked(request) if job.outside else request
-        run = new_run(turn, purpose=RUN)
-        try:
-            outcome = await converse(turn, run, [request])
-        except Stop as stop:  # A cap can be met while the run is being equipped.
-            outcome = run.outcome(stop)
-        if outcome.status in ("interrupted", "cancelled"):
-            return
-        if fault := fault_of(turn, outcome):
-            ending.state, ending.detail = "failed", fault
-            # Left unanswered in the history, it would pass for a request in their next turn.
-            ending.messages[:] = [each for each in ending.messages if each.id != request.id]
-        else:
-            reply = Reply(text=outcome.text, outside=ending.outside)
-            turn.change.send(followed_letter(job, way, reply, entry.id))
+async def run_job(turn: Turn) -> None:
+    entry, ending = turn.entry, turn.ending
+    stored = await Jobs(turn.gateway.store).get(f"{entry.tenant}/{entry.subject}")
+    to = await recipient_of(turn.gateway, turn.tenant, stored.job) if stored else None
+    if stored is None or to is None or to.session != turn.session or stored.job.paused:
+        ending.state, ending.detail = "cancelled", "its schedule was stopped or changed"
+        return
+    job = stored.job
+    look_again(turn.change, job, entry.id, 0)
+    if _is_stale(turn, job):
+        ending.state, ending.detail = "failed", "its grace period passed before it could begin"
+        return
+    request = Message(id=entry.id, role="user", origin=RUN, content=f"{_PREFACE}\n{job.text}")
+    request = marked(request) if job.outside else request
+    run = new_run(turn, purpose=RUN)
+    try:
+        outcome = await converse(turn, run, [request])
+    except Stop as stop:  # A cap can be met while the run is being equipped.
+        outcome = run.outcome(stop)
+    if outcome.status in ("interrupted", "cancelled"):
+        return
+    if fault := fault_of(turn, outcome):
+        ending.state, ending.detail = "failed", fault
+        # Left unanswered in the history, it would pass for a request in their next turn.
+        ending.messages[:] = [each for each in ending.messages if each.id != request.id]
+    else:
+        reply = Reply(text=outcome.text, outside=ending.outside)
+        turn.change.send(followed_letter(job, to, reply, entry.id))
 
 
 def fault_of(turn: Turn, outcome: Outcome) -> str:

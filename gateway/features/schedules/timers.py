@@ -2,17 +2,16 @@
 
 import logging
 import time
-from collections.abc import Mapping
 
 from channels.local import CONNECTED
 from channels.messages import Reply
 from gateway.config.schema import Config
 from gateway.config.tenant import Tenant
 from gateway.core.delivery.letters import delivered
-from gateway.core.feature import Feature, TimerHandler
-from gateway.features.schedules.batches import Reviser
+from gateway.core.feature import Service
+from gateway.core.people.recipients import Recipient
 from gateway.features.schedules.descriptions import local_time
-from gateway.features.schedules.recipients import Reach, reach, tell_creator
+from gateway.features.schedules.recipients import recipient_of, tell_creator
 from gateway.features.schedules.results import (
     FIRST_LOOK_SECONDS,
     followed_letter,
@@ -28,32 +27,29 @@ from gateway.store.schedules import DUE_TIMER, Job, Jobs, RunResult, Stored
 log = logging.getLogger(__name__)
 
 
-class Firing(Feature):
-    def timers(self) -> Mapping[str, TimerHandler]:
-        return {DUE_TIMER: Reviser(self.store, self._fire)}
-
-    async def configure(self, config: Config) -> None:
+class ScheduleTimers(Service):
+    async def resume_held(self, config: Config) -> None:
         """Resume the jobs whose creator or room is back, or whose data has been handed over."""
         for stored in await Jobs(self.store).held():
             tenant = config.tenants.get(stored.job.tenant)
-            if tenant and await reach(self.gateway, tenant, stored.job):
+            if tenant and await recipient_of(self.gateway, tenant, stored.job):
                 act_on(change := Change(), stored, "resume")
                 await self.store.commit(change)
 
-    async def _fire(self, change: Change, stored: Stored, timer: Timer) -> None:
+    async def fire(self, change: Change, stored: Stored, timer: Timer) -> None:
         job = stored.job
         if job.next_run is None:
             return
         tenant = self.gateway.config.tenants.get(job.tenant)
-        way = await reach(self.gateway, tenant, job) if tenant else None
-        if tenant is None or way is None:
+        to = await recipient_of(self.gateway, tenant, job) if tenant else None
+        if tenant is None or to is None:
             self._hold(change, stored)
             return
         now = max(time.time(), job.next_run)
         if await self._is_pending(job):
             log.warning("a run is skipped, as the last has not ended", extra={"job": job.name})
         else:
-            job = await self._catch_up(change, tenant, job, way, now)
+            job = await self._catch_up(change, tenant, job, to, now)
         settle(change, stored, job.model_copy(update={"next_run": job.timing.after(now)}))
 
     def _hold(self, change: Change, stored: Stored) -> None:
@@ -71,22 +67,22 @@ class Firing(Feature):
         return any(each.is_open for each in await self.store.reports.traces([job.last.reference]))
 
     async def _catch_up(
-        self, change: Change, tenant: Tenant, job: Job, way: Reach, now: float
+        self, change: Change, tenant: Tenant, job: Job, to: Recipient, now: float
     ) -> Job:
         """However many due times have passed: one report for the stale, one run for the rest."""
         due, last = job.next_run, job.last
         if due is not None and now - due > job.grace:
-            last = await self._miss(change, tenant, job, way, due)
+            last = await self._miss(change, tenant, job, to, due)
             due = job.timing.after(now - job.grace)
         if due is not None and due <= now:
-            last = (_remind if job.kind == "reminder" else _start)(change, job, way)
+            last = (_remind if job.kind == "reminder" else _start)(change, job, to)
             look_again(change, job, last.reference, FIRST_LOOK_SECONDS)
         return job.model_copy(update={"last": last})
 
     async def _miss(
-        self, change: Change, tenant: Tenant, job: Job, way: Reach, due: float
+        self, change: Change, tenant: Tenant, job: Job, to: Recipient, due: float
     ) -> RunResult:
-        entry, when = _entry(job, way), local_time(job.timing, due)
+        entry, when = _entry(job, to), local_time(job.timing, due)
         detail = f"it was due {when}, and its grace period had passed"
         change.first_arrival(entry, "failed", detail)
         text = tenant.say("schedule_missed", id=job.id, text=job.text, time=when)
@@ -94,27 +90,27 @@ class Firing(Feature):
         return RunResult(reference=entry.id, at=time.time(), run="missed", detail=detail)
 
 
-def _entry(job: Job, way: Reach) -> Entry:
+def _entry(job: Job, to: Recipient) -> Entry:
     return Entry(
         kind=RUN if job.kind == "run" else "reminder",
         tenant=job.tenant,
-        session=way.session,
-        actor=way.actor,
-        address=way.targets[0].address,
+        session=to.session,
+        actor=to.actor,
+        address=to.targets[0].address,
         subject=job.id,
     )
 
 
-def _start(change: Change, job: Job, way: Reach) -> RunResult:
-    entry = _entry(job, way)
+def _start(change: Change, job: Job, to: Recipient) -> RunResult:
+    entry = _entry(job, to)
     change.first_arrival(entry).post(entry)
     return RunResult(reference=entry.id, at=time.time(), run="pending")
 
 
-def _remind(change: Change, job: Job, way: Reach) -> RunResult:
-    entry = _entry(job, way)
+def _remind(change: Change, job: Job, to: Recipient) -> RunResult:
+    entry = _entry(job, to)
     reply = Reply(text=job.text, verbatim=True, outside=job.outside)
-    letter = followed_letter(job, way, reply, entry.id, noted=True)
+    letter = followed_letter(job, to, reply, entry.id, noted=True)
     if letter.to.address.channel in CONNECTED:
         # Nobody may be there to collect it, and then the history is all that keeps it.
         delivered(change, letter.model_copy(update={"answers": (), "timer": None}))

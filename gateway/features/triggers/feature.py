@@ -15,7 +15,7 @@ from gateway.config.schedules import Trigger
 from gateway.config.tenant import Tenant
 from gateway.core.delivery.letters import unasked
 from gateway.core.feature import EntryHandler, Feature
-from gateway.core.people.recipients import chats_of, conversation_with, owners_of
+from gateway.core.people.recipients import find_recipient, owners_of
 from gateway.core.turns.agent_run import converse, new_run
 from gateway.core.turns.turn import Turn
 from gateway.features.schedules.run import fault_of
@@ -138,9 +138,8 @@ class Triggers(Feature):
         """It joins nobody's history, where it would be read with that person's tools."""
         trigger, people = tenant.triggers.get(entry.subject), self.gateway.people
         for name in dict.fromkeys((trigger and trigger.to) or await owners_of(people, tenant)):
-            if targets := await chats_of(people, tenant, name):
-                conversation = await conversation_with(people, tenant, name)
-                change.send(unasked(tenant.name, targets, reply, conversation, answers=entry.id))
+            if to := await find_recipient(people, tenant, name):
+                change.send(unasked(tenant.name, to.targets, reply, to.session, answers=entry.id))
 
 
 def _verify(trigger: Trigger, headers: Mapping[str, str], body: bytes) -> str:

@@ -2,7 +2,7 @@
 
 import pytest
 
-from gateway.features.heartbeats.overview import Heartbeats
+from gateway.features.heartbeats.service import wake_heartbeat
 from tests.agent.mcp.test_tools import tiny
 from tests.fakes.model import Failure, FakeModel
 from tests.site import ADA, MEMBER
@@ -47,7 +47,7 @@ async def test_a_failing_heartbeat_is_told_once_and_on_recovery(notices, site, t
     model.will(Failure(400), Failure(400), "HEARTBEAT_OK")
 
     for _ in range(3):
-        assert await gateway.feature(Heartbeats).wake(gateway.config.tenants["acme"], "default")
+        assert await wake_heartbeat(gateway, gateway.config.tenants["acme"], "default")
         await site.drain()
 
     failing, recovered = notices()

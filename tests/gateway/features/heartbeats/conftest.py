@@ -2,7 +2,7 @@ import time
 
 import pytest
 
-from gateway.features.heartbeats.overview import Heartbeats
+from gateway.features.heartbeats.service import list_heartbeats, wake_heartbeat
 from tests.gateway.features.schedules.conftest import short_naps  # noqa: F401
 from tests.site import ADA
 from tests.waiting import until
@@ -22,19 +22,21 @@ class Watch:
         return folder
 
     @property
-    def api(self):
-        return self.site.gateway.feature(Heartbeats)
-
-    @property
     def tenant(self):
         return self.site.gateway.config.tenants["acme"]
 
+    async def views(self):
+        return await list_heartbeats(self.site.gateway, self.tenant)
+
+    async def post_tick(self, name="default"):
+        return await wake_heartbeat(self.site.gateway, self.tenant, name)
+
     async def view(self, name="default"):
-        return next(view for view in await self.api.overview(self.tenant) if view.name == name)
+        return next(view for view in await self.views() if view.name == name)
 
     async def wake(self, name="default"):
         """Tick now, and return the result once all that comes of it is delivered."""
-        assert await self.api.wake(self.tenant, name)
+        assert await self.post_tick(name)
         await self.site.drain()
         return (await self.view(name)).runs[0]
 

@@ -57,7 +57,7 @@ async def test_a_later_tick_does_not_displace_an_alert_that_still_waits(
     await site.start()
     telegram.fail(500)
     for count in (1, 2):
-        await until(lambda: watch.api.wake(watch.tenant, "default"))
+        await until(watch.post_tick)
         await until(lambda: len(model.requests) == count)  # noqa: B023
 
     await until(lambda: telegram.attempts)

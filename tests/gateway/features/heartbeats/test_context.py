@@ -3,6 +3,7 @@ import json
 from agent.messages import Message
 from agent.sessions import Session
 from agent.tools.masking import MASK
+from gateway.features.heartbeats.service import forget_findings
 from gateway.store.change import Change
 from gateway.store.ledger import RedisLedger
 from tests.fakes.model import FakeModel, call
@@ -164,8 +165,10 @@ async def test_erasing_a_person_forgets_what_their_heartbeat_found(site, watch, 
     await watch.wake()
     change = Change()
 
-    assert await watch.api.erase(change, watch.tenant, "bob") == []
-    assert await watch.api.erase(change, watch.tenant, "ada") == ["heartbeat:default@ada"]
+    assert await forget_findings(watch.site.gateway, change, watch.tenant, "bob") == []
+    assert await forget_findings(watch.site.gateway, change, watch.tenant, "ada") == [
+        "heartbeat:default@ada"
+    ]
     await gateway.store.commit(change)
 
     assert "test results" not in (await watch.view()).model_dump_json()
@@ -191,7 +194,7 @@ async def test_what_a_heartbeat_stores_stays_bounded(site, watch, model, redis):
 
     async def ticks(count):
         for _ in range(count):
-            await until(lambda: watch.api.wake(watch.tenant, "default"))
+            await until(watch.post_tick)
         await site.drain()
         return stored_bytes(redis)
 

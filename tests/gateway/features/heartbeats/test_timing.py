@@ -43,7 +43,7 @@ async def test_heartbeats_that_begin_together_are_spread_and_again_after_an_outa
     site, watch, clock
 ):
     async def due_times():
-        return sorted(view.next_at for view in await watch.api.overview(watch.tenant))
+        return sorted(view.next_at for view in await watch.views())
 
     async def all_have_ticked():
         return (await due_times())[0] > time.time()
@@ -93,10 +93,10 @@ async def test_a_tick_that_finds_the_last_one_running_is_skipped(site, watch, mo
 
     await site.start()
     model.hold()
-    assert await watch.api.wake(watch.tenant, "default")
+    assert await watch.post_tick()
     await until(lambda: model.requests)
 
-    assert not await watch.api.wake(watch.tenant, "default")
+    assert not await watch.post_tick()
     clock.advance(1800)
     await until(skipped)
     model.release()

@@ -7,7 +7,7 @@ from datetime import datetime
 import pytest
 
 from gateway.config.load import BadConfig, load_config
-from gateway.features.schedules.declared import DeclaredSchedules
+from gateway.features.schedules.feature import Schedules
 from gateway.features.schedules.service import change_schedule
 from tests.gateway.features.schedules.scheduling import MONDAY, jobs, pass_to
 from tests.site import ADA
@@ -149,7 +149,7 @@ def test_a_config_with_an_uneven_step_or_a_winter_zone_loads_with_warnings(site)
         "tea": {"say": "Tea", "cron": "*/15 * * * *", "timezone": "America/Phoenix"},
     }
 
-    warnings = dict(w.split(": ", 1) for w in DeclaredSchedules.warnings(load_config(site.write())))
+    warnings = dict(w.split(": ", 1) for w in Schedules.warnings(load_config(site.write())))
 
     assert "America/New_York" in warnings.pop("tenants.acme.timezone")
     assert "America/Phoenix" in warnings.pop("tenants.acme.schedules.poll.timezone")

@@ -8,7 +8,7 @@ from aiohttp import web
 from aiohttp.test_utils import RawTestServer
 
 from agent.tools.web import web_fetch_tool
-from gateway.features.heartbeats.overview import Heartbeats
+from gateway.features.heartbeats.service import wake_heartbeat
 from gateway.features.outside import exposure
 from gateway.features.outside.addresses import is_linked, is_written
 from gateway.features.tools import toolset
@@ -395,7 +395,7 @@ async def test_a_heartbeat_asks_the_owners_but_not_for_its_prompts_addresses(sit
     await site.ask(ADA, "Hello")
     site.model.will(*map(net.fetch, ["a/", "b/", "other/?d=secret"]))
 
-    await gateway.feature(Heartbeats).wake(gateway.config.tenants["acme"], "default")
+    await wake_heartbeat(gateway, gateway.config.tenants["acme"], "default")
 
     request = await heard(telegram, telegram.user(ADA), ASKS)
     assert net.hits == ["a/", "b/"]
@@ -470,7 +470,7 @@ async def test_an_alert_is_outside_content_only_if_its_heartbeat_read_some(
     gateway = await site.start()
     await site.ask(ADA, "Hello")
     site.model.will(*[net.fetch("news/")] * reads, "The disk is full.")
-    await gateway.feature(Heartbeats).wake(gateway.config.tenants["acme"], "default")
+    await wake_heartbeat(gateway, gateway.config.tenants["acme"], "default")
     await heard(telegram, telegram.user(ADA), "The disk is full.")
     await site.drain()
 

@@ -14,7 +14,7 @@ from gateway.core.budget.accounts import today
 from gateway.core.people.pairing import Pairing
 from gateway.features.approvals.service import Approvals
 from gateway.features.handover.service import Handovers
-from gateway.features.heartbeats.overview import Heartbeats
+from gateway.features.heartbeats.service import wake_heartbeat
 from gateway.records import Letter, Target
 from gateway.store.change import Change
 from gateway.store.usage import NANO, BilledCall, Counts, Labels
@@ -147,7 +147,7 @@ async def start_busy(site, words):
     await write_as(site, PAIRED, words, f"/human {words}")
     await write_as(site, STRANGER, words, "Hello")
     site.model.will_say(words)
-    await gateway.feature(Heartbeats).wake(acme, "default")
+    await wake_heartbeat(gateway, acme, "default")
     await site.drain()
     file = File(path=site.path, name=words, mime="text/html")
     return Ids(

@@ -1,0 +1,120 @@
+"""A heartbeat's turn. What it found, what it sends and what it remembers are one write."""
+
+import time
+from dataclasses import replace
+from functools import partial
+
+from agent.heartbeat.records import Result, State
+from agent.heartbeat.tick import Observation, consult, observe, settle
+from agent.heartbeat.verdict import Verdict
+from agent.outcome import Outcome
+from gateway.core.feature import Service
+from gateway.core.turns.turn import Turn
+from gateway.features.heartbeats.alerts import NOBODY_TO_ALERT, send_notices, tell_of_health
+from gateway.features.heartbeats.checks import ping, run_check
+from gateway.features.heartbeats.heartbeat import KIND, TenantHeartbeat
+from gateway.features.heartbeats.recipients import Recipients, recipients_of
+from gateway.features.heartbeats.run import ask
+from gateway.features.heartbeats.state import HeartbeatState, HeartbeatStates
+from gateway.store.scratch import discard_history
+
+ASKS_EVERY = 24 * 3600
+"""Owners who deny a call, or let it expire, are not asked for another any sooner."""
+
+
+class Ticks(Service):
+    async def allow_asking(self, turn: Turn, outcome: Outcome) -> None:
+        """Only an approved call leads to a run, and it leaves the heartbeat free to ask again."""
+        if turn.entry.kind != "decision" or outcome.waiting:
+            return
+        books = HeartbeatStates(self.store)
+        for beat in TenantHeartbeat.every(turn.config, turn.tenant):
+            if beat.session == turn.session:
+                logbook = await books.logbook(beat)
+                await books.write(turn.change, beat, logbook.model_copy(update={"asked_at": 0}))
+
+    async def give_up(self, turn: Turn) -> None:
+        if beat := beat_of(turn):
+            failed = Observation(verdict=Verdict.failed(turn.ending.detail))
+            await self._record(turn, beat, await HeartbeatStates(self.store).logbook(beat), failed)
+        if turn.entry.kind == KIND:
+            discard_history(turn.change, turn.tenant.name, turn.session)
+
+    async def run(self, turn: Turn) -> None:
+        if beat := beat_of(turn):
+            turn = replace(turn, actor=beat.actor)
+            logbook = await HeartbeatStates(self.store).logbook(beat)
+            await self._record(turn, beat, logbook, await self._observe(turn, beat, logbook))
+        turn.ending.messages.clear()
+        discard_history(turn.change, turn.tenant.name, turn.session)
+
+    async def _observe(
+        self, turn: Turn, beat: TenantHeartbeat, logbook: HeartbeatState
+    ) -> Observation:
+        state, may_ask = logbook.state, time.time() - logbook.asked_at >= ASKS_EVERY
+        model = partial(ask, turn, beat, may_ask=may_ask)
+        for saved in await turn.history.load():
+            if saved.id == turn.entry.id:
+                return await consult(model, state, saved)
+        check = partial(run_check, beat) if beat.settings.check else None
+        no_model = check and turn.config.models[beat.model].model == "demo"
+        return await observe(beat.rules, state, time.time(), None if no_model else model, check)
+
+    async def _record(
+        self, turn: Turn, beat: TenantHeartbeat, logbook: HeartbeatState, seen: Observation
+    ) -> None:
+        books = HeartbeatStates(self.store)
+        recipients = await recipients_of(self.gateway.people, beat)
+        state, result = settle(
+            beat.rules,
+            await self._without_lost_notices(logbook.state),
+            seen,
+            time.time(),
+            list(recipients),
+            await books.hushes.all(beat.id),
+            lambda reading: beat.say("check_failed", status=reading.status),
+        )
+        sent = send_notices(turn, beat, result, state, recipients)
+        sent += await tell_of_health(turn, beat, result)
+        await self._tell_of_nobody(beat, recipients, logbook, state)
+        asked_at = result.at if seen.verdict.needs_approval else logbook.asked_at
+        after = logbook.model_copy(
+            update={"state": state, "had_recipients": bool(recipients), "asked_at": asked_at}
+        )
+        await books.write(turn.change, beat, after.with_result(result, sent))
+        self._show_health(turn, beat, result)
+
+    async def _without_lost_notices(self, state: State) -> State:
+        notices = [told.notice for problem in state.problems for told in problem.told.values()]
+        traces = await self.store.reports.traces(notices)
+        return state.unheard({trace.reference for trace in traces if trace.state == "dead"})
+
+    async def _tell_of_nobody(
+        self, beat: TenantHeartbeat, recipients: Recipients, before: HeartbeatState, now: State
+    ) -> None:
+        """When that is first seen, and again for each new problem."""
+        if recipients or beat.settings.target == "none":
+            return
+        known = {problem.id for problem in before.state.problems}
+        if before.had_recipients or any(problem.id not in known for problem in now.problems):
+            name = beat.config.name_of(beat.id)
+            text = f"Heartbeat {name} {NOBODY_TO_ALERT} `pulsegate heartbeats` shows its alerts."
+            await self.gateway.operator.tell(f"heartbeat/{beat.id}/nobody", text)
+
+    def _show_health(self, turn: Turn, beat: TenantHeartbeat, result: Result) -> None:
+        if result.error:
+            turn.ending.state, turn.ending.detail = "failed", result.error
+        elif secret := beat.settings.ping_url:
+            url, background = secret.get_secret_value(), self.gateway.background
+            turn.ending.afterwards.append(lambda: background.spawn(ping(beat.id, url)))
+
+
+def beat_of(turn: Turn) -> TenantHeartbeat | None:
+    """None for any other turn, and for a tick of a heartbeat that a reload has taken away."""
+    entry = turn.entry
+    beat = (
+        TenantHeartbeat.find(turn.config, entry.tenant, entry.subject)
+        if entry.kind == KIND
+        else None
+    )
+    return beat if beat and beat.session == entry.session else None
