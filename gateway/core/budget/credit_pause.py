@@ -9,14 +9,13 @@ from agent.outcome import Stop
 from gateway.config.tenant import Tenant
 from gateway.core.budget.notices import DAY, Notices
 from gateway.core.feature import Service
+from gateway.core.run_kinds import kind_of
 from gateway.store.change import Change
 
 if TYPE_CHECKING:
     from gateway.core.gateway import Gateway
 
 PAUSE_SECONDS = 3600
-BACKGROUND = {"heartbeat", "schedule", "trigger", "task"}
-"""The purposes of calls that nobody is waiting for."""
 
 
 class Pauses(Service):
@@ -59,7 +58,7 @@ class CreditPause(Model):
         return self._inner.name
 
     async def complete(self, request: Request, on_text: OnText | None = None) -> Message:
-        in_background = request.purpose in BACKGROUND
+        in_background = kind_of(request.purpose).is_unattended
         if in_background:
             await self._pauses.check(self._tenant, self._payer)
         try:

@@ -17,6 +17,7 @@ from agent.tools.policy import ApprovalPolicy
 from gateway.config.tenant import Tenant
 from gateway.config.tools import lint_named
 from gateway.core.feature import Restriction
+from gateway.core.run_kinds import RunKind, kind_of
 from gateway.core.turns.turn import Turn
 from gateway.core.turns.withheld_tools import narrowed
 from gateway.records import Actor
@@ -40,7 +41,7 @@ def guarded_hooks(turn: Turn, run: Run, restrictions: Sequence[Restriction]) -> 
         *(hook for each in restrictions for hook in each.first),
         *run.hooks,
         CapResults(),
-        *_lints(run.purpose, tenant.constraints, tenant.lints),
+        *_lints(kind_of(run.purpose), tenant.constraints, tenant.lints),
         *(hook for each in restrictions for hook in each.last),
         # After every hook that may change a call, so that a person is asked about the one made.
         # It is given only the grants that are open to the actor, so it needs no role.
@@ -65,12 +66,13 @@ def grants_of(tenant: Tenant, actor: Actor) -> dict[str, Grant]:
 
 
 @lru_cache(maxsize=256)
-def _lints(purpose: str, constraints: Extraction | None, names: tuple[str, ...]) -> Sequence[Lints]:
-    """A heartbeat's verdict has rules of its own, and must stay cheap."""
-    if purpose == "heartbeat":
+def _lints(
+    kind: RunKind, constraints: Extraction | None, names: tuple[str, ...]
+) -> Sequence[Lints]:
+    if kind.lints == "none":
         return ()
     more = [lint_named(name) for name in names]
-    if purpose == "task":
+    if kind.lints == "task":
         return (Lints((*BUILT_IN, *more), extraction="off" if constraints == "off" else "always"),)
     deferring = ("task_start", "schedule")
     return (replace(chat_lints(*more), extraction=constraints or "off", deferring=deferring),)

@@ -12,6 +12,7 @@ from gateway.config.schema import Config
 from gateway.config.tenant import Tenant
 from gateway.core.aof_rewrite import ask_for_scrub
 from gateway.core.feature import ChatCommand, EntryHandler, Feature, TimerHandler
+from gateway.core.run_kinds import kind_of
 from gateway.core.turns.turn import Turn
 from gateway.features.history.guests import write_rooms_summary
 from gateway.features.history.speakers import Speakers
@@ -63,7 +64,7 @@ class Compaction(Feature):
         return self.compactor(turn.config, turn.tenant, turn.model_name, turn.session)
 
     async def equip(self, turn: Turn, run: Run) -> None:
-        if run.purpose != "heartbeat":
+        if kind_of(run.purpose).compacts:
             run.hooks = [*run.hooks, self._compactor_of(turn)]
 
     async def conclude(self, turn: Turn, outcome: Outcome) -> None:

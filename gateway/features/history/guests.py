@@ -18,6 +18,7 @@ from agent.sessions.rows import SUMMARY
 from agent.sessions.summaries import write_summary
 from channels.markup import visible
 from gateway.core.feature import Feature, Restriction
+from gateway.core.run_kinds import SCHEDULE
 from gateway.core.turns.turn import Turn
 from gateway.ids import SessionId
 from gateway.records import Entry
@@ -25,7 +26,7 @@ from gateway.records import Entry
 _OPEN = "open"
 """In the details of a guest's message, and of a summary that was made from nothing closed."""
 _ASIDES = "asides"
-_UNSPOKEN = ("", "schedule")
+_UNSPOKEN = ("", SCHEDULE.name)
 """The origins of requests that nobody wrote in the chat."""
 _NOTHING = Message(role="assistant", content="(Work with tools, which is left out.)")
 

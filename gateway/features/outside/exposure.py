@@ -22,6 +22,7 @@ from agent.run import Run
 from agent.sessions import rows
 from agent.tools.base import Interrupt
 from agent.tools.output import FOLDER
+from gateway.core.run_kinds import HEARTBEAT, SCHEDULE, TRIGGER
 from gateway.core.turns.turn import Turn
 from gateway.features.approvals.service import PERSONAL
 from gateway.features.history.speakers import speaker
@@ -84,7 +85,7 @@ class Exposure(Hook):
 
     def _is_own(self, message: Message) -> bool:
         entry = self.turn.entry
-        if message.role == "user" and message.origin == "schedule":
+        if message.role == "user" and message.origin == SCHEDULE.name:
             return entry.private or message.id == entry.id
         wrote = speaker(message)
         return bool(wrote) and (entry.private or wrote == self.turn.actor.person)
@@ -123,11 +124,11 @@ class Exposure(Hook):
         return any(PREFACE in message.content for message in messages) and added.exists()
 
     def _is_outside(self, message: Message) -> bool:
-        if _is_marked(message) or message.origin == "trigger":
+        if _is_marked(message) or message.origin == TRIGGER.name:
             return True
-        if message.origin == "heartbeat":
+        if message.origin == HEARTBEAT.name:
             return has_findings(message)
-        if speaker(message) or message.origin == "schedule":
+        if speaker(message) or message.origin == SCHEDULE.name:
             quotes = any(map(_is_quoted, message.content.splitlines()))
             return quotes or bool(message.media) or not self._is_own(message)
         return False

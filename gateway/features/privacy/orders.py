@@ -6,6 +6,7 @@ from typing import Literal
 
 from agent.messages import Message, Record
 from agent.sessions.erasure import texts_of, with_answers
+from gateway.core.run_kinds import SCHEDULE
 from gateway.features.history.speakers import speaker
 from gateway.features.privacy.words import having
 from gateway.features.schedules.personal_data import texts_scheduled
@@ -67,6 +68,6 @@ def _with_work(messages: list[Message], chosen: Callable[[Message], bool]) -> li
     def follows(message: Message) -> bool:
         if message.origin == "note":
             return message.content in texts or not tasks.isdisjoint(_WORD.findall(message.content))
-        return message.origin == "schedule" and message.content.partition("\n")[2] in texts
+        return message.origin == SCHEDULE.name and message.content.partition("\n")[2] in texts
 
     return with_answers(messages, lambda each: each.id in ids or follows(each))
