@@ -2,7 +2,7 @@
 
 from gateway.config.schema import Config
 from gateway.core.feature import Feature
-from gateway.records import reference
+from gateway.ids import reference
 from gateway.store.private_redis import log_files
 
 

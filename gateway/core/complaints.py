@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from agent.models.base import ModelError
 from gateway.core.feature import Service
-from gateway.records import reference
+from gateway.ids import reference
 
 if TYPE_CHECKING:
     from gateway.core.gateway import Gateway

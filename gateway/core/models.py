@@ -30,7 +30,8 @@ from gateway.core.budget.short_answers import ShortAnswerFirst
 from gateway.core.complaints import Complaints
 from gateway.core.feature import Service
 from gateway.core.turns.turn import Turn
-from gateway.records import Actor, reference
+from gateway.ids import reference
+from gateway.records import Actor
 
 if TYPE_CHECKING:
     from gateway.core.gateway import Gateway

@@ -9,7 +9,8 @@ from agent.quota import Quota, Volume, current_quota
 from agent.shares import Party, charged_to
 from gateway.config.schema import Config
 from gateway.core.feature import Feature
-from gateway.records import Entry, reference
+from gateway.ids import reference
+from gateway.records import Entry
 from gateway.store.archive import session_dir
 from gateway.store.change import Change
 

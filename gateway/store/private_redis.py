@@ -16,8 +16,8 @@ from urllib.parse import quote
 from filelock import FileLock, Timeout
 
 from agent.quota import Volume
+from gateway.ids import reference
 from gateway.problem import OperatorError
-from gateway.records import reference
 from gateway.store.repair import LogFiles
 
 log = logging.getLogger(__name__)

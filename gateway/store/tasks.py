@@ -12,7 +12,8 @@ import time
 from collections.abc import Iterable, Sequence
 
 from agent.tasks import Task, TaskError
-from gateway.records import Entry, EntryKind, reference
+from gateway.ids import reference
+from gateway.records import Entry, EntryKind
 from gateway.store.change import Change, Lease
 from gateway.store.child_ledgers import KEPT_SECONDS, drop_child
 from gateway.store.clients import StoreError

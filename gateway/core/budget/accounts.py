@@ -9,7 +9,8 @@ from agent.messages import Usage
 from agent.models.prices import assumed_cost
 from gateway.config.budget import Caps
 from gateway.config.tenant import Tenant
-from gateway.records import Actor, reference
+from gateway.ids import reference
+from gateway.records import Actor
 from gateway.store.usage import NANO, Cap, Counts, Unit, UsageAccount
 
 Whose = Literal["tenant", "guests", "person", "turn"]

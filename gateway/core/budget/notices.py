@@ -7,8 +7,7 @@ from gateway.core.budget.prices import unpriced_warning
 from gateway.core.delivery.letters import unasked
 from gateway.core.feature import Service
 from gateway.core.people.recipients import owners_of
-from gateway.ids import SessionId
-from gateway.records import reference
+from gateway.ids import SessionId, reference
 from gateway.store.change import Change
 from gateway.store.usage import Cap, Counts
 

@@ -8,7 +8,8 @@ from agent.tools.masking import Masker
 from channels.markup import split
 from channels.messages import Part, Reply
 from channels.protocol import Capabilities
-from gateway.records import NOBODY, Entry, Letter, Target, reference
+from gateway.ids import reference
+from gateway.records import NOBODY, Entry, Letter, Target
 from gateway.store.change import Change
 from gateway.store.store import Store
 

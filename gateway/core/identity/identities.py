@@ -14,8 +14,8 @@ from gateway.core.feature import Feature
 from gateway.core.identity import folders
 from gateway.core.identity.matching import left_by
 from gateway.core.identity.tenants import UNIDENTIFIED, Enrolment, bot_mark, note_bot
+from gateway.ids import reference
 from gateway.problem import OperatorError
-from gateway.records import reference
 from gateway.store.change import Change, Lease
 from gateway.store.clients import StoreError
 from gateway.store.relocate import follow_folders

@@ -5,8 +5,8 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import NamedTuple, TypeVar, get_args
 
 from gateway.config.people import clean_id
+from gateway.ids import reference
 from gateway.problem import OperatorError
-from gateway.records import reference
 from gateway.store.roster import Known, Standing
 
 K = TypeVar("K", bound=Known)

@@ -14,7 +14,7 @@ from gateway.core.identity.matching import (
     relist,
     retire,
 )
-from gateway.records import reference
+from gateway.ids import reference
 from gateway.store.roster import Known, KnownTenant
 
 HasData = Callable[[str], Awaitable[bool]]

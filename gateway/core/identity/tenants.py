@@ -19,7 +19,7 @@ from gateway.core.identity.matching import (
     relist,
     retire,
 )
-from gateway.records import reference
+from gateway.ids import reference
 from gateway.store.roster import KnownTenant, Roster
 from gateway.store.store import Store
 

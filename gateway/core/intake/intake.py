@@ -15,7 +15,10 @@ from gateway.core.intake.addressing import with_addressing
 from gateway.core.intake.fairness import Pacer, WaitingLine
 from gateway.core.people.pairing import Pairing
 from gateway.core.shares import Shares
-from gateway.records import COMMAND, Actor, CommandLine, Entry, Letter, reference
+from gateway.ids import (
+    reference,
+)
+from gateway.records import COMMAND, Actor, CommandLine, Entry, Letter
 from gateway.store.change import Change
 from gateway.store.clients import StoreError
 
@@ -116,7 +119,7 @@ class Intake(Service):
         name = found[1].lower() if found and not message.forwarded else ""
         if not found or not (command := self.gateway.commands.get(_ALIASES.get(name, name))):
             return entry
-        runs_in = session.child("aside") if command.aside else session
+        runs_in = session.child("aside") if command.aside else entry.session
         fields = dict(entry) | {"session": runs_in, "subject": session, "batch": ""}
         return COMMAND.entry(CommandLine(command.name, found[2] or ""), **fields)
 

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from channels.messages import Address
 from gateway.config.tenant import Tenant
 from gateway.core.people.people import People, address_of
-from gateway.records import NOBODY, Actor, Target, session_name
+from gateway.ids import SessionId
+from gateway.records import NOBODY, Actor, Target
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,7 +34,7 @@ async def find_recipient(people: People, tenant: Tenant, name: str) -> Recipient
         person = await find_person(people, tenant, name)
         return person if person and person.targets else None
     if await is_a_person(people, tenant, name):
-        session = session_name("person", tenant.person_by_id.get(name, name))
+        session = SessionId.of_person(tenant.person_by_id.get(name, name))
         return Recipient(session, [Target(address=address_of(name))])
     return await find_room(people, tenant, address_of(name))
 

@@ -9,6 +9,7 @@ from agent.sandbox import Grant
 from agent.tools.base import ToolError
 from gateway.features.heartbeats.heartbeat import TenantHeartbeat
 from gateway.features.tools.feature import Tools
+from gateway.ids import SessionId
 
 log = logging.getLogger(__name__)
 
@@ -22,7 +23,7 @@ async def run_check(beat: TenantHeartbeat) -> Reading:
     settings = beat.settings
     shell = Tools.shell(beat.config, beat.tenant, on_host=settings.check_on_host)
     # Not the model's workspace, where a planted file could steer a command that asks nobody.
-    workspace = beat.config.workspace(beat.tenant.name, f"{beat.session}~check")
+    workspace = beat.config.workspace(beat.tenant.name, SessionId(beat.session).child("check"))
     try:
         done = await shell.run(
             settings.check, workspace=workspace, grant=_grant(beat), timeout=settings.check_timeout

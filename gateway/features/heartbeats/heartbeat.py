@@ -11,7 +11,8 @@ from agent.heartbeat.tick import Rules
 from gateway.config.heartbeats import DEFAULT, HeartbeatSettings
 from gateway.config.schema import Config
 from gateway.config.tenant import Tenant
-from gateway.records import Actor, session_name
+from gateway.ids import SessionId
+from gateway.records import Actor
 
 KIND = PURPOSE
 """Of its timers, its mailbox entries and its model calls."""
@@ -50,7 +51,7 @@ class TenantHeartbeat:
     @property
     def session(self) -> str:
         """Handed to another person, it starts again with none of the first one's files."""
-        return session_name(KIND, f"{self.name}@{self.person}" if self.person else self.name)
+        return SessionId.of(KIND, f"{self.name}@{self.person}" if self.person else self.name)
 
     @property
     def actor(self) -> Actor:

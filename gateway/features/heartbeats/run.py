@@ -19,7 +19,7 @@ from channels.markup import visible
 from gateway.core.turns.agent_run import converse, new_run
 from gateway.core.turns.turn import Turn
 from gateway.features.heartbeats.heartbeat import KIND, TenantHeartbeat
-from gateway.records import session_name
+from gateway.ids import SessionId
 from gateway.store.ledger import RedisLedger
 
 _NOTE_BYTES = 900
@@ -52,7 +52,7 @@ def narrow(run: Run, beat: TenantHeartbeat) -> None:
 
 
 async def _summary_of(turn: Turn, person: str) -> str:
-    tenant, session = turn.tenant.name, session_name("person", person)
+    tenant, session = turn.tenant.name, SessionId.of_person(person)
     history = Session(RedisLedger(turn.gateway.store, tenant, session), tenant=tenant, name=session)
     summaries = (message.content for message in await history.load() if message.origin == SUMMARY)
     return next(summaries, "").removeprefix(HEADING)

@@ -7,6 +7,7 @@ from agent.heartbeat.records import Hush, Kind, Notice, Result, SkipReason, Stat
 from agent.messages import Record
 from agent.sessions.trimming import shorten
 from gateway.features.heartbeats.heartbeat import TenantHeartbeat
+from gateway.ids import tenant_and_name
 from gateway.store.change import Change
 from gateway.store.store import Store
 
@@ -137,7 +138,7 @@ class HeartbeatStates:
 
     async def forget(self, change: Change, beat_id: str) -> None:
         """Remove a heartbeat's results and open problems."""
-        tenant, name = beat_id.split("/")
+        tenant, name = tenant_and_name(beat_id)
         self._logbooks.delete(change, tenant, name)
         await self._drop_hushes(change, beat_id, set())
 

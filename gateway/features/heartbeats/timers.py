@@ -7,7 +7,8 @@ from gateway.config.schema import Config
 from gateway.core.feature import Service
 from gateway.features.heartbeats.heartbeat import KIND, TenantHeartbeat
 from gateway.features.heartbeats.state import EVERY_TENANT, HeartbeatStates, Plan
-from gateway.records import Actor, Entry
+from gateway.ids import parts_of, tenant_and_name
+from gateway.records import Actor, EntryKind
 from gateway.store.change import Change, Timer
 from gateway.store.clock import Correction
 from gateway.store.mailboxes import Mailboxes
@@ -17,15 +18,16 @@ _STAGGER_SECONDS = 0.03
 """Between heartbeats that are planned together: a few times what a tick costs the process."""
 _LONGEST_STAGGER = 60
 
+TICK = EntryKind[float](KIND, "{:.3f}".format, float)
+"""Carries the time at which it was due."""
+
 
 def post_tick(change: Change, beat_id: str, session: str, due: float) -> Change:
     """The change is refused while an earlier tick waits or runs."""
-    tenant, name = beat_id.split("/")
+    tenant, name = tenant_and_name(beat_id)
     # The turn takes its grants from the config that is in force when it begins.
     actor = Actor(person="", role="member", grants=())
-    entry = Entry(
-        kind=KIND, tenant=tenant, session=session, actor=actor, subject=name, text=f"{due:.3f}"
-    )
+    entry = TICK.entry(due, tenant=tenant, session=session, actor=actor, subject=name)
     return Mailboxes.require_room(change, entry, 1).post(entry)
 
 
@@ -68,7 +70,7 @@ class HeartbeatTimers(Service):
         if (plan := await HeartbeatStates(self.store).plans.get(EVERY_TENANT, timer.id)) is None:
             await self.store.commit(Change().firing(timer))
             return
-        beat, now = TenantHeartbeat.find(self.gateway.config, *timer.id.split("/")), time.time()
+        beat, now = TenantHeartbeat.find(self.gateway.config, *parts_of(timer.id)), time.time()
         rules = Rules(every=plan.every, active_hours=beat.rules.active_hours if beat else None)
         due = rules.next_due(plan.due, now)
         # The end of an outage, or the start of the active hours, is the same moment for many.

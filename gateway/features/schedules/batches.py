@@ -4,6 +4,7 @@ import asyncio
 import logging
 from collections.abc import Awaitable, Callable
 
+from gateway.ids import parts_of
 from gateway.store.change import Change, Timer
 from gateway.store.clients import StoreError
 from gateway.store.schedules import Jobs, Stored
@@ -53,4 +54,4 @@ class Reviser:
 
 
 def _job_name(timer: Timer) -> str:
-    return "/".join(timer.id.split("/")[:2])
+    return "/".join(parts_of(timer.id)[:2])

@@ -15,7 +15,7 @@ from gateway.features.outside.exposure import Exposure
 from gateway.features.schedules.descriptions import describe, gist
 from gateway.features.schedules.requests import LONGEST_TEXT, allowance, job_for, timing_for
 from gateway.features.schedules.service import Action, Declared, act_on, soonest_first, stored_for
-from gateway.records import reference
+from gateway.ids import reference
 from gateway.store.change import Change
 from gateway.store.schedules import Jobs, Stored
 

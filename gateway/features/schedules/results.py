@@ -14,6 +14,7 @@ from gateway.core.feature import Service
 from gateway.core.people.recipients import Recipient
 from gateway.features.schedules.descriptions import gist
 from gateway.features.schedules.recipients import tell_creator
+from gateway.ids import parts_of
 from gateway.records import Letter
 from gateway.store.change import Change, Timer
 from gateway.store.reports import Trace
@@ -30,7 +31,7 @@ _DELIVERIES: dict[str, Delivery] = {"delivered": "delivered", "held": "held", "d
 
 class RunResults(Service):
     async def look(self, change: Change, stored: Stored, timer: Timer) -> None:
-        job, reference = stored.job, timer.id.rpartition("/")[2]
+        job, reference = stored.job, parts_of(timer.id)[-1]
         trace = next(iter(await self.store.reports.traces([reference])), None)
         result = _result(reference, trace)
         if job.last and job.last.reference == reference:

@@ -20,7 +20,8 @@ from gateway.core.turns.agent_run import converse, new_run
 from gateway.core.turns.turn import Turn
 from gateway.features.schedules.run import fault_of
 from gateway.features.triggers import payloads
-from gateway.records import NOBODY, Entry, reference, session_name
+from gateway.ids import SessionId, reference
+from gateway.records import NOBODY, Entry
 from gateway.store.change import Change
 from gateway.store.clients import StoreError
 from gateway.store.schedules import first_use
@@ -59,7 +60,7 @@ class Triggers(Feature):
             id=reference(tenant.name, KIND, name, ascii(delivery or signature or new_id())),
             kind=KIND,
             tenant=tenant.name,
-            session=session_name(KIND, name),
+            session=SessionId.of(KIND, name),
             actor=NOBODY,
             subject=name,
         )

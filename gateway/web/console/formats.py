@@ -76,7 +76,11 @@ def segment(name: str) -> str:
 
 def session_title(session: str) -> str:
     found = SessionId(session)
-    return " › ".join([found.key or found.conversation, *found.child_names])
+    return (found.key or found.conversation) + session_children(found)
+
+
+def session_children(session: str) -> str:
+    return "".join(f" › {name}" for name in SessionId(session).child_names)
 
 
 def session_person(session: str) -> str:
@@ -120,6 +124,7 @@ FILTERS: dict[str, Callable[..., str]] = {
     "segment": segment,
     "speaker": speaker,
     "session_title": session_title,
+    "session_children": session_children,
     "session_person": session_person,
     "reason": reason,
     "addressee": addressee,

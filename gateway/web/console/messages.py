@@ -73,8 +73,9 @@ async def path(visit: Visit) -> web.Response:
 
 async def _lines_of(visit: Visit, trace: Trace) -> tuple[str, list[TranscriptLine]]:
     """Its conversation, and there: itself, its letters and whatever else those answer."""
-    sessions = [SessionId(trace.session).conversation]
-    if not SessionId(trace.session).is_with_people:  # An alert, which most often goes to owners.
+    traced = SessionId(trace.session)
+    sessions = [traced.conversation]
+    if not traced.is_with_people:  # An alert, which most often goes to owners.
         owners = await owners_of(visit.gateway.people, visit.tenant)
         sessions = [SessionId.of_person(owner) for owner in owners]
     for session in sessions:

@@ -12,7 +12,8 @@ from agent.messages import new_id
 from gateway.config.tenant import Tenant
 from gateway.core.gateway import Gateway
 from gateway.core.people.names import Label
-from gateway.records import Actor, reference
+from gateway.ids import reference
+from gateway.records import Actor
 from gateway.store.outboxes import DeadLetter
 from gateway.store.reports import Load
 from gateway.web.auth import PRINCIPAL
