@@ -121,6 +121,10 @@ class SessionId(str):
         return core_schema.no_info_after_validator_function(cls, core_schema.str_schema())
 
 
+def in_tenant(tenant: str, name: str) -> str:
+    return f"{tenant}/{name}"
+
+
 def tenant_of(scoped: str) -> str:
     return scoped.partition("/")[0]
 

@@ -16,14 +16,6 @@ Role = Literal["owner", "member", "guest"]
 P = TypeVar("P")
 
 
-def session_name(kind: str, key: str) -> str:
-    return SessionId.of(kind, key)
-
-
-def room_of(session: str) -> str | None:
-    return SessionId(session).room
-
-
 class Actor(Record):
     """Whom a turn acts as."""
 

@@ -84,7 +84,7 @@ async def _finished(gateway: "Gateway", tenant: str) -> list[str]:
     """Wait for every order, and return the failures. With no worker, take their turns here."""
     from gateway.core.turns.runner import Runner
     from gateway.features.privacy.erase import KIND, Erasure
-    from gateway.store.keys import session_id
+    from gateway.ids import in_tenant
     from gateway.store.personal_data import must_answer_first
 
     store = gateway.store
@@ -100,5 +100,5 @@ async def _finished(gateway: "Gateway", tenant: str) -> list[str]:
                 if await must_answer_first(store, tenant, session, KIND):
                     left[session] = "messages wait there. The daemon answers them, and then erases"
                 else:
-                    await Runner(gateway).take_turn(session_id(tenant, session))
+                    await Runner(gateway).take_turn(in_tenant(tenant, session))
         await asyncio.sleep(0.05)

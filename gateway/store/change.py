@@ -7,8 +7,9 @@ from dataclasses import dataclass
 from typing import Any, Literal, Self
 
 from channels.local import CONNECTED
+from gateway.ids import in_tenant
 from gateway.records import Entry, Letter
-from gateway.store.keys import DUE, WAITS, key, milliseconds, session_id
+from gateway.store.keys import DUE, WAITS, key, milliseconds
 from gateway.transcript import LetterState, TranscriptLine
 
 State = Literal[
@@ -114,7 +115,7 @@ class Change:
     def amend_line(self, letter: Letter, **fields: Word) -> Self:
         """Change fields of the letter's `TranscriptLine`. They must hold none of its words."""
         if letter.conversation:
-            session = session_id(letter.tenant, letter.conversation)
+            session = in_tenant(letter.tenant, letter.conversation)
             news = json.dumps({"id": letter.id} | fields)
             self.step("add_to_transcript", session, news, milliseconds(time.time()))
         return self
@@ -122,7 +123,7 @@ class Change:
     def post(self, entry: Entry, settle: float = 0) -> Self:
         """Put the entry in its mailbox and wake the session, `settle` seconds later if idle."""
         stored = entry.model_dump_json(exclude_defaults=True)
-        session = session_id(entry.tenant, entry.session)
+        session = in_tenant(entry.tenant, entry.session)
         return self.step("post", session, stored, milliseconds(settle))
 
     def send(self, letter: Letter) -> Self:
@@ -153,7 +154,7 @@ class Change:
     def _transcribe(self, tenant: str, session: str, line: TranscriptLine) -> None:
         self.step("transcribe", tenant, session, line.row, milliseconds(time.time()))
         if line.quotes:
-            self.command("SADD", key("quoted-in", session_id(tenant, line.quotes)), session)
+            self.command("SADD", key("quoted-in", in_tenant(tenant, line.quotes)), session)
 
     # The rest speaks Redis, so it is for this package only.
 

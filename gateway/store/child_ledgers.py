@@ -7,8 +7,9 @@ due                "child <id>": when it is dropped
 import time
 
 from agent.sessions.ledger import Batch
+from gateway.ids import in_tenant
 from gateway.store.change import Change, Lease
-from gateway.store.keys import key, milliseconds, session_id
+from gateway.store.keys import key, milliseconds
 from gateway.store.ledger import RedisLedger, unlist_ledger
 from gateway.store.store import Store
 
@@ -22,7 +23,7 @@ class ChildLedger(RedisLedger):
     def __init__(self, store: Store, tenant: str, session: str, lease: Lease | None = None) -> None:
         super().__init__(store, tenant, session)
         self._listing, self._parents_lease = key("sessions", tenant), lease
-        self._child = session_id(tenant, session)
+        self._child = in_tenant(tenant, session)
 
     def record(self, change: Change, batch: Batch) -> Change:
         if self._parents_lease:
@@ -34,7 +35,7 @@ class ChildLedger(RedisLedger):
 
 def drop_child(change: Change, tenant: str, session: str) -> Change:
     """Refused as "busy" while the session has a turn to take."""
-    child = session_id(tenant, session)
+    child = in_tenant(tenant, session)
     change.require("busy", ("EXISTS", key("mailbox", child)), equals="0")
     change.command("DEL", key("ledger", child), key("session", child))
     unlist_ledger(change, tenant, session)

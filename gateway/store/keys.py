@@ -1,6 +1,6 @@
 """How keys are named. lua/shared.lua names them the same way.
 
-A session's id is "<tenant>/<session>", and a route is "<tenant>/<address>".
+A session's <id> is "<tenant>/<session>", and a route is "<tenant>/<address>".
 
     format               the version of everything below
     settings             what the scripts need to know of the config
@@ -39,10 +39,6 @@ QUEUE = "pulsegate"
 
 def key(kind: str, name: str) -> str:
     return f"pg:{kind}:{name}"
-
-
-def session_id(tenant: str, session: str) -> str:
-    return f"{tenant}/{session}"
 
 
 def milliseconds(seconds: float) -> int:

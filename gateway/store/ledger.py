@@ -13,12 +13,12 @@ from functools import cached_property
 from typing import Any
 
 from agent.sessions.ledger import Batch, Conflict, Window
-from gateway.ids import SessionId
+from gateway.ids import SessionId, in_tenant
 from gateway.store import background_jobs
 from gateway.store.archive import Archive, locked
 from gateway.store.change import Change
 from gateway.store.clients import Script
-from gateway.store.keys import key, session_id
+from gateway.store.keys import key
 from gateway.store.leases import LeaseLost
 from gateway.store.mailboxes import Claim
 from gateway.store.store import Store
@@ -34,7 +34,7 @@ class RedisLedger:
 
     def __init__(self, store: Store, tenant: str, session: str, claim: Claim | None = None) -> None:
         self._store, self._tenant, self._session = store, tenant, SessionId(session)
-        self._id = session_id(tenant, session)
+        self._id = in_tenant(tenant, session)
         self._state, self._rows = key("session", self._id), key("ledger", self._id)
         # A child session is soon dropped whole, so it has no files.
         self._is_child = self._session.is_child

@@ -6,10 +6,11 @@ from itertools import compress
 from typing import Any
 
 from agent.sessions.ledger import Window
+from gateway.ids import in_tenant
 from gateway.records import Entry
 from gateway.store.change import Change, Lease
 from gateway.store.clients import Script
-from gateway.store.keys import key, milliseconds, session_id
+from gateway.store.keys import key, milliseconds
 
 _SETTING = "setting:"
 
@@ -62,38 +63,38 @@ class Mailboxes:
         return bool(stopped), bool(offered)
 
     async def depth(self, tenant: str, session: str) -> int:
-        return int(await self._client.llen(key("mailbox", session_id(tenant, session))))
+        return int(await self._client.llen(key("mailbox", in_tenant(tenant, session))))
 
     async def settings(self, tenant: str, session: str) -> dict[str, str]:
-        return _settings(await self._client.hgetall(key("session", session_id(tenant, session))))
+        return _settings(await self._client.hgetall(key("session", in_tenant(tenant, session))))
 
     async def having(self, tenant: str, sessions: Sequence[str], name: str) -> list[str]:
         """Those of the sessions that have this setting."""
         async with self._client.pipeline(transaction=False) as asked:
             for session in sessions:
-                asked.hexists(key("session", session_id(tenant, session)), _SETTING + name)
+                asked.hexists(key("session", in_tenant(tenant, session)), _SETTING + name)
             return list(compress(sessions, await asked.execute()))
 
     @staticmethod
     def set(change: Change, tenant: str, session: str, name: str, value: str | None) -> Change:
         """Store, or with None remove, a value that every later claim of the session carries."""
-        place = (key("session", session_id(tenant, session)), _SETTING + name)
+        place = (key("session", in_tenant(tenant, session)), _SETTING + name)
         return change.command(*(("HDEL", *place) if value is None else ("HSET", *place, value)))
 
     @staticmethod
     def require_room(change: Change, entry: Entry, depth: int) -> Change:
-        mailbox = key("mailbox", session_id(entry.tenant, entry.session))
+        mailbox = key("mailbox", in_tenant(entry.tenant, entry.session))
         return change.require("mailbox_full", ("LLEN", mailbox), below=depth)
 
     @staticmethod
     def stop(change: Change, tenant: str, session: str) -> Change:
         """Cancel everything that is in the mailbox now, on whichever worker runs it."""
-        return change.step("stop", session_id(tenant, session))
+        return change.step("stop", in_tenant(tenant, session))
 
     @staticmethod
     def interrupt(change: Change, entry: Entry) -> Change:
         """Cancel the running turn, if it is of the entry's batch."""
-        return change.step("interrupt", session_id(entry.tenant, entry.session), entry.batch)
+        return change.step("interrupt", in_tenant(entry.tenant, entry.session), entry.batch)
 
     @staticmethod
     def finish(change: Change, claim: Claim) -> Change:

@@ -12,10 +12,11 @@ from redis import ResponseError
 
 from agent.messages import Record
 from channels.local import CONNECTED
+from gateway.ids import in_tenant
 from gateway.problem import OperatorError
 from gateway.records import Entry, Letter
 from gateway.store.change import RECENT_MESSAGES, Change
-from gateway.store.keys import key, session_id
+from gateway.store.keys import key
 from gateway.store.outboxes import DeadLetter
 from gateway.store.private_redis import log_files
 from gateway.store.store import Store
@@ -84,12 +85,12 @@ async def blank_details(
 
 
 def unlist(change: Change, tenant: str, session: str) -> Change:
-    return change.command("ZREM", key("sessions", tenant), session_id(tenant, session))
+    return change.command("ZREM", key("sessions", tenant), in_tenant(tenant, session))
 
 
 async def must_answer_first(store: Store, tenant: str, session: str, kind: str) -> bool:
     """Whether the session's next turn is for an entry of another kind, and is not cancelled."""
-    name = session_id(tenant, session)
+    name = in_tenant(tenant, session)
     first = await store.client.lindex(key("mailbox", name), 0)
     if not first or Entry.model_validate_json(first).kind == kind:
         return False

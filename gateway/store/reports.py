@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from agent.messages import Record
-from gateway.ids import SessionId, tenant_and_name
+from gateway.ids import SessionId, in_tenant, tenant_and_name
 from gateway.store.clients import Script
-from gateway.store.keys import QUEUE, key, session_id
+from gateway.store.keys import QUEUE, key
 
 _TIME = "_at"
 _SIZES = {
@@ -101,7 +101,7 @@ class Reports:
 
     async def last_active(self, tenant: str, sessions: Sequence[str]) -> dict[str, float]:
         """Of those that are listed."""
-        ids = [session_id(tenant, session) for session in sessions]
+        ids = [in_tenant(tenant, session) for session in sessions]
         times = await self._client.zmscore(key("sessions", tenant), ids)
         return {session: at / 1000 for session, at in zip(sessions, times, strict=True) if at}
 
@@ -125,7 +125,7 @@ class Reports:
     async def tails(self, tenant: str, sessions: Sequence[str]) -> dict[str, Tail]:
         pipeline = self._client.pipeline(transaction=False)
         for session in sessions:
-            name = session_id(tenant, session)
+            name = in_tenant(tenant, session)
             pipeline.hget(key("session", name), "position")
             pipeline.lrange(key("ledger", name), -_LAST_ROWS, -1)
         answers = iter(await pipeline.execute())

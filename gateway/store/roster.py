@@ -12,9 +12,9 @@ from typing import Literal
 from pydantic import BaseModel
 
 from agent.memory.records import escape
-from gateway.ids import SessionId
+from gateway.ids import SessionId, in_tenant
 from gateway.store.change import Change
-from gateway.store.keys import BOT_IDS, ROSTER, key, session_id
+from gateway.store.keys import BOT_IDS, ROSTER, key
 from gateway.store.store import Store
 
 Standing = Literal["listed", "unlisted", "gone", "displaced"]
@@ -80,6 +80,6 @@ class Roster:
     async def has_data(self, tenant: str, person: str) -> bool:
         session, own = SessionId.of_person(person), f"{tenant}/{person}"
         pipeline = self._client.pipeline(transaction=False)
-        pipeline.zscore(key("sessions", tenant), session_id(tenant, session))
+        pipeline.zscore(key("sessions", tenant), in_tenant(tenant, session))
         pipeline.exists(key("table", f"visits/{own}"), key("jobs-of", own))
         return any(await pipeline.execute())

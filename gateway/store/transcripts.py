@@ -18,9 +18,10 @@ from typing import TYPE_CHECKING, Any
 from pydantic_core import from_json
 
 from agent.sessions.ledger import LedgerError
+from gateway.ids import in_tenant
 from gateway.store.archive import locked, rows_in, write_rows
 from gateway.store.change import Change
-from gateway.store.keys import key, session_id
+from gateway.store.keys import key
 from gateway.transcript import TranscriptLine
 
 if TYPE_CHECKING:
@@ -85,7 +86,7 @@ class Transcripts:
 
     async def unquote(self, change: Change, tenant: str, session: str) -> None:
         """Take the words out of all that others were told of this conversation."""
-        others = key("quoted-in", session_id(tenant, session))
+        others = key("quoted-in", in_tenant(tenant, session))
         for other in await self._client.smembers(others):
             await self.edit(tenant, other, _withholding(lambda line: line.quotes == session))
             change.command("SREM", others, other)
@@ -107,7 +108,7 @@ class Transcripts:
 
 
 def _key(tenant: str, session: str) -> str:
-    return key("transcript", session_id(tenant, session))
+    return key("transcript", in_tenant(tenant, session))
 
 
 def _withholding(chosen: Callable[[TranscriptLine], bool]) -> Edit:

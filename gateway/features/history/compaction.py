@@ -53,11 +53,8 @@ class Compaction(Feature):
 
     def compactor(self, config: Config, tenant: Tenant, model: str, session: str = "") -> Compactor:
         window = self.gateway.models.connected(config, model).context_window
-        write = (
-            write_rooms_summary
-            if SessionId(session).room and SessionId(session).is_chat
-            else write_summary
-        )
+        its = SessionId(session)
+        write = write_rooms_summary if its.in_room and its.is_chat else write_summary
         return Compactor(tenant.memory.history_tokens, context_window=window, write=write)
 
     def _compactor_of(self, turn: Turn) -> Compactor:

@@ -68,12 +68,10 @@ class Speakers(Feature):
     async def visible(self, who: Identity) -> dict[str, float | None]:
         """In a room, its threads. In private, the rooms that one wrote in, up to the last time."""
         if who.group:
-            threads = await sessions_named(
-                self.store, who.tenant, SessionId(who.group).threads_prefix
-            )
-            return dict.fromkeys(
-                [who.group, *[*(each for each in threads if each.is_chat)][-SEARCHED_SESSIONS:]]
-            )
+            room = SessionId(who.group)
+            found = await sessions_named(self.store, who.tenant, room.threads_prefix)
+            threads = [each for each in found if each.is_chat]
+            return dict.fromkeys([room, *threads[-SEARCHED_SESSIONS:]])
         # A session that is not the person's own may be answering somewhere else.
         if not who.person or who.session != SessionId.of_person(who.person):
             return {}

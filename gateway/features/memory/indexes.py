@@ -23,7 +23,7 @@ from gateway.features.files.assets import SessionAssets
 from gateway.features.history.guests import RoomsDocuments, searchable
 from gateway.features.history.speakers import Speakers
 from gateway.features.memory.notes import withdraw_everywhere
-from gateway.records import reference
+from gateway.ids import reference
 from gateway.store.ledger import RedisLedger
 from gateway.store.memories import MemoryVersions, RedisMemories
 

@@ -88,7 +88,7 @@ class Learning(Feature):
         # The prompt of a schedule and the report of a task are nobody's own words.
         spoken = [
             each
-            for each in (open_to_guests(messages) if SessionId(session).room else messages)
+            for each in (open_to_guests(messages) if session.in_room else messages)
             if speaker(each) or (each.role == "assistant" and each.origin in ("", "model"))
         ]
         if actor := await self.gateway.feature(Speakers).last(tenant, spoken):
@@ -100,13 +100,11 @@ class Learning(Feature):
         return self.store.mailboxes.set(change, tenant_name, session, _CURSOR, position)
 
     async def _extract(
-        self, tenant: Tenant, session: str, model: Model, spoken: Sequence[Message]
+        self, tenant: Tenant, session: SessionId, model: Model, spoken: Sequence[Message]
     ) -> bool:
         """False if these messages should be tried again later."""
         person = speaker(next(filter(speaker, spoken)))
-        who = Identity(
-            tenant=tenant.name, session=session, person=person, group=SessionId(session).room
-        )
+        who = Identity(tenant=tenant.name, session=session, person=person, group=session.room)
         try:
             async with self._at_once, self.gateway.feature(TenantIndexes).of(tenant) as shelf:
                 await learn(shelf.memory, model, who, spoken)

@@ -9,7 +9,8 @@ import pytest
 from agent.messages import Message
 from agent.sessions.session import Session
 from gateway.core.budget.accounts import today
-from gateway.records import NOBODY, Entry, session_name
+from gateway.ids import SessionId
+from gateway.records import NOBODY, Entry
 from gateway.store.change import Change
 from gateway.store.ledger import RedisLedger
 from tests.admin import ADMIN, CONSOLE
@@ -117,7 +118,7 @@ async def test_conversations_are_newest_first_and_searchable(site, visitor, tele
 async def test_every_conversation_is_on_some_page(site, visitor):
     store = (await site.start()).store
     for number in range(55):
-        session = session_name("person", f"telegram:{number}")
+        session = SessionId.of_person(f"telegram:{number}")
         note = Entry(kind="note", tenant="acme", session=session, actor=NOBODY, text="Hello")
         await store.commit(Change().post(note))
     await site.drain()
