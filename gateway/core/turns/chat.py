@@ -52,7 +52,7 @@ async def respond(turn: Turn, incoming: Sequence[Message] = ()) -> Outcome:
     """Run the agent on these messages, or else the turn's own, and reply where they came from."""
     run = new_run(turn)
     if turn.tenant.while_busy == "steer" and not incoming:
-        run.hooks = [*run.hooks, _Steering(turn)]
+        run.hooks = [*run.hooks, _MidTurnMessages(turn)]
     async with Presence(turn, run):
         incoming = incoming or [await message_of(turn, entry) for entry in turn.entries]
         if not (readable := [each for each in incoming if not _is_empty(each)]):
@@ -102,7 +102,7 @@ def _circumstances(turn: Turn) -> Note:
     return Note(parts, separator=" ")
 
 
-class _Steering(Hook):
+class _MidTurnMessages(Hook):
     def __init__(self, turn: Turn) -> None:
         self._turn = turn
 

@@ -6,15 +6,15 @@ from pathlib import Path
 from typing import Self
 
 from agent.heartbeat.checklist import CHECKLIST
-from agent.heartbeat.records import PURPOSE
 from agent.heartbeat.tick import Rules
 from gateway.config.heartbeats import DEFAULT, HeartbeatSettings
 from gateway.config.schema import Config
 from gateway.config.tenant import Tenant
+from gateway.core.run_kinds import HEARTBEAT
 from gateway.ids import SessionId
 from gateway.records import Actor
 
-KIND = PURPOSE
+KIND = HEARTBEAT.name
 """Of its timers, its mailbox entries and its model calls."""
 
 

@@ -9,15 +9,15 @@ from agent.heartbeat.verdict import REPORT, Reporting, Verdict
 from agent.hooks import Hook, Telling
 from agent.messages import Message
 from agent.models.base import Request
-from agent.outcome import Stop
 from agent.run import Run
 from agent.sessions.rows import SUMMARY
 from agent.sessions.session import Session
 from agent.sessions.summaries import HEADING
 from agent.sessions.trimming import shorten
 from channels.markup import visible
-from gateway.core.turns.agent_run import converse, new_run
+from gateway.core.turns.agent_run import new_run
 from gateway.core.turns.turn import Turn
+from gateway.core.turns.unattended import run_unattended
 from gateway.features.heartbeats.heartbeat import KIND, TenantHeartbeat
 from gateway.ids import SessionId
 from gateway.store.ledger import RedisLedger
@@ -36,10 +36,7 @@ async def ask(
         run.identity = replace(run.identity, person=beat.person)
         summary = await _summary_of(turn, beat.person)
         run.hooks = [*run.hooks, Telling(_about(beat.person, summary))]
-    try:
-        outcome = await converse(turn, run, [request.model_copy(update={"id": turn.entry.id})])
-    except Stop as stop:  # A cap can be met while the run is being equipped.
-        outcome = run.outcome(stop)
+    outcome = await run_unattended(turn, run, request.model_copy(update={"id": turn.entry.id}))
     verdict = await reporting.verdict(outcome, known)
     return replace(verdict, error=turn.config.masker.mask(verdict.error))
 

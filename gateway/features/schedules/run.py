@@ -3,21 +3,20 @@
 import time
 
 from agent.messages import Message
-from agent.outcome import Outcome, Stop
-from channels.markup import visible
 from channels.messages import Reply
-from gateway.core.turns.agent_run import converse, new_run
+from gateway.core.run_kinds import SCHEDULE
+from gateway.core.turns.agent_run import new_run
 from gateway.core.turns.turn import Turn
+from gateway.core.turns.unattended import fault_of, run_unattended
 from gateway.features.outside.exposure import marked
 from gateway.features.schedules.recipients import recipient_of
 from gateway.features.schedules.results import followed_letter, look_again
 from gateway.store.schedules import Job, Jobs
 
-RUN = "schedule"
+RUN = SCHEDULE.name
 """The entry's kind, and the purpose that its model calls are counted under."""
 
 _PREFACE = "[A schedule that was set earlier is due. Do this now; your answer is sent as it is.]"
-_CUT_SHORT = ("max_time", "max_tokens", "max_budget_usd", "repeated_failure")
 
 
 async def run_job(turn: Turn) -> None:
@@ -34,11 +33,7 @@ async def run_job(turn: Turn) -> None:
         return
     request = Message(id=entry.id, role="user", origin=RUN, content=f"{_PREFACE}\n{job.text}")
     request = marked(request) if job.outside else request
-    run = new_run(turn, purpose=RUN)
-    try:
-        outcome = await converse(turn, run, [request])
-    except Stop as stop:  # A cap can be met while the run is being equipped.
-        outcome = run.outcome(stop)
+    outcome = await run_unattended(turn, new_run(turn, purpose=RUN), request)
     if outcome.status in ("interrupted", "cancelled"):
         return
     if fault := fault_of(turn, outcome):
@@ -48,15 +43,6 @@ async def run_job(turn: Turn) -> None:
     else:
         reply = Reply(text=outcome.text, outside=ending.outside)
         turn.change.send(followed_letter(job, to, reply, entry.id))
-
-
-def fault_of(turn: Turn, outcome: Outcome) -> str:
-    """Why a run that nobody is waiting for has no answer to send, or ""."""
-    if outcome.error:
-        return turn.config.masker.mask(f"model: {outcome.error}")[:1000]
-    if outcome.reason in _CUT_SHORT or not visible(outcome.text).strip():
-        return f"it gave no answer ({outcome.reason})"
-    return ""
 
 
 def _is_stale(turn: Turn, job: Job) -> bool:

@@ -16,9 +16,10 @@ from gateway.config.tenant import Tenant
 from gateway.core.delivery.letters import unasked
 from gateway.core.feature import EntryHandler, Feature
 from gateway.core.people.recipients import find_recipient, owners_of
-from gateway.core.turns.agent_run import converse, new_run
+from gateway.core.run_kinds import TRIGGER
+from gateway.core.turns.agent_run import new_run
 from gateway.core.turns.turn import Turn
-from gateway.features.schedules.run import fault_of
+from gateway.core.turns.unattended import fault_of, run_unattended
 from gateway.features.triggers import payloads
 from gateway.ids import SessionId, reference
 from gateway.records import NOBODY, Entry
@@ -26,7 +27,7 @@ from gateway.store.change import Change
 from gateway.store.clients import StoreError
 from gateway.store.schedules import first_use
 
-KIND = "trigger"
+KIND = TRIGGER.name
 
 _DELIVERY_IDS = ("Idempotency-Key", "X-GitHub-Delivery", "X-Gitlab-Event-UUID")
 _READ_ON_THE_LOOP = 20_000
@@ -119,7 +120,8 @@ class Triggers(Feature):
         run.journal = MemoryJournal()
         run.instructions += f"\n\n{_INSTRUCTIONS}\n{trigger.prompt}"
         content = f"The payload, quoted as a JSON string:\n{payloads.quoted(entry.text)}"
-        outcome = await converse(turn, run, [Message(role="user", origin=KIND, content=content)])
+        request = Message(role="user", origin=KIND, content=content)
+        outcome = await run_unattended(turn, run, request)
         turn.ending.messages.clear()
         if fault := fault_of(turn, outcome):
             turn.ending.state, turn.ending.detail = "failed", fault

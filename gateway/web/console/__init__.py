@@ -21,7 +21,7 @@ from gateway.web.console import (
     spend,
     tenants,
 )
-from gateway.web.console.chat import Chats
+from gateway.web.console.chat import WebChats
 from gateway.web.console.forms import Action, submit
 from gateway.web.console.login import Logins
 from gateway.web.console.responses import explain_trouble, protect
@@ -44,7 +44,7 @@ _LISTS: dict[str, Page] = {
 def mount(app: web.Application, gateway: Gateway) -> None:
     """Add the pages. `app[ACCESS]` takes their way to know a browser, and their open routes."""
     access = app[ACCESS]
-    logins, chats = Logins(gateway.store, access), Chats()
+    logins, chats = Logins(gateway.store, access), WebChats()
     access.browser = Browser(logins.identify, logins.turn_away)
     app.middlewares.insert(0, explain_trouble)
     app.on_response_prepare.append(protect)

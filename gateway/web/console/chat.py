@@ -31,7 +31,7 @@ _TAKEOVER_SECONDS = 0.1
 _LINES_SHOWN = 100
 
 
-class Chats:
+class WebChats:
     def __init__(self) -> None:
         self._endings: set[asyncio.Event] = set()
 
