@@ -10,7 +10,6 @@ from pydantic import Field
 from agent.messages import Record, new_id
 from channels.messages import Address, InboundMessage, Part, Reply
 from gateway.ids import SessionId
-from gateway.ids import reference as reference
 
 Role = Literal["owner", "member", "guest"]
 P = TypeVar("P")

@@ -17,7 +17,7 @@ from gateway.config.sources import Sources, stamp
 from gateway.core.feature import Service
 from gateway.core.gateway import Gateway
 from gateway.core.identity.identities import Identities
-from gateway.records import reference
+from gateway.ids import reference
 from gateway.store.clients import StoreError
 
 log = logging.getLogger(__name__)

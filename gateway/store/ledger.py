@@ -138,6 +138,14 @@ def unlist_ledger(change: Change, tenant: str, session: str) -> Change:
     return change.command("ZREM", key("oldest", tenant), session)
 
 
+def discard_history(change: Change, tenant: str, session: str) -> Change:
+    """For a session whose history matters only until its turn ends, in that turn's last write."""
+    name = in_tenant(tenant, session)
+    change.command("HDEL", key("session", name), "position", "window")
+    change.command("DEL", key("ledger", name))
+    return unlist_ledger(change, tenant, session)
+
+
 async def sessions_named(store: Store, tenant: str, prefix: str) -> list[SessionId]:
     """The sessions that have a history, and whose names begin so."""
     bounds = f"[{prefix}", f"[{prefix}\U0010ffff"

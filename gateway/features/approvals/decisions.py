@@ -24,7 +24,7 @@ from gateway.features.approvals.service import Approval, Approvals
 from gateway.features.tasks.feature import BackgroundTasks
 from gateway.ids import SessionId
 from gateway.store.change import Lease
-from gateway.store.scratch import discard_history
+from gateway.store.ledger import discard_history
 
 if TYPE_CHECKING:
     from gateway.core.gateway import Gateway

@@ -16,8 +16,8 @@ from gateway.core.delivery.letters import unasked
 from gateway.core.feature import Feature, TimerHandler
 from gateway.core.turns.incoming import one_line
 from gateway.core.turns.turn import Turn
-from gateway.ids import SessionId, tenant_and_name
-from gateway.records import Actor, Entry, reference
+from gateway.ids import SessionId, reference, tenant_and_name
+from gateway.records import Actor, Entry
 from gateway.store.change import Change, Timer
 
 if TYPE_CHECKING:

@@ -16,7 +16,7 @@ from gateway.features.heartbeats.heartbeat import KIND, TenantHeartbeat
 from gateway.features.heartbeats.recipients import Recipients, recipients_of
 from gateway.features.heartbeats.run import ask
 from gateway.features.heartbeats.state import HeartbeatState, HeartbeatStates
-from gateway.store.scratch import discard_history
+from gateway.store.ledger import discard_history
 
 ASKS_EVERY = 24 * 3600
 """Owners who deny a call, or let it expire, are not asked for another any sooner."""
