@@ -10,7 +10,6 @@ from pathlib import Path
 import uvloop
 
 from benchmarks.timing import measure, report
-from gateway.features.tools.feature import Tools
 from tests.fakes.model import FakeModel
 from tests.fakes.telegram import FakeTelegram
 from tests.gateway.features.tools.obedient import bash, do, obey
@@ -23,7 +22,7 @@ REPEATS = 20
 
 def time_equipping(gateway):
     """Return a list that gains the seconds of each `Tools.equip`."""
-    feature, spent = gateway.feature(Tools), []
+    feature, spent = gateway.services.tools, []
     equip = feature.equip
 
     async def timed(turn, run):

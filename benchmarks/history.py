@@ -20,7 +20,6 @@ from agent.run import Identity
 from benchmarks.memory import LARGE, SMALL, text
 from benchmarks.timing import exit_by_targets, measure, report
 from gateway.features.history.compaction import open_session
-from gateway.features.memory.indexes import TenantIndexes
 from gateway.store.ledger import RedisLedger
 from tests.fakes.model import FakeModel
 from tests.fakes.telegram import FakeTelegram
@@ -62,7 +61,7 @@ async def time_recall(site, redis):
     await time_turns(site, redis, 0)
     session = open_session(gateway.store, "acme", "person:other")
     other = Identity(tenant="acme", session=session.name, person="other")
-    async with gateway.feature(TenantIndexes).of(gateway.config.tenants["acme"]) as shelf:
+    async with gateway.services.indexes.of(gateway.config.tenants["acme"]) as shelf:
         for wanted in (SMALL, LARGE):
             new, size = range(size, wanted), wanted
             memories = [Memory(scope=SCOPES[n * 2 // size], content=text(15)) for n in new]

@@ -6,10 +6,10 @@ from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 
 from gateway.app.admin_listener import admin_app
+from gateway.app.installed import InstalledGateway
 from gateway.app.public_listener import public_app
 from gateway.config.console import admin_token
 from gateway.core.clock_leaps import follow_clock
-from gateway.core.gateway import Gateway
 from gateway.core.listener import listen
 from gateway.core.timers import keep_time
 from gateway.core.turns.runner import Runner
@@ -22,7 +22,7 @@ _LAST_SENDS_SECONDS = 5
 
 
 @asynccontextmanager
-async def working(gateway: Gateway, *, listens: bool) -> AsyncIterator[None]:
+async def working(gateway: InstalledGateway, *, listens: bool) -> AsyncIterator[None]:
     """Take turns, deliver and keep time. With `listens`, take in messages too.
 
     The stack unwinds in the order of a drain: intake, time, turns, then the last sends.

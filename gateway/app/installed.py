@@ -3,27 +3,15 @@
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
-from gateway.app.bot_removal import BotRemoval
-from gateway.app.repair_notices import Repairs
-from gateway.app.store_watch import StoreWatch
 from gateway.config.schema import Config
-from gateway.core.aof_rewrite import AofRewrite
-from gateway.core.delivery.delivery_reports import DeliveryReports
-from gateway.core.delivery.media_links import MediaLinks
-from gateway.core.delivery.reply_windows import ReplyWindows
 from gateway.core.gateway import Gateway
-from gateway.core.identity.identities import Identities
-from gateway.core.people.pairing import Pairing
-from gateway.core.shares import Shares
-from gateway.core.turns.chat import Chat
-from gateway.core.turns.commands import Commands
 from gateway.features.approvals.commands import Approving
 from gateway.features.approvals.decisions import Decisions
 from gateway.features.approvals.service import Approvals
 from gateway.features.files.assets import SessionAssets
 from gateway.features.files.inbound import InboundFiles
 from gateway.features.files.outbound import OutboundFiles
-from gateway.features.handover.feature import HandingOver
+from gateway.features.handover.feature import HandoverChat
 from gateway.features.heartbeats.feature import Heartbeats
 from gateway.features.history.compaction import Compaction
 from gateway.features.history.guests import Guests
@@ -42,29 +30,19 @@ from gateway.features.privacy.retention import Retention
 from gateway.features.schedules.feature import Schedules
 from gateway.features.services import Services
 from gateway.features.tasks.feature import BackgroundTasks
-from gateway.features.telemetry.feature import Timings, Traces
+from gateway.features.telemetry.feature import Telemetry
 from gateway.features.tools.feature import Tools
 from gateway.features.tools.file_versions import OldVersions
 from gateway.features.triggers.feature import Triggers
-from gateway.features.usage.feature import UsageCommand, UsageInLastWrite
+from gateway.features.usage.feature import UsageFeature
 from gateway.store.store import Store
 from gateway.web.api.turns import ApiTurns
 
 
 def install(gateway: Gateway) -> Services:
-    """Features join a turn in the order in which they are added."""
+    """Features join a turn in the order in which they are added, after the core's own."""
     add = gateway.add
-    add(Identities(gateway))
-    add(Chat(gateway))
-    add(Commands(gateway))
-    add(Pairing(gateway))
-    add(ReplyWindows(gateway))
-    add(DeliveryReports(gateway))
-    add(MediaLinks(gateway))
-    add(Shares(gateway))
-    add(StoreWatch(gateway))
-    add(UsageCommand(gateway))
-    add(UsageInLastWrite(gateway))
+    add(UsageFeature(gateway))
     assets = add(SessionAssets(gateway))
     add(Speakers(gateway))
     indexes = add(TenantIndexes(gateway))
@@ -78,15 +56,13 @@ def install(gateway: Gateway) -> Services:
     add(Withdrawal(gateway))
     add(Forgetting(gateway))
     add(Retention(gateway))
-    add(AofRewrite(gateway))
     add(InboundFiles(gateway))
     add(OutboundFiles(gateway))
     add(Schedules(gateway))
     add(Triggers(gateway))
-    add(HandingOver(gateway))
+    add(HandoverChat(gateway))
     add(ApiTurns(gateway))
-    add(Timings(gateway))
-    add(Traces(gateway))
+    add(Telemetry(gateway))
     # `Tools` must see every tool that is added, and `Decisions` narrows what it leaves.
     add(BackgroundTasks(gateway))
     tools = add(Tools(gateway))
@@ -96,9 +72,8 @@ def install(gateway: Gateway) -> Services:
     add(OutsideContent(gateway))
     add(OldVersions(gateway))
     add(Heartbeats(gateway))
-    add(BotRemoval(gateway))
+    add(gateway.bot_removal)  # After hand-over, which goes on until the bot has left.
     add(LoopGuard(gateway))
-    add(Repairs(gateway))
     return Services(
         approvals=approvals,
         assets=assets,

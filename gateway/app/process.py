@@ -11,11 +11,11 @@ from contextlib import suppress
 
 from gateway.app import systemd
 from gateway.app.daemon import working
+from gateway.app.installed import InstalledGateway
 from gateway.app.recycling import watch_size
 from gateway.app.reload import Reloader, start_logs
 from gateway.app.watchdog import ListenerWatchdog
 from gateway.background import Background, wait_at_most
-from gateway.core.gateway import Gateway
 from gateway.ops.sandboxes import answering_doctor, warn_of_sandbox
 from gateway.problem import OperatorError
 
@@ -28,7 +28,7 @@ _PULSE_SECONDS = 5
 
 
 async def run_until_signalled(
-    gateway: Gateway, *, listens: bool, supervised: bool
+    gateway: InstalledGateway, *, listens: bool, supervised: bool
 ) -> Callable[[], bool]:
     """With `supervised`, also end, and in failure, once only a restart can help.
 
@@ -69,7 +69,7 @@ async def run_until_signalled(
     return lambda: recycles and not stop.is_set()
 
 
-async def _freeze_start_up(gateway: Gateway) -> None:
+async def _freeze_start_up(gateway: InstalledGateway) -> None:
     """What start-up built lives for good, so collections need not walk it again."""
     gc.freeze()
     await gateway.models.loaded()
@@ -77,7 +77,7 @@ async def _freeze_start_up(gateway: Gateway) -> None:
 
 
 async def _keep_pulse(
-    gateway: Gateway, stop: asyncio.Event, supervised: bool, outgrown: asyncio.Event
+    gateway: InstalledGateway, stop: asyncio.Event, supervised: bool, outgrown: asyncio.Event
 ) -> list[str]:
     """Feed the watchdog while all is well. Return what fails, if that is why it ends."""
     watchdog = systemd.watchdog_seconds()

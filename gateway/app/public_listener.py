@@ -2,7 +2,6 @@
 
 from aiohttp import web
 
-from gateway.app.store_watch import StoreWatch
 from gateway.core.gateway import Gateway
 from gateway.core.turns.worker import Worker
 
@@ -19,13 +18,13 @@ def public_app(gateway: Gateway, worker: Worker) -> web.Application:
 
     async def alive(request: web.Request) -> web.Response:
         vitals = {name: is_well() for name, is_well in gateway.vitals.items()}
-        return _verdict(vitals | {"store": gateway.feature(StoreWatch).is_well})
+        return _verdict(vitals | {"store": gateway.store_watch.is_well})
 
     async def ready(request: web.Request) -> web.Response:
         faults = [bot.fault for bot in gateway.bots]
         # One tenant's failing bot must not take the others out of a load balancer.
         channels = not faults or "" in faults
-        redis = gateway.feature(StoreWatch).is_well and await gateway.store.is_up()
+        redis = gateway.store_watch.is_well and await gateway.store.is_up()
         return _verdict({"worker": worker.is_alive, "redis": redis, "channels": channels})
 
     app = web.Application()

@@ -7,7 +7,6 @@ from contextlib import suppress
 from pathlib import Path
 
 from gateway.app import systemd
-from gateway.app.bot_removal import BotRemoval
 from gateway.app.logs import set_up_logs
 from gateway.background import wait_at_most
 from gateway.config.errors import BadConfig
@@ -16,7 +15,6 @@ from gateway.config.schema import Config, Stamp
 from gateway.config.sources import Sources, stamp
 from gateway.core.feature import Service
 from gateway.core.gateway import Gateway
-from gateway.core.identity.identities import Identities
 from gateway.ids import reference
 from gateway.store.clients import StoreError
 
@@ -43,7 +41,7 @@ class Reloader(Service):
         self.asked = asyncio.Event()
         """Set it to reload at once."""
         self._stamps = self._seen = gateway.config.stamps
-        self._leaving, self._identities = gateway.feature(BotRemoval), gateway.feature(Identities)
+        self._leaving, self._identities = gateway.bot_removal, gateway.identities
 
     @property
     def _good(self) -> Config:

@@ -13,16 +13,16 @@ from filelock import FileLock, Timeout
 from channels.local.terminal import Terminal
 from channels.messages import Address
 from gateway.app.daemon import working
+from gateway.app.installed import InstalledGateway
 from gateway.app.logs import set_up_logs
 from gateway.config.tenant import Tenant
 from gateway.config.values import suggestion
 from gateway.core.delivery.connection import LiveConnection
-from gateway.core.gateway import Gateway
 from gateway.problem import OperatorError
 from gateway.records import Actor
 
 
-async def chat(gateway: Gateway, tenant: Tenant, person: str) -> bool:
+async def chat(gateway: InstalledGateway, tenant: Tenant, person: str) -> bool:
     """Return whether every message was answered."""
     if (actor := await gateway.people.named(tenant, tenant.key_of(person))) is None:
         raise OperatorError(
@@ -45,7 +45,9 @@ async def chat(gateway: Gateway, tenant: Tenant, person: str) -> bool:
         return await _converse(gateway, terminal, connection)
 
 
-async def _converse(gateway: Gateway, terminal: Terminal, connection: LiveConnection) -> bool:
+async def _converse(
+    gateway: InstalledGateway, terminal: Terminal, connection: LiveConnection
+) -> bool:
     loop, answered = asyncio.get_running_loop(), True
 
     def stop() -> None:
@@ -64,7 +66,7 @@ async def _converse(gateway: Gateway, terminal: Terminal, connection: LiveConnec
 
 
 @contextmanager
-def _free_address(gateway: Gateway, actor: Actor) -> Iterator[Address]:
+def _free_address(gateway: InstalledGateway, actor: Actor) -> Iterator[Address]:
     """The lowest number that no other terminal here has, so a restart finds its waiting replies."""
     folder = gateway.config.gateway.data_dir / "terminals"
     for number in itertools.count(1):

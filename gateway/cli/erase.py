@@ -8,7 +8,7 @@ from gateway.cli import shared
 from gateway.problem import OperatorError
 
 if TYPE_CHECKING:
-    from gateway.core.gateway import Gateway
+    from gateway.app.installed import InstalledGateway
     from gateway.features.privacy.person import Subject
 
 
@@ -30,7 +30,7 @@ def command(
 
     config = shared.config_at(path)
 
-    async def look(gateway: "Gateway") -> tuple[Subject, str]:
+    async def look(gateway: "InstalledGateway") -> tuple[Subject, str]:
         tenant = shared.tenant_named(gateway.config, tenant_name)
         subject = await Subject.typed(gateway, tenant, person)
         if agreed:
@@ -56,13 +56,12 @@ def command(
         click.echo("\n".join([f"Erased {who}.", *remains]))
 
 
-async def _erase(gateway: "Gateway", subject: "Subject") -> None:
+async def _erase(gateway: "InstalledGateway", subject: "Subject") -> None:
     from gateway.cli.progress import progress
-    from gateway.features.privacy.erase import Erasure
     from gateway.store.change import Change
     from gateway.store.personal_data import rewrite_log
 
-    erasure, tenant, change = gateway.feature(Erasure), subject.tenant.name, Change()
+    erasure, tenant, change = gateway.services.erasure, subject.tenant.name, Change()
     for earlier, pending in (await erasure.pending.all(tenant)).items():
         if pending.failure:
             erasure.pending.delete(change, tenant, earlier)
@@ -80,17 +79,17 @@ async def _erase(gateway: "Gateway", subject: "Subject") -> None:
         )
 
 
-async def _finished(gateway: "Gateway", tenant: str) -> list[str]:
+async def _finished(gateway: "InstalledGateway", tenant: str) -> list[str]:
     """Wait for every order, and return the failures. With no worker, take their turns here."""
     from gateway.core.turns.runner import Runner
-    from gateway.features.privacy.erase import KIND, Erasure
+    from gateway.features.privacy.erase import KIND
     from gateway.ids import in_tenant
     from gateway.store.personal_data import must_answer_first
 
     store = gateway.store
     left: dict[str, str] = {}
     while True:
-        orders = (await gateway.feature(Erasure).pending.all(tenant)).values()
+        orders = (await gateway.services.erasure.pending.all(tenant)).values()
         if not (waiting := {each.session for each in orders if not each.failure} - left.keys()):
             failures = left | {each.session: each.failure for each in orders if each.failure}
             return [f"  {session}: {failure}" for session, failure in failures.items()]

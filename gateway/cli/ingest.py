@@ -10,7 +10,7 @@ from gateway.problem import OperatorError
 
 if TYPE_CHECKING:
     from agent.documents import Report
-    from gateway.core.gateway import Gateway
+    from gateway.app.installed import InstalledGateway
 
 
 @click.command()
@@ -49,9 +49,8 @@ def command(folder: Path, path: Path | None, tenant_name: str | None, as_json: b
         raise click.exceptions.Exit(1)
 
 
-async def _ingest(gateway: "Gateway", name: str, source: Path | None) -> "Report":
+async def _ingest(gateway: "InstalledGateway", name: str, source: Path | None) -> "Report":
     from gateway.cli.progress import progress
-    from gateway.features.memory.indexes import TenantIndexes
 
     tenant = shared.tenant_named(gateway.config, name)
     bars: list[Callable[[int], None]] = []
@@ -62,7 +61,7 @@ async def _ingest(gateway: "Gateway", name: str, source: Path | None) -> "Report
                 bars.append(stack.enter_context(progress("Indexing", total)))
             bars[0](int(number > 1))
 
-        async with gateway.feature(TenantIndexes).of(tenant) as shelf:
+        async with gateway.services.indexes.of(tenant) as shelf:
             knowledge = shelf.knowledge
             report = await (knowledge.add_folder(source, step) if source else knowledge.sync(step))
             if not await knowledge.index.embed_pending():

@@ -55,9 +55,9 @@ def command(
 
 async def _revoke(gateway: "Gateway", tenant: str, who: str) -> str:
     """Return a warning, if they can still chat."""
-    from gateway.core.people.pairing import Pairing, why_still_in
+    from gateway.core.people.pairing import why_still_in
 
-    pairing, settings = gateway.feature(Pairing), shared.tenant_named(gateway.config, tenant)
+    pairing, settings = gateway.pairing, shared.tenant_named(gateway.config, tenant)
     if not await pairing.revoke(settings, who):
         raise OperatorError(f"{who} is not paired. `pulsegate pair` lists who is.")
     return why_still_in(settings, who)
@@ -66,21 +66,19 @@ async def _revoke(gateway: "Gateway", tenant: str, who: str) -> str:
 async def _let_in(
     gateway: "Gateway", only: str | None, code: str, role: "Role"
 ) -> tuple[str, "PairingRequest"]:
-    from gateway.core.people.pairing import Pairing
 
     for name in shared.tenant_names(gateway.config, only):
-        if who := await gateway.feature(Pairing).approve(gateway.config.tenants[name], code, role):
+        if who := await gateway.pairing.approve(gateway.config.tenants[name], code, role):
             return gateway.config.name_of(name), who
     raise OperatorError("No such code is waiting. A code lasts an hour.")
 
 
 async def _everyone(gateway: "Gateway", only: str | None) -> list[tuple[str, ...]]:
-    from gateway.core.people.pairing import Pairing
 
     rows: list[tuple[str, ...]] = []
     for tenant in shared.tenant_names(gateway.config, only):
         name = gateway.config.name_of(tenant)
-        for code, each in (await gateway.feature(Pairing).waiting(tenant)).items():
+        for code, each in (await gateway.pairing.waiting(tenant)).items():
             rows.append((name, each.id, each.name, "waiting", code))
         for who, paired in (await gateway.people.paired.all(tenant)).items():
             rows.append((name, who, paired.name, paired.role, ""))

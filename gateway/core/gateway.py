@@ -1,4 +1,4 @@
-"""The parts of one process, joined. `daemon.py` sets them running."""
+"""The parts of one process, joined. `app/` adds the features, and sets it all running."""
 
 from collections.abc import Callable, Iterable
 from typing import TypeVar
@@ -6,8 +6,13 @@ from typing import TypeVar
 from agent.tools.masking import Masker
 from gateway.background import Background
 from gateway.config.schema import Config
+from gateway.core.aof_rewrite import AofRewrite
 from gateway.core.bots.bots import Bots
+from gateway.core.bots.removal import BotRemoval
+from gateway.core.delivery.delivery_reports import DeliveryReports
+from gateway.core.delivery.media_links import MediaLinks
 from gateway.core.delivery.operator import Operator
+from gateway.core.delivery.reply_windows import ReplyWindows
 from gateway.core.delivery.sender import LetterSender
 from gateway.core.feature import ChatCommand, EntryHandler, Feature, TimerHandler
 from gateway.core.identity.identities import Identities
@@ -15,7 +20,12 @@ from gateway.core.intake.intake import Intake
 from gateway.core.intake.known_chats import Chats
 from gateway.core.models import Models
 from gateway.core.people.names import DisplayNames
+from gateway.core.people.pairing import Pairing
 from gateway.core.people.people import People
+from gateway.core.shares import Shares
+from gateway.core.store_watch import StoreWatch
+from gateway.core.turns.chat import Chat
+from gateway.core.turns.commands import Commands
 from gateway.store.store import Store
 
 F = TypeVar("F", bound=Feature)
@@ -42,6 +52,17 @@ class Gateway:
         self.commands: dict[str, ChatCommand] = {}
         self.entries: dict[str, EntryHandler] = {}
         self.timers: dict[str, TimerHandler] = {}
+        self.identities = self.add(Identities(self))
+        self.add(Chat(self))
+        self.add(Commands(self))
+        self.pairing = self.add(Pairing(self))
+        self.windows = self.add(ReplyWindows(self))
+        self.delivery_reports = self.add(DeliveryReports(self))
+        self.media_links = self.add(MediaLinks(self))
+        self.shares = self.add(Shares(self))
+        self.store_watch = self.add(StoreWatch(self))
+        self.add(AofRewrite(self))
+        self.bot_removal = BotRemoval(self)
 
     @property
     def masker(self) -> Masker:
@@ -59,16 +80,14 @@ class Gateway:
 
     async def open(self) -> None:
         """Give the config its tenants' keys, without which their data cannot be found."""
-        identities = self.feature(Identities)
-        self.config = await identities.settle(self.config)
-        await identities.tell_operator()
+        self.config = await self.identities.settle(self.config)
+        await self.identities.tell_operator()
 
     async def apply(self, config: Config) -> None:
         """Put a config in force, at the start or on reload."""
         if config.written is None:
-            identities = self.feature(Identities)
-            async with identities.applying:
-                await self.apply(await identities.settle(config))
+            async with self.identities.applying:
+                await self.apply(await self.identities.settle(config))
             return
         settings = config.gateway
         # A tenant never gets every slot, so that another's turn can always begin.

@@ -8,7 +8,6 @@ import time
 from gateway.background import wait_at_most
 from gateway.core.clock_leaps import follow_clock
 from gateway.core.gateway import Gateway
-from gateway.core.shares import Shares
 from gateway.ids import tenant_of
 from gateway.store.change import Timer
 from gateway.store.clients import StoreError
@@ -61,5 +60,5 @@ async def _fire(gateway: Gateway, timer: Timer) -> None:
     if gateway.config.is_suspended(timer.id):
         return
     if handler := gateway.timers.get(timer.kind):
-        with gateway.feature(Shares).of(tenant_of(timer.id)):
+        with gateway.shares.of(tenant_of(timer.id)):
             await handler(timer)

@@ -13,9 +13,8 @@ from agent.messages import Media
 from agent.quota import Held, Volume
 from agent.shares import Party, charged_to
 from agent.trees import walk
-from gateway.app import store_watch
 from gateway.app.event_loop import LOOK_UPS, THREADS, EventLoop
-from gateway.features.files.assets import SessionAssets
+from gateway.core import store_watch
 from tests.agent.mcp.test_tools import tiny
 from tests.fakes.platform import Upload
 from tests.fakes.telegram import FakeTelegram
@@ -146,7 +145,7 @@ async def test_retention_finds_a_refused_file_that_an_earlier_version_kept(site,
     site.tenant["retention"] = {"history": "30d"}
     gateway = await site.start()
     await site.ask(ADA, "Hello")
-    assets = gateway.feature(SessionAssets).assets(gateway.config, "acme")
+    assets = gateway.services.assets.assets(gateway.config, "acme")
     await assets.keep("acme", "person:ada", Media(mime="", name="a.bin", data=b"Refused"))
     assert kept_files(site) == [b"Refused"]
 
@@ -240,7 +239,7 @@ async def test_slow_files_leave_a_reader_for_another_tenant_and_another_person(s
         reading.append(data)
         await asyncio.Event().wait()
 
-    gateway.feature(SessionAssets).processors.register("application/x-slow", never)
+    gateway.services.assets.processors.register("application/x-slow", never)
     for room in range(6):
         file = Upload("slow", "application/x-slow", b"%d" % room)
         await loud.say(loud.user(MEMBER), "Read", file=file, room=loud.room(room))

@@ -52,4 +52,4 @@ async def test_calls_that_wait_in_other_chats_count_towards_the_tenants_limit(
     model.will_call("write", path="note", content="hello")
 
     assert "Too many" in await site.ask(MEMBER, "Write a note")
-    assert len(await gateway.feature(approvals.Approvals).waiting("acme")) == 1
+    assert len(await gateway.services.approvals.waiting("acme")) == 1

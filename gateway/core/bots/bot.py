@@ -16,7 +16,6 @@ from channels.messages import Address, File, Inbound
 from channels.protocol import Channel, Webhook
 from channels.settings import ChannelSettings
 from gateway.background import Background, backoff, wait_at_most
-from gateway.core.delivery.media_links import MediaLinks
 from gateway.core.identity.tenants import note_bot
 from gateway.store.change import Change
 from gateway.store.clients import StoreError
@@ -145,7 +144,7 @@ class Bot:
         return await self._gateway.chats.latest(self.tenant, self.name)
 
     async def publish(self, file: File) -> str:
-        return await self._gateway.feature(MediaLinks).publish(file)
+        return await self._gateway.media_links.publish(file)
 
     async def _setup(self) -> None:
         await self._listeners.close()

@@ -10,7 +10,6 @@ from channels.messages import File, Part, Reply
 from channels.protocol import Capabilities
 from gateway.config.schema import Config
 from gateway.core.delivery.letters import parts_of
-from gateway.core.delivery.media_links import MediaLinks
 from gateway.core.feature import Service
 from gateway.features.files.outbound import expire_later, sent_files
 from gateway.records import Letter
@@ -64,7 +63,7 @@ class Overflow(Service):
         """Nothing without a public address. Many messages are then better than a loss."""
         if self.gateway.config.gateway.public_url is None:
             return []
-        link = await self.gateway.feature(MediaLinks).publish(file)
+        link = await self.gateway.media_links.publish(file)
         return self._say(letter, capabilities, "answer_at_link", link=link)
 
     async def _keep(self, letter: Letter) -> tuple[File, int]:

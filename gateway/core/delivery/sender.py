@@ -11,10 +11,9 @@ from channels.messages import Part
 from channels.sending import send_part
 from gateway.background import Background, backoff
 from gateway.core.bots.bot import Bot
-from gateway.core.delivery.delivery_reports import DeliveryReports
 from gateway.core.delivery.letters import delivered, rerouted
 from gateway.core.delivery.overflow import Overflow
-from gateway.core.delivery.reply_windows import OptedOut, ReplyWindows
+from gateway.core.delivery.reply_windows import OptedOut
 from gateway.core.feature import Service
 from gateway.records import Letter
 from gateway.store.change import Change
@@ -59,7 +58,7 @@ class LetterSender(Service):
         if letter.fallbacks:
             return change.send(rerouted(letter, back_later=isinstance(error, WindowClosed)))
         if isinstance(error, WindowClosed):
-            return self.gateway.feature(ReplyWindows).hold(change, letter)
+            return self.gateway.windows.hold(change, letter)
         reason = self.gateway.masker.mask(str(error))
         log.error("dead letter: %s", reason, extra={"route": letter.route, "letter": letter.id})
         if not (letter.for_operator or isinstance(error, OptedOut)):
@@ -135,7 +134,7 @@ class LetterSender(Service):
             raise RetryLater("its age is in doubt, as the clock has leapt")
         if is_stale:
             raise Undeliverable("it is more than a week old")
-        await self.gateway.feature(ReplyWindows).check(letter, bot.channel.capabilities)
+        await self.gateway.windows.check(letter, bot.channel.capabilities)
         return bot
 
     async def _send(self, bot: Bot, parcel: LeasedLetter, parts: list[Part], index: int) -> None:
@@ -159,7 +158,7 @@ class LetterSender(Service):
         if bot.refused:
             bot.report(None)
         if channel.capabilities.reports_delivery:
-            await self.gateway.feature(DeliveryReports).confirm(parcel, parts, index, message_id)
+            await self.gateway.delivery_reports.confirm(parcel, parts, index, message_id)
 
     def _retry(self, parcel: LeasedLetter, bot: Bot | None, error: Exception) -> Change | None:
         """None once the letter has been tried for long enough."""

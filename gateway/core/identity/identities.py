@@ -7,7 +7,6 @@ from contextlib import ExitStack, asynccontextmanager, suppress
 from typing import TYPE_CHECKING
 
 from channels.errors import ChannelError
-from gateway.app.bot_removal import BotRemoval
 from gateway.background import wait_at_most
 from gateway.config.schema import Config
 from gateway.core.feature import Feature
@@ -101,7 +100,7 @@ class Identities(Feature):
                 stored = [each.model_copy() for each in known]
                 config, _, _ = await self._enrolled(written, known)
                 config = self._with_folders(config, stored)
-            if (config := gateway.feature(BotRemoval).beside(config)) != gateway.config:
+            if (config := gateway.bot_removal.beside(config)) != gateway.config:
                 await gateway.apply(config)
 
     async def tell_operator(self) -> None:

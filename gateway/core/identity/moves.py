@@ -4,7 +4,6 @@ from typing import TYPE_CHECKING
 
 from gateway.config.tenant import Tenant
 from gateway.config.values import suggestion
-from gateway.core.identity.identities import Identities
 from gateway.core.identity.matching import former_name, meant_by, retire, spelt
 from gateway.problem import OperatorError
 from gateway.store.change import Change
@@ -27,7 +26,7 @@ async def move_tenant(gateway: "Gateway", old: str, new: Tenant) -> tuple[str, l
         _hand_over(source, heir)
         heir.name = former_name(heir.key)  # So that doing it twice undoes nothing.
 
-    identities = gateway.feature(Identities)
+    identities = gateway.identities
     await identities.settle(gateway.config.as_written, edit)
     return former_name(new.name), [*identities.take_notices()]
 
@@ -35,7 +34,7 @@ async def move_tenant(gateway: "Gateway", old: str, new: Tenant) -> tuple[str, l
 async def move_person(gateway: "Gateway", tenant: Tenant, old: str, new: str) -> str:
     """Return what `new` had until now is called, or "" if they had nothing."""
     old, new = spelt(old), spelt(new)
-    key, roster = tenant.key_of(new), gateway.feature(Identities).roster
+    key, roster = tenant.key_of(new), gateway.identities.roster
     if not (key in tenant.people or (":" in new and tenant.knows(new))):
         fix = suggestion(new, tenant.names) if tenant.people else ""
         raise OperatorError(
@@ -65,7 +64,7 @@ async def move_person(gateway: "Gateway", tenant: Tenant, old: str, new: str) ->
         _hand_over(source, heir)
 
     had_data = await roster.has_data(tenant.name, key)
-    await gateway.feature(Identities).settle(gateway.config.as_written, edit)
+    await gateway.identities.settle(gateway.config.as_written, edit)
     return former_name(key) if had_data else ""
 
 
@@ -103,7 +102,7 @@ async def _from_before_the_roster(
     gateway: "Gateway", name: str, known: list[KnownTenant]
 ) -> KnownTenant | None:
     is_unknown = all(each.key != name for each in known)
-    if is_unknown and await gateway.feature(Identities).roster.is_used(name):
+    if is_unknown and await gateway.identities.roster.is_used(name):
         known.append(KnownTenant(key=name, name=name, folder=name))
         return known[-1]
     return None

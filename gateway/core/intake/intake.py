@@ -7,14 +7,10 @@ from channels.errors import NotStored
 from channels.local import CONNECTED
 from channels.messages import ChatMoved, DeliveryReport, Inbound, InboundMessage, Reply
 from gateway.config.tenant import Tenant
-from gateway.core.delivery.delivery_reports import DeliveryReports
-from gateway.core.delivery.reply_windows import ReplyWindows
 from gateway.core.feature import Service
 from gateway.core.intake.acts import MOMENT_SECONDS, MOST_PARTS, Shape
 from gateway.core.intake.addressing import with_addressing
 from gateway.core.intake.fairness import Pacer, WaitingLine
-from gateway.core.people.pairing import Pairing
-from gateway.core.shares import Shares
 from gateway.ids import (
     reference,
 )
@@ -70,7 +66,7 @@ class Intake(Service):
     async def _arrivals(self, tenant: Tenant, event: Inbound) -> list[Arrival]:
         gateway, rooms = self.gateway, self.gateway.people.rooms
         if isinstance(event, DeliveryReport):
-            return [(gateway.feature(DeliveryReports).note(tenant, event), None)]
+            return [(gateway.delivery_reports.note(tenant, event), None)]
         if isinstance(event, ChatMoved):
             return [(await rooms.move(tenant, event), None)]
         if event.sender.is_bot:
@@ -87,7 +83,7 @@ class Intake(Service):
             noted = Change().turn_away(tenant.name, known_as), None
             if not event.private:
                 return [noted]
-            greeting = gateway.feature(Pairing).greet(tenant, event).unless_repeated(known_as)
+            greeting = gateway.pairing.greet(tenant, event).unless_repeated(known_as)
             return [(greeting, None), noted]
         entry = await self._entry(tenant, actor, event)
         change = await self._admission(tenant, entry)
@@ -131,7 +127,7 @@ class Intake(Service):
             return change.refuse("message_too_long")
         if len(text) > _LONGEST_WITH_NO_ROOM:
             size = len(text.encode(errors="replace"))
-            await self.gateway.feature(Shares).require_room(change, "message_too_long", entry, size)
+            await self.gateway.shares.require_room(change, "message_too_long", entry, size)
         stops = COMMAND.payload(entry).name == "stop" and entry.may_steer_session
         is_whole = entry.message.address.channel in CONNECTED or not entry.batch
         settle = MOMENT_SECONDS if not is_whole and Shape.of(entry.message).is_partial else 0
@@ -155,7 +151,7 @@ class Intake(Service):
         assert entry.message
         change = Change().first_arrival(entry, "refused" if refusal else "accepted", refusal)
         self.gateway.names.note(change, tenant.name, entry.actor)
-        return self.gateway.feature(ReplyWindows).note(change, tenant, entry.message)
+        return self.gateway.windows.note(change, tenant, entry.message)
 
     async def _store(self, tenant: Tenant, arrivals: list[Arrival]) -> None:
         refusals = await self.store.attempt(*(change for change, _ in arrivals))

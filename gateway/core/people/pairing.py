@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING
 from agent.messages import Record
 from channels.messages import Address, InboundMessage, Reply
 from gateway.config.tenant import Tenant
-from gateway.core.delivery.reply_windows import ReplyWindows
 from gateway.core.feature import OWNERS, ChatCommand, Feature, TimerHandler
 from gateway.core.people.people import Paired
 from gateway.core.turns.turn import Turn
@@ -53,7 +52,7 @@ class Pairing(Feature):
         )
         change = self.store.flags.once(Change(), _greeted(tenant, request), CODE_SECONDS)
         self.store.flags.count(change, "rate", f"greetings/{tenant.name}", CODES_AN_HOUR, 3600)
-        self.gateway.feature(ReplyWindows).note(change, tenant, message)
+        self.gateway.windows.note(change, tenant, message)
         if not tenant.pairing:
             return change.send(_letter(tenant, request, tenant.say("private_bot", id=request.id)))
         code = "".join(secrets.choice(_ALPHABET) for _ in range(8))

@@ -16,7 +16,6 @@ from channels.local import CONNECTED
 from channels.messages import Reply
 from gateway.config.tenant import Tenant
 from gateway.core.feature import Service
-from gateway.core.shares import Shares
 from gateway.core.turns.previews import adopt_preview
 from gateway.core.turns.restarts import SETTLE_SECONDS, TurnRestart
 from gateway.core.turns.stop_request import StopRequest
@@ -93,7 +92,7 @@ class Runner(Service):
                 if claim := await mailboxes.claim(session):
                     # A run that acts as nobody, such as a trigger's, has a person's share too.
                     person = claim.entries[0].actor.person or session
-                    with self.gateway.feature(Shares).of(tenant, person):
+                    with self.gateway.shares.of(tenant, person):
                         await self._run(claim, stop, joining)
         except (Abort, StoreError) as error:
             log.warning("turn left for another try: %r", error, extra={"session": session})

@@ -2,7 +2,7 @@
 
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 from dataclasses import replace
-from functools import cache, partial
+from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
 from agent.messages import Message
@@ -25,10 +25,10 @@ OwnersCommand = Callable[[Turn, str, str], Awaitable[None]]
 """Takes the turn, a code and the words after it."""
 
 
-class HandingOver(Feature):
+class HandoverChat(Feature):
     def __init__(self, gateway: "Gateway") -> None:
         super().__init__(gateway)
-        self.desk = Handovers(gateway)
+        self._handovers = Handovers(gateway)
 
     def commands(self) -> Iterable[ChatCommand]:
         # None runs aside: an owner's words must keep their order with their /take and /back.
@@ -40,16 +40,16 @@ class HandingOver(Feature):
         ]
 
     def timers(self) -> Mapping[str, TimerHandler]:
-        return {"handover": self.desk.expire}
+        return {"handover": self._handovers.expire}
 
     async def equip(self, turn: Turn, run: Run) -> None:
         tenant = turn.tenant
         if not (tenant.handover and tenant.owners != [turn.actor.person]):
             return
         if turn.entry.kind == "message" and turn.capabilities.pushes:
-            run.tools = [*run.tools, _tool()]
+            run.tools = [*run.tools, self._tool]
         elif tenant.channels:
-            run.tools = [*run.tools, *withheld(turn, [_tool()], "Nobody can take over here.")]
+            run.tools = [*run.tools, *withheld(turn, [self._tool], "Nobody can take over here.")]
 
     async def intercept(self, turn: Turn) -> bool:
         settings = turn.claim.settings
@@ -61,16 +61,29 @@ class HandingOver(Feature):
 
     async def abandon(self, turn: Turn) -> None:
         if code := turn.claim.settings.get(paused_for(turn.actor.person)):
-            await self.desk.withdraw(turn.tenant, code)
+            await self._handovers.withdraw(turn.tenant, code)
+
+    @cached_property
+    def _tool(self) -> Tool:
+        return replace(tool(self.ask_for_person), repeatable=True)
+
+    async def ask_for_person(self, context: ToolContext) -> str:
+        """Hand this chat to a human. Only when the user asks for one."""
+        if context.run.parent:
+            raise ToolError("Only the main agent can do that. Say so in your answer.")
+        turn: Turn = context.run.deps
+        # Their own words and no summary, which could tell an owner what was said in private.
+        sentence = await self._handovers.ask(turn, _shown(turn, turn.entry))
+        raise Stop("completed", "stop_hook", turn.sentence(sentence))
 
     async def _from_asker(self, turn: Turn, code: str) -> bool:
         if turn.claim.attempt > 1:
-            open_ones = await self.desk.open_ones([turn.tenant.name])
+            open_ones = await self._handovers.open_ones([turn.tenant.name])
             if any(each.reference == turn.entry.id for each in open_ones):
                 return False  # This very turn asked, and was cut short: the loop must finish it.
         for entry in turn.entries:
             text = _shown(turn, entry)
-            if not await self.desk.hear(turn.tenant, code, text, entry.target, entry.id):
+            if not await self._handovers.hear(turn.tenant, code, text, entry.target, entry.id):
                 return False
         saved = {each.id for each in await turn.history.load()}
         messages = [await message_of(turn, each) for each in turn.entries if each.id not in saved]
@@ -80,12 +93,12 @@ class HandingOver(Feature):
 
     async def _from_owner(self, turn: Turn, code: str) -> bool:
         chat = turn.entry.target
-        held = await self.desk.held_in(turn.tenant.name, chat)
+        held = await self._handovers.held_in(turn.tenant.name, chat)
         if not held or turn.actor.role != "owner":
             turn.set(speaking_in(chat), None)
             return False
         await _as_go_between(turn)
-        open_ones = await self.desk.open_ones([turn.tenant.name])
+        open_ones = await self._handovers.open_ones([turn.tenant.name])
         for entry in turn.entries:
             message = _message(entry)
             if [each.code for each in held] != [code] or _is_doubtful(message, code, open_ones):
@@ -93,12 +106,14 @@ class HandingOver(Feature):
             elif message.attachments:
                 turn.say("handover_text_only")
             else:
-                said = self.desk.reply(turn.tenant, code, turn.actor, message.text, chat, entry.id)
+                said = self._handovers.reply(
+                    turn.tenant, code, turn.actor, message.text, chat, entry.id
+                )
                 await _or_refusal(turn, said)
         return True
 
     async def _human(self, turn: Turn, words: str) -> None:
-        answer = turn.sentence(await self.desk.ask(turn, words))
+        answer = turn.sentence(await self._handovers.ask(turn, words))
         turn.reply(Reply(text=answer, verbatim=True))
         turn.ending.messages += [
             await message_of(turn, turn.entry),
@@ -109,7 +124,7 @@ class HandingOver(Feature):
         if not code:
             await self._list(turn)
             return
-        await self.desk.take(turn.tenant, code, turn.actor, turn.entry.target, turn.entry.id)
+        await self._handovers.take(turn.tenant, code, turn.actor, turn.entry.target, turn.entry.id)
 
     async def _reply(self, turn: Turn, code: str, words: str) -> None:
         if not words:
@@ -118,7 +133,7 @@ class HandingOver(Feature):
         if _message(entry := turn.entry).attachments:
             turn.say("handover_text_only")
             return
-        await self.desk.reply(
+        await self._handovers.reply(
             turn.tenant, code, turn.actor, words, entry.target, entry.id, receipt=True
         )
 
@@ -135,32 +150,17 @@ class HandingOver(Feature):
     async def _hand_back(self, turn: Turn, code: str, words: str) -> None:
         chat, tenant = turn.entry.target, turn.tenant
         code = code or turn.claim.settings.get(speaking_in(chat), "")
-        if code not in {each.code for each in await self.desk.open_ones([tenant.name])}:
+        if code not in {each.code for each in await self._handovers.open_ones([tenant.name])}:
             await self._list(turn)
             return
-        is_told = code in {each.code for each in await self.desk.held_in(tenant.name, chat)}
-        await self.desk.hand_back(tenant, code, turn.actor, turn.entry.id)
+        is_told = code in {each.code for each in await self._handovers.held_in(tenant.name, chat)}
+        await self._handovers.hand_back(tenant, code, turn.actor, turn.entry.id)
         if not is_told:
             turn.say("handover_closed", code=code)
 
     async def _list(self, turn: Turn) -> None:
-        open_ones = await self.desk.open_ones([turn.tenant.name])
+        open_ones = await self._handovers.open_ones([turn.tenant.name])
         turn.say("handover_list" if open_ones else "handover_none", open=_listed(open_ones))
-
-
-async def ask_for_person(context: ToolContext) -> str:
-    """Hand this chat to a human. Only when the user asks for one."""
-    if context.run.parent:
-        raise ToolError("Only the main agent can do that. Say so in your answer.")
-    turn: Turn = context.run.deps
-    # Their own words and no summary, which could tell an owner what was said in private.
-    sentence = await turn.gateway.feature(HandingOver).desk.ask(turn, _shown(turn, turn.entry))
-    raise Stop("completed", "stop_hook", turn.sentence(sentence))
-
-
-@cache
-def _tool() -> Tool:
-    return replace(tool(ask_for_person), repeatable=True)
 
 
 async def _in_own_chat(run: OwnersCommand, turn: Turn, words: str) -> None:

@@ -11,7 +11,6 @@ from agent.documents.collection import Report, fingerprint
 from gateway.config.schema import Config
 from gateway.config.tenant import Tenant
 from gateway.core.feature import Feature
-from gateway.core.shares import Shares
 from gateway.features.memory.indexes import TenantIndexes, index_path
 
 if TYPE_CHECKING:
@@ -80,7 +79,7 @@ class KnowledgeFolders(Feature):
 
     def _sync(self, tenant: Tenant) -> tuple[asyncio.Task[None], float]:
         if tenant.name not in self._syncs:
-            with self.gateway.feature(Shares).of(tenant.name):
+            with self.gateway.shares.of(tenant.name):
                 task = self.gateway.background.spawn(self._index(tenant))
             task.add_done_callback(lambda _: self._syncs.pop(tenant.name))
             self._syncs[tenant.name] = task, time.monotonic()

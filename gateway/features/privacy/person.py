@@ -9,9 +9,8 @@ from channels.messages import Address
 from gateway.config.people import BUILT_IN_OWNERS
 from gateway.config.tenant import Tenant
 from gateway.config.values import suggestion
-from gateway.core.delivery.reply_windows import ReplyWindows
 from gateway.core.identity.matching import former_name, meant_by, spelt
-from gateway.core.people.pairing import Pairing, PairingRequest
+from gateway.core.people.pairing import PairingRequest
 from gateway.core.people.people import address_of
 from gateway.features.history.speakers import Speakers
 from gateway.features.privacy.orders import Order
@@ -111,10 +110,10 @@ class Subject:
         tenant = self.tenant.name
         for name in self.ids:
             gateway.people.paired.delete(change, tenant, name)
-            gateway.feature(ReplyWindows).last_written.delete(change, tenant, name)
+            gateway.windows.last_written.delete(change, tenant, name)
         for code in await self._requests(gateway):
             gateway.store.table("pairing", PairingRequest).delete(change, tenant, code)
 
     async def _requests(self, gateway: "Gateway") -> list[str]:
-        waiting = await gateway.feature(Pairing).waiting(self.tenant.name)
+        waiting = await gateway.pairing.waiting(self.tenant.name)
         return [code for code, request in waiting.items() if request.id in self.ids]

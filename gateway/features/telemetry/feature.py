@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
@@ -21,20 +21,7 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 
-class Timings(Feature):
-    async def equip(self, turn: Turn, run: Run) -> None:
-        began = time.monotonic()
-
-        def count(event: events.Event) -> None:
-            # In the turn's last write: no round trip, and a worker with no listener counts too.
-            if isinstance(event, events.AgentEnd) and not event.depth:
-                seconds = time.monotonic() - began
-                count_run(turn.change, turn.tenant.name, run.purpose, event.outcome.status, seconds)
-
-        run.listeners = [*run.listeners, count]
-
-
-class Traces(Feature):
+class Telemetry(Feature):
     _exporter: "Exporter | None" = None
 
     @staticmethod
@@ -54,12 +41,25 @@ class Traces(Feature):
             self.gateway.background.spawn(asyncio.to_thread(former.close))
 
     async def equip(self, turn: Turn, run: Run) -> None:
+        run.listeners = [*run.listeners, _timer(turn, run)]
         if self._exporter:
             run.listeners = [*run.listeners, self._exporter.listener(turn, run)]
 
     async def close(self) -> None:
         if self._exporter:
             await asyncio.to_thread(self._exporter.close)
+
+
+def _timer(turn: Turn, run: Run) -> Callable[[events.Event], None]:
+    began = time.monotonic()
+
+    def count(event: events.Event) -> None:
+        # In the turn's last write: no round trip, and a worker with no listener counts too.
+        if isinstance(event, events.AgentEnd) and not event.depth:
+            seconds = time.monotonic() - began
+            count_run(turn.change, turn.tenant.name, run.purpose, event.outcome.status, seconds)
+
+    return count
 
 
 def _exporter(endpoint: str) -> "Exporter":

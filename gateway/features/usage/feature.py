@@ -1,26 +1,27 @@
-"""`/usage`, and what `pulsegate check` says of prices."""
+"""Saves what a turn spent in its last write, and shows it with `/usage`."""
 
 from collections.abc import Iterable
 
 from agent.outcome import Outcome
-from agent.run import Run
 from gateway.config.schema import Config
 from gateway.config.tenant import Tenant
 from gateway.core.budget import prices
 from gateway.core.budget.accounts import ANY_GUEST, Account, in_words, today, whose
-from gateway.core.budget.meter import AccountMeter
 from gateway.core.feature import ChatCommand, Feature
 from gateway.core.turns.turn import Turn
 from gateway.store.usage import Cap, Counts, UsageAccount
 
 
-class UsageCommand(Feature):
+class UsageFeature(Feature):
     @staticmethod
     def warnings(config: Config) -> Iterable[str]:
         return prices.warnings(config)
 
     def commands(self) -> Iterable[ChatCommand]:
         return [ChatCommand("usage", self._show, aside=True)]
+
+    async def conclude(self, turn: Turn, outcome: Outcome) -> None:
+        turn.ending.afterwards.append(self.gateway.models.spending.books.add_to(turn.change))
 
     async def _show(self, turn: Turn, words: str) -> None:
         if not turn.entry.private:
@@ -54,19 +55,3 @@ def _line(tenant: Tenant, tab: UsageAccount, counts: Counts, caps: list[Cap] | N
             cap = in_words(tenant, limit, unit)
             facts.append(tenant.say("usage_of_cap", percent=percent, cap=cap))
     return tenant.say(f"usage_{whose(tab)}_{tab.span}", used=", ".join(facts))
-
-
-class UsageInLastWrite(Feature):
-    async def equip(self, turn: Turn, run: Run) -> None:
-        """Only a capped call is written before it is made, which would slow any other."""
-        meter = AccountMeter(self.gateway.models.spending, Account(turn.tenant, turn.actor))
-        if turn.claim.attempt > 1 and not meter.is_capped:
-            await self.gateway.operator.tell(
-                f"uncounted/{turn.tenant.name}",
-                f"A turn of {turn.tenant.label} broke off, as in a crash, and goes on "
-                f"(ref {turn.entry.id}). The provider may bill model calls from that moment which "
-                "are missing from its usage. A budget would have them counted.",
-            )
-
-    async def conclude(self, turn: Turn, outcome: Outcome) -> None:
-        turn.ending.afterwards.append(self.gateway.models.spending.books.add_to(turn.change))

@@ -20,7 +20,7 @@ from gateway.store.reports import Trace
 from gateway.web.api.idempotency import ApiCall, identify
 from gateway.web.api.request import ChatRequest, read_body
 from gateway.web.api.responses import Streamed, Whole
-from gateway.web.api.turns import KEPT_SECONDS, ApiTurns, address_of_call
+from gateway.web.api.turns import KEPT_SECONDS, address_of_call, receipt_of
 from gateway.web.auth import PRINCIPAL
 from gateway.web.errors import ApiError
 
@@ -89,7 +89,7 @@ class Completions(Service):
         if error := _failure(trace, answer.text):
             response = await wire.fail(error)
         else:
-            receipt = await self.gateway.feature(ApiTurns).receipt(trace.reference)
+            receipt = await receipt_of(self.store, trace.reference)
             response = await wire.finish(receipt)
         connection.received(change)
         with suppress(StoreError):

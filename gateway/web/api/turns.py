@@ -10,6 +10,7 @@ from channels.messages import Address
 from gateway.core.feature import Feature, Restriction
 from gateway.core.turns.turn import Turn
 from gateway.features.files.outbound import NO_FILES
+from gateway.store.store import Store
 
 KEPT_SECONDS = 3600
 """How long a call can be repeated for the same answer."""
@@ -58,10 +59,11 @@ class ApiTurns(Feature):
             name = f"api-receipt/{turn.entry.id}"
             self.store.flags.set(turn.change, name, 2 * KEPT_SECONDS, receipt.model_dump_json())
 
-    async def receipt(self, reference: str) -> Receipt:
-        """A command calls no model, and leaves none."""
-        stored = await self.store.flags.get(f"api-receipt/{reference}")
-        return Receipt.model_validate_json(stored) if stored else Receipt()
+
+async def receipt_of(store: Store, reference: str) -> Receipt:
+    """A command calls no model, and leaves none."""
+    stored = await store.flags.get(f"api-receipt/{reference}")
+    return Receipt.model_validate_json(stored) if stored else Receipt()
 
 
 def _api_address(turn: Turn) -> Address | None:

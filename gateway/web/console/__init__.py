@@ -8,6 +8,7 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from gateway.core.gateway import Gateway
+from gateway.features.services import Services
 from gateway.web.auth import ACCESS, Browser
 from gateway.web.console import (
     approvals,
@@ -41,7 +42,7 @@ _LISTS: dict[str, Page] = {
 """Each is served for one tenant, and for all that the visitor may see."""
 
 
-def mount(app: web.Application, gateway: Gateway) -> None:
+def mount(app: web.Application, gateway: Gateway, services: Services) -> None:
     """Add the pages. `app[ACCESS]` takes their way to know a browser, and their open routes."""
     access = app[ACCESS]
     logins, chats = Logins(gateway.store, access), WebChats()
@@ -58,7 +59,7 @@ def mount(app: web.Application, gateway: Gateway) -> None:
 
     def served(page: Page) -> Handler:
         async def handle(request: web.Request) -> web.StreamResponse:
-            return await page(Visit(gateway, request))
+            return await page(Visit(gateway, services, request))
 
         return handle
 

@@ -2,8 +2,8 @@
 
 from aiohttp import web
 
-from gateway.core.people.pairing import Pairing, PairingRequest
-from gateway.features.approvals.service import Approval, Approvals
+from gateway.core.people.pairing import PairingRequest
+from gateway.features.approvals.service import Approval
 from gateway.web.console.formats import gist
 from gateway.web.console.forms import Done
 from gateway.web.console.responses import Trouble
@@ -22,8 +22,8 @@ Waiting = tuple[str, str, Approval | PairingRequest]
 
 async def waiting(visit: Visit) -> web.Response:
     async def of_tenant(name: str) -> list[Waiting]:
-        calls = await visit.gateway.feature(Approvals).waiting(name)
-        strangers = await visit.gateway.feature(Pairing).waiting(name)
+        calls = await visit.services.approvals.waiting(name)
+        strangers = await visit.gateway.pairing.waiting(name)
         found: list[Waiting] = [(name, call.id, call) for call in calls]
         return found + [(name, code, request) for code, request in strangers.items()]
 
@@ -36,7 +36,7 @@ async def waiting(visit: Visit) -> web.Response:
 
 
 async def decide(visit: Visit) -> Done:
-    approvals = visit.gateway.feature(Approvals)
+    approvals = visit.services.approvals
     call = next(
         (a for a in await approvals.waiting(visit.tenant.name) if a.id == visit["id"]), None
     )
@@ -51,7 +51,7 @@ async def decide(visit: Visit) -> Done:
 
 
 async def let_in(visit: Visit) -> Done:
-    pairing, is_member = visit.gateway.feature(Pairing), visit["role"] == "member"
+    pairing, is_member = visit.gateway.pairing, visit["role"] == "member"
     request = await pairing.approve(visit.tenant, visit["code"], "member" if is_member else "guest")
     if request is None:
         advice = "It has been used, or its hour has passed. They get a new one if they write again."

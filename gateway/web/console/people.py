@@ -2,7 +2,7 @@
 
 from aiohttp import web
 
-from gateway.core.people.pairing import Pairing, why_still_in
+from gateway.core.people.pairing import why_still_in
 from gateway.web.console.forms import Done
 from gateway.web.console.responses import Trouble, field
 from gateway.web.console.visit import PAGE_ROWS, Visit
@@ -31,7 +31,7 @@ async def listed(visit: Visit) -> web.Response:
 
 
 async def unpair(visit: Visit) -> Done:
-    pairing, who = visit.gateway.feature(Pairing), await field(visit.request, "id")
+    pairing, who = visit.gateway.pairing, await field(visit.request, "id")
     note = f"{await visit.title(who)} is no longer paired."
     if not await pairing.revoke(visit.tenant, who):
         raise Trouble(409, "They are not paired", "Reload the list to see who is.")

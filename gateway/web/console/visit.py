@@ -12,6 +12,7 @@ from agent.messages import new_id
 from gateway.config.tenant import Tenant
 from gateway.core.gateway import Gateway
 from gateway.core.people.names import Label
+from gateway.features.services import Services
 from gateway.ids import reference
 from gateway.records import Actor
 from gateway.store.outboxes import DeadLetter
@@ -36,7 +37,8 @@ class Paged(Generic[T]):
 
 
 class Visit:
-    def __init__(self, gateway: Gateway, request: web.Request) -> None:
+    def __init__(self, gateway: Gateway, services: Services, request: web.Request) -> None:
+        self.services = services
         self.gateway, self.store, self.config = gateway, gateway.store, gateway.config
         self.request, self.principal = request, request[PRINCIPAL]
         label = request.match_info.get("tenant")

@@ -16,7 +16,6 @@ from agent.messages import Record
 from agent.trees import walk
 from channels.messages import File, Reply, Value
 from gateway.cli import main
-from gateway.features.approvals.service import Approvals
 from gateway.store import snapshots
 from tests.gateway.features.memory.remembering import is_summary, obedient, stored, use
 from tests.gateway.web.console.visitors import bury
@@ -155,7 +154,7 @@ async def test_a_move_changes_no_word_of_a_history_a_call_or_a_reply(site, redis
     file = File(path=Path(old), name="note", mime="text/plain")
     await bury(site, Reply(text=old, files=(file,)))
     await site.drain()
-    (call,) = await site.gateway.feature(Approvals).waiting("acme")
+    (call,) = await site.gateway.services.approvals.waiting("acme")
     await site.stop()
     rows = redis.client.lrange("pg:ledger:acme/person:ada", 0, -1)
 
@@ -168,7 +167,7 @@ async def test_a_move_changes_no_word_of_a_history_a_call_or_a_reply(site, redis
     assert redis.client.lrange("pg:ledger:acme/person:ada", 0, -1) == rows
     gateway = await site.start()
     workspace = gateway.config.workspace("acme", "person:ada")
-    waiting = await gateway.feature(Approvals).waiting("acme")
+    waiting = await gateway.services.approvals.waiting("acme")
     assert waiting == [call.model_copy(update={"workspace": workspace})]
     (dead,) = await gateway.store.outboxes.dead("acme")
     assert dead.letter.reply.text == old

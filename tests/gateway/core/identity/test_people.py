@@ -2,7 +2,6 @@ import json
 
 import pytest
 
-from gateway.core.people.pairing import Pairing
 from gateway.store.keys import ROSTER
 from tests.admin import TOKENS, fetch
 from tests.gateway.core.identity.knowing import (
@@ -203,7 +202,7 @@ async def test_a_reminder_that_fell_due_before_the_move_reaches_the_new_id(
 async def test_a_paired_id_is_moved_with_its_pairing(site, telegram):
     gateway = await site.start()
     await site.ask(KIM, "Hello")
-    (code,) = await gateway.feature(Pairing).waiting("acme")
+    (code,) = await gateway.pairing.waiting("acme")
     assert (await site.run("pair", code, "--role", "member")).status == 0
     await until(lambda: len(telegram.replies(telegram.user(KIM))) == 2)
     await confide(site, KIM, "kiwi-41")

@@ -5,7 +5,6 @@ from contextlib import closing
 
 import pytest
 
-from gateway.features.memory.indexes import TenantIndexes
 from tests.gateway.features.memory.remembering import forget, holders, obedient, prompt, use
 from tests.site import ADA, MEMBER
 from tests.waiting import until
@@ -105,7 +104,7 @@ async def test_damage_that_no_query_meets_is_seen_by_the_doctor_and_the_sweep(si
     assert f"index acme: {index} is damaged" in report.out
 
     gateway = await site.start()
-    async with gateway.feature(TenantIndexes).of(gateway.config.tenants["acme"]) as shelf:
+    async with gateway.services.indexes.of(gateway.config.tenants["acme"]) as shelf:
         await shelf.sweep()
     assert "14 days" in await use(site, ADA, "rag_query", query="refund")
     assert "indexes: none is damaged" in (await site.run("doctor")).out

@@ -12,7 +12,7 @@ import pytest
 from agent.memory import Memory, Scope
 from agent.memory.stores.cortex import CortexStore
 from gateway.config.load import load_config
-from gateway.features.memory.indexes import MOST_OPEN, TenantIndexes
+from gateway.features.memory.indexes import MOST_OPEN
 from gateway.features.memory.learning import BATCH, LONGEST_WAIT, LOOK_SECONDS
 from gateway.features.usage.reports import usage
 from gateway.problem import OperatorError
@@ -40,7 +40,7 @@ def scripted(site, model, telegram):
 
 async def memories(site, scope=ADAS):
     gateway = site.gateway
-    async with gateway.feature(TenantIndexes).of(gateway.config.tenants["acme"]) as shelf:
+    async with gateway.services.indexes.of(gateway.config.tenants["acme"]) as shelf:
         return [memory.content for memory in await shelf.memory.export(scope)]
 
 
@@ -144,7 +144,7 @@ async def test_a_memory_saved_on_another_host_is_recalled_where_there_was_none(
     other.folder.mkdir()
     other.data_dir.symlink_to(site.data_dir)
     gateway = await other.start(listens=False)
-    async with gateway.feature(TenantIndexes).of(gateway.config.tenants["acme"]) as shelf:
+    async with gateway.services.indexes.of(gateway.config.tenants["acme"]) as shelf:
         await shelf.memory.add(Memory(scope=ADAS, content="Ada's cat is called Miso"))
     await other.stop()
 
@@ -344,7 +344,7 @@ async def test_many_tenants_do_not_mean_many_open_databases_or_threads(site):
     threads = threading.active_count()
 
     async def save(name):
-        async with gateway.feature(TenantIndexes).of(gateway.config.tenants[name]) as shelf:
+        async with gateway.services.indexes.of(gateway.config.tenants[name]) as shelf:
             await shelf.memory.add(Memory(scope=Scope(name, "team"), content="A note"))
 
     await asyncio.gather(*map(save, names))

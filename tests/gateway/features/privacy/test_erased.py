@@ -10,7 +10,6 @@ import redis as redis_library
 
 from agent.memory import Scope
 from gateway.core.people.people import Paired
-from gateway.features.memory.indexes import TenantIndexes
 from gateway.features.outside.hosts import allowed_hosts, set_hosts
 from gateway.features.privacy import erase, words
 from gateway.features.schedules.service import list_schedules
@@ -149,7 +148,7 @@ async def test_ones_own_words_in_rooms_go_before_it_says_so(site, telegram, mode
 
     await telegram.say(telegram.user(ADA), "/forget yes")
 
-    await until(lambda: site.gateway.feature(erase.Erasure).pending.all("acme"))
+    await until(lambda: site.gateway.services.erasure.pending.all("acme"))
     assert "forget" in await site.ask(ADA, "/help")
     assert not any("Erased" in reply for reply in telegram.replies(telegram.user(ADA)))
     model.release()
@@ -293,7 +292,7 @@ async def test_what_ones_schedule_said_in_a_room_goes_too(site, telegram, redis,
 
 
 async def team_of(site):
-    async with site.gateway.feature(TenantIndexes).of(site.gateway.config.tenants["acme"]) as shelf:
+    async with site.gateway.services.indexes.of(site.gateway.config.tenants["acme"]) as shelf:
         return shelf.memory.store, await shelf.memory.export(Scope("acme", "team"))
 
 

@@ -4,7 +4,6 @@ import json
 import pytest
 
 from gateway.features.approvals import service as approvals
-from gateway.features.approvals.service import Approvals
 from gateway.features.tasks.personal_data import erase_session
 from gateway.records import Actor
 from tests.admin import TOKENS, give_tokens
@@ -189,7 +188,7 @@ async def test_a_call_that_is_asked_for_again_waits_only_once(site):
 
     assert await site.ask(MEMBER, NOTE) == first
     await site.drain()
-    assert len(await gateway.feature(Approvals).waiting("acme")) == 1
+    assert len(await gateway.services.approvals.waiting("acme")) == 1
     assert site.platform.replies(site.platform.user(ADA)) == [first]
 
 
@@ -199,7 +198,7 @@ async def test_a_flood_of_calls_asks_nobody(site, model):
     model.will(Reply(calls=[("write", {"path": f"{n}", "content": "x"}) for n in many]))
 
     assert "Too many" in await site.ask(ADA, "Write them all")
-    assert await gateway.feature(Approvals).waiting("acme") == []
+    assert await gateway.services.approvals.waiting("acme") == []
 
 
 async def test_a_request_survives_a_restart(site, telegram):
@@ -285,7 +284,7 @@ async def test_one_tenants_id_means_nothing_in_another(slack, site):
     request = await site.ask(ADA, NOTE)
 
     assert "not waiting" in await site.ask(ADA, f"!approve {id_in(request)}", on=slack)
-    assert len(await gateway.feature(Approvals).waiting("acme")) == 1
+    assert len(await gateway.services.approvals.waiting("acme")) == 1
 
 
 async def test_a_room_neither_lists_nor_approves_a_private_request_unnamed(site, telegram):
@@ -340,7 +339,7 @@ async def test_a_heartbeats_call_is_put_to_the_owner_who_hears_the_result(site, 
 
 async def test_the_console_decides_as_an_owner_only(site, telegram):
     gateway = await site.start()
-    desk, tenant = gateway.feature(Approvals), gateway.config.tenants["acme"]
+    desk, tenant = gateway.services.approvals, gateway.config.tenants["acme"]
     await site.ask(MEMBER, NOTE)
     (waiting,) = await desk.waiting("acme")
     member, owner = Actor(person="max", role="member"), Actor(person="ada", role="owner")
@@ -357,4 +356,4 @@ async def test_erasing_a_session_takes_its_requests(site):
 
     await erase_session(gateway, "acme", "person:ada")
 
-    assert await gateway.feature(Approvals).waiting("acme") == []
+    assert await gateway.services.approvals.waiting("acme") == []

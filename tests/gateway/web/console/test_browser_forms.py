@@ -2,8 +2,6 @@
 
 import pytest
 
-from gateway.core.people.pairing import Pairing
-from gateway.features.approvals.service import Approvals
 from tests.gateway.features.tools.obedient import do, heard
 from tests.gateway.web.console.browsing import banner, centre, stop_animations, texts, visit
 from tests.gateway.web.console.visitors import bury, write_as
@@ -41,7 +39,7 @@ async def test_a_double_click_approves_one_call(site, tab, telegram, reloads_bet
     await heard(telegram, telegram.user(3), "Wrote")
     await page.reload()
     assert await texts(page, ".item strong") == ["Moe telegram:1004"]
-    assert [each.who for each in await gateway.feature(Approvals).waiting("acme")] == ["Moe"]
+    assert [each.who for each in await gateway.services.approvals.waiting("acme")] == ["Moe"]
 
 
 @pytest.mark.parametrize("reloads_between", [True, False])
@@ -58,7 +56,7 @@ async def test_a_double_click_lets_one_stranger_in(site, tab, reloads_between):
 
     assert said == f"{name} ({next_id}) is let in as a member."
     await page.reload()
-    assert len(await gateway.feature(Pairing).waiting("acme")) == 1
+    assert len(await gateway.pairing.waiting("acme")) == 1
 
 
 async def test_an_approval_says_who_asked_by_id_and_leads_to_the_conversation(site, tab):
@@ -115,7 +113,7 @@ async def test_a_double_click_does_not_answer_its_own_question(site, tab, model)
 async def pair_sam(site):
     gateway = await site.start()
     await write_as(site, STRANGER, "Sam", "Hello")
-    pairing = gateway.feature(Pairing)
+    pairing = gateway.pairing
     await pairing.approve(gateway.config.tenants["acme"], *await pairing.waiting("acme"), "member")
     await site.drain()
 

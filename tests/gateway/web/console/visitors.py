@@ -11,8 +11,6 @@ from agent.messages import new_id
 from channels.messages import Address, File, InboundMessage, Reply, Sender
 from gateway.app.admin_listener import admin_app
 from gateway.core.budget.accounts import today
-from gateway.core.people.pairing import Pairing
-from gateway.features.approvals.service import Approvals
 from gateway.features.handover.service import Handovers
 from gateway.features.heartbeats.service import wake_heartbeat
 from gateway.records import Letter, Target
@@ -136,7 +134,7 @@ async def start_busy(site, words):
     site.tenant["heartbeat"] = {"every": "30m", "prompt": "Check the queue."}
     site.tenant["schedules"] = {"weekly": {"say": words, "cron": "0 9 * * mon"}}
     gateway = await site.start()
-    acme, pairing = gateway.config.tenants["acme"], gateway.feature(Pairing)
+    acme, pairing = gateway.config.tenants["acme"], gateway.pairing
 
     await write_as(site, ADA, words, words)
     (trace,) = await gateway.store.reports.recent("acme", 1)
@@ -152,7 +150,7 @@ async def start_busy(site, words):
     file = File(path=site.path, name=words, mime="text/html")
     return Ids(
         reference=trace.reference,
-        approval=(await gateway.feature(Approvals).waiting("acme"))[0].id,
+        approval=(await gateway.services.approvals.waiting("acme"))[0].id,
         pairing=next(iter(await pairing.waiting("acme"))),
         paired=f"telegram:{site.platform.user(PAIRED)}",
         handover=(await Handovers(gateway).open_ones(["acme"]))[0].code,

@@ -1,4 +1,4 @@
-"""Notices that the disk is filling or the store is failing, and tells the operator."""
+"""Tells the operator when the disk is filling, or the store is failing or was repaired."""
 
 import asyncio
 import math
@@ -10,8 +10,10 @@ from agent.quota import Volume
 from gateway.config.schema import Config
 from gateway.core.delivery.operator import QUIET_SECONDS
 from gateway.core.feature import Feature
+from gateway.ids import reference
 from gateway.store import reserve
 from gateway.store.clients import StoreError
+from gateway.store.private_redis import log_files
 
 if TYPE_CHECKING:
     from gateway.core.gateway import Gateway
@@ -33,6 +35,9 @@ class StoreWatch(Feature):
 
     async def configure(self, config: Config) -> None:
         self._watching = self._watching or self.gateway.background.spawn(self._watch())
+        # Any command may have repaired the private Redis's file.
+        if notice := log_files(config.gateway.data_dir).take_notice():
+            await self.gateway.operator.tell(f"repair/{reference(notice)}", notice)
 
     async def _watch(self) -> None:
         while True:
