@@ -8,25 +8,14 @@ from gateway.core.gateway import Gateway
 from gateway.features.approvals.commands import Approving
 from gateway.features.approvals.decisions import Decisions
 from gateway.features.approvals.service import Approvals
-from gateway.features.files.assets import SessionAssets
-from gateway.features.files.inbound import InboundFiles
-from gateway.features.files.outbound import OutboundFiles
+from gateway.features.files.feature import Files
 from gateway.features.handover.feature import HandoverChat
 from gateway.features.heartbeats.feature import Heartbeats
-from gateway.features.history.compaction import Compaction
-from gateway.features.history.guests import Guests
-from gateway.features.history.speakers import Speakers
+from gateway.features.history.feature import History
 from gateway.features.loop_guard.feature import LoopGuard
-from gateway.features.memory.index_upkeep import Indexing
-from gateway.features.memory.indexes import TenantIndexes
-from gateway.features.memory.knowledge import KnowledgeFolders
-from gateway.features.memory.learning import Learning
-from gateway.features.memory.notes import Withdrawal
-from gateway.features.memory.recall import Recall
+from gateway.features.memory.feature import Memories
 from gateway.features.outside.feature import OutsideContent
-from gateway.features.privacy.erase import Erasure
-from gateway.features.privacy.forget_command import Forgetting
-from gateway.features.privacy.retention import Retention
+from gateway.features.privacy.feature import Privacy
 from gateway.features.schedules.feature import Schedules
 from gateway.features.services import Services
 from gateway.features.tasks.feature import BackgroundTasks
@@ -43,21 +32,11 @@ def install(gateway: Gateway) -> Services:
     """Features join a turn in the order in which they are added, after the core's own."""
     add = gateway.add
     add(UsageFeature(gateway))
-    assets = add(SessionAssets(gateway))
-    add(Speakers(gateway))
-    indexes = add(TenantIndexes(gateway))
-    add(KnowledgeFolders(gateway))
-    add(Recall(gateway))
-    add(Compaction(gateway))
-    add(Guests(gateway))
-    add(Learning(gateway))
-    add(Indexing(gateway))
-    erasure = add(Erasure(gateway))
-    add(Withdrawal(gateway))
-    add(Forgetting(gateway))
-    add(Retention(gateway))
-    add(InboundFiles(gateway))
-    add(OutboundFiles(gateway))
+    history = History(gateway)
+    memories = add(Memories(gateway, history.speakers))
+    add(history)
+    add(Privacy(gateway, history))
+    add(Files(gateway))
     add(Schedules(gateway))
     add(Triggers(gateway))
     add(HandoverChat(gateway))
@@ -76,9 +55,7 @@ def install(gateway: Gateway) -> Services:
     add(LoopGuard(gateway))
     return Services(
         approvals=approvals,
-        assets=assets,
-        erasure=erasure,
-        indexes=indexes,
+        indexes=memories.indexes,
         tools=tools,
     )
 

@@ -9,7 +9,7 @@ from gateway.problem import OperatorError
 
 if TYPE_CHECKING:
     from gateway.app.installed import InstalledGateway
-    from gateway.features.privacy.person import Subject
+    from gateway.core.personal_data import Subject
 
 
 @click.command()
@@ -25,17 +25,17 @@ def command(
 
     PERSON is a name from `people`, or an id such as telegram:1000.
     """
-    from gateway.features.privacy.person import Subject
+    from gateway.features.privacy.person import subject_typed
     from gateway.features.privacy.survey import Survey
 
     config = shared.config_at(path)
 
-    async def look(gateway: "InstalledGateway") -> tuple[Subject, str]:
+    async def look(gateway: "InstalledGateway") -> tuple["Subject", str]:
         tenant = shared.tenant_named(gateway.config, tenant_name)
-        subject = await Subject.typed(gateway, tenant, person)
+        subject = await subject_typed(gateway, tenant, person)
         if agreed:
             return subject, ""
-        survey = await Survey.of(gateway, tenant, subject.orders())
+        survey = await Survey.of(gateway, subject.erasures())
         return subject, survey.told(tenant.say, in_private=True)
 
     subject, listing = shared.attached(config, look)
@@ -58,16 +58,18 @@ def command(
 
 async def _erase(gateway: "InstalledGateway", subject: "Subject") -> None:
     from gateway.cli.progress import progress
+    from gateway.features.privacy.orders import Orders
+    from gateway.features.privacy.person import unpair
     from gateway.store.change import Change
     from gateway.store.personal_data import rewrite_log
 
-    erasure, tenant, change = gateway.services.erasure, subject.tenant.name, Change()
-    for earlier, pending in (await erasure.pending.all(tenant)).items():
+    orders, tenant, change = Orders(gateway.store), subject.tenant.name, Change()
+    for earlier, pending in (await orders.pending.all(tenant)).items():
         if pending.failure:
-            erasure.pending.delete(change, tenant, earlier)
-    for session, order in subject.orders().items():
-        erasure.order(change, tenant, session, order)
-    await subject.unpair(gateway, change)
+            orders.pending.delete(change, tenant, earlier)
+    for erasure in subject.erasures():
+        orders.give(change, tenant, erasure.session, erasure.order)
+    await unpair(gateway, subject, change)
     await gateway.store.commit(change)
     with progress("Erasing"):
         failures = await _finished(gateway, tenant)
@@ -82,14 +84,14 @@ async def _erase(gateway: "InstalledGateway", subject: "Subject") -> None:
 async def _finished(gateway: "InstalledGateway", tenant: str) -> list[str]:
     """Wait for every order, and return the failures. With no worker, take their turns here."""
     from gateway.core.turns.runner import Runner
-    from gateway.features.privacy.erase import KIND
+    from gateway.features.privacy.orders import KIND, Orders
     from gateway.ids import in_tenant
     from gateway.store.personal_data import must_answer_first
 
     store = gateway.store
     left: dict[str, str] = {}
     while True:
-        orders = (await gateway.services.erasure.pending.all(tenant)).values()
+        orders = (await Orders(store).pending.all(tenant)).values()
         if not (waiting := {each.session for each in orders if not each.failure} - left.keys()):
             failures = left | {each.session: each.failure for each in orders if each.failure}
             return [f"  {session}: {failure}" for session, failure in failures.items()]

@@ -1,7 +1,7 @@
 import os
 import re
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import click
 
@@ -11,6 +11,7 @@ from gateway.problem import OperatorError
 if TYPE_CHECKING:
     from gateway.config.schema import Config
     from gateway.core.gateway import Gateway
+    from gateway.core.personal_data import Subject
 
 
 @click.command()
@@ -30,22 +31,22 @@ def command(
     printed instead, without the files.
     """
     from agent.sessions import LedgerError
-    from gateway.features.privacy.export import records_of, write_archive
-    from gateway.features.privacy.person import Subject
+    from gateway.features.privacy.export import Export, export_of, write_archive
+    from gateway.features.privacy.person import subject_typed
 
     config = shared.config_at(path)
 
-    async def gather(gateway: "Gateway") -> tuple["Config", Subject, dict[str, Any]]:
+    async def gather(gateway: "Gateway") -> tuple["Config", "Subject", Export]:
         tenant = shared.tenant_named(gateway.config, tenant_name)
-        subject = await Subject.typed(gateway, tenant, person)
+        subject = await subject_typed(gateway, tenant, person)
         try:
-            return gateway.config, subject, await records_of(gateway, subject)
+            return gateway.config, subject, await export_of(gateway, subject)
         except LedgerError as error:
             raise OperatorError(str(error)) from None
 
-    config, subject, records = shared.attached(config, gather)
+    config, subject, export = shared.attached(config, gather)
     if as_json:
-        shared.print_json(records)
+        shared.print_json(export.records)
         return
     output = output or Path(re.sub(r"[^\w+-]", "-", subject.called[0]) + ".zip")
     try:
@@ -56,9 +57,9 @@ def command(
         ) from None
     try:
         with file:
-            files = write_archive(file, config, subject, records)
+            files = write_archive(file, config.tenant_dir(subject.tenant.name), export)
     except OSError as error:
         output.unlink()
         raise OperatorError(f"The export failed, and no file is left: {error}") from None
-    messages = sum(map(len, records["conversations"].values()))
+    messages = sum(map(len, export.records["conversations"].values()))
     click.echo(f"Wrote {output}. Messages: {messages}. Files: {files}.")

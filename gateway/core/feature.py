@@ -2,6 +2,7 @@
 
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from aiohttp import web
@@ -11,6 +12,7 @@ from agent.messages import Message
 from agent.outcome import Outcome
 from agent.run import Run
 from gateway.config.schema import Config
+from gateway.core.personal_data import Erasure, Inventory, Subject
 from gateway.records import Entry, Role
 from gateway.store.change import Timer
 from gateway.store.clock import Correction
@@ -116,6 +118,37 @@ class Feature(Service):
 
     async def abandon(self, turn: "Turn") -> None:
         """The person sent `/stop` or `/new`: end whatever the session still has open."""
+
+    async def pending(self, turn: "Turn", erasure: Erasure) -> None:
+        """Before a history is erased: end open work, which could write the words back.
+
+        Also drop what only `erasure.messages` lead to. Commit at once, since a second try after a
+        crash may no longer find those messages.
+        """
+
+    async def erase(self, turn: "Turn", erasure: Erasure) -> None:
+        """After the history, in each session that is reached. It must be safe to do again.
+
+        `/forget`, `pulsegate erase` and retention all come here.
+        """
+
+    async def export(self, subject: Subject) -> Mapping[str, object]:
+        """Records for `person.json`, by name. A `Path` is a folder, for the archive."""
+        return {}
+
+    def folders(self, erasure: Erasure) -> Mapping[Path, str]:
+        """Those of the person or group, each with what the names of its files are shown under.
+
+        They are listed for the confirmation, and removed or searched for the words.
+        """
+        return {}
+
+    async def take_stock(self, erasure: Erasure, inventory: Inventory) -> None:
+        """Add what `erase` would take of the belongings, for the confirmation."""
+
+    def sequels(self, messages: Sequence[Message]) -> Callable[[Message], bool]:
+        """Tells which later messages came of work that these started, and so go with them."""
+        return lambda later: False
 
     async def close(self) -> None:
         pass

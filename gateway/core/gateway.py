@@ -22,6 +22,7 @@ from gateway.core.models import Models
 from gateway.core.people.names import DisplayNames
 from gateway.core.people.pairing import Pairing
 from gateway.core.people.people import People
+from gateway.core.session_files import SessionFiles
 from gateway.core.shares import Shares
 from gateway.core.store_watch import StoreWatch
 from gateway.core.turns.chat import Chat
@@ -43,6 +44,7 @@ class Gateway:
         self.people = People(store)
         self.names = DisplayNames(store, self.people)
         self.chats = Chats(store, self.people)
+        self.files = SessionFiles()
         self.operator = Operator(self)
         self.intake = Intake(self)
         self.bots = Bots(self)

@@ -3,16 +3,12 @@
 from dataclasses import dataclass
 
 from gateway.features.approvals.service import Approvals
-from gateway.features.files.assets import SessionAssets
 from gateway.features.memory.indexes import TenantIndexes
-from gateway.features.privacy.erase import Erasure
 from gateway.features.tools.feature import Tools
 
 
 @dataclass(frozen=True, slots=True)
 class Services:
     approvals: Approvals
-    assets: SessionAssets
-    erasure: Erasure
     indexes: TenantIndexes
     tools: Tools

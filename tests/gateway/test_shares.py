@@ -145,7 +145,7 @@ async def test_retention_finds_a_refused_file_that_an_earlier_version_kept(site,
     site.tenant["retention"] = {"history": "30d"}
     gateway = await site.start()
     await site.ask(ADA, "Hello")
-    assets = gateway.services.assets.assets(gateway.config, "acme")
+    assets = gateway.files.assets(gateway.config, "acme")
     await assets.keep("acme", "person:ada", Media(mime="", name="a.bin", data=b"Refused"))
     assert kept_files(site) == [b"Refused"]
 
@@ -239,7 +239,7 @@ async def test_slow_files_leave_a_reader_for_another_tenant_and_another_person(s
         reading.append(data)
         await asyncio.Event().wait()
 
-    gateway.services.assets.processors.register("application/x-slow", never)
+    gateway.files.processors.register("application/x-slow", never)
     for room in range(6):
         file = Upload("slow", "application/x-slow", b"%d" % room)
         await loud.say(loud.user(MEMBER), "Read", file=file, room=loud.room(room))

@@ -11,7 +11,7 @@ from channels.protocol import Capabilities
 from gateway.config.schema import Config
 from gateway.core.delivery.letters import parts_of
 from gateway.core.feature import Service
-from gateway.features.files.outbound import expire_later, sent_files
+from gateway.core.session_files import expire_later, sent_files
 from gateway.records import Letter
 from gateway.store.change import Change
 

@@ -20,7 +20,6 @@ from gateway.core.turns.previews import adopt_preview
 from gateway.core.turns.restarts import SETTLE_SECONDS, TurnRestart
 from gateway.core.turns.stop_request import StopRequest
 from gateway.core.turns.turn import Turn
-from gateway.features.files.assets import SessionAssets
 from gateway.ids import tenant_of
 from gateway.records import Actor, Entry, route_of
 from gateway.store.change import Change
@@ -108,7 +107,7 @@ class Runner(Service):
                 # The history may then lack the message that its files came with.
                 if sent and turn.ending.state != "answered" and not joining.begins_again:
                     with suppress(OSError):
-                        await self.gateway.feature(SessionAssets).drop_strays(turn)
+                        await self.gateway.files.drop_strays(turn)
         except asyncio.CancelledError:
             with suppress(StoreError):
                 await self.store.commit(self.store.mailboxes.hand_back(claim))

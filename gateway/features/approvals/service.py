@@ -14,6 +14,7 @@ from channels.messages import Button, Reply
 from gateway.config.tenant import Tenant
 from gateway.core.delivery.letters import unasked
 from gateway.core.feature import Feature, TimerHandler
+from gateway.core.personal_data import Erasure
 from gateway.core.turns.incoming import one_line
 from gateway.core.turns.turn import Turn
 from gateway.ids import SessionId, reference, tenant_and_name
@@ -199,6 +200,18 @@ class Approvals(Feature):
         for table in (self._waiting, self.decided):
             table.delete(change, approval.origin.tenant, approval.id)
         return change.clear_timer("approval", _timer_name(approval))
+
+    async def pending(self, turn: Turn, erasure: Erasure) -> None:
+        """An approval holds its request, and would write it back into the history."""
+        if erasure.is_retention:
+            return
+        tenant, change, ids = turn.tenant.name, Change(), {each.id for each in erasure.messages}
+        if erasure.is_whole:
+            await self.withdraw(change, tenant, turn.session)
+        for each in [*await self.waiting(tenant), *(await self.decided.all(tenant)).values()]:
+            if not ids.isdisjoint([each.origin.id, each.waiting.id]):
+                self.forget(change, each)
+        await self.store.commit(change)
 
     async def _open(self, turn: Turn, approval: Approval) -> Approval:
         tenant, change, told = turn.tenant, turn.change, []

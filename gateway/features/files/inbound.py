@@ -21,9 +21,8 @@ from agent.tools.base import Tool, made_when_called
 from agent.tools.workspace import Workspace, WorkspaceError
 from channels.errors import ChannelError, Unreadable
 from channels.messages import Attachment, Reply
-from gateway.core.feature import Feature
+from gateway.core.feature import Service
 from gateway.core.turns.turn import Turn
-from gateway.features.files.assets import SessionAssets
 from gateway.records import Entry
 
 log = logging.getLogger(__name__)
@@ -39,13 +38,11 @@ class FileRefused(Exception):
     """The text is for the sender."""
 
 
-class InboundFiles(Feature):
+class InboundFiles(Service):
     _reader: Tool | None = None
 
     async def equip(self, turn: Turn, run: Run) -> None:
-        attachments = Attachments(
-            self.gateway.feature(SessionAssets).assets(turn.config, turn.tenant.name)
-        )
+        attachments = Attachments(self.gateway.files.assets(turn.config, turn.tenant.name))
         masking, *others = run.hooks
         run.hooks = [masking, attachments, *others]
         # A chat has the tool before its first file, so that its prompt only grows.
@@ -115,7 +112,7 @@ class InboundFiles(Feature):
 
     async def _keep(self, turn: Turn, media: Media, *, copied: bool) -> tuple[Media, Sequence[str]]:
         """Store the file and read it now, so that the sender hears at once what is missing."""
-        assets = self.gateway.feature(SessionAssets).assets(turn.config, turn.tenant.name)
+        assets = self.gateway.files.assets(turn.config, turn.tenant.name)
         kept, owner = media, (turn.tenant.name, turn.session)
         try:
             kept = await assets.keep(*owner, media)

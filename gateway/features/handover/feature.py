@@ -11,6 +11,7 @@ from agent.run import Run
 from agent.tools.base import Tool, ToolContext, ToolError, tool
 from channels.messages import InboundMessage, Reply
 from gateway.core.feature import OWNERS, ChatCommand, Feature, TimerHandler
+from gateway.core.personal_data import Erasure
 from gateway.core.turns.incoming import message_of
 from gateway.core.turns.turn import Turn
 from gateway.core.turns.withheld_tools import withheld
@@ -62,6 +63,20 @@ class HandoverChat(Feature):
     async def abandon(self, turn: Turn) -> None:
         if code := turn.claim.settings.get(paused_for(turn.actor.person)):
             await self._handovers.withdraw(turn.tenant, code)
+
+    async def pending(self, turn: Turn, erasure: Erasure) -> None:
+        """A hand-over holds lines of the chat, and writes them to its history when it ends."""
+        if not (erasure.is_whole or erasure.takes_belongings):
+            return
+        for handover in await self._handovers.open_ones([turn.tenant.name]):
+            is_here = handover.session == turn.session
+            is_theirs = turn.entry.private and handover.asker.person == erasure.order.person
+            if erasure.is_whole:
+                goes = is_here or is_theirs
+            else:
+                goes = is_here and any(erasure.takes(line.text) for line in handover.lines)
+            if goes:
+                await self._handovers.withdraw(turn.tenant, handover.code)
 
     @cached_property
     def _tool(self) -> Tool:

@@ -1,20 +1,26 @@
 """How heartbeats join the daemon."""
 
 from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from agent.heartbeat.checklist import UnreadableChecklist, read_checklist
 from agent.outcome import Outcome
 from agent.run import Run
+from agent.tools.versions import MOUNT
 from gateway.config.schema import Config
 from gateway.core.feature import ChatCommand, Corrector, EntryHandler, Feature, TimerHandler
+from gateway.core.personal_data import Erasure
 from gateway.core.turns.turn import Turn
 from gateway.features.heartbeats.alerts import NOBODY_TO_ALERT
 from gateway.features.heartbeats.commands import ack, snooze
 from gateway.features.heartbeats.heartbeat import KIND, TenantHeartbeat
 from gateway.features.heartbeats.run import narrow
+from gateway.features.heartbeats.state import HeartbeatStates
 from gateway.features.heartbeats.ticks import Ticks, beat_of
 from gateway.features.heartbeats.timers import HeartbeatTimers
+from gateway.features.tools.file_versions import versions_of
+from gateway.ids import SessionId
 
 if TYPE_CHECKING:
     from gateway.core.gateway import Gateway
@@ -56,6 +62,27 @@ class Heartbeats(Feature):
 
     async def give_up(self, turn: Turn) -> None:
         await self._ticks.give_up(turn)
+
+    async def erase(self, turn: Turn, erasure: Erasure) -> None:
+        """What was found from the person's context."""
+        states = HeartbeatStates(self.store)
+        for beat in self._with_context_of(erasure):
+            found = (await states.logbook(beat)).model_dump_json()
+            if erasure.takes(found.replace("\\n", " ")):
+                await states.forget(turn.change, beat.id)
+
+    def folders(self, erasure: Erasure) -> Mapping[Path, str]:
+        found: dict[Path, str] = {}
+        for beat in self._with_context_of(erasure):
+            workspace = self.gateway.config.workspace(erasure.tenant.name, beat.session)
+            found |= {workspace: beat.name, versions_of(workspace): MOUNT}
+        return found
+
+    def _with_context_of(self, erasure: Erasure) -> list[TenantHeartbeat]:
+        if not erasure.takes_belongings:
+            return []
+        beats = TenantHeartbeat.every(self.gateway.config, erasure.tenant)
+        return [b for b in beats if b.person and SessionId.of_person(b.person) == erasure.session]
 
 
 def _warnings(beat: TenantHeartbeat) -> Iterator[str]:

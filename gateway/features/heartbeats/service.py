@@ -52,16 +52,6 @@ async def wake_heartbeat(gateway: "Gateway", tenant: Tenant, name: str) -> bool:
     return await gateway.store.commit(post_tick(Change(), beat.id, beat.session, time.time()))
 
 
-async def forget_findings(
-    gateway: "Gateway", change: Change, tenant: Tenant, person: str
-) -> list[str]:
-    """Forget what was found from a person's context. Return the sessions that had it."""
-    theirs = [b for b in TenantHeartbeat.every(gateway.config, tenant) if b.person == person]
-    for beat in theirs:
-        await HeartbeatStates(gateway.store).forget(change, beat.id)
-    return [beat.session for beat in theirs]
-
-
 async def _view(store: Store, beat: TenantHeartbeat) -> HeartbeatView:
     books = HeartbeatStates(store)
     logbook, plan = await books.logbook(beat), await books.plans.get(EVERY_TENANT, beat.id)

@@ -1,17 +1,18 @@
 """Keeps each chat's prompt and its share of Redis small, away from the reply's path."""
 
 import logging
-from collections.abc import Iterable, Mapping
-from functools import partial
+from typing import TYPE_CHECKING
 
 from agent.outcome import Outcome, Stop
 from agent.run import Run
-from agent.sessions import Compactor, Session, Summary, SummaryFailed
+from agent.sessions import Compactor, Session, SlidingWindow, Summary, SummaryFailed, TokenBudget
+from agent.sessions.compaction import MOST_MESSAGES
+from agent.sessions.erasure import refill
 from agent.sessions.summaries import write_summary
 from gateway.config.schema import Config
 from gateway.config.tenant import Tenant
 from gateway.core.aof_rewrite import ask_for_scrub
-from gateway.core.feature import ChatCommand, EntryHandler, Feature, TimerHandler
+from gateway.core.feature import Service
 from gateway.core.run_kinds import kind_of
 from gateway.core.turns.turn import Turn
 from gateway.features.history.guests import write_rooms_summary
@@ -20,9 +21,11 @@ from gateway.ids import SessionId, tenant_and_session
 from gateway.records import NOBODY, Actor, EntryKind
 from gateway.store import background_jobs
 from gateway.store.change import Change, Lease
-from gateway.store.ledger import ARCHIVE, RedisLedger
+from gateway.store.ledger import RedisLedger
 from gateway.store.store import Store
-from gateway.store.transcripts import TRANSCRIPT
+
+if TYPE_CHECKING:
+    from gateway.core.gateway import Gateway
 
 log = logging.getLogger(__name__)
 
@@ -37,19 +40,10 @@ def open_session(store: Store, tenant: str, session: str) -> Session:
     return Session(RedisLedger(store, tenant, session), tenant=tenant, name=session)
 
 
-class Compaction(Feature):
-    def commands(self) -> Iterable[ChatCommand]:
-        return [ChatCommand("compact", self._command, aside=True)]
-
-    def entries(self) -> Mapping[str, EntryHandler]:
-        return {SUMMARY.name: self._apply}
-
-    def timers(self) -> Mapping[str, TimerHandler]:
-        return {
-            "compact": partial(background_jobs.do, self.store, self._in_background),
-            ARCHIVE: partial(background_jobs.do, self.store, self._archive),
-            TRANSCRIPT: partial(background_jobs.do, self.store, self._archive_transcript),
-        }
+class Compaction(Service):
+    def __init__(self, gateway: "Gateway", speakers: Speakers) -> None:
+        super().__init__(gateway)
+        self._speakers = speakers
 
     def compactor(self, config: Config, tenant: Tenant, model: str, session: str = "") -> Compactor:
         window = self.gateway.models.connected(config, model).context_window
@@ -69,7 +63,13 @@ class Compaction(Feature):
         if turn.session.is_chat and compactor.needs_compaction(turn.history, outcome.unsaved):
             background_jobs.ask(turn.change, "compact", turn.claim.session)
 
-    async def _command(self, turn: Turn, words: str) -> None:
+    async def refill(self, turn: Turn) -> None:
+        """With too little to call for a new summary at once, so that no model is paid for it."""
+        limit = self.compactor(turn.config, turn.tenant, turn.model_name).limit
+        budget, few = TokenBudget(limit // 2), SlidingWindow(MOST_MESSAGES // 2)
+        await refill(turn.history, lambda left: few(budget(left)))
+
+    async def command(self, turn: Turn, words: str) -> None:
         if not turn.entry.may_steer_session:
             turn.say("command_not_allowed")
             return
@@ -81,13 +81,13 @@ class Compaction(Feature):
         else:
             turn.say("compact_done" if posted else "compact_nothing")
 
-    async def _in_background(self, name: str, lease: Lease) -> Change:
+    async def in_background(self, name: str, lease: Lease) -> Change:
         change, (tenant_name, session_name) = Change(), tenant_and_session(name)
         tenant = self.gateway.config.tenants.get(tenant_name)
         if tenant is None or await self.store.flags.get(_resting(name)):
             return change
         session = open_session(self.store, tenant_name, session_name)
-        actor = await self.gateway.feature(Speakers).last(tenant, await session.load())
+        actor = await self._speakers.last(tenant, await session.load())
         try:
             if not await self._summarise(change, tenant, session, actor or NOBODY, if_needed=True):
                 return change
@@ -117,7 +117,7 @@ class Compaction(Feature):
             )
         return summary is not None
 
-    async def _apply(self, turn: Turn) -> None:
+    async def apply(self, turn: Turn) -> None:
         await turn.history.load()
         self.store.flags.clear(turn.change, _resting(turn.claim.session))
         if batch := Compactor().seal(turn.history, SUMMARY.payload(turn.entry)):
@@ -126,12 +126,12 @@ class Compaction(Feature):
             # An erasure may be what overtook it, and then it has brought erased words back.
             ask_for_scrub(turn.change, turn.config)
 
-    async def _archive(self, name: str, lease: Lease) -> Change:
+    async def archive(self, name: str, lease: Lease) -> Change:
         tenant, session = tenant_and_session(name)
         await RedisLedger(self.store, tenant, session).archive()
-        return await self._archive_transcript(name, lease)
+        return await self.archive_transcript(name, lease)
 
-    async def _archive_transcript(self, name: str, lease: Lease) -> Change:
+    async def archive_transcript(self, name: str, lease: Lease) -> Change:
         tenant, session = tenant_and_session(name)
         # The folder of a tenant that has left the config may be another's by now.
         if tenant in self.gateway.config.tenants:

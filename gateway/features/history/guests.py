@@ -17,7 +17,7 @@ from agent.sessions.modes import Mode, exchanges, is_from_a_person, is_request
 from agent.sessions.rows import SUMMARY
 from agent.sessions.summaries import write_summary
 from channels.markup import visible
-from gateway.core.feature import Feature, Restriction
+from gateway.core.feature import Restriction
 from gateway.core.run_kinds import SCHEDULE
 from gateway.core.turns.turn import Turn
 from gateway.ids import SessionId
@@ -31,31 +31,32 @@ _UNSPOKEN = ("", SCHEDULE.name)
 _NOTHING = Message(role="assistant", content="(Work with tools, which is left out.)")
 
 
-class Guests(Feature):
-    async def compose(self, turn: Turn, entry: Entry, message: Message) -> Message:
-        is_guest_in_room = turn.actor.role == "guest" and not entry.private
-        return _with_details(message, {_OPEN: True}) if is_guest_in_room else message
+def opened_if_a_guests(turn: Turn, entry: Entry, message: Message) -> Message:
+    is_guest_in_room = turn.actor.role == "guest" and not entry.private
+    return _with_details(message, {_OPEN: True}) if is_guest_in_room else message
 
-    async def restrict(self, turn: Turn, run: Run) -> Restriction | None:
-        if run.identity.team or not run.identity.group:
-            return None
-        # First, so that no hook goes by what is hidden. Last, since one may add a summary.
-        return Restriction(first=[_GuestsView()], last=[_GuestsView()])
 
-    async def conclude(self, turn: Turn, outcome: Outcome) -> None:
-        """Note which of the words beside tool calls went into the chat with the answer."""
-        unsaved = turn.ending.messages
-        if turn.entry.private or not unsaved or unsaved[-1].role != "assistant":
-            return
-        earlier = reversed([*turn.history.messages, *unsaved[:-1]])
-        asides = [
-            each.id
-            for each in takewhile(lambda each: not is_request(each), earlier)
-            if each.role == "assistant" and (text := visible(each.content).strip())
-            if text in outcome.text and text not in unsaved[-1].content
-        ]
-        if asides:
-            unsaved[-1] = _with_details(unsaved[-1], {_ASIDES: [*reversed(asides)]})
+def guests_view(who: Identity) -> Restriction | None:
+    if who.team or not who.group:
+        return None
+    # First, so that no hook goes by what is hidden. Last, since one may add a summary.
+    return Restriction(first=[_GuestsView()], last=[_GuestsView()])
+
+
+def note_asides(turn: Turn, outcome: Outcome) -> None:
+    """Note which of the words beside tool calls went into the chat with the answer."""
+    unsaved = turn.ending.messages
+    if turn.entry.private or not unsaved or unsaved[-1].role != "assistant":
+        return
+    earlier = reversed([*turn.history.messages, *unsaved[:-1]])
+    asides = [
+        each.id
+        for each in takewhile(lambda each: not is_request(each), earlier)
+        if each.role == "assistant" and (text := visible(each.content).strip())
+        if text in outcome.text and text not in unsaved[-1].content
+    ]
+    if asides:
+        unsaved[-1] = _with_details(unsaved[-1], {_ASIDES: [*reversed(asides)]})
 
 
 def open_to_guests(messages: Sequence[Message], own: Container[str] = ()) -> list[Message]:

@@ -5,13 +5,12 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from agent.messages import Message, Record
-from agent.outcome import Outcome
 from agent.run import Identity
 from gateway.config.tenant import Tenant
-from gateway.core.feature import Feature
+from gateway.core.feature import Service
 from gateway.core.turns.turn import Turn
 from gateway.ids import SessionId
-from gateway.records import Actor, Entry
+from gateway.records import Actor
 from gateway.store.change import Change
 from gateway.store.ledger import sessions_named
 
@@ -28,29 +27,19 @@ class RoomVisit(Record):
     """When the person was last answered there."""
 
 
+def signed(message: Message, person: str) -> Message:
+    return message.model_copy(update={"details": (message.details or {}) | {_FROM: person}})
+
+
 def speaker(message: Message) -> str:
     """The person who wrote it, or ""."""
     return str((message.details or {}).get(_FROM, "")) if message.role == "user" else ""
 
 
-class Speakers(Feature):
+class Speakers(Service):
     def __init__(self, gateway: "Gateway") -> None:
         super().__init__(gateway)
         self._visits = self.store.table("visits", RoomVisit)
-
-    async def compose(self, turn: Turn, entry: Entry, message: Message) -> Message:
-        self._note_visit(turn)
-        details = (message.details or {}) | {_FROM: entry.actor.person}
-        return message.model_copy(update={"details": details})
-
-    async def conclude(self, turn: Turn, outcome: Outcome) -> None:
-        if turn.entry.message:
-            self._note_visit(turn)
-
-    async def give_up(self, turn: Turn) -> None:
-        """What the failed turn had saved is theirs all the same."""
-        if turn.entry.message:
-            self._note_visit(turn)
 
     async def last(self, tenant: Tenant, messages: Iterable[Message]) -> Actor | None:
         """Whom background work on these messages is charged to, if they are still let in."""
@@ -78,7 +67,7 @@ class Speakers(Feature):
         rooms = await self.rooms(who.tenant, who.person)
         return dict(sorted(rooms.items(), key=lambda room: room[1])[-SEARCHED_SESSIONS:])
 
-    def _note_visit(self, turn: Turn) -> None:
+    def note_visit(self, turn: Turn) -> None:
         if not turn.entry.private and turn.actor.person:
             scope = f"{turn.tenant.name}/{turn.actor.person}"
             self._visits.put(turn.change, scope, turn.conversation, RoomVisit(at=time.time()))

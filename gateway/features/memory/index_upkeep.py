@@ -8,11 +8,10 @@ from contextlib import ExitStack
 from functools import partial
 from typing import TYPE_CHECKING
 
-from agent.outcome import Outcome
 from gateway.background import wait_at_most
 from gateway.config.schema import Config
 from gateway.config.tenant import Tenant
-from gateway.core.feature import Feature
+from gateway.core.feature import Service
 from gateway.core.turns.turn import Turn
 from gateway.features.memory.indexes import TenantIndexes, index_path
 
@@ -27,18 +26,19 @@ CATCH_UP_SECONDS = 60.0
 SWEEP_SECONDS = 3600.0
 
 
-class Indexing(Feature):
+class IndexUpkeep(Service):
     """None of this has to last: a search first catches up with whatever was missed."""
 
-    def __init__(self, gateway: "Gateway") -> None:
+    def __init__(self, gateway: "Gateway", indexes: TenantIndexes) -> None:
         super().__init__(gateway)
+        self._indexes = indexes
         self._behind: dict[str, set[str]] = defaultdict(set)
         self._unswept: set[str] = set()
         self._news = asyncio.Event()
         self._watching = ExitStack()
         self._work: asyncio.Task[None] | None = None
 
-    async def configure(self, config: Config) -> None:
+    def configure(self, config: Config) -> None:
         self._watching.close()
         for name in config.tenants:
             watch = self.store.signals.watching(ERASED, name, partial(self._erased, name))
@@ -46,11 +46,11 @@ class Indexing(Feature):
         if self._work is None:
             self._work = self.gateway.background.spawn(self._work_forever())
 
-    async def conclude(self, turn: Turn, outcome: Outcome) -> None:
+    def conclude(self, turn: Turn) -> None:
         if turn.session.is_chat:
             self._behind[turn.tenant.name].add(turn.session)
 
-    async def close(self) -> None:
+    def close(self) -> None:
         self._watching.close()
 
     def _erased(self, tenant: str) -> None:
@@ -79,7 +79,7 @@ class Indexing(Feature):
     async def _tend(self, tenant: Tenant, sessions: set[str], *, sweep: bool) -> None:
         sweep = sweep and index_path(self.gateway.config, tenant.name).exists()
         if sweep or sessions:
-            async with self.gateway.feature(TenantIndexes).of(tenant) as shelf:
+            async with self._indexes.of(tenant) as shelf:
                 if sweep:
                     await shelf.sweep()
                 for session in sessions:

@@ -18,8 +18,7 @@ from gateway.background import Background
 from gateway.config.memory import REDIS
 from gateway.config.schema import Config
 from gateway.config.tenant import Tenant
-from gateway.core.feature import Feature
-from gateway.features.files.assets import SessionAssets
+from gateway.core.feature import Service
 from gateway.features.history.guests import RoomsDocuments, searchable
 from gateway.features.history.speakers import Speakers
 from gateway.features.memory.notes import withdraw_everywhere
@@ -47,9 +46,9 @@ def index_path(config: Config, tenant: str) -> Path:
 class TenantIndex:
     """Making one does no I/O."""
 
-    def __init__(self, gateway: "Gateway", tenant: Tenant, heads: MemoryVersions) -> None:
+    def __init__(self, gateway: "Gateway", tenant: Tenant, indexes: "TenantIndexes") -> None:
         config, settings, store = gateway.config, tenant.memory, gateway.store
-        refill = gateway.feature(TenantIndexes).refill
+        refill = indexes.refill
         self.users = 0
         self._hidden = config.files
         embedder = gateway.models.embedder(tenant, settings.embedder) if settings.embedder else None
@@ -61,14 +60,14 @@ class TenantIndex:
         )
         records: MemoryStore
         if settings.store == REDIS:
-            records = RedisMemories(store, self._index, heads)
+            records = RedisMemories(store, self._index, indexes.heads)
         else:
             records = settings.open_store(config.tenant_dir(tenant.name) / "memories", embedder)
             if isinstance(records, IndexedStore):
                 records.index = self._index
         self.memory = MemoryService(records, settings.guidance, partial(withdraw_everywhere, store))
         self.history = HistorySearch(
-            self._index, partial(RedisLedger, store), gateway.feature(Speakers).visible, searchable
+            self._index, partial(RedisLedger, store), indexes.speakers.visible, searchable
         )
         self.documents = RoomsDocuments(
             self._index,
@@ -77,7 +76,7 @@ class TenantIndex:
             folder=config.tenant_dir(tenant.name),
             knowledge=tenant.knowledge.folder(config.tenant_dir(tenant.name)),
             guests=tenant.knowledge.guests,
-            processors=gateway.feature(SessionAssets).processors,
+            processors=gateway.files.processors,
             refill=refill and partial(refill, tenant),
         )
 
@@ -115,9 +114,10 @@ async def _report_damage(gateway: "Gateway", tenant: str, damage: str) -> None:
     await gateway.operator.tell(f"index/{tenant}", text)
 
 
-class TenantIndexes(Feature):
-    def __init__(self, gateway: "Gateway") -> None:
+class TenantIndexes(Service):
+    def __init__(self, gateway: "Gateway", speakers: Speakers) -> None:
         super().__init__(gateway)
+        self.speakers = speakers
         self.heads = MemoryVersions(self.store)
         self.refill: Callable[[Tenant], Awaitable[object]] | None = None
         """Set by whoever keeps the knowledge folders indexed."""
@@ -126,7 +126,7 @@ class TenantIndexes(Feature):
         self._freed = asyncio.Event()
         self._closing = Background()
 
-    async def configure(self, config: Config) -> None:
+    def retire_all(self) -> None:
         for name in list(self._open):
             self._retire(name)
 
@@ -140,7 +140,7 @@ class TenantIndexes(Feature):
                 self._freed.clear()
                 await self._freed.wait()
         current = self.gateway.config.tenants.get(name, tenant)
-        shelf = self._open.pop(name, None) or TenantIndex(self.gateway, current, self.heads)
+        shelf = self._open.pop(name, None) or TenantIndex(self.gateway, current, self)
         self._open[name] = shelf
         shelf.users += 1
         try:
@@ -153,7 +153,7 @@ class TenantIndexes(Feature):
                     self._closing.spawn(shelf.close())
 
     async def close(self) -> None:
-        await self.configure(self.gateway.config)
+        self.retire_all()
         await self._closing.close(_CLOSING_SECONDS)
 
     def _retire(self, name: str) -> None:

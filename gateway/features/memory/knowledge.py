@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from agent.documents.collection import Report, fingerprint
 from gateway.config.schema import Config
 from gateway.config.tenant import Tenant
-from gateway.core.feature import Feature
+from gateway.core.feature import Service
 from gateway.features.memory.indexes import TenantIndexes, index_path
 
 if TYPE_CHECKING:
@@ -27,11 +27,12 @@ _IDLE_SHARE = 200
 _PROBLEMS_TOLD = 10
 
 
-class KnowledgeFolders(Feature):
+class KnowledgeFolders(Service):
     """Folders are polled, because a shared volume sends no word of another host's changes."""
 
-    def __init__(self, gateway: "Gateway") -> None:
+    def __init__(self, gateway: "Gateway", indexes: TenantIndexes) -> None:
         super().__init__(gateway)
+        self._indexes = indexes
         self._indexed: dict[str, int] = {}
         """The fingerprint of what each tenant's index mirrors."""
         self._paths: dict[str, str] = {}
@@ -48,13 +49,13 @@ class KnowledgeFolders(Feature):
                     "there, or run `pulsegate ingest FOLDER`."
                 )
 
-    async def configure(self, config: Config) -> None:
+    def configure(self, config: Config) -> None:
         paths = {name: tenant.knowledge.path for name, tenant in config.tenants.items()}
         for name, _ in self._paths.items() - paths.items():
             self._indexed.pop(name, None)
         self._paths = paths
         if self._watch is None:
-            self.gateway.feature(TenantIndexes).refill = self._refill
+            self._indexes.refill = self._refill
             self._watch = self.gateway.background.spawn(self._watch_forever())
 
     async def has_files(self, tenant: Tenant) -> bool:
@@ -91,7 +92,7 @@ class KnowledgeFolders(Feature):
         mark = await asyncio.to_thread(fingerprint, folder)
         report = Report()
         if mark or index_path(config, tenant.name).exists():
-            async with self.gateway.feature(TenantIndexes).of(tenant) as shelf:
+            async with self._indexes.of(tenant) as shelf:
                 report = await shelf.knowledge.sync()
         if report.is_complete:
             self._indexed[tenant.name] = mark

@@ -2,23 +2,22 @@
 
 import logging
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
 from typing import TYPE_CHECKING
 
 from agent.memory import Unsupported, learn
 from agent.messages import Message
 from agent.models.base import Model, ModelError, OnText, Request
-from agent.outcome import Outcome, Stop
+from agent.outcome import Stop
 from agent.run import Identity
 from agent.sessions.rows import read_entries
 from agent.shares import Places
 from gateway.config.tenant import Tenant
-from gateway.core.feature import Feature, TimerHandler
+from gateway.core.feature import Service
 from gateway.core.turns.turn import Turn
 from gateway.features.history.guests import open_to_guests
-from gateway.features.history.speakers import Speakers, speaker
+from gateway.features.history.speakers import speaker
 from gateway.features.memory.indexes import MOST_OPEN, TenantIndexes
 from gateway.ids import SessionId, tenant_and_session
 from gateway.store import background_jobs
@@ -42,16 +41,14 @@ _ROWS_A_STEP = 600
 _AFTER_RESET_SECONDS = 5
 
 
-class Learning(Feature):
-    def __init__(self, gateway: "Gateway") -> None:
+class Learner(Service):
+    def __init__(self, gateway: "Gateway", indexes: TenantIndexes) -> None:
         super().__init__(gateway)
+        self._indexes = indexes
         # Each holds a shelf while a model answers, and turns must find one free.
         self._at_once = Places(MOST_OPEN // 2)
 
-    def timers(self) -> Mapping[str, TimerHandler]:
-        return {LEARN: partial(background_jobs.do, self.store, self._learn)}
-
-    async def conclude(self, turn: Turn, outcome: Outcome) -> None:
+    def conclude(self, turn: Turn) -> None:
         if not (turn.entry.message and turn.session.is_chat):
             return
         has_cursor = _CURSOR in turn.claim.settings
@@ -64,12 +61,12 @@ class Learning(Feature):
             turn.set(_CURSOR, str(turn.claim.window.start + len(turn.claim.window.rows)))
         background_jobs.ask(turn.change, LEARN, turn.claim.session, LOOK_SECONDS)
 
-    async def abandon(self, turn: Turn) -> None:
+    def abandon(self, turn: Turn) -> None:
         """After `/new` the model no longer sees what was just said, so that cannot wait."""
         if _CURSOR in turn.claim.settings:
             background_jobs.ask(turn.change, LEARN, turn.claim.session, _AFTER_RESET_SECONDS)
 
-    async def _learn(self, name: str, lease: Lease) -> Change:
+    async def learn(self, name: str, lease: Lease) -> Change:
         change, (tenant_name, session) = Change(), tenant_and_session(name)
         tenant = self.gateway.config.tenants.get(tenant_name)
         settings = await self.store.mailboxes.settings(tenant_name, session)
@@ -91,7 +88,7 @@ class Learning(Feature):
             for each in (open_to_guests(messages) if session.in_room else messages)
             if speaker(each) or (each.role == "assistant" and each.origin in ("", "model"))
         ]
-        if actor := await self.gateway.feature(Speakers).last(tenant, spoken):
+        if actor := await self._indexes.speakers.last(tenant, spoken):
             chosen = tenant.memory.model or tenant.model_for(settings.get("model"))
             model = _WhileHeld(self.gateway.models.chat(tenant, actor, chosen), self.store, lease)
             if not await self._extract(tenant, session, model, spoken):
@@ -106,7 +103,7 @@ class Learning(Feature):
         person = speaker(next(filter(speaker, spoken)))
         who = Identity(tenant=tenant.name, session=session, person=person, group=session.room)
         try:
-            async with self._at_once, self.gateway.feature(TenantIndexes).of(tenant) as shelf:
+            async with self._at_once, self._indexes.of(tenant) as shelf:
                 await learn(shelf.memory, model, who, spoken)
         except Unsupported:
             pass

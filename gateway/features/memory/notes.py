@@ -1,7 +1,7 @@
 """Erases, in every history, the stored notes that quote a deleted memory."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 from agent.memory import Scope
 from agent.memory.telling import sources_of
@@ -9,7 +9,6 @@ from agent.sessions import erase
 from agent.sessions.erasure import standing
 from agent.sessions.withdrawal import quoting
 from gateway.core.aof_rewrite import ask_for_scrub
-from gateway.core.feature import EntryHandler, Feature
 from gateway.core.turns.turn import Turn
 from gateway.ids import SessionId
 from gateway.records import NOBODY, EntryKind
@@ -24,15 +23,11 @@ _TEAM_READER = "team_reader"
 """A session's setting, so that a team memory's deletion need not visit every guest's chat."""
 
 
-class Withdrawal(Feature):
-    def entries(self) -> Mapping[str, EntryHandler]:
-        return {WITHDRAW.name: self._handle}
-
-    async def _handle(self, turn: Turn) -> None:
-        if ids := quoting(await standing(turn.history), sources_of(WITHDRAW.payload(turn.entry))):
-            await erase(turn.history, ids=ids)
-        # Its last turn, or a try that died, may have erased them already.
-        ask_for_scrub(turn.change, turn.config)
+async def withdraw_here(turn: Turn) -> None:
+    if ids := quoting(await standing(turn.history), sources_of(WITHDRAW.payload(turn.entry))):
+        await erase(turn.history, ids=ids)
+    # Its last turn, or a try that died, may have erased them already.
+    ask_for_scrub(turn.change, turn.config)
 
 
 async def mark_as_team_reader(turn: Turn) -> None:

@@ -14,9 +14,8 @@ from agent.models.base import Request
 from agent.run import Identity, Run
 from agent.tools.base import Tool, ToolContext, ToolResult
 from gateway.config.memory import REDIS
-from gateway.config.schema import Config
 from gateway.config.tenant import Tenant
-from gateway.core.feature import Feature
+from gateway.core.feature import Service
 from gateway.core.turns.turn import Turn
 from gateway.features.memory.indexes import TenantIndexes
 from gateway.features.memory.knowledge import KnowledgeFolders
@@ -26,19 +25,23 @@ if TYPE_CHECKING:
     from gateway.core.gateway import Gateway
 
 
-class Recall(Feature):
-    def __init__(self, gateway: "Gateway") -> None:
+class Recall(Service):
+    def __init__(
+        self, gateway: "Gateway", indexes: TenantIndexes, knowledge: KnowledgeFolders
+    ) -> None:
         super().__init__(gateway)
+        self._indexes = indexes
+        self._knowledge = knowledge
         self._tools: Sequence[Tool] = ()
         self._watching: ExitStack | None = None
 
-    async def configure(self, config: Config) -> None:
+    def watch(self) -> None:
         if self._watching is None:
             self._watching = ExitStack()
-            self._watching.enter_context(self.gateway.feature(TenantIndexes).heads.watching())
+            self._watching.enter_context(self._indexes.heads.watching())
 
     async def equip(self, turn: Turn, run: Run) -> None:
-        tenant, who, shelves = turn.tenant, run.identity, self.gateway.feature(TenantIndexes)
+        tenant, who, shelves = turn.tenant, run.identity, self._indexes
         may_know = who.team or tenant.knowledge.guests
         closed = {"rag_query": not may_know, "rag_ingest": not who.team}
         tools = self._tools or await self._describe_tools(tenant)
@@ -48,25 +51,25 @@ class Recall(Feature):
         is_empty = tenant.memory.store == REDIS and shelves.heads.are_empty(visible_scopes(who))
         if not is_empty or memories_told(history):
             run.hooks = [*run.hooks, RecallHook(_Memory(shelves, turn))]
-        knows = may_know and await self.gateway.feature(KnowledgeFolders).has_files(tenant)
+        knows = may_know and await self._knowledge.has_files(tenant)
         own = own_folder(turn.config.tenant_dir(tenant.name), who)
         if knows or own.exists() or passages_told(history):
             run.hooks = [*run.hooks, _Documents(shelves, tenant)]
 
-    async def close(self) -> None:
+    def close(self) -> None:
         if self._watching:
             self._watching.close()
 
     async def _describe_tools(self, tenant: Tenant) -> Sequence[Tool]:
         """Their schemas serve every tenant. Each call goes to the shelf of the run's own."""
-        async with self.gateway.feature(TenantIndexes).of(tenant) as shelf:
+        async with self._indexes.of(tenant) as shelf:
             tools = shelf.tools.items()
             self._tools = [replace(tool, execute=partial(self._call, name)) for name, tool in tools]
         return self._tools
 
     async def _call(self, name: str, arguments: dict[str, Any], context: ToolContext) -> ToolResult:
         turn: Turn = context.run.deps
-        async with self.gateway.feature(TenantIndexes).of(turn.tenant) as shelf:
+        async with self._indexes.of(turn.tenant) as shelf:
             return await shelf.tools[name].execute(arguments, context)
 
 

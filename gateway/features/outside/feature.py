@@ -1,7 +1,7 @@
 """Which addresses a run may fetch unasked once it has read outside content."""
 
 import asyncio
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from itertools import chain
 
@@ -14,6 +14,7 @@ from agent.skills import SkillError
 from agent.tools.base import ToolContext
 from agent.tools.web import AddressGuard
 from gateway.core.feature import Feature
+from gateway.core.personal_data import Erasure, Subject
 from gateway.core.turns.turn import Turn
 from gateway.features.heartbeats.heartbeat import TenantHeartbeat
 from gateway.features.outside.addresses import (
@@ -24,7 +25,7 @@ from gateway.features.outside.addresses import (
     shown_addresses,
 )
 from gateway.features.outside.exposure import Exposure, lineage, marked, personal_approval
-from gateway.features.outside.hosts import allowed_hosts
+from gateway.features.outside.hosts import allowed_hosts, set_hosts
 from gateway.features.tools.toolset import skills_of
 from gateway.records import Entry
 from gateway.store.change import Change
@@ -41,6 +42,16 @@ class OutsideContent(Feature):
 
     async def equip(self, turn: Turn, run: Run) -> None:
         run.hooks = [*run.hooks, Exposure(turn), _FreeAddresses(turn)]
+
+    async def erase(self, turn: Turn, erasure: Erasure) -> None:
+        if person := erasure.owner:
+            hosts = await allowed_hosts(self.store, turn.tenant.name, person)
+            left = (host for host in hosts if not erasure.takes(host))
+            set_hosts(self.store, turn.change, turn.tenant.name, person, left)
+
+    async def export(self, subject: Subject) -> Mapping[str, object]:
+        hosts = await allowed_hosts(self.store, subject.tenant.name, subject.names[0])
+        return {"allowed_hosts": hosts}
 
 
 class _FreeAddresses(AddressGuard):

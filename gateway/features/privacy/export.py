@@ -4,29 +4,23 @@ import os
 import posixpath
 import stat
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any
 from zipfile import ZIP_DEFLATED, ZipFile, ZipInfo
 
 from pydantic_core import to_json
 
-from agent.documents.rag import own_folder
-from agent.memory import Scope, Unsupported
 from agent.messages import Message
 from agent.notes import is_note
 from agent.search.entries import storable
 from agent.sessions.erasure import standing
 from agent.trees import data_spans, pieces, walk
-from gateway.config.schema import Config
+from gateway.core.personal_data import Subject
 from gateway.features.history.compaction import open_session
 from gateway.features.history.speakers import Speakers, speaker
-from gateway.features.memory.indexes import TenantIndexes
-from gateway.features.outside.hosts import allowed_hosts
-from gateway.features.privacy.holdings import Holdings
-from gateway.features.privacy.person import Subject
-from gateway.features.schedules.personal_data import schedules_of
-from gateway.features.tools.file_versions import versions_of
-from gateway.features.usage.personal_data import usage_of
+from gateway.features.privacy.person import receives, routes_of, traces_of
 from gateway.ids import SessionId
 from gateway.store import personal_data
 from gateway.store.archive import session_dir
@@ -43,38 +37,50 @@ _MOST_HOLES = 16 << 20
 """Holes and second names cost their owner nothing, so spelling them out could take without end."""
 
 
-async def records_of(gateway: "Gateway", subject: Subject) -> dict[str, Any]:
-    tenant, names, people = subject.tenant, subject.names, gateway.people
-    routes = await subject.routes(gateway)
+@dataclass(frozen=True)
+class Export:
+    records: dict[str, Any]
+    folders: dict[str, Path]
+    """By their names in the archive."""
+
+
+async def export_of(gateway: "Gateway", subject: Subject) -> Export:
+    found = await _kept_by_the_core(gateway, subject)
+    for feature in gateway.features:
+        found.update(await feature.export(subject))
+    folders = {name: value for name, value in found.items() if isinstance(value, Path)}
+    return Export({name: found[name] for name in found if name not in folders}, folders)
+
+
+def write_archive(file: IO[bytes], tenant_dir: Path, export: Export) -> int:
+    """Return how many files it holds beside `person.json`."""
+    with ZipFile(file, "w", ZIP_DEFLATED) as archive:
+        archive.writestr("person.json", to_json(export.records, indent=2, bytes_mode="base64"))
+        return _pack(archive, _files(tenant_dir, export))
+
+
+async def _kept_by_the_core(gateway: "Gateway", subject: Subject) -> dict[str, object]:
+    tenant, people = subject.tenant, gateway.people
+    routes = await routes_of(gateway, subject)
     return {
         "version": VERSION,
         "tenant": tenant.label,
         "names": subject.called,
         "conversations": await _conversations(gateway, subject),
         "transcripts": await _transcripts(gateway, subject),
-        "memories": await _memories(gateway, subject),
-        "schedules": await schedules_of(gateway, tenant, names[0]),
-        "usage": [row for name in names for row in await usage_of(gateway, tenant, name)],
         "undelivered": await personal_data.letters(
-            gateway.store, tenant.name, routes, subject.receives
+            gateway.store, tenant.name, routes, partial(receives, subject)
         ),
-        "traces": await subject.traces(gateway),
+        "traces": await traces_of(gateway, subject),
         "display_names": await gateway.names.latest.some(tenant.name, subject.ids),
-        "allowed_hosts": await allowed_hosts(gateway.store, tenant.name, names[0]),
-        "last_used": await people.last_used.get(tenant.name, names[0]),
+        "last_used": await people.last_used.get(tenant.name, subject.names[0]),
         "paired": {
             n: found for n in subject.ids if (found := await people.paired.get(tenant.name, n))
         },
+        **subject.folders(
+            "workspace", lambda who: gateway.config.workspace(who.tenant, who.session)
+        ),
     }
-
-
-def write_archive(
-    file: IO[bytes], config: Config, subject: Subject, records: dict[str, Any]
-) -> int:
-    """Return how many files it holds beside `person.json`."""
-    with ZipFile(file, "w", ZIP_DEFLATED) as archive:
-        archive.writestr("person.json", to_json(records, indent=2, bytes_mode="base64"))
-        return _pack(archive, _files(config, subject, records["conversations"]))
 
 
 def _pack(archive: ZipFile, files: Iterable[tuple[str, IO[bytes]]]) -> int:
@@ -109,7 +115,7 @@ async def _conversations(gateway: "Gateway", subject: Subject) -> dict[str, list
         for session in [own, *await sessions_named(store, tenant, SessionId(own).children_prefix)]:
             messages = await standing(open_session(store, tenant, session))
             found[session] = [each for each in messages if not is_note(each)]
-        for room in await gateway.feature(Speakers).rooms(tenant, name):
+        for room in await Speakers(gateway).rooms(tenant, name):
             messages = await standing(open_session(store, tenant, room))
             found[room] = [each for each in messages if speaker(each) in subject.names]
     return {session: messages for session, messages in found.items() if messages}
@@ -131,32 +137,12 @@ async def _transcripts(gateway: "Gateway", subject: Subject) -> dict[str, list[T
     }
 
 
-async def _memories(gateway: "Gateway", subject: Subject) -> object:
-    scopes = [Scope(subject.tenant.name, "person", name) for name in subject.names]
-    try:
-        async with gateway.feature(TenantIndexes).of(subject.tenant) as shelf:
-            found = [memory for scope in scopes for memory in await shelf.memory.export(scope)]
-        for session, order in subject.orders().items():
-            found += await Holdings(gateway, subject.tenant, session, order).team_memories()
-        return found
-    except Unsupported as error:
-        return str(error)
-
-
-def _files(
-    config: Config, subject: Subject, conversations: dict[str, list[Message]]
-) -> Iterator[tuple[str, IO[bytes]]]:
-    tenant = subject.tenant.name
-    for number, name in enumerate(subject.names, 1):
-        who, suffix = subject.identity(name), f"-{number}" if number > 1 else ""
-        workspace = config.workspace(tenant, who.session)
-        yield from _walk(workspace, f"workspace{suffix}")
-        yield from _walk(versions_of(workspace), f"versions{suffix}")
-        yield from _walk(own_folder(config.tenant_dir(tenant), who), f"documents{suffix}")
-    folder = config.tenant_dir(tenant)
+def _files(tenant_dir: Path, export: Export) -> Iterator[tuple[str, IO[bytes]]]:
+    for name, folder in export.folders.items():
+        yield from _walk(folder, name)
     attached = {
-        media.asset: session_dir(folder, SessionId(session).conversation) / "assets"
-        for session, messages in conversations.items()
+        media.asset: session_dir(tenant_dir, SessionId(session).conversation) / "assets"
+        for session, messages in export.records["conversations"].items()
         for message in messages
         for media in message.media
         if media.asset

@@ -2,38 +2,39 @@
 
 import asyncio
 import time
-from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING
 
 from agent.messages import new_id
 from channels.messages import Reply
-from gateway.core.feature import ChatCommand, EntryHandler, Feature
+from gateway.core.feature import Service
+from gateway.core.personal_data import Erasure, Order, Subject
 from gateway.core.turns.turn import Turn
-from gateway.features.privacy.erase import Erasure, Pending
-from gateway.features.privacy.orders import Order
-from gateway.features.privacy.person import Subject
+from gateway.features.privacy.erase import Eraser
+from gateway.features.privacy.orders import Pending
 from gateway.features.privacy.survey import Survey
 from gateway.ids import SessionId
 from gateway.problem import OperatorError
 from gateway.store import personal_data
 from gateway.store.ledger import sessions_named
 
+if TYPE_CHECKING:
+    from gateway.core.gateway import Gateway
+
 CONFIRM_MINUTES = 5
 
 _EVERYTHING = ("", "all", "everything", "me")
-_FORGOTTEN = "forgotten"
+FORGOTTEN = "forgotten"
 """The entry that answers a yes, once nothing is left."""
 _WAIT_SECONDS = 2
 """Then the session's other entries get their turn, since one of them may be what it waits for."""
 
 
-class Forgetting(Feature):
-    def commands(self) -> Iterable[ChatCommand]:
-        return [ChatCommand("forget", self._forget)]
+class ForgetCommand(Service):
+    def __init__(self, gateway: "Gateway", eraser: Eraser) -> None:
+        super().__init__(gateway)
+        self._eraser = eraser
 
-    def entries(self) -> Mapping[str, EntryHandler]:
-        return {_FORGOTTEN: self._answer}
-
-    async def _forget(self, turn: Turn, typed: str) -> None:
+    async def run(self, turn: Turn, typed: str) -> None:
         words = typed.strip(" .!\"'\u201c\u201d\u2018\u2019")
         if not (turn.entry.private or turn.actor.role == "owner"):
             turn.say("command_not_allowed")
@@ -42,20 +43,24 @@ class Forgetting(Feature):
         else:
             await self._offer(turn, "" if words.lower() in _EVERYTHING else words)
 
+    def drop_question(self, turn: Turn, person: str) -> None:
+        self.store.flags.clear(turn.change, _question(turn, person))
+
     async def _offer(self, turn: Turn, words: str) -> None:
         if words:
             await turn.withhold()
         what = "words" if words else "everything"
         order = Order(what=what, person=turn.actor.person, words=words, team=turn.identity.team)
         orders = await self._with_kin(turn, order)
-        survey = await Survey.of(self.gateway, turn.tenant, orders, turn.entry.id)
+        erasures = (Erasure(turn.tenant, *each) for each in orders.items())
+        survey = await Survey.of(self.gateway, erasures, turn.entry.id)
         if words and survey.is_empty:
             # A yes after this must not confirm an earlier question.
-            self.store.flags.clear(turn.change, _question(turn))
+            self.drop_question(turn, turn.actor.person)
             turn.say("forget_nothing")
             return
-        seconds = CONFIRM_MINUTES * 60
-        self.store.flags.set(turn.change, _question(turn), seconds, order.model_dump_json())
+        flag, seconds = _question(turn, turn.actor.person), CONFIRM_MINUTES * 60
+        self.store.flags.set(turn.change, flag, seconds, order.model_dump_json())
         question = turn.sentence(
             "forget_words" if words else "forget_person" if turn.entry.private else "forget_room",
             messages=survey.messages,
@@ -68,20 +73,19 @@ class Forgetting(Feature):
         turn.reply(Reply(text=f"{listing}\n\n{question}", verbatim=True))
 
     async def _confirmed(self, turn: Turn) -> None:
-        if (asked := await self.store.flags.get(_question(turn))) is None:
+        if (asked := await self.store.flags.get(_question(turn, turn.actor.person))) is None:
             turn.say("forget_unasked")
             return
         order = Order.model_validate_json(asked).model_copy(update={"request": turn.entry.id})
-        erasure = self.gateway.feature(Erasure)
-        self.store.flags.clear(turn.change, _question(turn))
-        await erasure.carry_out(turn, order)
+        self.drop_question(turn, turn.actor.person)
+        await self._eraser.carry_out(turn, order)
         for session, its_order in (await self._with_kin(turn, order)).items():
             if session != turn.session:
-                erasure.order(turn.change, turn.tenant.name, session, its_order)
+                self._eraser.orders.give(turn.change, turn.tenant.name, session, its_order)
         if turn.ending.state != "failed":
             _answer_later(turn)
 
-    async def _answer(self, turn: Turn) -> None:
+    async def answer(self, turn: Turn) -> None:
         pending = await self._pending(turn)
         if any(not each.failure for each in pending):
             _answer_later(turn)
@@ -99,7 +103,7 @@ class Forgetting(Feature):
 
     async def _pending(self, turn: Turn) -> list[Pending]:
         """The orders that came of the turn's message, and that have failed or still wait."""
-        table, deadline = self.gateway.feature(Erasure).pending, time.monotonic() + _WAIT_SECONDS
+        table, deadline = self._eraser.orders.pending, time.monotonic() + _WAIT_SECONDS
         while True:
             every = (await table.all(turn.tenant.name)).values()
             own = [each for each in every if each.request == turn.entry.id]
@@ -107,7 +111,7 @@ class Forgetting(Feature):
                 return own
             await asyncio.sleep(0.05)
 
-    async def _with_kin(self, turn: Turn, order: Order) -> dict[str, Order]:
+    async def _with_kin(self, turn: Turn, order: Order) -> dict[SessionId, Order]:
         """For this session, then the room with its threads or the person's earlier histories."""
         if room := turn.session.room:
             threads = await sessions_named(self.store, turn.tenant.name, room.threads_prefix)
@@ -120,9 +124,9 @@ class Forgetting(Feature):
 
 def _answer_later(turn: Turn) -> None:
     """In a turn after this one's last write. It takes over the message, so this must not end it."""
-    turn.change.post(turn.entry.model_copy(update={"kind": _FORGOTTEN}))
+    turn.change.post(turn.entry.model_copy(update={"kind": FORGOTTEN}))
     turn.entries[-1] = turn.entry.model_copy(update={"id": new_id()})
 
 
-def _question(turn: Turn) -> str:
-    return f"forget/{turn.claim.session}/{turn.actor.person}"
+def _question(turn: Turn, person: str) -> str:
+    return f"forget/{turn.claim.session}/{person}"

@@ -1,26 +1,19 @@
-"""What a session or a person leaves outside the ledger and the memories."""
+"""What a session or a person leaves with the core: letters, traces, folders and names."""
 
 import asyncio
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 
 from agent.messages import Message
 from agent.sessions.modes import is_from_a_person
 from agent.trees import remove_tree
+from gateway.core.delivery.overflow import remove_answers
 from gateway.core.intake.addressing import drop_held
 from gateway.core.people.people import address_of
+from gateway.core.personal_data import Erasure, Order, Subject
 from gateway.core.turns.turn import Turn
-from gateway.features.approvals.service import Approvals
-from gateway.features.handover.service import Handovers
-from gateway.features.heartbeats.service import forget_findings
-from gateway.features.outside.hosts import set_hosts
-from gateway.features.privacy.orders import Order
-from gateway.features.privacy.person import Subject
-from gateway.features.privacy.words import having
-from gateway.features.schedules.personal_data import erase_person
-from gateway.features.tasks.personal_data import erase_session
-from gateway.features.tools.file_versions import versions_of
-from gateway.features.usage.personal_data import anonymise
+from gateway.features.privacy.person import receives, routes_of, traces_of
+from gateway.features.privacy.selection import folders_of
 from gateway.records import Letter, route_of
 from gateway.store import personal_data
 from gateway.store.archive import HISTORY, session_dir
@@ -36,21 +29,34 @@ def traced(messages: Iterable[Message]) -> list[str]:
     return [each.id for each in messages if is_from_a_person(each) and each.created_at > since]
 
 
-async def end_open_work(turn: Turn, person: str) -> None:
-    """First of all, since tasks, approvals and hand-overs write to the history."""
-    await erase_session(turn.gateway, turn.tenant.name, turn.session)
-    desk = Handovers(turn.gateway)
-    for handover in await desk.open_ones([turn.tenant.name]):
-        theirs = turn.entry.private and handover.asker.person == person
-        if theirs or handover.session == turn.session:
-            await desk.withdraw(turn.tenant, handover.code)
+async def drop_repetitions(turn: Turn, erasure: Erasure, history: list[Message]) -> None:
+    """What repeats the messages that go. Before the history, by which a second try finds it."""
+    if not erasure.is_retention:
+        await _drop_held_parts(turn, erasure.order)
+        await _drop_answers(turn, erasure, history)
+        await _drop_quotations(turn, erasure)
+    if erasure.messages:
+        where = turn.config, turn.tenant.name, turn.session
+        await asyncio.to_thread(remove_answers, *where, erasure.order.before)
 
 
-async def drop_answers(
-    turn: Turn, history: Iterable[Message], ids: set[str], has_words: Callable[[str], bool] | None
-) -> None:
+async def erase_the_rest(turn: Turn, erasure: Erasure) -> None:
+    """When all of a person or group goes."""
+    folder = session_dir(turn.config.tenant_dir(turn.tenant.name), turn.session)
+    kept_files = await asyncio.to_thread(lambda: [*folder.glob("*/")])
+    own = (path for path in kept_files if path.name != HISTORY)
+    for path in [*folders_of(turn.gateway, erasure), *own]:
+        await asyncio.to_thread(remove_tree, path)
+    if person := erasure.owner:
+        await _erase_of_person(turn, person)
+        await _erase_display_names(turn, person)
+
+
+async def _drop_answers(turn: Turn, erasure: Erasure, history: Iterable[Message]) -> None:
     """Letters that answer these messages, or have the words: unsent, dead, or kept for a resend."""
     tenant, address = turn.tenant.name, turn.entry.address
+    ids = {message.id for message in erasure.messages}
+    has_words = erasure.has_words if erasure.order.what == "words" else None
     traces = await turn.gateway.store.reports.traces(traced(history))
     routes = {f"{tenant}/{trace.address}" for trace in traces if trace.address}
     routes |= {route_of(tenant, address)} if address else set()
@@ -62,67 +68,43 @@ async def drop_answers(
     await personal_data.drop_letters(turn.gateway.store, tenant, routes, is_doomed)
 
 
-async def drop_held_parts(turn: Turn, order: Order) -> None:
+async def _drop_held_parts(turn: Turn, order: Order) -> None:
     """Messages in a room that no mention has claimed yet, and so are in no history."""
     ids = turn.tenant.ids_of(turn.tenant.holder_of(order.person)) if order.person else ()
     room = turn.identity.group if order.what in ("everything", "words") else None
     await drop_held(turn.gateway.store, turn.tenant.name, ids, room)
 
 
-async def drop_quotations(turn: Turn, order: Order) -> None:
+async def _drop_quotations(turn: Turn, erasure: Erasure) -> None:
     """What owners were to be told of this conversation, and have not been sent yet."""
-    if order.what not in ("everything", "words"):
+    if erasure.order.what not in ("everything", "words"):
         return
-    tenant, has = turn.tenant, having(order.words)
+    tenant = turn.tenant
     ids = (own for owner in tenant.owners for own in tenant.ids_of(owner))
     routes = {route_of(tenant.name, address_of(own)) for own in ids}
 
     def is_doomed(letter: Letter) -> bool:
-        return letter.quotes == turn.session and (not order.words or has(letter.reply.text))
+        return letter.quotes == turn.session and erasure.takes(letter.reply.text)
 
     await personal_data.drop_letters(turn.gateway.store, tenant.name, routes, is_doomed)
 
 
-async def withdraw_calls(turn: Turn, ids: set[str]) -> None:
-    """An approval holds its request, and would write it back into the history."""
-    approvals, tenant = turn.gateway.feature(Approvals), turn.tenant.name
-    withdrawal = Change()
-    for each in [*await approvals.waiting(tenant), *(await approvals.decided.all(tenant)).values()]:
-        if not ids.isdisjoint([each.origin.id, each.waiting.id]):
-            approvals.forget(withdrawal, each)
-    await turn.gateway.store.commit(withdrawal)
-
-
-async def erase_of_session(turn: Turn) -> None:
-    folder = session_dir(turn.config.tenant_dir(turn.tenant.name), turn.session)
-    kept_files = await asyncio.to_thread(lambda: [*folder.glob("*/")])
-    for path in [turn.workspace, *(path for path in kept_files if path.name != HISTORY)]:
-        await asyncio.to_thread(remove_tree, path)
-
-
-async def erase_of_person(turn: Turn, person: str) -> None:
+async def _erase_of_person(turn: Turn, person: str) -> None:
     gateway, tenant, change = turn.gateway, turn.tenant, turn.change
     subject = Subject.of(tenant, person) if person in tenant.people else Subject(tenant, (person,))
-    await erase_person(gateway, tenant, person)
-    await anonymise(gateway, tenant, person)
-    for session in await forget_findings(gateway, change, tenant, person):
-        workspace = turn.config.workspace(tenant.name, session)
-        for folder in (workspace, versions_of(workspace)):
-            await asyncio.to_thread(remove_tree, folder)
-    routes = await subject.routes(gateway)
-    references = {trace.reference for trace in await subject.traces(gateway)}
+    routes = await routes_of(gateway, subject)
+    references = {trace.reference for trace in await traces_of(gateway, subject)}
 
     def is_theirs(letter: Letter) -> bool:
-        return subject.receives(letter) or not references.isdisjoint(letter.answers)
+        return receives(subject, letter) or not references.isdisjoint(letter.answers)
 
     await personal_data.drop_letters(gateway.store, tenant.name, routes, is_theirs)
     personal_data.blank_traces(change, references)
-    set_hosts(gateway.store, change, tenant.name, person, ())
     await gateway.chats.erase(change, tenant.name, subject.ids)
     gateway.people.last_used.delete(change, tenant.name, person)
 
 
-async def erase_display_names(turn: Turn, person: str) -> None:
+async def _erase_display_names(turn: Turn, person: str) -> None:
     """A pairing has one too, and stays without it."""
     gateway, tenant, paired = turn.gateway, turn.tenant.name, turn.gateway.people.paired
     for own in turn.tenant.ids_of(person):

@@ -1,73 +1,49 @@
-"""What an erasure is to take from one session, and which messages and lines those are."""
+"""Orders to erase, on their way to each session's mailbox, and those that follow from one."""
 
-import re
-from collections.abc import Callable, Collection
-from typing import Literal
+from agent.messages import Record
+from gateway.core.personal_data import Erasure, Order
+from gateway.features.history.speakers import Speakers
+from gateway.ids import SessionId
+from gateway.records import NOBODY, EntryKind
+from gateway.store.change import Change
+from gateway.store.ledger import sessions_named
+from gateway.store.store import Store
 
-from agent.messages import Message, Record
-from agent.sessions.erasure import texts_of, with_answers
-from gateway.core.run_kinds import SCHEDULE
-from gateway.features.history.speakers import speaker
-from gateway.features.privacy.words import having
-from gateway.features.schedules.personal_data import texts_scheduled
-from gateway.features.tasks.personal_data import tasks_started
-from gateway.transcript import TranscriptLine, with_letters
-
-_WORD = re.compile(r"[0-9A-Za-z]+")
+KIND = "erase"
+ERASE = EntryKind[Order](KIND, Order.model_dump_json, Order.model_validate_json)
 
 
-class Order(Record):
-    what: Literal["everything", "speaker", "words", "own words", "expired"]
-    person: str = ""
-    """Whose session it is or, for "speaker" and "own words" in a room, whose messages go."""
-    words: str = ""
-    before: float | None = None
-    team: bool = False
-    """Whether whoever asks may delete team memories that others saved."""
+class Pending(Record):
+    session: str
+    failure: str = ""
     request: str = ""
-    """The message that asked, which is answered when all of its orders are carried out."""
 
 
-def chosen_messages(
-    messages: list[Message], order: Order, assets: Collection[str] = ()
-) -> list[Message]:
-    """`assets` are the attachments that have the order's words."""
-    if order.what in ("everything", "expired"):
-        return [each for each in messages if order.before is None or each.created_at < order.before]
-    has = having(order.words)
+class Orders:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self.pending = store.table("erasing", Pending)
+        """By the id of the entry that carries the order."""
 
-    def is_chosen(message: Message) -> bool:
-        if order.what != "words" and speaker(message) != order.person:
-            return False
-        is_attached = any(media.asset in assets for media in message.media)
-        return not order.words or is_attached or any(map(has, texts_of(message)))
-
-    return _with_work(messages, is_chosen)
+    def give(self, change: Change, tenant: str, session: str, order: Order) -> None:
+        entry = ERASE.entry(order, tenant=tenant, session=session, actor=NOBODY)
+        if order.what == "everything":
+            self._store.mailboxes.stop(change, tenant, session)
+        self.pending.put(change, tenant, entry.id, Pending(session=session, request=order.request))
+        change.post(entry)
 
 
-def chosen_lines(
-    lines: list[TranscriptLine], order: Order, erased: list[Message]
-) -> list[TranscriptLine]:
-    if order.what in ("everything", "expired"):
-        return [line for line in lines if order.before is None or line.at < order.before]
-    has = having(order.words)
-
-    def is_chosen(line: TranscriptLine) -> bool:
-        is_theirs = order.what == "words" or line.person == order.person
-        return is_theirs and (not order.words or any(map(has, line.texts)))
-
-    return with_letters(lines, is_chosen, erased)
-
-
-def _with_work(messages: list[Message], chosen: Callable[[Message], bool]) -> list[Message]:
-    """With the answers, and what later came of the tasks and schedules that those started."""
-    found = with_answers(messages, chosen)
-    tasks, texts = tasks_started(found), texts_scheduled(found)
-    ids = {message.id for message in found}
-
-    def follows(message: Message) -> bool:
-        if message.origin == "note":
-            return message.content in texts or not tasks.isdisjoint(_WORD.findall(message.content))
-        return message.origin == SCHEDULE.name and message.content.partition("\n")[2] in texts
-
-    return with_answers(messages, lambda each: each.id in ids or follows(each))
+async def further(speakers: Speakers, erasure: Erasure) -> dict[SessionId, Order]:
+    """For the session's children, and for the rooms that its person wrote in."""
+    if not erasure.takes_belongings:
+        return {}
+    store, tenant, order = speakers.store, erasure.tenant.name, erasure.order
+    children = dict.fromkeys(
+        await sessions_named(store, tenant, erasure.session.children_prefix), order
+    )
+    if erasure.who.group:
+        return children
+    visited = await speakers.rooms(tenant, order.person)
+    rooms = {*visited, *await store.transcripts.rooms(tenant, order.person)}
+    theirs = order.model_copy(update={"what": "own words" if order.words else "speaker"})
+    return children | dict.fromkeys(map(SessionId, rooms), theirs)

@@ -1,20 +1,24 @@
 """What an erasure will take and what it will leave, for whoever is asked to confirm it."""
 
 import asyncio
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
-from contextlib import suppress
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import islice
 from typing import TYPE_CHECKING, Self
 
-from agent.memory import StoreError, Unsupported
 from agent.sessions.erasure import standing
 from agent.sessions.modes import is_request
-from gateway.config.tenant import Tenant
+from gateway.core.personal_data import Erasure, Inventory
 from gateway.features.history.compaction import open_session
-from gateway.features.privacy.holdings import Holdings
-from gateway.features.privacy.orders import Order, chosen_lines
-from gateway.features.privacy.words import files_in, having
+from gateway.features.history.speakers import Speakers
+from gateway.features.privacy.orders import further
+from gateway.features.privacy.selection import (
+    chosen_lines,
+    chosen_messages,
+    files_with_words,
+    folders_of,
+)
+from gateway.features.privacy.words import files_in
 from gateway.transcript import TranscriptLine
 
 if TYPE_CHECKING:
@@ -25,35 +29,26 @@ MOST_NAMED = 15
 _LINE_CHARS = 100
 
 
-@dataclass
-class Survey:
-    """Threads share their room's memories and documents, so each thing is kept by its id."""
-
-    first: Holdings
+@dataclass(kw_only=True)
+class Survey(Inventory):
+    first: Erasure
     messages: int = 0
-    memories: set[str] = field(default_factory=set)
-    team: dict[str, str] = field(default_factory=dict)
-    team_staying: set[str] = field(default_factory=set)
-    team_unknown: set[str] = field(default_factory=set)
-    reminders: dict[str, str] = field(default_factory=dict)
     files: dict[object, str] = field(default_factory=dict)
     unread: dict[object, str] = field(default_factory=dict)
 
     @classmethod
-    async def of(
-        cls, gateway: "Gateway", tenant: Tenant, orders: Mapping[str, Order], asking: str = ""
-    ) -> Self:
+    async def of(cls, gateway: "Gateway", erasures: Iterable[Erasure], asking: str = "") -> Self:
         """`asking` is the message that asks, which does not count."""
-        every = [Holdings(gateway, tenant, *each) for each in orders.items()]
-        survey = cls(every[0])
-        for holdings in every:
-            every += [Holdings(gateway, tenant, *e) for e in (await holdings.further()).items()]
-            await survey._count_messages(holdings, asking)
-            if holdings.are_own:
-                await survey._add_files(holdings)
-                survey.reminders |= {s.job.id: s.job.text for s in await holdings.schedules()}
-                with suppress(Unsupported, StoreError):
-                    await survey._add_memories(holdings)
+        every, speakers = list(erasures), Speakers(gateway)
+        survey = cls(first=every[0])
+        for erasure in every:
+            orders = await further(speakers, erasure)
+            every += [Erasure(erasure.tenant, *each) for each in orders.items()]
+            await survey._count_messages(gateway, erasure, asking)
+            if erasure.takes_belongings:
+                await survey._add_files(gateway, erasure)
+                for feature in gateway.features:
+                    await feature.take_stock(erasure, survey)
         return survey
 
     @property
@@ -86,36 +81,28 @@ class Survey:
         lines = [say("forget_going"), *going, ""] if going else []
         return "\n".join([*lines, say("forget_staying"), *staying])
 
-    async def _count_messages(self, holdings: Holdings, asking: str) -> None:
-        store, tenant, session = holdings.gateway.store, holdings.tenant.name, holdings.session
-        chosen = await holdings.chosen(await standing(open_session(store, tenant, session)))
+    async def _count_messages(self, gateway: "Gateway", erasure: Erasure, asking: str) -> None:
+        store, tenant, session = gateway.store, erasure.tenant.name, erasure.session
+        messages = await standing(open_session(store, tenant, session))
+        chosen = await chosen_messages(gateway, erasure, messages)
         found: Collection[object] = [
             each for each in chosen if each.role != "user" or is_request(each)
         ]
         if not found:  # Commands, and what a provider refused, are in no history.
             lines: list[TranscriptLine] = await store.transcripts.read(tenant, session)
             earlier = [line for line in lines if line.id != asking]
-            found = await asyncio.to_thread(chosen_lines, earlier, holdings.order, [])
+            found = await asyncio.to_thread(chosen_lines, earlier, erasure.order, [])
         self.messages += len(found)
 
-    async def _add_files(self, holdings: Holdings) -> None:
-        if holdings.order.words:
-            search = await holdings.files_with_words()
+    async def _add_files(self, gateway: "Gateway", erasure: Erasure) -> None:
+        if erasure.order.words:
+            search = await files_with_words(gateway, erasure)
             self.files |= {file.inode: file.name for file in search.found}
             self.unread |= {file.inode: file.name for file in search.unread}
         else:
-            every = (file for file, _ in files_in(holdings.folders) if not _is_ours(file.name))
+            folders = folders_of(gateway, erasure)
+            every = (file for file, _ in files_in(folders) if not _is_ours(file.name))
             self.files |= await asyncio.to_thread(lambda: {f.inode: f.name for f in every})
-
-    async def _add_memories(self, holdings: Holdings) -> None:
-        order, tenant = holdings.order, holdings.tenant
-        self.memories |= {each.id for each in await holdings.memories()}
-        self.team |= {each.id: each.content for each in await holdings.team_memories()}
-        if order.team and not (order.words or holdings.who.group):
-            names = having(tenant.name_of(order.person).replace("_", " "))
-            team = await holdings.all_of_the_team()
-            self.team_staying |= {each.id for each in team if names(each.content)}
-            self.team_unknown |= (await holdings.authorship(team)).unknown
 
 
 def _item(

@@ -4,8 +4,7 @@ import asyncio
 import html
 import os
 import re
-import unicodedata
-from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
+from collections.abc import Generator, Iterable, Iterator, Mapping
 from contextlib import closing, suppress
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
@@ -16,35 +15,14 @@ from agent.documents.processors import MAX_BYTES
 from agent.messages import Message, ToolCall
 from agent.sessions.erasure import texts_of
 from agent.trees import Node, walk
+from gateway.core.personal_data import HasWords
 
-HasWords = Callable[[str], bool]
-
-_LATIN = "[0-9A-Za-zÀ-ÖØ-öø-ɏḀ-ỿ]"
-_GAP = r"[*_~`]*\s[\s*_~`]*"
-"""People see a reply without its Markdown."""
-_TYPOGRAPHY = str.maketrans("\u2018\u2019\u201c\u201d\u2010\u2013\u2014", "''\"\"---")
 _PIECE_BYTES = 1 << 20
 _OVERLAP = 4096
 _MARKED_UP = ("application/pdf", "text/html")
 """These may be plain text, and yet spell a word in pieces or in a code."""
 _LARGEST_SPARSE = 16 << 20
 """A file with holes can be far longer than its quota."""
-
-
-def having(words: str) -> HasWords:
-    """Whether a text has these whole words in this order, whatever their case and spacing."""
-    words = _plain(words).strip()
-    phrase = _GAP.join(map(re.escape, words.split()))
-    # Other scripts have no spaces or join endings on, so a word may begin or end anywhere in them.
-    start = f"(?<!{_LATIN})" if re.match(_LATIN, words[:1]) else ""
-    end = f"(?!{_LATIN})" if re.match(_LATIN, words[-1:]) else ""
-    pattern = re.compile(start + phrase + end, re.IGNORECASE)
-    return lambda text: pattern.search(_plain(text)) is not None
-
-
-def _plain(text: str) -> str:
-    """Keyboards and apps differ in how they write an accent, a quote or a dash."""
-    return text if text.isascii() else unicodedata.normalize("NFKC", text).translate(_TYPOGRAPHY)
 
 
 class FileWithWords(NamedTuple):

@@ -1,19 +1,28 @@
 """How schedules join the daemon."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING
 
+from agent.messages import Message
 from agent.run import Run
 from gateway.config.schema import Config
 from gateway.core.feature import ChatCommand, Corrector, EntryHandler, Feature, TimerHandler
+from gateway.core.personal_data import Erasure, Inventory, Subject
 from gateway.core.turns.turn import Turn
 from gateway.features.schedules.batches import Reviser
 from gateway.features.schedules.chat import schedules_command, tools_for
 from gateway.features.schedules.clock_correction import correct_jobs
 from gateway.features.schedules.declared import store_declared, timing_warnings
+from gateway.features.schedules.personal_data import (
+    erase_person,
+    occurrences_of,
+    schedules_of,
+    schedules_taken,
+)
 from gateway.features.schedules.results import RESULT_TIMER, RunResults
 from gateway.features.schedules.run import RUN, run_job
 from gateway.features.schedules.timers import ScheduleTimers
+from gateway.store.change import Change
 from gateway.store.clock import Correction
 from gateway.store.schedules import DUE_TIMER, Jobs
 
@@ -57,6 +66,23 @@ class Schedules(Feature):
         """No apology at each due time: `RunResults` tells the creator once, and on recovery."""
         if turn.entry.kind == RUN:
             turn.ending.replied = True
+
+    async def erase(self, turn: Turn, erasure: Erasure) -> None:
+        if erasure.is_whole and erasure.owner:
+            await erase_person(self.gateway, turn.tenant, erasure.owner)
+        elif erasure.takes_belongings:
+            while taken := await schedules_taken(self.gateway, erasure):
+                await self.store.attempt(*(each.remove(Change()) for each in taken))
+
+    async def export(self, subject: Subject) -> Mapping[str, object]:
+        return {"schedules": await schedules_of(self.gateway, subject.tenant, subject.names[0])}
+
+    async def take_stock(self, erasure: Erasure, inventory: Inventory) -> None:
+        taken = await schedules_taken(self.gateway, erasure)
+        inventory.reminders |= {each.job.id: each.job.text for each in taken}
+
+    def sequels(self, messages: Sequence[Message]) -> Callable[[Message], bool]:
+        return occurrences_of(messages)
 
     async def _correct(self, correction: Correction) -> None:
         await correct_jobs(self._jobs, self.gateway.config, correction)

@@ -1,7 +1,7 @@
 """Runs a background task as a turn of its own session, and reports back to its chat."""
 
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
 from agent.messages import Message
@@ -12,11 +12,13 @@ from agent.tasks.store import change
 from channels.markup import visible
 from channels.messages import Reply
 from gateway.core.feature import EntryHandler, Feature, TimerHandler
+from gateway.core.personal_data import Erasure
 from gateway.core.turns.agent_run import equip, new_run
 from gateway.core.turns.turn import Turn
 from gateway.core.turns.withheld_tools import NOT_UNASKED, withheld
 from gateway.features.approvals.service import Approvals
 from gateway.features.tasks.board import board_for, task_in
+from gateway.features.tasks.personal_data import erase_tasks, reports_of
 from gateway.features.tasks.tools import label, task_tools
 from gateway.ids import tenant_and_name
 from gateway.records import NOBODY, Entry
@@ -67,6 +69,13 @@ class BackgroundTasks(Feature):
             else:
                 await board_for(self.store, records, task).resume(task.id, approved)
         await self._work(turn)
+
+    async def pending(self, turn: Turn, erasure: Erasure) -> None:
+        if not erasure.is_retention:
+            await erase_tasks(self.gateway, erasure)
+
+    def sequels(self, messages: Sequence[Message]) -> Callable[[Message], bool]:
+        return reports_of(messages)
 
     def _records(self, turn: Turn) -> TaskRecords:
         return TaskRecords(self.store, turn.tenant.name, lease=turn.claim.lease)

@@ -10,30 +10,50 @@ from agent.messages import Message
 from agent.sessions.erasure import standing, texts_of
 from agent.tasks import Task
 from agent.tasks.store import change
+from gateway.core.personal_data import Erasure
 from gateway.features.approvals.service import Approvals
 from gateway.features.history.compaction import open_session
 from gateway.features.tasks.tools import task_start
-from gateway.features.tools.feature import Tools
 from gateway.store.change import Change
+from gateway.store.ledger import sessions_named
 from gateway.store.tasks import ChatTask, TaskRecords
 
 if TYPE_CHECKING:
     from gateway.core.gateway import Gateway
 
 _STOP_SECONDS = 5
+_WORD = re.compile(r"[0-9A-Za-z]+")
+
+
+async def erase_tasks(gateway: "Gateway", erasure: Erasure) -> None:
+    """Those of the session, or that its erased messages started, or that hold the words."""
+    tenant, session, started = erasure.tenant.name, erasure.session, tasks_started(erasure.messages)
+    if erasure.is_whole:
+        await erase_session(gateway, tenant, session)
+    elif session.is_chat:
+        has_words = erasure.has_words if erasure.order.what == "words" else None
+        await _erase_some(gateway, tenant, session, started, has_words)
+    for task in started:
+        prefix = session.child(f"task-{task}").children_prefix
+        erasure.children.update(await sessions_named(gateway.store, tenant, prefix))
+
+
+def reports_of(messages: Sequence[Message]) -> Callable[[Message], bool]:
+    """Tells the notes in which the tasks that these started were reported."""
+    tasks = tasks_started(messages)
+    return lambda each: each.origin == "note" and not tasks.isdisjoint(_WORD.findall(each.content))
 
 
 async def erase_session(gateway: "Gateway", tenant: str, session: str) -> None:
-    """End its tasks and approvals, telling nobody. Call it before erasing the histories."""
+    """End its tasks and the approvals that they may have asked for, telling nobody."""
     records = TaskRecords(gateway.store, tenant)
     for task in await records.list():
         if task.origin.session == session:
             await _erase(gateway, records, task)
     await _withdraw(gateway, tenant, session)
-    await gateway.feature(Tools).stop_servers(tenant, session)
 
 
-async def erase_tasks(
+async def _erase_some(
     gateway: "Gateway",
     tenant: str,
     session: str,

@@ -6,6 +6,7 @@ import shutil
 import stat
 import time
 from collections.abc import Iterable, Iterator, Mapping
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -13,11 +14,15 @@ from agent.mcp import McpPool, McpTools
 from agent.run import Run
 from agent.sandbox import Sandbox
 from agent.tools.bash import Shell
+from agent.tools.versions import MOUNT
 from gateway.config.schema import Config
 from gateway.config.tenant import Tenant
 from gateway.config.tools import may_name_mcp_tools
 from gateway.core.feature import Feature, TimerHandler
+from gateway.core.personal_data import Erasure, Subject
 from gateway.core.turns.turn import Turn
+from gateway.features.tools.file_versions import versions_of
+from gateway.features.tools.subagents import sub_agents_of
 from gateway.features.tools.toolset import TenantTools, shell_of, skills_of
 from gateway.ids import tenant_and_session
 from gateway.store import child_ledgers
@@ -84,6 +89,22 @@ class Tools(Feature):
         """End the MCP servers that this process runs for a session."""
         if tenant in self._servers:
             await self._servers[tenant][1].close(session)
+
+    async def pending(self, turn: Turn, erasure: Erasure) -> None:
+        if not erasure.is_retention:
+            erasure.children.update(sub_agents_of(turn.session, erasure.messages))
+
+    async def erase(self, turn: Turn, erasure: Erasure) -> None:
+        if erasure.is_whole:
+            await self.stop_servers(turn.tenant.name, turn.session)
+
+    async def export(self, subject: Subject) -> Mapping[str, object]:
+        workspace = partial(self.gateway.config.workspace, subject.tenant.name)
+        return subject.folders("versions", lambda who: versions_of(workspace(who.session)))
+
+    def folders(self, erasure: Erasure) -> Mapping[Path, str]:
+        workspace = self.gateway.config.workspace(erasure.tenant.name, erasure.session)
+        return {versions_of(workspace): MOUNT}
 
     async def close(self) -> None:
         await asyncio.gather(*(servers.close() for _, servers in self._servers.values()))

@@ -1,6 +1,6 @@
 """Saves what a turn spent in its last write, and shows it with `/usage`."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 from agent.outcome import Outcome
 from gateway.config.schema import Config
@@ -8,7 +8,9 @@ from gateway.config.tenant import Tenant
 from gateway.core.budget import prices
 from gateway.core.budget.accounts import ANY_GUEST, Account, in_words, today, whose
 from gateway.core.feature import ChatCommand, Feature
+from gateway.core.personal_data import Erasure, Subject
 from gateway.core.turns.turn import Turn
+from gateway.features.usage.personal_data import anonymise, usage_of
 from gateway.store.usage import Cap, Counts, UsageAccount
 
 
@@ -22,6 +24,14 @@ class UsageFeature(Feature):
 
     async def conclude(self, turn: Turn, outcome: Outcome) -> None:
         turn.ending.afterwards.append(self.gateway.models.spending.books.add_to(turn.change))
+
+    async def erase(self, turn: Turn, erasure: Erasure) -> None:
+        if erasure.is_whole and erasure.owner:
+            await anonymise(self.gateway, turn.tenant, erasure.owner)
+
+    async def export(self, subject: Subject) -> Mapping[str, object]:
+        gateway, tenant, names = self.gateway, subject.tenant, subject.names
+        return {"usage": [row for name in names for row in await usage_of(gateway, tenant, name)]}
 
     async def _show(self, turn: Turn, words: str) -> None:
         if not turn.entry.private:

@@ -13,7 +13,7 @@ from agent.sessions.rows import SUMMARY, LedgerEntry
 from channels.messages import Address, InboundMessage, Reply, Sender
 from gateway.background import wait_at_most
 from gateway.core.delivery.connection import LiveConnection
-from gateway.features.files.outbound import present_path
+from gateway.core.session_files import present_path
 from gateway.records import route_of
 from gateway.store.change import Change
 from gateway.store.clients import StoreError

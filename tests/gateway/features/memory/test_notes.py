@@ -4,8 +4,8 @@ import pytest
 
 from agent.messages import Message
 from agent.sessions.erasure import texts_of
+from gateway.core.personal_data import having
 from gateway.features.memory.indexes import index_path
-from gateway.features.privacy.words import having
 from tests.fakes.model import Reply, text_of
 from tests.gateway.features.memory.remembering import (
     forget,

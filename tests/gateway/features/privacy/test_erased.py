@@ -10,8 +10,9 @@ import redis as redis_library
 
 from agent.memory import Scope
 from gateway.core.people.people import Paired
+from gateway.core.personal_data import having
 from gateway.features.outside.hosts import allowed_hosts, set_hosts
-from gateway.features.privacy import erase, words
+from gateway.features.privacy import orders, words
 from gateway.features.schedules.service import list_schedules
 from gateway.store.change import Change
 from tests.admin import TOKENS, fetch, give_tokens
@@ -103,7 +104,7 @@ async def test_words_that_are_only_in_a_file_are_found(site):
 def test_words_are_found_where_a_file_is_read_in_two_pieces(monkeypatch, before):
     monkeypatch.setattr(words, "_PIECE_BYTES", 100)
     text = f"{'.' * (100 + before)}blue\nmoon\n{'.' * 200}".encode()
-    verdicts = [words._has_as_text(io.BytesIO(text), words.having(w)) for w in ("blue moon", "moo")]
+    verdicts = [words._has_as_text(io.BytesIO(text), having(w)) for w in ("blue moon", "moo")]
     assert verdicts == [True, False]
 
 
@@ -148,7 +149,7 @@ async def test_ones_own_words_in_rooms_go_before_it_says_so(site, telegram, mode
 
     await telegram.say(telegram.user(ADA), "/forget yes")
 
-    await until(lambda: site.gateway.services.erasure.pending.all("acme"))
+    await until(lambda: orders.Orders(site.gateway.store).pending.all("acme"))
     assert "forget" in await site.ask(ADA, "/help")
     assert not any("Erased" in reply for reply in telegram.replies(telegram.user(ADA)))
     model.release()
@@ -180,7 +181,7 @@ async def test_it_does_not_say_erased_when_a_room_could_not_be(site, telegram, m
     async def full(turn):
         raise OSError("No space left on device")
 
-    monkeypatch.setitem(site.gateway.entries, erase.KIND, full)
+    monkeypatch.setitem(site.gateway.entries, orders.KIND, full)
     assert "Not everything was erased" in await site.ask(ADA, "/forget yes")
 
 
@@ -251,7 +252,7 @@ def _is_rewriting(client):
     ],
 )
 def test_words_are_found_as_people_see_them(typed, text, is_found):
-    assert words.having(typed)(text) is is_found
+    assert having(typed)(text) is is_found
 
 
 @pytest.mark.parametrize("decision", ["/approve", "/deny"])

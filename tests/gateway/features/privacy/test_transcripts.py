@@ -7,7 +7,7 @@ from zipfile import ZipFile
 import pytest
 
 from channels.messages import Address, Reply
-from gateway.features.files.outbound import present_path
+from gateway.core.session_files import present_path
 from gateway.records import Letter, Target
 from gateway.store.change import Change
 from tests.fakes.model import Failure

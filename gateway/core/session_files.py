@@ -1,22 +1,25 @@
 """Where a session's files are kept, and what reads them."""
 
+import time
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from agent.documents import Assets, FileAssetStore, Processors
 from agent.sessions.erasure import standing
+from channels.messages import File
 from gateway.config.schema import Config
-from gateway.core.feature import Feature
 from gateway.store.archive import session_dir
+from gateway.store.change import Change
 
 if TYPE_CHECKING:
     from gateway.core.turns.turn import Turn
 
-__all__ = ["SessionAssets", "session_dir"]
+KEPT_SECONDS = 15 * 24 * 3600
+"""A letter may be held for a week, and a link to its file lasts another."""
 
 
-class SessionAssets(Feature):
+class SessionFiles:
     @cached_property
     def processors(self) -> Processors:
         return Processors()
@@ -36,3 +39,17 @@ class SessionAssets(Feature):
 class _SessionAssets(FileAssetStore):
     def folder(self, tenant: str, session: str) -> Path:
         return session_dir(self.root, session) / "assets"
+
+
+def sent_files(config: Config, tenant: str, session: str) -> Path:
+    return session_dir(config.tenant_dir(tenant), session) / "sent"
+
+
+def present_path(config: Config, tenant: str, sent: File) -> Path:
+    """A rename or a restore may have moved the tenant's folder since the file was sent."""
+    return config.tenant_dir(tenant).joinpath(*sent.path.parts[-4:])
+
+
+def expire_later(change: Change, tenant: str, session: str, copy: Path) -> Change:
+    name = f"{tenant}/{session}/{copy.name}"
+    return change.set_timer("sent-file", name, time.time() + KEPT_SECONDS)
