@@ -28,7 +28,7 @@ from channels.transport import retry_after
 from gateway.config.redis_url import parse_redis_url
 from gateway.features.triggers import payloads
 from gateway.web.api.request import ChatRequest
-from gateway.web.errors import ApiError
+from gateway.web.auth import ApiError
 from tests.properties import damaged, drawn, json_values, phrases, quick
 
 SECRET = "hunter2hunter2"

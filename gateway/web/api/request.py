@@ -5,7 +5,7 @@ from typing import Annotated
 from aiohttp import web
 from pydantic import BaseModel, ConfigDict, Field, JsonValue, ValidationError
 
-from gateway.web.errors import ApiError
+from gateway.web.auth import ApiError
 
 LARGEST_BODY = 4 << 20
 MOST_VALUES = 200_000

@@ -8,7 +8,7 @@ from pydantic_core import to_json
 from channels.local.answer import Answer
 from gateway.web.api.request import ChatRequest
 from gateway.web.api.turns import Receipt
-from gateway.web.errors import ApiError
+from gateway.web.auth import ApiError
 
 KEEP_ALIVE_SECONDS = 15.0
 

@@ -21,8 +21,7 @@ from gateway.web.api.idempotency import ApiCall, identify
 from gateway.web.api.request import ChatRequest, read_body
 from gateway.web.api.responses import Streamed, Whole
 from gateway.web.api.turns import KEPT_SECONDS, address_of_call, receipt_of
-from gateway.web.auth import PRINCIPAL
-from gateway.web.errors import ApiError
+from gateway.web.auth import PRINCIPAL, ApiError
 
 _CHECK_SECONDS = 1
 _UNKEYED_SECONDS = 60
