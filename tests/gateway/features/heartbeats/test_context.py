@@ -3,8 +3,6 @@ import json
 from agent.messages import Message
 from agent.sessions import Session
 from agent.tools.masking import MASK
-from gateway.features.heartbeats.service import forget_findings
-from gateway.store.change import Change
 from gateway.store.ledger import RedisLedger
 from tests.fakes.model import FakeModel, call
 from tests.gateway.features.memory.remembering import forget, holders
@@ -161,15 +159,12 @@ async def test_a_personal_heartbeat_knows_one_person_and_alerts_only_them(site, 
 async def test_erasing_a_person_forgets_what_their_heartbeat_found(site, watch, model):
     watch.settings["context"] = "person"
     model.will("Your test results are in.")
-    gateway = await site.start()
+    await site.start()
     await watch.wake()
-    change = Change()
 
-    assert await forget_findings(watch.site.gateway, change, watch.tenant, "bob") == []
-    assert await forget_findings(watch.site.gateway, change, watch.tenant, "ada") == [
-        "heartbeat:default@ada"
-    ]
-    await gateway.store.commit(change)
+    await forget(site, MEMBER)
+    assert "test results" in (await watch.view()).model_dump_json()
+    await forget(site, ADA)
 
     assert "test results" not in (await watch.view()).model_dump_json()
 
