@@ -56,6 +56,12 @@ class Family:
             for pid in stopped:
                 _send(pid, signal.SIGCONT)
 
+    def kill(self) -> None:
+        """Each one itself. Left to the end of their sandbox, they would write on until it came."""
+        for pid, _threads in list(self._members()):
+            _send(pid, signal.SIGKILL)
+        kill_group(self._pid)
+
     def _members(self) -> Iterator[tuple[int, int]]:
         """Each process, before its children are looked for, with its number of threads."""
         waiting = [self._pid]

@@ -15,7 +15,7 @@ from functools import cache
 from pathlib import Path
 
 from agent import shares
-from agent.sandbox.family import Family, kill_group
+from agent.sandbox.family import Family
 from agent.sandbox.launch import Launch
 
 _SHORTEST_NAP = 0.001
@@ -57,7 +57,7 @@ class Watch:
                 _MEMORY.forget(self)
                 _PROCESSES.forget(self)
                 if not self._ended.is_set():
-                    kill_group(self._pid)
+                    self._family.kill()
             self._ended.wait()
             if self._launch.loan:
                 self._launch.loan.end()
@@ -79,7 +79,7 @@ class Watch:
                 with self._family.paused():
                     if complaint := disk.complaint(self._family.unnamed_bytes()):
                         self.complaint = complaint
-                        kill_group(self._pid)
+                        self._family.kill()
             elif time.monotonic() >= weigh_at:
                 self.complaint, weigh_at = self._weigh(), time.monotonic() + self._every
 
