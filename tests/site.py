@@ -85,6 +85,7 @@ class Site:
         self.gateway = None
         self._running = AsyncExitStack()
         self._daemons = []
+        self._log_numbers = itertools.count()
 
     def add_channel(self, platform, tenant="acme"):
         """Return the channel's table."""
@@ -159,7 +160,7 @@ class Site:
 
     async def spawn(self, command="serve", *, wait=True, env=None, program=None):
         self.write()
-        log = self.folder / f"daemon-{len(self._daemons)}.log"
+        log = self.folder / f"daemon-{next(self._log_numbers)}.log"
         with log.open("wb") as output:
             process = await self._process(
                 [command],
