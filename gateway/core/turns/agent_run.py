@@ -8,6 +8,7 @@ from agent.outcome import Outcome
 from agent.run import Limits, Run
 from agent.tools.masking import MaskSecrets
 from channels.markup import visible
+from gateway.core.run_kinds import CHAT, RunKind
 from gateway.core.turns.policy import allowed_tools, guarded_hooks
 from gateway.core.turns.steps import Steps
 from gateway.core.turns.turn import Turn
@@ -15,7 +16,7 @@ from gateway.core.turns.turn import Turn
 STOPPED = "(I was stopped before I finished this, and will not go on with it unless asked.)"
 
 
-def new_run(turn: Turn, *, model: str | None = None, purpose: str = "chat") -> Run:
+def new_run(turn: Turn, kind: RunKind = CHAT, *, model: str | None = None) -> Run:
     """The tenant's agent on the turn's history, for the caller to adjust before `converse`."""
     limits = turn.tenant.limits
     return Run(
@@ -27,7 +28,7 @@ def new_run(turn: Turn, *, model: str | None = None, purpose: str = "chat") -> R
         limits=Limits(rounds=limits.rounds, seconds=limits.time, tokens=limits.tokens),
         hooks=[MaskSecrets(turn.config.masker)],
         listeners=[Steps(turn.ending.steps).hear],
-        purpose=purpose,
+        purpose=kind.name,
         visible=visible,
         deps=turn,
     )

@@ -15,6 +15,7 @@ from channels.markup import visible
 from channels.messages import Reply
 from gateway.core.delivery.letters import unasked
 from gateway.core.feature import EntryHandler, Feature, Restriction
+from gateway.core.run_kinds import TASK, kind_of
 from gateway.core.turns.agent_run import converse, new_run
 from gateway.core.turns.chat import reply_with
 from gateway.core.turns.previews import Presence
@@ -100,7 +101,7 @@ class Decisions(Feature):
         is_declined = approval.verdict == "denied" and approval.decided_by == approval.decider != ""
         verdict = "declined" if is_declined else str(approval.verdict)
         notice = "" if approved else turn.sentence(f"call_{verdict}", tool=approval.tool)
-        if approval.purpose == "task":
+        if approval.purpose == TASK.name:
             await self.gateway.feature(BackgroundTasks).go_on(
                 turn, approval.waiting, call, refusal=notice
             )
@@ -116,7 +117,7 @@ class Decisions(Feature):
             _leave_no_history_if_nobodys(turn)
 
     async def _go_on(self, turn: Turn, approval: Approval, incoming: list[Message]) -> None:
-        run = new_run(turn, purpose=approval.purpose)
+        run = new_run(turn, kind_of(approval.purpose))
         team = approval.identity.team and run.identity.team
         run.identity, run.workspace = replace(approval.identity, team=team), approval.workspace
         history = await turn.history.load()

@@ -15,10 +15,11 @@ from agent.sessions.session import Session
 from agent.sessions.summaries import HEADING
 from agent.sessions.trimming import shorten
 from channels.markup import visible
+from gateway.core.run_kinds import HEARTBEAT
 from gateway.core.turns.agent_run import new_run
 from gateway.core.turns.turn import Turn
 from gateway.core.turns.unattended import run_unattended
-from gateway.features.heartbeats.heartbeat import KIND, TenantHeartbeat
+from gateway.features.heartbeats.heartbeat import TenantHeartbeat
 from gateway.ids import SessionId
 from gateway.store.ledger import RedisLedger
 
@@ -29,7 +30,7 @@ _NOTE_BYTES = 900
 async def ask(
     turn: Turn, beat: TenantHeartbeat, request: Message, known: Sequence[Problem], *, may_ask: bool
 ) -> Verdict:
-    run = new_run(turn, model=beat.model, purpose=KIND)
+    run = new_run(turn, HEARTBEAT, model=beat.model)
     reporting = Reporting(beat.settings.ack_max_chars, visible, may_ask=may_ask)
     run.hooks = [*run.hooks, reporting]
     if beat.person:

@@ -14,7 +14,7 @@ from gateway.features.schedules.results import followed_letter, look_again
 from gateway.store.schedules import Job, Jobs
 
 RUN = SCHEDULE.name
-"""The entry's kind, and the purpose that its model calls are counted under."""
+"""The kind of its mailbox entry."""
 
 _PREFACE = "[A schedule that was set earlier is due. Do this now; your answer is sent as it is.]"
 
@@ -33,7 +33,7 @@ async def run_job(turn: Turn) -> None:
         return
     request = Message(id=entry.id, role="user", origin=RUN, content=f"{_PREFACE}\n{job.text}")
     request = marked(request) if job.outside else request
-    outcome = await run_unattended(turn, new_run(turn, purpose=RUN), request)
+    outcome = await run_unattended(turn, new_run(turn, SCHEDULE), request)
     if outcome.status in ("interrupted", "cancelled"):
         return
     if fault := fault_of(turn, outcome):

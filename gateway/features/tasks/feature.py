@@ -11,6 +11,7 @@ from agent.tasks import run_task
 from agent.tasks.store import change
 from channels.markup import visible
 from channels.messages import Reply
+from gateway.core import run_kinds
 from gateway.core.feature import EntryHandler, Feature, TimerHandler
 from gateway.core.personal_data import Erasure
 from gateway.core.turns.agent_run import equip, new_run
@@ -38,7 +39,7 @@ class BackgroundTasks(Feature):
     async def equip(self, turn: Turn, run: Run) -> None:
         """Only a person in a chat starts tasks, so none is started by another or by a clock."""
         if turn.actor.role != "guest":
-            is_asked = run.purpose == "chat" and turn.entry.address
+            is_asked = run.purpose == run_kinds.CHAT.name and turn.entry.address
             tools = task_tools() if is_asked else withheld(turn, task_tools(), NOT_UNASKED)
             run.tools = [*run.tools, *tools]
 
@@ -158,7 +159,7 @@ class BackgroundTasks(Feature):
 
 def _run_for(turn: Turn, task: ChatTask) -> Run:
     """What it has used before a pause or a crash counts against its limits."""
-    run, limits = new_run(turn, purpose="task"), turn.tenant.tasks
+    run, limits = new_run(turn, run_kinds.TASK), turn.tenant.tasks
     rounds, tokens = limits.rounds - task.rounds, limits.tokens - task.usage.tokens
     run.limits = Limits(rounds=rounds, seconds=limits.time, tokens=tokens)
     run.identity = replace(task.identity, team=task.identity.team and run.identity.team)

@@ -115,7 +115,7 @@ class Triggers(Feature):
         if trigger is None or not trigger.prompt:
             await self._pass_on(turn)
             return
-        run = new_run(turn, purpose=KIND)
+        run = new_run(turn, TRIGGER)
         # With no history, one payload cannot colour how the next is read.
         run.journal = MemoryJournal()
         run.instructions += f"\n\n{_INSTRUCTIONS}\n{trigger.prompt}"
