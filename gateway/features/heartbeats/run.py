@@ -23,7 +23,7 @@ from gateway.features.heartbeats.heartbeat import TenantHeartbeat
 from gateway.ids import SessionId
 from gateway.store.ledger import RedisLedger
 
-_NOTE_BYTES = 900
+_NOTE_BYTES = 850
 """For the time, a summary, memories and documents together. Tools can fetch more."""
 
 
