@@ -13,10 +13,9 @@ from channels.markup import visible
 from channels.messages import Reply
 from gateway.core.feature import EntryHandler, Feature
 from gateway.core.turns.agent_run import converse, new_run
-from gateway.core.turns.incoming import message_of, one_line
+from gateway.core.turns.incoming import marked, message_of, one_line
 from gateway.core.turns.previews import Presence
 from gateway.core.turns.turn import Turn
-from gateway.features.outside.exposure import marked
 
 _FAILURES = {
     "auth": "failed_model_account",

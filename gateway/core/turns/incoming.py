@@ -11,6 +11,9 @@ from gateway.records import Entry
 
 log = logging.getLogger(__name__)
 
+OUTSIDE = "outside"
+"""Marks, in its `details`, a message or a tool's result whose text came from outside."""
+
 _QUOTE_CHARS = 40_000
 _THREAD_CHARS = 12_000
 _BARE_MENTION = "[Mentions you, and says no more.]"
@@ -36,6 +39,10 @@ async def message_of(turn: Turn, entry: Entry) -> Message:
     for feature in turn.gateway.features:
         message = await feature.compose(turn, entry, message)
     return message
+
+
+def marked(message: Message) -> Message:
+    return message.model_copy(update={"details": (message.details or {}) | {OUTSIDE: True}})
 
 
 def one_line(name: str) -> str:

@@ -23,14 +23,13 @@ from agent.sessions import rows
 from agent.tools.base import Interrupt
 from agent.tools.output import FOLDER
 from gateway.core.run_kinds import HEARTBEAT, SCHEDULE, TRIGGER
+from gateway.core.turns.incoming import OUTSIDE, marked
 from gateway.core.turns.turn import Turn
 from gateway.features.approvals.service import PERSONAL
 from gateway.features.history.speakers import speaker
 from gateway.store.change import Change
 from gateway.store.ledger import RedisLedger
 
-OUTSIDE = "outside"
-"""Marks, in its `details`, a message or a tool's result whose text came from outside."""
 ROWS_SEARCHED = 5000
 """Of those before the window. A conversation that has more since `/new` counts as having some."""
 
@@ -152,10 +151,6 @@ def personal_approval(resume: dict[str, JsonValue], **details: JsonValue) -> Int
     """
     details |= {"kind": "approval", PERSONAL: True, "resume": resume}
     return Interrupt("Waiting for the user's approval.", **details)
-
-
-def marked(message: Message) -> Message:
-    return message.model_copy(update={"details": (message.details or {}) | {OUTSIDE: True}})
 
 
 def lineage(run: Run | None) -> Iterator[Run]:

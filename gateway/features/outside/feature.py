@@ -15,6 +15,7 @@ from agent.tools.base import ToolContext
 from agent.tools.web import AddressGuard
 from gateway.core.feature import Feature
 from gateway.core.personal_data import Erasure, Subject
+from gateway.core.turns.incoming import marked
 from gateway.core.turns.turn import Turn
 from gateway.features.heartbeats.heartbeat import TenantHeartbeat
 from gateway.features.outside.addresses import (
@@ -24,7 +25,7 @@ from gateway.features.outside.addresses import (
     port_of,
     shown_addresses,
 )
-from gateway.features.outside.exposure import Exposure, lineage, marked, personal_approval
+from gateway.features.outside.exposure import Exposure, lineage, personal_approval
 from gateway.features.outside.hosts import allowed_hosts, set_hosts
 from gateway.features.tools.toolset import skills_of
 from gateway.records import Entry

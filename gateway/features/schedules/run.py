@@ -6,9 +6,9 @@ from agent.messages import Message
 from channels.messages import Reply
 from gateway.core.run_kinds import SCHEDULE
 from gateway.core.turns.agent_run import new_run
+from gateway.core.turns.incoming import marked
 from gateway.core.turns.turn import Turn
 from gateway.core.turns.unattended import fault_of, run_unattended
-from gateway.features.outside.exposure import marked
 from gateway.features.schedules.recipients import recipient_of
 from gateway.features.schedules.results import followed_letter, look_again
 from gateway.store.schedules import Job, Jobs
