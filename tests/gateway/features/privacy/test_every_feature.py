@@ -19,7 +19,7 @@ from gateway.store.change import Change
 from tests.fakes.model import call
 from tests.fakes.platform import Upload
 from tests.gateway.features.memory.remembering import forget, holders, in_redis, obedient, use
-from tests.site import ADA
+from tests.site import ADA, STRANGER
 from tests.waiting import until
 
 DAY = 24 * 3600
@@ -140,10 +140,16 @@ async def in_chat(site):
 
 
 @pytest.fixture(autouse=True)
-def _settings(site, model, monkeypatch):
+def _settings(site, telegram, model, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(site.folder / "cache"))  # The search indexes.
+    site.tenant["people"]["bea"] = {"role": "owner", "ids": [f"telegram:{telegram.user(STRANGER)}"]}
     site.tenant["tools"] = {"ask": ["memory_recall"]}
-    site.tenant["heartbeat"] = {"every": "30m", "prompt": "Look around.", "context": "person"}
+    site.tenant["heartbeat"] = {
+        "every": "30m",
+        "prompt": "Look around.",
+        "context": "person",
+        "to": "ada",
+    }
     model.answer_with(obedient)
 
 
@@ -166,6 +172,24 @@ async def test_nothing_is_left_of_an_erased_person(site, redis, erase):
     left = {name: await traces(site, redis, marker) for name, marker in markers.items()}
     assert {name: places for name, places in left.items() if places} == {}
     assert await usage_of(gateway, tenant, "ada") == []
+
+
+@pytest.mark.parametrize("name", sorted(EXERCISES.keys() - {"core", "history", "usage"}))
+async def test_an_exercise_reaches_what_only_its_feature_erases(site, redis, monkeypatch, name):
+    """Or else it would pass however forgetful the feature was. The three that are left out
+    have no words of their own to erase.
+    """
+    gateway = await site.start()
+    for feature in (each for each in gateway.features if name_of(each) == name):
+        for method in ("pending", "erase", "folders"):
+            monkeypatch.setattr(type(feature), method, getattr(Feature, method))
+    await EXERCISES[name](site, "zqxjkvw")
+    await site.drain()
+
+    # In chat, the new question would replace the one that privacy's exercise leaves.
+    await (by_command if name == "privacy" else in_chat)(site)
+
+    assert await traces(site, redis, "zqxjkvw")
 
 
 class Jotting(Record):
