@@ -1,9 +1,9 @@
 """Tells owners and the operator what spending has come to, once."""
 
+from agent.models.prices import ASSUMED_INPUT_USD, ASSUMED_OUTPUT_USD
 from channels.messages import Reply
 from gateway.config.tenant import Tenant
 from gateway.core.budget.accounts import Account, in_words, whose
-from gateway.core.budget.prices import unpriced_warning
 from gateway.core.delivery.letters import unasked
 from gateway.core.feature import Service
 from gateway.core.people.recipients import owners_of
@@ -65,3 +65,11 @@ class Notices(Service):
         topic, seconds = reference(sentence, repr(cap)), (2 if tab.span == "daily" else 33) * DAY
         told = await self.tell_owners(tenant, topic, seconds, text, relays=whose(tab) == "person")
         return text if told else ""
+
+
+def unpriced_warning(model: str) -> str:
+    return (
+        f'No price is known for "{model}". Usage shows its calls as unpriced, and money caps count '
+        f"them at ${ASSUMED_INPUT_USD} in and ${ASSUMED_OUTPUT_USD} out for a million tokens. "
+        "Add prices = { input = …, output = … } to its table, with 0 if it is free."
+    )

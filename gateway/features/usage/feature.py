@@ -2,11 +2,12 @@
 
 from collections.abc import Iterable, Mapping
 
+from agent.models.connecting import is_priced
 from agent.outcome import Outcome
 from gateway.config.schema import Config
 from gateway.config.tenant import Tenant
-from gateway.core.budget import prices
 from gateway.core.budget.accounts import ANY_GUEST, Account, in_words, today, whose
+from gateway.core.budget.notices import unpriced_warning
 from gateway.core.feature import ChatCommand, Feature
 from gateway.core.personal_data import Erasure, Subject
 from gateway.core.turns.turn import Turn
@@ -17,7 +18,12 @@ from gateway.store.usage import Cap, Counts, UsageAccount
 class UsageFeature(Feature):
     @staticmethod
     def warnings(config: Config) -> Iterable[str]:
-        return prices.warnings(config)
+        """With no cap on money, an unknown price changes nothing but a column of `usage`."""
+        if not any(tenant.budget.caps_money for tenant in config.tenants.values()):
+            return
+        for name, settings in config.models.items():
+            if not is_priced(settings):
+                yield f"models.{name}: {unpriced_warning(settings.model)}"
 
     def commands(self) -> Iterable[ChatCommand]:
         return [ChatCommand("usage", self._show, aside=True)]
