@@ -46,6 +46,7 @@ async def test_words_go_from_every_kind_of_file_and_the_list_says_which(site, re
     await site.drain()
     await use(site, ADA, "write", path="draft.txt", content="second")
     await use(site, ADA, "bash", command="seq 9999; echo zqxj''kvw; seq 9999")
+    await site.drain()  # Its answer has many parts, which would pass for the next ones' replies.
     await site.ask(ADA, "See this", file=Upload("a.pdf", "application/pdf", pdf(f"My {SECRET}")))
     await use(site, ADA, "schedule", text=f"Ring {SECRET}", delay="2h")
     await use(site, ADA, "schedule", text="Ring Bob", delay="2h")
