@@ -1,12 +1,13 @@
 """Which features there are, and what each is given."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Collection
 from contextlib import asynccontextmanager
 
+from gateway.config.load import build
 from gateway.config.schema import Config
 from gateway.core.gateway import Gateway
-from gateway.features.approvals.commands import Approving
-from gateway.features.approvals.decisions import Decisions
+from gateway.core.run_kinds import TASK
+from gateway.features.approvals.feature import ApprovalsFeature
 from gateway.features.approvals.service import Approvals
 from gateway.features.files.feature import Files
 from gateway.features.handover.feature import HandoverChat
@@ -15,13 +16,13 @@ from gateway.features.history.feature import History
 from gateway.features.loop_guard.feature import LoopGuard
 from gateway.features.memory.feature import Memories
 from gateway.features.outside.feature import OutsideContent
+from gateway.features.plugins.feature import Plugins
 from gateway.features.privacy.feature import Privacy
 from gateway.features.schedules.feature import Schedules
 from gateway.features.services import Services
 from gateway.features.tasks.feature import BackgroundTasks
 from gateway.features.telemetry.feature import Telemetry
 from gateway.features.tools.feature import Tools
-from gateway.features.tools.file_versions import OldVersions
 from gateway.features.triggers.feature import Triggers
 from gateway.features.usage.feature import UsageFeature
 from gateway.store.store import Store
@@ -42,14 +43,12 @@ def install(gateway: Gateway) -> Services:
     add(HandoverChat(gateway))
     add(ApiTurns(gateway))
     add(Telemetry(gateway))
-    # `Tools` must see every tool that is added, and `Decisions` narrows what it leaves.
-    add(BackgroundTasks(gateway))
+    approvals = Approvals(gateway)
+    tasks = add(BackgroundTasks(gateway, approvals))
     tools = add(Tools(gateway))
-    approvals = add(Approvals(gateway))
-    add(Approving(gateway))
-    add(Decisions(gateway))
+    add(Plugins(gateway))
+    add(ApprovalsFeature(gateway, approvals, resumers={TASK.name: tasks.go_on}))
     add(OutsideContent(gateway))
-    add(OldVersions(gateway))
     add(Heartbeats(gateway))
     add(gateway.bot_removal)  # After hand-over, which goes on until the bot has left.
     add(LoopGuard(gateway))
@@ -80,3 +79,9 @@ def config_warnings(config: Config) -> list[str]:
     """What is valid yet unlikely to be meant. Nothing is contacted."""
     gateway = InstalledGateway(config, Store.unconnected(config.gateway.data_dir))
     return [warning for feature in gateway.features for warning in feature.warnings(config)]
+
+
+def tool_names() -> Collection[str]:
+    """Of every feature, for a config to be checked against before there is a gateway."""
+    config = build({"models": {"default": {"model": "none"}}, "tenants": {"home": {}}})
+    return InstalledGateway(config, Store.unconnected(config.gateway.data_dir)).tools.keys()

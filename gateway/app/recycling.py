@@ -13,7 +13,6 @@ from typing import NoReturn
 from gateway.app.reload import NEED_A_RESTART
 from gateway.config.errors import BadConfig
 from gateway.config.load import load_config
-from gateway.config.schema import Config
 from gateway.core.gateway import Gateway
 from gateway.store.clients import StoreError
 
@@ -33,7 +32,7 @@ async def watch_size(gateway: Gateway, outgrown: asyncio.Event) -> None:
     while True:
         size, limit = _resident_mb(), gateway.config.gateway.memory_limit_mb
         is_due, trouble = size > (limit if settled <= limit else 2 * settled), ""
-        if is_due and await asyncio.to_thread(_would_start_alike, gateway.config):
+        if is_due and await asyncio.to_thread(_would_start_alike, gateway):
             log.warning("recycling", extra={"mb": size, "limit_mb": limit})
             outgrown.set()
             return
@@ -67,11 +66,12 @@ def _resident_mb() -> int:
     return 0
 
 
-def _would_start_alike(running: Config) -> bool:
+def _would_start_alike(gateway: Gateway) -> bool:
     """A running process keeps its last good config. A fresh one has only the file."""
+    running = gateway.config
     assert running.path
     try:
-        fresh = load_config(running.path)
+        fresh = load_config(running.path, gateway.tools.keys)
     except BadConfig:
         return False
     return fresh.tenants.keys() >= running.tenants.keys() and all(

@@ -72,7 +72,7 @@ class Reloader(Service):
     async def reload(self) -> None:
         gateway, sources = self.gateway, Sources(self._good.path)
         try:
-            config = await asyncio.to_thread(load_from, sources, self._good)
+            config = await asyncio.to_thread(load_from, sources, gateway.tools.keys, self._good)
         except BadConfig as error:
             await self._tell(f"{error}\nThe last good config stays in force.")
             return

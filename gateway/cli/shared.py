@@ -1,8 +1,9 @@
 """What the commands have in common. Imports are late, so that a command's help is quick."""
 
 import json
-from collections.abc import Awaitable, Callable, Coroutine, Iterable, Sequence
+from collections.abc import Awaitable, Callable, Collection, Coroutine, Iterable, Sequence
 from datetime import datetime
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -35,12 +36,18 @@ def config_at(path: Path | None, *, required: bool = False) -> "Config":
     from gateway.config.paths import find_config
 
     if found := path or find_config():
-        return load_config(found)
+        return load_config(found, cache(_tool_names))
     if required:
         raise OperatorError(
             "There is no pulsegate.toml here. Run `pulsegate init`, or pass --config."
         )
     return starter_config()
+
+
+def _tool_names() -> Collection[str]:
+    from gateway.app.installed import tool_names
+
+    return tool_names()
 
 
 def tenant_named(config: "Config", name: str | None) -> "Tenant":

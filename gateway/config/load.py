@@ -14,6 +14,7 @@ from gateway.config.paths import OVERRIDES
 from gateway.config.schema import Config
 from gateway.config.sources import Sources
 from gateway.config.tenant import Tenant
+from gateway.config.tools import ToolNames
 
 __all__ = ["BadConfig", "build", "load_config", "load_from", "starter_config"]
 
@@ -23,14 +24,18 @@ def starter_config() -> Config:
     return build({"models": {"default": {"model": default_model_name()}}, "tenants": {"home": {}}})
 
 
-def load_config(path: Path) -> Config:
-    return load_from(Sources(path))
+def load_config(path: Path, tool_names: ToolNames | None = None) -> Config:
+    """With `tool_names`, a rule that matches no tool is a fault."""
+    return load_from(Sources(path), tool_names)
 
 
-def load_from(sources: Sources, previous: Config | None = None) -> Config:
+def load_from(
+    sources: Sources, tool_names: ToolNames | None, previous: Config | None = None
+) -> Config:
     """A tenant whose own file is broken stays as it was in `previous`."""
     assert sources.path
-    config = _build(sources.toml(sources.path), sources, previous.tenants if previous else {})
+    before = previous.tenants if previous else {}
+    config = _build(sources.toml(sources.path), sources, before, tool_names)
     # Its secret files may not have been read this time, and must stay hidden all the same.
     for path in previous.files if previous and config.broken else ():
         sources.note(path)
@@ -38,10 +43,15 @@ def load_from(sources: Sources, previous: Config | None = None) -> Config:
 
 
 def build(written: dict[str, Any], path: Path | None = None) -> Config:
-    return _build(written, Sources(path), {})
+    return _build(written, Sources(path), {}, None)
 
 
-def _build(written: dict[str, Any], sources: Sources, before: dict[str, Tenant]) -> Config:
+def _build(
+    written: dict[str, Any],
+    sources: Sources,
+    before: dict[str, Tenant],
+    tool_names: ToolNames | None,
+) -> Config:
     tables = sources.resolved(written, sources.path)
     defaults = tables.pop("tenant_defaults", {})
     if not isinstance(defaults, dict):
@@ -54,19 +64,20 @@ def _build(written: dict[str, Any], sources: Sources, before: dict[str, Tenant])
             gateway[key] = sources.place(gateway[key])
     if stray := tables.keys() & {key for key, its in Config.model_fields.items() if its.exclude}:
         raise BadConfig(sources.path, *(f"{key}: is not a known key" for key in stray))
-    config = _validated(tables, written, sources, sources.path)
+    context = {"folder": sources.folder, "tool_names": tool_names}
+    config = _validated(tables, written, context, sources.path)
     if folder := config.gateway.tenants_dir:
-        config = _TenantFiles(config, sources, written, defaults, before).add(folder)
+        config = _TenantFiles(config, sources, context, written, defaults, before).add(folder)
     if faults := [fault for _, fault in config.faults()]:
         raise BadConfig(sources.path, *faults)
     return config.replacing(path=sources.path, stamps=sources.stamps)
 
 
 def _validated(
-    tables: dict[str, Any], written: dict[str, Any], sources: Sources, path: Path | None
+    tables: dict[str, Any], written: dict[str, Any], context: dict[str, Any], path: Path | None
 ) -> Config:
     try:
-        return Config.model_validate(tables, context={"folder": sources.folder})
+        return Config.model_validate(tables, context=context)
     except ValidationError as error:
         raise BadConfig(path, *validation_faults(error, written)) from None
     except Exception as error:
@@ -80,6 +91,7 @@ class _TenantFiles:
 
     main: Config
     sources: Sources
+    context: dict[str, Any]
     written: dict[str, Any]
     defaults: dict[str, Any]
     before: dict[str, Tenant]
@@ -111,7 +123,7 @@ class _TenantFiles:
                 raise BadConfig(path, f"{fix}, such as [channels.telegram]")
             table = _inherit(self.defaults, self.sources.resolved(written, path), name)
             whole = self.written | {"tenants": {name: written}}
-            self.fresh |= _validated({"tenants": {name: table}}, whole, self.sources, path).tenants
+            self.fresh |= _validated({"tenants": {name: table}}, whole, self.context, path).tenants
         except BadConfig as error:
             self.broken[name] = str(BadConfig(path, *_within(name, error.faults)))
 

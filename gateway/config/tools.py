@@ -4,6 +4,7 @@ import fnmatch
 import os
 import pkgutil
 import re
+from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -21,13 +22,9 @@ from gateway.config.people import CoreKeys
 from gateway.config.values import ConfigTable, Duration, Many, Name, suggestion
 
 DEFAULT_AGENT = ASSISTANT.name
-TOOL_NAMES = (
-    *("bash", "read", "write", "edit", "web_fetch", "resolve-skill"),
-    *("task", "task_start", "task_list", "task_cancel", "schedule", "schedules"),
-    *("memory_save", "memory_recall", "memory_update", "memory_delete"),
-    *("search-session-memory", "search-tenant-memory", "rag_query", "rag_ingest"),
-    *("read_attachment", "send_file", "ask_for_person", "heartbeat_report"),
-)
+
+ToolNames = Callable[[], Collection[str]]
+"""Those that the features declare. Called only for a config that names a tool."""
 
 
 def may_name_mcp_tools(glob: str) -> bool:
@@ -35,10 +32,11 @@ def may_name_mcp_tools(glob: str) -> bool:
     return start.startswith("mcp_") or (bool(wild) and "mcp_".startswith(start))
 
 
-def _names_a_tool(glob: str) -> str:
+def _names_a_tool(glob: str, info: ValidationInfo) -> str:
     """A misspelt rule would leave the tool that it meant unguarded."""
-    if not (fnmatch.filter(TOOL_NAMES, glob) or may_name_mcp_tools(glob)):
-        raise ValueError(f'no tool matches "{glob}". {suggestion(glob, TOOL_NAMES)}')
+    names: ToolNames | None = (info.context or {}).get("tool_names")
+    if names and not (may_name_mcp_tools(glob) or fnmatch.filter(names(), glob)):
+        raise ValueError(f'no tool matches "{glob}". {suggestion(glob, names())}')
     return glob
 
 

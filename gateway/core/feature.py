@@ -64,6 +64,9 @@ class Service:
 
 
 class Feature(Service):
+    tools: Sequence[str] = ()
+    """The names of those that it may give a run, which the config's rules can then name."""
+
     @staticmethod
     def warnings(config: Config) -> Iterable[str]:
         """What is valid yet unlikely to be meant, for `pulsegate check`."""

@@ -27,6 +27,7 @@ from gateway.core.shares import Shares
 from gateway.core.store_watch import StoreWatch
 from gateway.core.turns.chat import Chat
 from gateway.core.turns.commands import Commands
+from gateway.problem import OperatorError
 from gateway.store.store import Store
 
 F = TypeVar("F", bound=Feature)
@@ -54,6 +55,7 @@ class Gateway:
         self.commands: dict[str, ChatCommand] = {}
         self.entries: dict[str, EntryHandler] = {}
         self.timers: dict[str, TimerHandler] = {}
+        self.tools: dict[str, Feature] = {}
         self.identities = self.add(Identities(self))
         self.add(Chat(self))
         self.add(Commands(self))
@@ -78,6 +80,8 @@ class Gateway:
         _declare(self.commands, "command", ((each.name, each) for each in feature.commands()))
         _declare(self.entries, "entry kind", feature.entries().items())
         _declare(self.timers, "timer kind", feature.timers().items())
+        tools: list[tuple[str, Feature]] = [(name, feature) for name in feature.tools]
+        _declare(self.tools, "tool", tools)
         return feature
 
     async def open(self) -> None:
@@ -113,5 +117,5 @@ class Gateway:
 def _declare(known: dict[str, T], what: str, new: Iterable[tuple[str, T]]) -> None:
     for name, handler in new:
         if name in known:
-            raise ValueError(f"The {what} {name!r} is declared twice.")
+            raise OperatorError(f"The {what} {name!r} is declared twice.")
         known[name] = handler

@@ -6,7 +6,7 @@ from functools import partial
 from agent.messages import new_id
 from channels.local import CONNECTED
 from gateway.config.people import BUILT_IN_OWNERS
-from gateway.core.feature import ChatCommand, Feature
+from gateway.core.feature import ChatCommand
 from gateway.core.turns.turn import Turn
 from gateway.features.approvals.service import WAIT_SECONDS, Approval, Approvals
 from gateway.features.outside.hosts import allowed_hosts, set_hosts
@@ -17,7 +17,10 @@ _SHOWN_AGAIN = 5
 _ROLES: tuple[Role, ...] = ("owner", "member")
 
 
-class Approving(Feature):
+class ApprovalCommands:
+    def __init__(self, approvals: Approvals) -> None:
+        self._approvals, self._store = approvals, approvals.store
+
     def commands(self) -> Iterable[ChatCommand]:
         return [
             ChatCommand("approve", partial(self._decide, approve=True), _ROLES, aside=True),
@@ -25,7 +28,7 @@ class Approving(Feature):
         ]
 
     async def _decide(self, turn: Turn, words: str, *, approve: bool) -> None:
-        approvals, tenant = self.gateway.feature(Approvals), turn.tenant
+        approvals, tenant = self._approvals, turn.tenant
         waiting = await approvals.waiting(tenant.name)
         typed = words.lower().strip(" .`()")
         if for_host := typed.split()[-1:] == ["host"]:
@@ -45,10 +48,10 @@ class Approving(Feature):
             return
         (approval,) = meant
         # Handled again after a crash, a bare command must not decide the next call too.
-        once = self.store.flags.once(Change(), f"decided/{turn.entry.id}", WAIT_SECONDS)
+        once = self._store.flags.once(Change(), f"decided/{turn.entry.id}", WAIT_SECONDS)
         if for_host := for_host and approve and bool(approval.host):
-            hosts = await allowed_hosts(self.store, tenant.name, turn.actor.person)
-            set_hosts(self.store, once, tenant.name, turn.actor.person, [*hosts, approval.host])
+            hosts = await allowed_hosts(self._store, tenant.name, turn.actor.person)
+            set_hosts(self._store, once, tenant.name, turn.actor.person, [*hosts, approval.host])
         awaited = _awaits_the_result(turn, approval)
         result = await approvals.decide(
             tenant,
@@ -69,9 +72,11 @@ class Approving(Feature):
 
     async def _take_back(self, turn: Turn, host: str) -> bool:
         tenant, person = turn.tenant.name, turn.actor.person
-        if host not in (hosts := await allowed_hosts(self.store, tenant, person)):
+        if host not in (hosts := await allowed_hosts(self._store, tenant, person)):
             return False
-        set_hosts(self.store, turn.change, tenant, person, (each for each in hosts if each != host))
+        set_hosts(
+            self._store, turn.change, tenant, person, (each for each in hosts if each != host)
+        )
         turn.say("approval_host_denied", host=host)
         return True
 

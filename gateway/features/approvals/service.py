@@ -1,8 +1,8 @@
-"""Calls that wait for an approval. `decisions.py` carries out what is decided here."""
+"""Calls that wait for an approval. `feature.py` carries out what is decided here."""
 
 import json
 import time
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
@@ -13,7 +13,7 @@ from agent.run import Identity, Run
 from channels.messages import Button, Reply
 from gateway.config.tenant import Tenant
 from gateway.core.delivery.letters import unasked
-from gateway.core.feature import Feature, TimerHandler
+from gateway.core.feature import Service
 from gateway.core.personal_data import Erasure
 from gateway.core.turns.incoming import one_line
 from gateway.core.turns.turn import Turn
@@ -24,6 +24,7 @@ from gateway.store.change import Change, Timer
 if TYPE_CHECKING:
     from gateway.core.gateway import Gateway
 
+TIMER = "approval"
 WAIT_SECONDS = 30 * 60
 MOST_IN_A_SESSION = 10
 MOST_IN_A_TENANT = 200
@@ -128,14 +129,11 @@ class Approval(Record):
         return Reply(text="\n".join(lines), verbatim=True, buttons=buttons, outside=is_address)
 
 
-class Approvals(Feature):
+class Approvals(Service):
     def __init__(self, gateway: "Gateway") -> None:
         super().__init__(gateway)
         self._waiting = self.store.table("approvals", Approval)
         self.decided = self.store.table("decisions", Approval)
-
-    def timers(self) -> Mapping[str, TimerHandler]:
-        return {"approval": self._expire}
 
     async def waiting(self, tenant: str) -> list[Approval]:
         """Oldest first."""
@@ -199,9 +197,9 @@ class Approvals(Feature):
     def forget(self, change: Change, approval: Approval) -> Change:
         for table in (self._waiting, self.decided):
             table.delete(change, approval.origin.tenant, approval.id)
-        return change.clear_timer("approval", _timer_name(approval))
+        return change.clear_timer(TIMER, _timer_name(approval))
 
-    async def pending(self, turn: Turn, erasure: Erasure) -> None:
+    async def erase(self, turn: Turn, erasure: Erasure) -> None:
         """An approval holds its request, and would write it back into the history."""
         if erasure.is_retention:
             return
@@ -227,7 +225,7 @@ class Approvals(Feature):
                 told.append(owner)
         approval = approval.model_copy(update={"told": tuple(told)})
         self._waiting.put(change, tenant.name, approval.id, approval)
-        change.set_timer("approval", _timer_name(approval), approval.expires_at)
+        change.set_timer(TIMER, _timer_name(approval), approval.expires_at)
         return approval
 
     def _settle(self, change: Change, approval: Approval, answering: Entry | None = None) -> Change:
@@ -235,7 +233,7 @@ class Approvals(Feature):
         self._waiting.require(change, origin.tenant, approval.id, present=True)
         self._waiting.delete(change, origin.tenant, approval.id)
         self.decided.put(change, origin.tenant, approval.id, approval)
-        change.set_timer("approval", _timer_name(approval), time.time() + _DECIDED_SECONDS)
+        change.set_timer(TIMER, _timer_name(approval), time.time() + _DECIDED_SECONDS)
         entry = origin.model_copy(update={"kind": "decision", "subject": approval.id, "batch": ""})
         if answering:
             entry = entry.model_copy(update={"id": answering.id, "address": answering.address})
@@ -243,7 +241,7 @@ class Approvals(Feature):
         entry = entry.model_copy(update={"id": reference("decision", origin.tenant, approval.id)})
         return change.first_arrival(entry).post(entry)
 
-    async def _expire(self, timer: Timer) -> None:
+    async def expire(self, timer: Timer) -> None:
         tenant, approval_id = tenant_and_name(timer.id)
         change = Change().firing(timer)
         if approval := await self._waiting.get(tenant, approval_id):

@@ -22,6 +22,8 @@ if TYPE_CHECKING:
 
 
 class Files(Feature):
+    tools = ("read_attachment", "send_file")
+
     def __init__(self, gateway: "Gateway") -> None:
         super().__init__(gateway)
         self._inbound = InboundFiles(gateway)

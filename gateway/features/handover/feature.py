@@ -27,6 +27,8 @@ OwnersCommand = Callable[[Turn, str, str], Awaitable[None]]
 
 
 class HandoverChat(Feature):
+    tools = ("ask_for_person",)
+
     def __init__(self, gateway: "Gateway") -> None:
         super().__init__(gateway)
         self._handovers = Handovers(gateway)

@@ -9,13 +9,20 @@ from agent.outcome import Outcome
 from agent.run import Run
 from agent.tools.versions import MOUNT
 from gateway.config.schema import Config
-from gateway.core.feature import ChatCommand, Corrector, EntryHandler, Feature, TimerHandler
+from gateway.core.feature import (
+    ChatCommand,
+    Corrector,
+    EntryHandler,
+    Feature,
+    Restriction,
+    TimerHandler,
+)
 from gateway.core.personal_data import Erasure
 from gateway.core.turns.turn import Turn
 from gateway.features.heartbeats.alerts import NOBODY_TO_ALERT
 from gateway.features.heartbeats.commands import ack, snooze
 from gateway.features.heartbeats.heartbeat import KIND, TenantHeartbeat
-from gateway.features.heartbeats.run import narrow
+from gateway.features.heartbeats.run import restriction_of
 from gateway.features.heartbeats.state import HeartbeatStates
 from gateway.features.heartbeats.ticks import Ticks, beat_of
 from gateway.features.heartbeats.timers import HeartbeatTimers
@@ -27,6 +34,8 @@ if TYPE_CHECKING:
 
 
 class Heartbeats(Feature):
+    tools = ("heartbeat_report",)
+
     def __init__(self, gateway: "Gateway") -> None:
         super().__init__(gateway)
         self._ticks, self._timers = Ticks(gateway), HeartbeatTimers(gateway)
@@ -53,9 +62,8 @@ class Heartbeats(Feature):
     async def configure(self, config: Config) -> None:
         await self._timers.plan(config)
 
-    async def equip(self, turn: Turn, run: Run) -> None:
-        if beat := beat_of(turn):
-            narrow(run, beat)
+    async def restrict(self, turn: Turn, run: Run) -> Restriction | None:
+        return restriction_of(beat) if (beat := beat_of(turn)) else None
 
     async def conclude(self, turn: Turn, outcome: Outcome) -> None:
         await self._ticks.allow_asking(turn, outcome)

@@ -15,6 +15,7 @@ from agent.sessions.session import Session
 from agent.sessions.summaries import HEADING
 from agent.sessions.trimming import shorten
 from channels.markup import visible
+from gateway.core.feature import Restriction
 from gateway.core.run_kinds import HEARTBEAT
 from gateway.core.turns.agent_run import new_run
 from gateway.core.turns.turn import Turn
@@ -32,7 +33,7 @@ async def ask(
 ) -> Verdict:
     run = new_run(turn, HEARTBEAT, model=beat.model)
     reporting = Reporting(beat.settings.ack_max_chars, visible, may_ask=may_ask)
-    run.hooks = [*run.hooks, reporting]
+    run.tools, run.hooks = [REPORT], [*run.hooks, reporting]
     if beat.person:
         run.identity = replace(run.identity, person=beat.person)
         summary = await _summary_of(turn, beat.person)
@@ -42,11 +43,12 @@ async def ask(
     return replace(verdict, error=turn.config.masker.mask(verdict.error))
 
 
-def narrow(run: Run, beat: TenantHeartbeat) -> None:
+def restriction_of(beat: TenantHeartbeat) -> Restriction:
     """Every tick pays for each tool's description and each note."""
     globs = beat.settings.tools
-    run.tools = [*(t for t in run.tools if any(fnmatchcase(t.name, g) for g in globs)), REPORT]
-    run.hooks = [*run.hooks, _ShortNotes()]
+    return Restriction(
+        keeps=lambda name: any(fnmatchcase(name, g) for g in globs), last=[_ShortNotes()]
+    )
 
 
 async def _summary_of(turn: Turn, person: str) -> str:

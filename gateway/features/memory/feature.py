@@ -34,6 +34,11 @@ _OLD = "old-memories"
 
 
 class Memories(Feature):
+    tools = (
+        *("memory_save", "memory_recall", "memory_update", "memory_delete"),
+        *("search-session-memory", "search-tenant-memory", "rag_query", "rag_ingest"),
+    )
+
     def __init__(self, gateway: "Gateway", speakers: Speakers) -> None:
         super().__init__(gateway)
         self.indexes = TenantIndexes(gateway, speakers)

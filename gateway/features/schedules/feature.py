@@ -31,6 +31,8 @@ if TYPE_CHECKING:
 
 
 class Schedules(Feature):
+    tools = ("schedule", "schedules")
+
     def __init__(self, gateway: "Gateway") -> None:
         super().__init__(gateway)
         self._jobs = Jobs(self.store)

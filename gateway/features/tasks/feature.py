@@ -13,6 +13,7 @@ from channels.markup import visible
 from channels.messages import Reply
 from gateway.core import run_kinds
 from gateway.core.feature import EntryHandler, Feature, TimerHandler
+from gateway.core.gateway import Gateway
 from gateway.core.personal_data import Erasure
 from gateway.core.turns.agent_run import equip, new_run
 from gateway.core.turns.turn import Turn
@@ -30,6 +31,12 @@ _REPORT = "task-report"
 
 
 class BackgroundTasks(Feature):
+    tools = ("task_start", "task_list", "task_cancel")
+
+    def __init__(self, gateway: Gateway, approvals: Approvals) -> None:
+        super().__init__(gateway)
+        self._approvals = approvals
+
     def entries(self) -> Mapping[str, EntryHandler]:
         return {KIND: self._work, _REPORT: self._note}
 
@@ -59,7 +66,7 @@ class BackgroundTasks(Feature):
             await self._report(turn, await task_in(records, task.id))
 
     async def go_on(
-        self, turn: Turn, call: Waiting, approved: Sequence[Message], *, refusal: str
+        self, turn: Turn, call: Waiting, approved: Sequence[Message], refusal: str
     ) -> None:
         """Make the call that a task was waiting on. With a `refusal`, end the task instead."""
         records = self._records(turn)
@@ -73,7 +80,7 @@ class BackgroundTasks(Feature):
 
     async def pending(self, turn: Turn, erasure: Erasure) -> None:
         if not erasure.is_retention:
-            await erase_tasks(self.gateway, erasure)
+            await erase_tasks(self.gateway, self._approvals, erasure)
 
     def sequels(self, messages: Sequence[Message]) -> Callable[[Message], bool]:
         return reports_of(messages)
@@ -93,7 +100,7 @@ class BackgroundTasks(Feature):
         await run_task(records, task.id, lambda tenant, name: turn.history, lambda task: run)
         task = await task_in(records, task.id)
         if task.waiting and _is_news(turn, task.waiting[0].id):
-            if await self.gateway.feature(Approvals).ask(turn, run, task.waiting):
+            if await self._approvals.ask(turn, run, task.waiting):
                 return
             task = await self._block(records, task, turn.sentence("approval_too_many"))
         await self._report(turn, task)
@@ -106,7 +113,7 @@ class BackgroundTasks(Feature):
         """Straight to the outbox, so a busy chat does not hold it up. Its history hears later."""
         if not task.ended or task.erased or not _is_news(turn, "ended"):
             return
-        await self.gateway.feature(Approvals).withdraw(turn.change, turn.tenant.name, turn.session)
+        await self._approvals.withdraw(turn.change, turn.tenant.name, turn.session)
         if task.state == "failed":
             turn.ending.state, turn.ending.detail = "failed", turn.config.masker.mask(task.error)
         how = "timed_out" if task.reason == "max_time" else task.state
@@ -145,7 +152,7 @@ class BackgroundTasks(Feature):
                 checked.set_timer(ACCESS_TIMER, timer.id, time.time() + ACCESS_SECONDS)
             else:
                 withdrawal = Change()
-                await self.gateway.feature(Approvals).withdraw(withdrawal, name, task.child)
+                await self._approvals.withdraw(withdrawal, name, task.child)
                 await self.store.commit(withdrawal)
                 await board_for(self.store, records, task).cancel(task.id)
         await self.store.commit(checked)

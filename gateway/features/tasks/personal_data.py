@@ -25,14 +25,14 @@ _STOP_SECONDS = 5
 _WORD = re.compile(r"[0-9A-Za-z]+")
 
 
-async def erase_tasks(gateway: "Gateway", erasure: Erasure) -> None:
+async def erase_tasks(gateway: "Gateway", approvals: Approvals, erasure: Erasure) -> None:
     """Those of the session, or that its erased messages started, or that hold the words."""
     tenant, session, started = erasure.tenant.name, erasure.session, tasks_started(erasure.messages)
     if erasure.is_whole:
-        await erase_session(gateway, tenant, session)
+        await erase_session(gateway, approvals, tenant, session)
     elif session.is_chat:
         has_words = erasure.has_words if erasure.order.what == "words" else None
-        await _erase_some(gateway, tenant, session, started, has_words)
+        await _erase_some(gateway, approvals, tenant, session, started, has_words)
     for task in started:
         prefix = session.child(f"task-{task}").children_prefix
         erasure.children.update(await sessions_named(gateway.store, tenant, prefix))
@@ -44,17 +44,20 @@ def reports_of(messages: Sequence[Message]) -> Callable[[Message], bool]:
     return lambda each: each.origin == "note" and not tasks.isdisjoint(_WORD.findall(each.content))
 
 
-async def erase_session(gateway: "Gateway", tenant: str, session: str) -> None:
+async def erase_session(
+    gateway: "Gateway", approvals: Approvals, tenant: str, session: str
+) -> None:
     """End its tasks and the approvals that they may have asked for, telling nobody."""
     records = TaskRecords(gateway.store, tenant)
     for task in await records.list():
         if task.origin.session == session:
             await _erase(gateway, records, task)
-    await _withdraw(gateway, tenant, session)
+    await _withdraw(approvals, tenant, session)
 
 
 async def _erase_some(
     gateway: "Gateway",
+    approvals: Approvals,
     tenant: str,
     session: str,
     ids: Set[str],
@@ -66,7 +69,7 @@ async def _erase_some(
         if task.origin.session != session:
             continue
         if task.id in ids or (has_words and any(map(has_words, await _texts(gateway, task)))):
-            await _withdraw(gateway, tenant, task.child)
+            await _withdraw(approvals, tenant, task.child)
             await _erase(gateway, records, task)
 
 
@@ -95,10 +98,10 @@ async def _erase(gateway: "Gateway", records: TaskRecords, task: ChatTask) -> No
                 await asyncio.sleep(0.05)
 
 
-async def _withdraw(gateway: "Gateway", tenant: str, session: str) -> None:
+async def _withdraw(approvals: Approvals, tenant: str, session: str) -> None:
     withdrawal = Change()
-    await gateway.feature(Approvals).withdraw(withdrawal, tenant, session)
-    await gateway.store.commit(withdrawal)
+    await approvals.withdraw(withdrawal, tenant, session)
+    await approvals.store.commit(withdrawal)
 
 
 def _wordless(task: Task) -> Task:

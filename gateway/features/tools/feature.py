@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from agent.mcp import McpPool, McpTools
+from agent.outcome import Outcome
 from agent.run import Run
 from agent.sandbox import Sandbox
 from agent.tools.bash import Shell
@@ -21,7 +22,7 @@ from gateway.config.tools import may_name_mcp_tools
 from gateway.core.feature import Feature, TimerHandler
 from gateway.core.personal_data import Erasure, Subject
 from gateway.core.turns.turn import Turn
-from gateway.features.tools.file_versions import versions_of
+from gateway.features.tools.file_versions import OldVersions, versions_of
 from gateway.features.tools.subagents import sub_agents_of
 from gateway.features.tools.toolset import TenantTools, shell_of, skills_of
 from gateway.ids import tenant_and_session
@@ -43,8 +44,11 @@ class _Kept(NamedTuple):
 
 
 class Tools(Feature):
+    tools = ("bash", "read", "write", "edit", "web_fetch", "resolve-skill", "task")
+
     def __init__(self, gateway: "Gateway") -> None:
         super().__init__(gateway)
+        self._versions = OldVersions(gateway)
         self._kits: dict[str, _Kept] = {}
         self._pool = McpPool(idle_seconds=MCP_IDLE_SECONDS)
         self._servers: dict[str, tuple[object, McpTools]] = {}
@@ -64,7 +68,7 @@ class Tools(Feature):
             yield from (f"tenants.{name}: {warning}" for warning in _warnings(config, tenant))
 
     def timers(self) -> Mapping[str, TimerHandler]:
-        return {child_ledgers.TIMER: self._drop_child}
+        return {child_ledgers.TIMER: self._drop_child, **self._versions.timers()}
 
     async def configure(self, config: Config) -> None:
         self._kits.clear()
@@ -77,6 +81,10 @@ class Tools(Feature):
         run.tools, run.hooks = [*run.tools, *outfit.tools], [*run.hooks, *outfit.hooks]
         if turn.tenant.mcp and turn.actor.role != "guest":
             run.tools = [*run.tools, *await self._mcp(turn.config, turn.tenant, kit.shell).tools()]
+
+    async def conclude(self, turn: Turn, outcome: Outcome) -> None:
+        if outcome.ran:
+            self._versions.prune_later(turn)
 
     async def abandon(self, turn: Turn) -> None:
         await self.stop_servers(turn.tenant.name, turn.session)

@@ -6,10 +6,9 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from agent.outcome import Outcome
 from agent.tools.bash import Command
 from agent.tools.versions import MAX_SECONDS, MOUNT, Versions
-from gateway.core.feature import Feature, TimerHandler
+from gateway.core.feature import Service, TimerHandler
 from gateway.core.turns.turn import Turn
 from gateway.store import background_jobs
 from gateway.store.archive import session_dir
@@ -32,13 +31,12 @@ def show_versions(command: Command) -> Command:
     return command
 
 
-class OldVersions(Feature):
+class OldVersions(Service):
     def timers(self) -> Mapping[str, TimerHandler]:
         return {_CHORE: partial(background_jobs.do, self.store, self._prune)}
 
-    async def conclude(self, turn: Turn, outcome: Outcome) -> None:
-        if outcome.ran:
-            background_jobs.ask(turn.change, _CHORE, turn.tenant.name, _DAY)
+    def prune_later(self, turn: Turn) -> None:
+        background_jobs.ask(turn.change, _CHORE, turn.tenant.name, _DAY)
 
     async def _prune(self, tenant: str, lease: Lease) -> Change:
         before = self.store.clock.cutoff(MAX_SECONDS)

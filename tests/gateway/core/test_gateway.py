@@ -5,6 +5,7 @@ import pytest
 from gateway.app.installed import InstalledGateway
 from gateway.config.load import load_config
 from gateway.core.feature import ChatCommand, Feature
+from gateway.problem import OperatorError
 from gateway.store.store import Store
 
 
@@ -21,5 +22,5 @@ def test_a_name_that_is_taken_cannot_be_declared_again(site, method, declared, n
     second = Feature(gateway)
     setattr(second, method, lambda: declared)
 
-    with pytest.raises(ValueError, match=f"{named} is declared twice"):
+    with pytest.raises(OperatorError, match=f"{named} is declared twice"):
         gateway.add(second)

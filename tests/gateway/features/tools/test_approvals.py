@@ -354,6 +354,6 @@ async def test_erasing_a_session_takes_its_requests(site):
     gateway = await site.start()
     await site.ask(ADA, NOTE)
 
-    await erase_session(gateway, "acme", "person:ada")
+    await erase_session(gateway, gateway.services.approvals, "acme", "person:ada")
 
     assert await gateway.services.approvals.waiting("acme") == []

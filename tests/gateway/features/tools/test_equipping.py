@@ -9,8 +9,8 @@ from aiohttp.test_utils import RawTestServer
 
 from agent.messages import Message
 from agent.sandbox import Sandbox
+from gateway.cli.shared import config_at
 from gateway.config.load import BadConfig, load_config
-from gateway.config.tools import TOOL_NAMES
 from gateway.core.turns.chat import respond
 from gateway.features.tools.feature import Tools
 from gateway.records import Actor, Entry
@@ -42,7 +42,9 @@ async def test_a_plain_turn_makes_one_model_call_with_a_small_prompt(site, model
 
     (request,) = model.requests
     assert offered(request) >= WORKING_TOOLS
-    assert offered(request) <= set(TOOL_NAMES), "the config must be able to name each tool"
+    assert offered(request) <= site.gateway.tools.keys(), (
+        "the config must be able to name each tool"
+    )
     assert len(json.dumps(request)) < 12_000
 
 
@@ -275,7 +277,7 @@ async def test_a_bad_key_is_named_with_its_cause(site, keys, fault):
     site.tenant |= keys
 
     with pytest.raises(BadConfig, match=fault):
-        load_config(site.write())
+        config_at(site.write())
 
 
 async def test_check_names_what_cannot_work_as_meant(site):

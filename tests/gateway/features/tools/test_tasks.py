@@ -281,7 +281,7 @@ async def test_erasing_a_session_ends_its_task_in_silence(site, telegram, model,
     await started(site, "wait for ever")
     await until(lambda: model.in_flight)
 
-    await erase_session(gateway, "acme", "person:ada")
+    await erase_session(gateway, gateway.services.approvals, "acme", "person:ada")
     await site.drain()
 
     assert await TaskRecords(gateway.store, "acme").list() == []

@@ -1,6 +1,6 @@
 """A turn's side of an approval: asking when it ends, and going on once someone has decided."""
 
-from collections.abc import Mapping
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 from weakref import WeakValueDictionary
@@ -14,15 +14,16 @@ from agent.run import Run
 from channels.markup import visible
 from channels.messages import Reply
 from gateway.core.delivery.letters import unasked
-from gateway.core.feature import EntryHandler, Feature, Restriction
-from gateway.core.run_kinds import TASK, kind_of
+from gateway.core.feature import ChatCommand, EntryHandler, Feature, Restriction, TimerHandler
+from gateway.core.personal_data import Erasure
+from gateway.core.run_kinds import kind_of
 from gateway.core.turns.agent_run import converse, new_run
 from gateway.core.turns.chat import reply_with
 from gateway.core.turns.previews import Presence
 from gateway.core.turns.turn import Turn
 from gateway.core.turns.withheld_tools import NOT_UNASKED
-from gateway.features.approvals.service import Approval, Approvals
-from gateway.features.tasks.feature import BackgroundTasks
+from gateway.features.approvals.commands import ApprovalCommands
+from gateway.features.approvals.service import TIMER, Approval, Approvals
 from gateway.ids import SessionId
 from gateway.store.change import Lease
 from gateway.store.ledger import discard_history
@@ -41,17 +42,27 @@ _WHY = {
 }
 
 
-class Decisions(Feature):
-    def __init__(self, gateway: "Gateway") -> None:
+Resumer = Callable[[Turn, Waiting, Sequence[Message], str], Awaitable[None]]
+"""Takes the decision's turn, the call, the messages that make it, and the refusal or ""."""
+
+
+class ApprovalsFeature(Feature):
+    def __init__(
+        self, gateway: "Gateway", approvals: Approvals, resumers: Mapping[str, Resumer]
+    ) -> None:
+        """`resumers` are for the kinds of entry whose runs go on in a way of their own."""
         super().__init__(gateway)
+        self._approvals, self._resumers = approvals, resumers
         self._runs: WeakValueDictionary[Lease, Run] = WeakValueDictionary()
 
-    @property
-    def _approvals(self) -> Approvals:
-        return self.gateway.feature(Approvals)
+    def commands(self) -> Iterable[ChatCommand]:
+        return ApprovalCommands(self._approvals).commands()
 
     def entries(self) -> Mapping[str, EntryHandler]:
         return {"decision": self._carry_out}
+
+    def timers(self) -> Mapping[str, TimerHandler]:
+        return {TIMER: self._approvals.expire}
 
     async def equip(self, turn: Turn, run: Run) -> None:
         self._runs[turn.claim.lease] = run
@@ -80,6 +91,9 @@ class Decisions(Feature):
                 turn.say("approval_withdrawn", tool=approval.tool, id=approval.id)
                 turn.ending.messages += _refusal(approval.waiting, "the request was stopped")
 
+    async def pending(self, turn: Turn, erasure: Erasure) -> None:
+        await self._approvals.erase(turn, erasure)
+
     async def give_up(self, turn: Turn) -> None:
         if approval := await self._decided(turn):
             self._approvals.forget(turn.change, approval)
@@ -101,10 +115,8 @@ class Decisions(Feature):
         is_declined = approval.verdict == "denied" and approval.decided_by == approval.decider != ""
         verdict = "declined" if is_declined else str(approval.verdict)
         notice = "" if approved else turn.sentence(f"call_{verdict}", tool=approval.tool)
-        if approval.purpose == TASK.name:
-            await self.gateway.feature(BackgroundTasks).go_on(
-                turn, approval.waiting, call, refusal=notice
-            )
+        if resumer := self._resumers.get(approval.purpose):
+            await resumer(turn, approval.waiting, call, notice)
         elif approved:
             await self._go_on(turn, approval, call)
         else:
