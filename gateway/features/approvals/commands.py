@@ -8,8 +8,8 @@ from channels.local import CONNECTED
 from gateway.config.people import BUILT_IN_OWNERS
 from gateway.core.feature import ChatCommand
 from gateway.core.turns.turn import Turn
+from gateway.features.approvals.hosts import allowed_hosts, set_hosts
 from gateway.features.approvals.service import WAIT_SECONDS, Approval, Approvals
-from gateway.features.outside.hosts import allowed_hosts, set_hosts
 from gateway.records import Role
 from gateway.store.change import Change
 

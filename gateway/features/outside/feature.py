@@ -17,6 +17,7 @@ from gateway.core.feature import Feature
 from gateway.core.personal_data import Erasure, Subject
 from gateway.core.turns.incoming import marked
 from gateway.core.turns.turn import Turn
+from gateway.features.approvals.hosts import allowed_hosts, set_hosts
 from gateway.features.heartbeats.heartbeat import TenantHeartbeat
 from gateway.features.outside.addresses import (
     host_of,
@@ -26,7 +27,6 @@ from gateway.features.outside.addresses import (
     shown_addresses,
 )
 from gateway.features.outside.exposure import Exposure, lineage, personal_approval
-from gateway.features.outside.hosts import allowed_hosts, set_hosts
 from gateway.features.tools.toolset import skills_of
 from gateway.records import Entry
 from gateway.store.change import Change

@@ -11,7 +11,7 @@ import redis as redis_library
 from agent.memory import Scope
 from gateway.core.people.people import Paired
 from gateway.core.personal_data import having
-from gateway.features.outside.hosts import allowed_hosts, set_hosts
+from gateway.features.approvals.hosts import allowed_hosts, set_hosts
 from gateway.features.privacy import orders, words
 from gateway.features.schedules.service import list_schedules
 from gateway.store.change import Change

@@ -11,8 +11,8 @@ from agent.messages import Record
 from channels.messages import Reply
 from gateway.core.feature import Feature
 from gateway.core.personal_data import Subject
+from gateway.features.approvals.hosts import set_hosts
 from gateway.features.heartbeats.service import wake_heartbeat
-from gateway.features.outside.hosts import set_hosts
 from gateway.features.privacy.export import export_of
 from gateway.features.usage.personal_data import usage_of
 from gateway.store.change import Change
