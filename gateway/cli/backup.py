@@ -4,7 +4,6 @@ from pathlib import Path
 import click
 
 from gateway.cli import shared
-from gateway.cli.progress import progress
 from gateway.problem import OperatorError
 
 
@@ -25,7 +24,7 @@ def command(target: Path, path: Path | None, as_json: bool) -> None:
         target /= f"pulsegate-{datetime.now(UTC):%Y%m%dT%H%M%SZ}.zip"
     elif not target.parent.is_dir():
         raise OperatorError(f"There is no folder {target.parent}.")
-    with progress("Backing up") as advance:
+    with shared.progress("Backing up") as advance:
         taken = shared.run_interruptibly(back_up(config.gateway, target, advance))
     if as_json:
         shared.print_json(taken)

@@ -3,7 +3,6 @@ from pathlib import Path
 import click
 
 from gateway.cli import shared
-from gateway.cli.progress import progress
 from gateway.problem import OperatorError
 
 _COLOURS = {"ok": "green", "warning": "yellow", "failed": "red"}
@@ -31,7 +30,7 @@ def command(path: Path | None, tenant_name: str | None, as_json: bool) -> None:
         findings = [failed("config", str(problem))]
     else:
         doctor = Doctor(config, shared.tenant_names(config, tenant_name), install)
-        with progress("Checking", len(doctor.checks())) as advance:
+        with shared.progress("Checking", len(doctor.checks())) as advance:
             findings = asyncio.run(doctor.examine(advance))
     is_well = all(finding.state != "failed" for finding in findings)
     if as_json:

@@ -57,7 +57,6 @@ def command(
 
 
 async def _erase(gateway: "InstalledGateway", subject: "Subject") -> None:
-    from gateway.cli.progress import progress
     from gateway.features.privacy.orders import Orders
     from gateway.features.privacy.person import unpair
     from gateway.store.change import Change
@@ -71,7 +70,7 @@ async def _erase(gateway: "InstalledGateway", subject: "Subject") -> None:
         orders.give(change, tenant, erasure.session, erasure.order)
     await unpair(gateway, subject, change)
     await gateway.store.commit(change)
-    with progress("Erasing"):
+    with shared.progress("Erasing"):
         failures = await _finished(gateway, tenant)
         if gateway.config.gateway.redis_url is None:
             await rewrite_log(gateway.store)

@@ -50,7 +50,6 @@ def command(folder: Path, path: Path | None, tenant_name: str | None, as_json: b
 
 
 async def _ingest(gateway: "InstalledGateway", name: str, source: Path | None) -> "Report":
-    from gateway.cli.progress import progress
 
     tenant = shared.tenant_named(gateway.config, name)
     bars: list[Callable[[int], None]] = []
@@ -58,7 +57,7 @@ async def _ingest(gateway: "InstalledGateway", name: str, source: Path | None) -
 
         def step(name: str, number: int, total: int) -> None:
             if not bars:
-                bars.append(stack.enter_context(progress("Indexing", total)))
+                bars.append(stack.enter_context(shared.progress("Indexing", total)))
             bars[0](int(number > 1))
 
         async with gateway.services.indexes.of(tenant) as shelf:

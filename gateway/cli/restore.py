@@ -4,7 +4,6 @@ from pathlib import Path
 import click
 
 from gateway.cli import shared
-from gateway.cli.progress import progress
 
 
 @click.command()
@@ -15,7 +14,7 @@ def command(archive: Path, path: Path | None) -> None:
     from gateway.ops.restore import Backup
 
     config = shared.config_at(path, required=True)
-    with closing(Backup(archive)) as backup, progress("Restoring", backup.size) as advance:
+    with closing(Backup(archive)) as backup, shared.progress("Restoring", backup.size) as advance:
         shared.run_interruptibly(backup.restore(config.gateway, advance))
     taken = shared.local_time(backup.manifest.taken.timestamp())
     click.echo(f"Restored the backup of {taken}. Next: pulsegate serve")

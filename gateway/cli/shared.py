@@ -1,7 +1,9 @@
 """What the commands have in common. Imports are late, so that a command's help is quick."""
 
 import json
-from collections.abc import Awaitable, Callable, Collection, Coroutine, Iterable, Sequence
+import sys
+from collections.abc import Awaitable, Callable, Collection, Coroutine, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from datetime import datetime
 from functools import cache
 from pathlib import Path
@@ -107,6 +109,24 @@ def run_interruptibly(work: Coroutine[Any, Any, T]) -> T:
         raise OperatorError(f"Redis failed: {error}") from None
     except OSError as error:
         raise OperatorError(f"{error.filename or 'A file'}: {error.strerror or error}.") from None
+
+
+@contextmanager
+def progress(label: str, total: int | None = None) -> Iterator[Callable[[int], None]]:
+    """A bar for long work, drawn only on a terminal and never on standard output.
+
+    Yields a function, safe in any thread, that takes how much more is done.
+    """
+    if not sys.stderr.isatty():
+        yield lambda done: None
+        return
+    from rich.console import Console
+    from rich.markup import escape
+    from rich.progress import Progress
+
+    with Progress(console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
+        task = bar.add_task(escape(label), total=total)
+        yield lambda done: bar.advance(task, done)
 
 
 def print_json(value: Any) -> None:

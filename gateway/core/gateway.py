@@ -72,9 +72,6 @@ class Gateway:
     def masker(self) -> Masker:
         return self.config.masker
 
-    def feature(self, kind: type[F]) -> F:
-        return next(feature for feature in self.features if isinstance(feature, kind))
-
     def add(self, feature: F) -> F:
         self.features.append(feature)
         _declare(self.commands, "command", ((each.name, each) for each in feature.commands()))

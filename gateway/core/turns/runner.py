@@ -18,8 +18,7 @@ from gateway.config.tenant import Tenant
 from gateway.core.feature import Service
 from gateway.core.turns.previews import adopt_preview
 from gateway.core.turns.restarts import SETTLE_SECONDS, TurnRestart
-from gateway.core.turns.stop_request import StopRequest
-from gateway.core.turns.turn import Turn
+from gateway.core.turns.turn import StopRequest, Turn
 from gateway.ids import tenant_of
 from gateway.records import Actor, Entry, route_of
 from gateway.store.change import Change

@@ -6,13 +6,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from agent.messages import Message
-from agent.run import Identity
+from agent.run import Identity, Run
 from agent.sessions.session import Session
 from channels.messages import Reply
 from channels.protocol import Capabilities
 from gateway.config.schema import Config
 from gateway.config.tenant import Tenant
-from gateway.core.turns.stop_request import StopRequest
 from gateway.ids import SessionId
 from gateway.records import Actor, Entry, Letter
 from gateway.store.change import Change, State
@@ -21,6 +20,24 @@ from gateway.store.mailboxes import Claim
 
 if TYPE_CHECKING:
     from gateway.core.gateway import Gateway
+
+
+class StopRequest:
+    """Carries `/stop` to a running turn."""
+
+    def __init__(self) -> None:
+        self.made = False
+        self.runs: list[Run] = []
+
+    def make(self) -> None:
+        self.made = True
+        for run in self.runs:
+            run.cancel()
+
+    def cancels(self, run: Run) -> None:
+        self.runs.append(run)
+        if self.made:
+            run.cancel()
 
 
 @dataclass
