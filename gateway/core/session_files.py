@@ -1,4 +1,4 @@
-"""Where a session's files are kept, and what reads them."""
+"""Where a session's attachments and sent files are kept, and what reads them."""
 
 import time
 from functools import cached_property

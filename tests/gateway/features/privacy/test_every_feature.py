@@ -105,6 +105,7 @@ EXERCISES = {
 }
 KEEPS_NOTHING = {
     "loop_guard": "keeps a 16-bit checksum of the last message",
+    "plugins": "only offers other packages' tools, whose calls are in the history",
     "telemetry": "counts by tenant, and sends its traces away",
     "triggers": "acts as nobody, and keeps no history",
 }
