@@ -359,7 +359,7 @@ def test_ctrl_c_stops_it_and_leaves_nothing_behind(tmp_path, monkeypatch, redis,
     usual = signal.signal(signal.SIGINT, signal.default_int_handler)
     request.addfinalizer(lambda: signal.signal(signal.SIGINT, usual))
     pressing = nullcontext(lambda done: signal.raise_signal(signal.SIGINT))
-    monkeypatch.setattr(f"gateway.cli.{words[0]}.progress", lambda *_: pressing)
+    monkeypatch.setattr("gateway.cli.shared.progress", lambda *_: pressing)
 
     result = CliRunner().invoke(main, words, catch_exceptions=False)
 
