@@ -206,6 +206,16 @@ async def test_a_broken_tenant_keeps_its_last_config_while_others_change(
     assert await site.ask(MEMBER, "Hello", on=other) == "echo: Hello"
 
 
+async def test_a_reload_refuses_a_misspelt_tool_in_a_tenants_file(site, start, telegram, other):
+    tenant_file(site, "globex", other, tools={"off": ["bash"]})
+    await start()
+
+    tenant_file(site, "globex", other, tools={"off": ["bsh"]})
+
+    assert 'no tool matches "bsh"' in await notice(telegram, "globex keeps its last good")
+    assert site.gateway.config.tenants["globex"].tools.off == ("bash",)
+
+
 async def test_a_key_retired_by_an_upgrade_stops_one_tenant_and_loses_none_of_its_messages(
     site, start, telegram, other, model, pulsegate
 ):

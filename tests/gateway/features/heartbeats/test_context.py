@@ -109,6 +109,15 @@ async def test_each_has_its_own_model_tools_and_lasting_workspace(site, watch, m
     assert "build 41" not in json.dumps(model.requests)
 
 
+async def test_with_every_tool_off_a_heartbeat_can_still_report(site, watch, model):
+    site.tenant["tools"] = {"off": ["*"]}
+    model.will_call("heartbeat_report", problems=[])
+    await site.start()
+
+    assert (await watch.wake()).kind == "ack"
+    assert [tool["function"]["name"] for tool in model.requests[0]["tools"]] == ["heartbeat_report"]
+
+
 async def test_the_model_has_only_the_listed_grants(site, watch, model):
     site.tenant["grants"] = {
         "listed": {"env": {"A_TOKEN": "listed-secret-1"}, "auto": ["printenv"]},
