@@ -10,6 +10,7 @@ from gateway.features.tasks.personal_data import erase_session
 from gateway.problem import OperatorError
 from gateway.store.tasks import ACCESS_SECONDS, TaskRecords
 from tests.fakes.model import Failure, call, last_user_text
+from tests.fakes.model_server import CONSTRAINTS
 from tests.gateway.features.tools.obedient import (
     bash,
     do,
@@ -106,7 +107,8 @@ async def test_a_task_that_loops_ends_at_its_token_limit(site, telegram, model):
     await started(site, "loop")
 
     assert "token limit" in await heard(telegram, telegram.user(ADA), "could not be finished")
-    assert len(model.requests) == 2 + 5
+    extractions = [*filter(CONSTRAINTS.made, model.aside)]
+    assert len(model.requests) + len(extractions) == 2 + 5
 
 
 async def test_a_task_has_its_creators_rights_and_starts_no_other(sandbox, site, telegram, model):
