@@ -6,7 +6,7 @@ import resource
 
 from benchmarks.stage import prose, staged
 from benchmarks.timing import measure, report
-from gateway.cli import COMMANDS
+from gateway.cli import command_files
 from tests.fakes.telegram import FakeTelegram
 from tests.gateway.cli.test_skills import SKILL, Repository
 from tests.site import CHECKOUT
@@ -51,7 +51,7 @@ async def time_command(stage, line, first=0, **labels):
 
 async def main():
     timed = {line.split()[0] for line in FIXED + GROWING}
-    assert not (missing := COMMANDS.keys() - timed - TIMED_ELSEWHERE), missing
+    assert not (missing := command_files().keys() - timed - TIMED_ELSEWHERE), missing
     async with staged(FakeTelegram(), members=100) as stage:
         (telegram,), site = stage.platforms, stage.site
         site.tenant["heartbeat"] = {"every": "1h", "prompt": "Check."}

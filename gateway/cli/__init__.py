@@ -1,7 +1,13 @@
-"""The `pulsegate` command. A command's module is imported only to run it, so help is quick."""
+"""The `pulsegate` command.
 
+Each file here is the command of its name, and its docstring is that command's line in the help.
+It is imported only to run it, so help is quick.
+"""
+
+import ast
 import gc
 from importlib import import_module
+from pathlib import Path
 from typing import Any
 
 import click
@@ -9,55 +15,47 @@ from click.shell_completion import CompletionItem
 
 from gateway.problem import OperatorError
 
-# Each name, its module in this package, and its line in the help.
-COMMANDS = {
-    "init": ("init", "Write a config, and pair its first owner."),
-    "serve": ("serve", "Run the daemon."),
-    "worker": ("worker", "Run an extra worker on a shared Redis."),
-    "chat": ("chat", "Chat in the terminal."),
-    "check": ("check", "Validate the config file."),
-    "doctor": ("doctor", "Try everything that the config names, and say what to fix."),
-    "status": ("status", "Show workers, bots and waiting messages."),
-    "trace": ("trace", "Show where a message is."),
-    "pair": ("pair", "Let in a stranger by their code."),
-    "people": ("people", "List a tenant's people, or hand one's data over."),
-    "tenant": ("tenant", "Hand a tenant's data over."),
-    "dead-letters": ("dead_letters", "List or resend what could not be delivered."),
-    "heartbeats": ("heartbeats", "Show heartbeats and their results, or wake one."),
-    "schedules": ("schedules", "List, pause or cancel schedules and reminders."),
-    "tasks": ("tasks", "List, resume or cancel background tasks."),
-    "usage": ("usage", "Show tokens and money spent."),
-    "ingest": ("ingest", "Index a folder of documents."),
-    "skills": ("skills", "Install a skill from git, or list or remove skills."),
-    "export": ("export", "Write out all that is stored about a person."),
-    "erase": ("erase", "Erase all that is stored about a person."),
-    "backup": ("backup", "Write one archive of Redis and the files."),
-    "restore": ("restore", "Bring back a backup."),
-    "service": ("service", "Install the systemd unit."),
-    "token": ("token", "Show the token for the console and the API."),
-    "sentences": ("sentences", "Print the sentences that a tenant can replace."),
-    "completion": ("completion", "Print the script for Tab completion in a shell."),
-    "eval": ("evals", "Run eval scenarios."),
-}
+_FOLDER = Path(__file__).parent
+_NOT_COMMANDS = ("__init__", "init_questions", "shared")
+_ORDER = (
+    *("init", "serve", "worker", "chat", "check", "doctor", "status", "trace"),
+    *("pair", "people", "tenant", "dead-letters", "heartbeats", "schedules", "tasks", "usage"),
+    *("ingest", "skills", "export", "erase", "backup", "restore", "service", "token"),
+    *("sentences", "completion", "eval"),
+)
+"""In the help. Any others follow by name."""
+
+
+def command_files() -> dict[str, Path]:
+    files = (file for file in sorted(_FOLDER.glob("*.py")) if file.stem not in _NOT_COMMANDS)
+    found = {file.stem.replace("_", "-"): file for file in files}
+    return {name: found[name] for name in _ORDER} | found
+
+
+def _summaries(beginning: str = "") -> list[tuple[str, str]]:
+    return [
+        (name, ast.get_docstring(ast.parse(file.read_bytes())) or "")
+        for name, file in command_files().items()
+        if name.startswith(beginning)
+    ]
 
 
 class _Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(COMMANDS)
+        return list(command_files())
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in COMMANDS:
+        if (file := command_files().get(cmd_name)) is None:
             return None
-        command: click.Command = import_module(f"{__name__}.{COMMANDS[cmd_name][0]}").command
+        command: click.Command = import_module(f"{__name__}.{file.stem}").command
         return command
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         with formatter.section("Commands"):
-            formatter.write_dl([(name, summary) for name, (_, summary) in COMMANDS.items()])
+            formatter.write_dl(_summaries())
 
     def shell_complete(self, ctx: click.Context, incomplete: str) -> list[CompletionItem]:
-        names = (name for name in COMMANDS if name.startswith(incomplete))
-        commands = [CompletionItem(name, help=COMMANDS[name][1]) for name in names]
+        commands = [CompletionItem(name, help=text) for name, text in _summaries(incomplete)]
         return commands + click.Command.shell_complete(self, ctx, incomplete)
 
     def invoke(self, ctx: click.Context) -> Any:

@@ -1,3 +1,5 @@
+"""Write one archive of Redis and the files."""
+
 from datetime import UTC, datetime
 from pathlib import Path
 

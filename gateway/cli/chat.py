@@ -1,3 +1,5 @@
+"""Chat in the terminal."""
+
 from pathlib import Path
 
 import click

@@ -1,3 +1,5 @@
+"""Validate the config file."""
+
 from pathlib import Path
 
 import click

@@ -1,3 +1,5 @@
+"""Print the script for Tab completion in a shell."""
+
 import click
 
 

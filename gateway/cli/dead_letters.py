@@ -1,3 +1,5 @@
+"""List or resend what could not be delivered."""
+
 from pathlib import Path
 from typing import TYPE_CHECKING
 

@@ -1,3 +1,5 @@
+"""Try everything that the config names, and say what to fix."""
+
 from pathlib import Path
 
 import click

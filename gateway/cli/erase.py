@@ -1,3 +1,5 @@
+"""Erase all that is stored about a person."""
+
 import asyncio
 from pathlib import Path
 from typing import TYPE_CHECKING

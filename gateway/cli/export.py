@@ -1,3 +1,5 @@
+"""Write out all that is stored about a person."""
+
 import os
 import re
 from pathlib import Path

@@ -1,3 +1,5 @@
+"""Show heartbeats and their results, or wake one."""
+
 from pathlib import Path
 from typing import TYPE_CHECKING
 

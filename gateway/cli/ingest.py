@@ -1,3 +1,5 @@
+"""Index a folder of documents."""
+
 from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path

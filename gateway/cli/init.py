@@ -1,3 +1,5 @@
+"""Write a config, and pair its first owner."""
+
 import os
 import shlex
 import shutil

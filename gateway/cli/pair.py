@@ -1,3 +1,5 @@
+"""Let in a stranger by their code."""
+
 from pathlib import Path
 from typing import TYPE_CHECKING
 

@@ -1,3 +1,5 @@
+"""List a tenant's people, or hand one's data over."""
+
 from pathlib import Path
 from typing import TYPE_CHECKING
 

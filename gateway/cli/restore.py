@@ -1,3 +1,5 @@
+"""Bring back a backup."""
+
 from contextlib import closing
 from pathlib import Path
 

@@ -1,3 +1,5 @@
+"""List, pause or cancel schedules and reminders."""
+
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 

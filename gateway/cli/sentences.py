@@ -1,3 +1,5 @@
+"""Print the sentences that a tenant can replace."""
+
 import click
 
 

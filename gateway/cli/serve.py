@@ -1,3 +1,5 @@
+"""Run the daemon."""
+
 import os
 import signal
 from functools import partial

@@ -1,3 +1,5 @@
+"""Install the systemd unit."""
+
 import os
 import pwd
 import sys

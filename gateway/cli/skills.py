@@ -1,3 +1,5 @@
+"""Install a skill from git, or list or remove skills."""
+
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path

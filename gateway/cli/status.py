@@ -1,3 +1,5 @@
+"""Show workers, bots and waiting messages."""
+
 from pathlib import Path
 from typing import Any
 

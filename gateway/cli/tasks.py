@@ -1,3 +1,5 @@
+"""List, resume or cancel background tasks."""
+
 from pathlib import Path
 from typing import TYPE_CHECKING
 

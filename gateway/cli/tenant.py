@@ -1,3 +1,5 @@
+"""Hand a tenant's data over."""
+
 from pathlib import Path
 
 import click

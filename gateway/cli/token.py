@@ -1,3 +1,5 @@
+"""Show the token for the console and the API."""
+
 from pathlib import Path
 
 import click

@@ -1,3 +1,5 @@
+"""Show where a message is."""
+
 import json
 from pathlib import Path
 from typing import TYPE_CHECKING

@@ -1,3 +1,5 @@
+"""Show tokens and money spent."""
+
 from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING

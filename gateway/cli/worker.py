@@ -1,3 +1,5 @@
+"""Run an extra worker on a shared Redis."""
+
 from pathlib import Path
 
 import click

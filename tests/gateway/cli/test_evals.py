@@ -10,7 +10,7 @@ from agent import Agent
 from agent.evals import load_scenarios, run_scenario
 from agent.models import ModelSettings
 from agent.tools.files import file_tools
-from gateway.cli.evals import command
+from gateway.cli.eval import command
 from tests.fakes.model import FakeModel
 
 OURS = Path(__file__).parents[3] / "evals"

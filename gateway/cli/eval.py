@@ -1,4 +1,4 @@
-"""`pulsegate eval`: run scenarios, or compare the results of two runs."""
+"""Run eval scenarios."""
 
 import asyncio
 from collections.abc import Sequence
