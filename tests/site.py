@@ -9,6 +9,7 @@ assert await site.ask(ADA, "Hello") == "echo: Hello"
 import asyncio
 import itertools
 import os
+import re
 import signal
 import socket
 import sys
@@ -31,6 +32,7 @@ from tests.waiting import until
 CHECKOUT = Path(__file__).parents[1]
 ADA, MEMBER, STRANGER = 1, 2, 3
 """Numbers for `platform.user`."""
+_APOLOGY = re.compile(r"\. Reference: \w+$")
 
 
 def _own_ports():
@@ -139,15 +141,20 @@ class Site:
             await asyncio.sleep(0.03)
             await until(quiet)
 
-    async def ask(self, person, text, *, on=None, **where):
-        """Write as the person with that number, and return the next reply in that chat."""
+    async def ask(self, person, text, *, on=None, fails=False, **where):
+        """Write as the person with that number, and return the next reply in that chat.
+
+        It is an apology only if `fails`: what a test looks for is absent from every apology.
+        """
         platform = on or self.platform
         sender = platform.user(person)
         chat = where.get("room") or sender
         before = len(platform.replies(chat))
         await platform.say(sender, text, **where)
         await until(lambda: len(platform.replies(chat)) > before)
-        return platform.replies(chat)[before]
+        reply = platform.replies(chat)[before]
+        assert bool(_APOLOGY.search(reply)) == fails, reply
+        return reply
 
     async def get(self, path):
         """The public listener's status for a path, or 0."""

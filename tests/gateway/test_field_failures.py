@@ -79,7 +79,7 @@ async def test_a_crash_shows_its_path_to_the_operator_and_not_in_the_chat(site):
     gateway = await site.start()
     gateway.features.append(Broken(gateway))
 
-    reply = await site.ask(MEMBER, "Hello")
+    reply = await site.ask(MEMBER, "Hello", fails=True)
 
     assert reply.startswith("Sorry, something went wrong")
     assert "/srv" not in reply

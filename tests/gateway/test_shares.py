@@ -136,7 +136,9 @@ async def test_a_file_is_not_kept_if_the_provider_refuses_its_message(site, mode
     await site.ask(MEMBER, "Read this", file=NOTE)
     model.will_fail(400, "That is not allowed.")
 
-    assert "Reference" in await site.ask(MEMBER, "And this", file=Upload("b.txt", "", b"Refused"))
+    assert "Reference" in await site.ask(
+        MEMBER, "And this", file=Upload("b.txt", "", b"Refused"), fails=True
+    )
     await site.drain()
     assert kept_files(site) == [b"Quince tart"]
 

@@ -43,7 +43,7 @@ async def test_metrics_count_what_happened_in_other_processes(site, model):
     await first.terminate()
     await site.start()
     model.will_fail(400)
-    await site.ask(MEMBER, "Hello")
+    await site.ask(MEMBER, "Hello", fails=True)
     await site.ask(MEMBER, "/human")
     await site.drain()
 

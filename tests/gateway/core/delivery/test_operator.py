@@ -66,7 +66,9 @@ async def test_repeated_rejections_are_told_whoever_answers(notices, site, model
 
         told = []
         for _ in range(7):
-            assert (await site.ask(MEMBER, "Hello") == "echo: Hello") == bool(fallbacks)
+            assert (await site.ask(MEMBER, "Hello", fails=not fallbacks) == "echo: Hello") == bool(
+                fallbacks
+            )
             await site.drain()
             told.append(len(notices()))
 

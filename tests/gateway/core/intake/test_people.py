@@ -38,7 +38,7 @@ async def test_linking_two_ids_never_merges_their_histories(site, telegram, mode
 
     site.tenant["people"]["ada"]["ids"].append(f"telegram:{telegram.user(MEMBER)}")
     await site.reload()
-    await site.ask(ADA, "Any secrets?")
+    assert await site.ask(ADA, "Any secrets?") == "echo: Any secrets?"
 
     assert "quince" not in json.dumps(model.requests[-1]["messages"])
 

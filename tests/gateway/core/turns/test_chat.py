@@ -36,6 +36,7 @@ async def test_one_persons_words_never_reach_anothers_or_a_rooms_prompt(site, te
     await site.ask(MEMBER, "What does Ada earn?")
     await site.ask(ADA, "What do I earn?", room=telegram.room(1))
 
+    assert len(model.requests) == 3
     assert "91234" not in json.dumps(model.requests[1:])
 
 
@@ -45,7 +46,7 @@ async def test_tenants_share_no_history(site, model):
         await site.start()
         await site.ask(ADA, "The vault code is 5512.")
 
-        await site.ask(ADA, "What is the code?", on=other)
+        assert await site.ask(ADA, "What is the code?", on=other) == "echo: What is the code?"
         await site.stop()
 
     assert "5512" not in json.dumps(model.requests[-1])
@@ -85,7 +86,7 @@ async def test_a_bad_model_key_gives_a_plain_sentence_and_a_reference(site, mode
     site.tables["models"]["default"]["api_key"] = "sk-wrong-key-123456"
     gateway = await site.start()
 
-    reply = await site.ask(ADA, "Hello")
+    reply = await site.ask(ADA, "Hello", fails=True)
 
     assert "refused this bot's account" in reply
     (trace,) = await gateway.store.reports.traces([reply.split()[-1]])
@@ -99,7 +100,7 @@ async def test_a_message_that_the_provider_refuses_does_not_spoil_the_chat(site,
     model.will_fail(400, "That content is not allowed.")
     await site.start()
 
-    assert "Reference:" in await site.ask(ADA, "Something forbidden")
+    assert "Reference:" in await site.ask(ADA, "Something forbidden", fails=True)
     assert await site.ask(ADA, "Hello") == "echo: Hello"
     assert "forbidden" not in json.dumps(model.requests[-1])
 
@@ -120,7 +121,9 @@ async def test_a_secret_in_an_answer_is_masked(site, telegram, model):
     model.will_say(f"The token is {token}.")
     await site.start()
 
-    assert token not in await site.ask(ADA, "Tell me")
+    answer = await site.ask(ADA, "Tell me")
+
+    assert (answer.startswith("The token is "), token in answer) == (True, False)
 
 
 async def test_a_tenant_can_replace_a_sentence(site):

@@ -22,7 +22,7 @@ def eager(monkeypatch):
 async def test_a_quick_reply_is_not_previewed(site, telegram):
     await site.start()
 
-    await site.ask(ADA, "Hello")
+    assert await site.ask(ADA, "Hello") == "echo: Hello"
 
     assert telegram.previews == []
 

@@ -46,7 +46,7 @@ async def test_through_tools_files_memories_faults_and_a_restart(site, telegram,
     await site.ask(ADA, "Think")
     await site.ask(ADA, "Save it")
     model.will_fail(401)
-    await site.ask(ADA, "Are you there?")
+    await site.ask(ADA, "Are you there?", fails=True)
     await site.stop()
     await site.start()
     model.hold()

@@ -24,6 +24,11 @@ async def remember(site, person, content, **more):
     assert await site.ask(person, "Remember this.") == "Saved."
 
 
+def sent_bytes(request):
+    """On the wire, JSON has no space after a comma or a colon."""
+    return len(json.dumps(request, separators=(",", ":")))
+
+
 def stored_bytes(redis):
     """Of everything but the traces, which expire."""
     names = [name for name in redis.client.keys("pg:*") if "heartbeat" in str(name)]
@@ -31,7 +36,6 @@ def stored_bytes(redis):
 
 
 async def test_an_idle_assistant_does_not_resend_its_history(site, watch, model):
-    site.tenant["constraints"] = "off"
     await site.start()
     for _ in range(3):
         await site.ask(ADA, "My salary is 91234. " * 500)
@@ -45,8 +49,8 @@ async def test_an_idle_assistant_does_not_resend_its_history(site, watch, model)
     for _ in range(3):
         await watch.wake()
 
-    first, *_, last = (json.dumps(request) for request in model.requests[-3:])
-    assert max(len(first), len(last)) < 4096
+    last = json.dumps(model.requests[-1])
+    assert max(map(sent_bytes, model.requests[-3:])) < 4096
     assert "Queue rule" in last
     assert "91234" not in last
     assert '"bash"' in last
@@ -139,7 +143,6 @@ async def test_the_model_has_only_the_listed_grants(site, watch, model):
 async def test_a_personal_heartbeat_knows_one_person_and_alerts_only_them(site, watch, model):
     bob = f"telegram:{site.platform.user(MEMBER)}"
     site.tenant["people"]["bob"] = {"ids": [bob]}
-    site.tenant["constraints"] = "off"
     watch.settings.update(context="person", to="bob")
     await site.start()
     await remember(site, MEMBER, "Bob hates a queue at the Porto gate.")
@@ -156,7 +159,7 @@ async def test_a_personal_heartbeat_knows_one_person_and_alerts_only_them(site, 
     assert "Bob flies to Porto" in prompt
     assert "Bob hates a queue" in prompt
     assert "91234" not in prompt
-    assert len(prompt) < 4096
+    assert sent_bytes(model.requests[0]) < 4096
     assert (watch.heard(MEMBER), watch.heard()) == (["Your flight to Porto is late."], [])
 
     watch.settings["to"] = "ada"

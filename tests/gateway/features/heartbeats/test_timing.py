@@ -79,6 +79,7 @@ async def test_a_removed_heartbeat_leaves_nothing_behind(site, watch, model, red
     model.will("Disk full.")
     await site.start()
     await watch.wake()
+    assert watch.heard() == ["Disk full."]
     del site.tenant["heartbeat"]
 
     await site.reload()

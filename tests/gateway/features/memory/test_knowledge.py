@@ -75,7 +75,7 @@ async def test_a_document_that_one_person_adds_is_theirs_alone(site, model):
     assert "Added lease.txt" in await use(site, ADA, "rag_ingest", path="lease.txt")
 
     assert "1450" in await shown(site, model, ADA, "What is the rent?")
-    assert "1450" not in await use(site, MEMBER, "rag_query", query="rent")
+    assert "No document matches" in await use(site, MEMBER, "rag_query", query="rent")
 
 
 async def test_ingest_copies_a_folder_in_and_names_what_it_skips(site, model, tmp_path):

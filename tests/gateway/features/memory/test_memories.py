@@ -118,7 +118,7 @@ async def test_a_person_finds_a_rooms_words_only_up_to_their_last_visit(site, te
 
     assert "Monday" in found
     assert "Friday" not in found
-    assert "Monday" not in await use(site, STRANGER, "search-tenant-memory", query="launch")
+    assert "Nothing matches" in await use(site, STRANGER, "search-tenant-memory", query="launch")
 
 
 async def test_simultaneous_saves_on_two_workers_lose_none(site, telegram):

@@ -183,7 +183,7 @@ async def test_it_does_not_say_erased_when_a_room_could_not_be(site, telegram, m
         raise OSError("No space left on device")
 
     monkeypatch.setitem(site.gateway.entries, orders.KIND, full)
-    assert "Not everything was erased" in await site.ask(ADA, "/forget yes")
+    assert "Not everything was erased" in await site.ask(ADA, "/forget yes", fails=True)
 
 
 async def test_an_api_caller_is_answered_once_it_is_done(site, redis):
@@ -347,7 +347,7 @@ async def test_a_request_that_is_repeated_for_its_decision_goes_too(site, telegr
 async def test_words_go_from_an_error_that_quotes_them(site, model, redis):
     await site.start()
     model.will(Failure(400, f"The word {SECRET} is not allowed."))
-    await site.ask(ADA, SECRET)
+    await site.ask(ADA, SECRET, fails=True)
     await site.drain()
     assert any(key.startswith("pg:message:") for key in in_redis(redis.client, SECRET))
     await forget(site, ADA, SECRET)

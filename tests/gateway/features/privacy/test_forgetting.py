@@ -204,7 +204,7 @@ async def test_words_are_found_in_a_calls_escaped_arguments(site, model, redis):
     await site.start()
     answers = iter([call("task_list", note=f"Name:\nJosé {SECRET}"), "Done."])
     model.answer_with(lambda body: next(answers))
-    await site.ask(ADA, "Look it up")
+    assert await site.ask(ADA, "Look it up") == "Done."
 
     await forget(site, ADA, "josé")
 
@@ -400,6 +400,7 @@ async def test_a_call_that_waits_for_approval_goes_with_its_request(
     where = {"room": telegram.room(1)} if in_room else None
     await use(site, MEMBER, "write", where, path="note", content=SECRET)
     await site.drain()
+    assert any("approval" in key for key in in_redis(redis.client, SECRET))
 
     await forget(site, MEMBER, words)
 

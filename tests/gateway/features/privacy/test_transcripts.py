@@ -41,7 +41,7 @@ def anywhere(site, redis, text):
 async def have_rejected(site, person, text, **where):
     """It joins no history, so only the transcript has it."""
     site.model.will(Failure(400, "The prompt was refused."))
-    assert "Sorry" in await site.ask(person, text, **where)
+    assert "Sorry" in await site.ask(person, text, fails=True, **where)
     await site.drain()
 
 

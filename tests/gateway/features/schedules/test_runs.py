@@ -59,7 +59,6 @@ async def test_a_firing_job_cannot_schedule_itself_again(site, model, clock):
 
 
 async def test_a_scheduled_runs_sub_agent_cannot_schedule(site, model, clock):
-    site.tenant["constraints"] = "off"
     await site.start()
     await briefing(site)
     model.will_call("task", agent_name=DEFAULT_AGENT, prompt="Set it up again.")

@@ -352,7 +352,7 @@ async def test_the_console_decides_as_an_owner_only(site, telegram):
 
 async def test_erasing_a_session_takes_its_requests(site):
     gateway = await site.start()
-    await site.ask(ADA, NOTE)
+    assert "Approval needed" in await site.ask(ADA, NOTE)
 
     await erase_session(gateway, gateway.services.approvals, "acme", "person:ada")
 

@@ -103,7 +103,8 @@ async def test_one_tenants_shell_has_no_key_of_another_or_of_the_daemon(
 
     assert "GH_TOKEN=" in await site.ask(ADA, bash("env", grant="github"))
     for platform in (site.platform, slack):
-        assert "GH" not in await site.ask(ADA, bash("env"), on=platform)
+        names = await site.ask(ADA, bash("env"), on=platform)
+        assert ("PATH=" in names, "GH" in names) == (True, False)
     assert "not open" in await site.ask(ADA, bash("env", grant="github"), on=slack)
 
 

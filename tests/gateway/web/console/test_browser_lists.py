@@ -107,7 +107,7 @@ async def test_an_old_month_has_a_total_for_all_tenants(site, tab):
 async def test_a_reference_is_found_however_it_is_pasted(site, tab, model):
     await site.start()
     model.will(Failure(401, "Incorrect API key."))
-    apology = await site.ask(ADA, "Hello")
+    apology = await site.ask(ADA, "Hello", fails=True)
     reference, page = apology[-16:], await tab(ADMIN)
     forms = [f"Reference: {reference}", f"Reference: {reference[:4]}…", f" `{reference.upper()}`."]
     forms += [f"ref {reference[:6]}", f"“Reference: `{reference[:8]}`”"]

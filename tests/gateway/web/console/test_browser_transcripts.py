@@ -30,7 +30,7 @@ async def test_a_failed_message_shows_its_question_its_call_and_its_apology(site
     await site.start()
     await site.ask(ADA, "Before")
     model.will(Failure(401, "Incorrect API key."))
-    apology = await site.ask(ADA, "What is the plan?")
+    apology = await site.ask(ADA, "What is the plan?", fails=True)
     assert await site.ask(ADA, "Hello again") == "echo: Hello again"
 
     page = await open_reference(tab, apology)
@@ -43,7 +43,7 @@ async def test_a_failed_message_shows_its_question_its_call_and_its_apology(site
 async def test_a_message_that_the_provider_rejects_keeps_its_words(site, tab, model):
     await site.start()
     model.will(Failure(400, "The prompt was refused."))
-    apology = await site.ask(MEMBER, "Something odd")
+    apology = await site.ask(MEMBER, "Something odd", fails=True)
 
     page = await open_reference(tab, apology)
     assert await texts(page, WORDS) == ["Something odd", apology]

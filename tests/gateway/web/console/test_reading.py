@@ -85,7 +85,7 @@ async def test_a_failed_message_is_found_and_says_why(site, visitor, model):
     await site.start()
     await site.ask(MEMBER, "Hello")
     model.will(Failure(400, "The prompt was refused."))
-    await site.ask(ADA, "Hello")
+    await site.ask(ADA, "Hello", fails=True)
     client = await visitor(CONSOLE)
 
     problems = await client.follow(await client.get("/t/acme/messages"), "Only problems")
