@@ -32,12 +32,16 @@ async def texts(page, selector):
 
 async def banner(page, words):
     """Wait for the one that says what a form did, and return all that it says."""
-    return await page.locator("main > .banner", has_text=words).inner_text()
+    said = await page.locator("main > .banner", has_text=words).inner_text()
+    await page.wait_for_load_state()  # Until its styles have come, nothing is in its place.
+    return said
 
 
 async def centre(element):
     """Where to aim, once it can be pressed."""
     await element.click(trial=True)
+    # Playwright scrolls about while it waits, and the next page begins at its top.
+    await element.page.evaluate("scrollTo(0, 0)")
     box = await element.bounding_box()
     return box["x"] + box["width"] / 2, box["y"] + box["height"] / 2
 
