@@ -6,6 +6,8 @@ from click.testing import CliRunner
 
 from gateway.cli import main
 from gateway.core import timers
+from gateway.core.intake import intake
+from gateway.core.turns import restarts
 from gateway.store.clock import uptime
 from tests.fakes.model import FakeModel
 from tests.fakes.slack import FakeSlack
@@ -75,6 +77,13 @@ async def site(telegram, bare_site):
     bare_site.add_channel(telegram)
     yield bare_site
     await bare_site.close()
+
+
+@pytest.fixture
+def unhurried(monkeypatch):
+    """A loaded machine must not part what a test sends as one."""
+    monkeypatch.setattr(restarts, "MOMENT_SECONDS", 60)
+    monkeypatch.setattr(intake, "MOMENT_SECONDS", 2)
 
 
 @pytest.fixture

@@ -133,6 +133,7 @@ async def test_a_file_cannot_be_sent_by_a_link_out_with_a_secret_or_by_a_guest(
     assert [message.file for message in telegram.sent] == [None] * 3
 
 
+@pytest.mark.usefixtures("unhurried")
 async def test_a_rooms_album_is_taken_whole_when_its_caption_mentions_the_bot(
     site, telegram, model
 ):
@@ -150,6 +151,7 @@ async def test_a_rooms_album_is_taken_whole_when_its_caption_mentions_the_bot(
 
 
 @pytest.mark.parametrize("count", [6, 10])
+@pytest.mark.usefixtures("unhurried")
 async def test_the_model_sees_all_of_an_album_at_once(site, telegram, model, count):
     await site.start()
     await site.ask(ADA, "An older one", file=photo())

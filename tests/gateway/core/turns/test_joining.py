@@ -6,8 +6,6 @@ import re
 
 import pytest
 
-from gateway.core.intake import intake
-from gateway.core.turns import restarts
 from tests.fakes.model import Reply
 from tests.fakes.platform import Upload
 from tests.site import ADA, MEMBER, STRANGER
@@ -16,12 +14,7 @@ from tests.waiting import until
 PASTE = ["/var/ " * 682, "beta " * 819, "gamma " * 135]
 FORWARD = {"forward_origin": {"type": "hidden_user", "sender_user_name": "Bo", "date": 1}}
 
-
-@pytest.fixture(autouse=True)
-def unhurried(monkeypatch):
-    """A loaded machine must not part what a test sends as one."""
-    monkeypatch.setattr(restarts, "MOMENT_SECONDS", 60)
-    monkeypatch.setattr(intake, "MOMENT_SECONDS", 2)
+pytestmark = pytest.mark.usefixtures("unhurried")
 
 
 @pytest.fixture
