@@ -22,6 +22,7 @@ from benchmarks.timing import exit_by_targets, measure, report
 from gateway.features.history.compaction import open_session
 from gateway.store.ledger import RedisLedger
 from tests.fakes.model import FakeModel
+from tests.fakes.model_server import LEARNING
 from tests.fakes.telegram import FakeTelegram
 from tests.gateway.features.memory.remembering import is_extraction
 from tests.redis_server import RedisServer
@@ -122,7 +123,7 @@ async def main(turns):
                 model.answer_with(lambda body: "[]" if is_extraction(body) else text(40))
                 site = Site(Path(folder), model, redis.url)
                 site.add_channel(telegram)
-                site.tenant["memory"] = {"learn": True}
+                model.attend_to(LEARNING)  # Its calls are counted with the rest.
                 try:
                     await work(site, redis)
                 finally:
