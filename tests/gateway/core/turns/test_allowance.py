@@ -40,7 +40,7 @@ async def test_a_chat_that_outgrows_the_allowance_is_answered_and_refused_once(s
 async def test_the_wait_stated_for_a_large_request_does_not_hold_back_the_next(site, model):
     await site.start()
     model.will(Failure(413, limited({"": PAGE * 10}).message, 30))
-    await site.ask(ADA, "Hello")
+    await site.ask(ADA, "Hello", fails=True)
 
     assert await site.ask(ADA, "Hello again") == "Fine."
 

@@ -96,7 +96,7 @@ async def test_a_failed_summary_discards_nothing(site, model, fault):
     await talk(site, 8)
     await until(lambda: summaries(model))
 
-    assert "Nothing was lost" in await site.ask(ADA, "/compact")
+    assert "Nothing was lost" in await site.ask(ADA, "/compact", fails=True)
     assert await site.ask(ADA, "Still there?") == "Noted."
     assert "topic0x" in prompt(model.requests[-1])
 
