@@ -174,6 +174,7 @@ async def test_a_quote_an_edit_and_a_location_reach_the_model_from_telegram(
     assert await heard(model, 3) == "[Location: 38.7, -9.1]"
 
 
+@pytest.mark.usefixtures("unhurried")
 async def test_a_groups_files_are_taken_whole_when_the_last_mentions_the_bot(
     telegram, serving, model
 ):

@@ -4,7 +4,6 @@ import json
 
 import pytest
 
-from gateway.core.intake import intake
 from gateway.core.turns import restarts
 from tests.fakes.model import last_user_text
 from tests.site import ADA, MEMBER
@@ -98,8 +97,7 @@ async def test_in_a_room_two_senders_never_share_a_turn(site, telegram, model):
     assert [reply.split()[-1] for reply in telegram.replies(room)] == ["One", "Two", "Three"]
 
 
-async def test_an_album_is_one_turn(site, telegram, model, monkeypatch):
-    monkeypatch.setattr(intake, "MOMENT_SECONDS", 3)  # A loaded machine must not part the two.
+async def test_an_album_is_one_turn(site, telegram, model, unhurried):
     await site.start()
     for text in ("First half", "Second half"):
         await telegram.say_with(telegram.user(ADA), text, media_group_id="album-1")
