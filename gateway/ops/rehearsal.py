@@ -9,6 +9,7 @@ from channels.messages import Address
 from gateway.config.tenant import Tenant
 from gateway.core.gateway import Gateway
 from gateway.core.turns.agent_run import new_run
+from gateway.core.turns.policy import allowed_tools
 from gateway.core.turns.turn import Turn
 from gateway.records import Actor, Entry
 from gateway.store.change import Lease
@@ -47,4 +48,5 @@ async def owners_request(gateway: Gateway, tenant: Tenant) -> Request:
     for feature in gateway.features:
         with suppress(StoreError):
             await feature.equip(turn, run)
-    return Request(messages=[], instructions=run.instructions, tools=run.tools)
+    tools = allowed_tools(turn, run.tools, ())  # No feature restricts an owner's chat.
+    return Request(messages=[], instructions=run.instructions, tools=tools)
