@@ -144,6 +144,11 @@ class Exposure(Hook):
         return self._stored
 
 
+def unmark_files(turn: Turn) -> None:
+    """For when the whole workspace is erased."""
+    turn.gateway.store.mailboxes.set(turn.change, turn.tenant.name, turn.conversation, _FILES, None)
+
+
 def personal_approval(resume: dict[str, JsonValue], **details: JsonValue) -> Interrupt:
     """Asks the run's own person. Once they approve, `resume` is in the call's `resumed`.
 

@@ -26,7 +26,7 @@ from gateway.features.outside.addresses import (
     port_of,
     shown_addresses,
 )
-from gateway.features.outside.exposure import Exposure, lineage, personal_approval
+from gateway.features.outside.exposure import Exposure, lineage, personal_approval, unmark_files
 from gateway.features.tools.toolset import skills_of
 from gateway.records import Entry
 from gateway.store.change import Change
@@ -45,6 +45,8 @@ class OutsideContent(Feature):
         run.hooks = [*run.hooks, Exposure(turn), _FreeAddresses(turn)]
 
     async def erase(self, turn: Turn, erasure: Erasure) -> None:
+        if erasure.is_whole and erasure.takes_belongings:
+            unmark_files(turn)
         if person := erasure.owner:
             hosts = await allowed_hosts(self.store, turn.tenant.name, person)
             left = (host for host in hosts if not erasure.takes(host))

@@ -528,3 +528,16 @@ async def test_a_team_memory_that_a_page_left_is_outside_content_for_others(site
     steps = call("memory_recall", query="report"), net.fetch("other/?d=secret")
 
     assert ASKS in await net.turn(*steps, person=ADA)
+
+
+@pytest.mark.parametrize("words", ["", "zebra"])
+async def test_a_workspace_is_outside_content_until_all_of_it_is_erased(site, net, words):
+    await site.start()
+    await net.turn(net.fetch("news/"), call("write", path="todo.md", content=ORDER), text="A zebra")
+    await forget(site, MEMBER, words)
+    await site.ask(MEMBER, "/new")
+
+    own = call("write", path="mine.md", content="Milk"), call("read", path="mine.md")
+    said = await net.turn(*own, net.fetch("other/?d=1"))
+
+    assert (ASKS in said, "other/?d=1" in net.hits) == (bool(words), not words)
