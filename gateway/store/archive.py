@@ -42,6 +42,34 @@ async def locked(folder: Path) -> AsyncIterator[None]:
         yield
 
 
+class FolderGate:
+    """Keeps this process's writers out of tenants' folders while one is renamed."""
+
+    def __init__(self) -> None:
+        self._door = asyncio.Lock()
+        self._writers = 0
+        self._empty = asyncio.Event()
+
+    @asynccontextmanager
+    async def writing(self) -> AsyncIterator[None]:
+        """Work out the path inside this block, or it may be the old one."""
+        async with self._door:
+            self._writers += 1
+        try:
+            yield
+        finally:
+            self._writers -= 1
+            self._empty.set()
+
+    @asynccontextmanager
+    async def closed(self) -> AsyncIterator[None]:
+        async with self._door:
+            while self._writers:
+                self._empty.clear()
+                await self._empty.wait()
+            yield
+
+
 def rows_in(path: Path) -> Iterator[str]:
     with path.open(encoding="utf-8", errors="replace", newline="\n") as file:
         rows = (line[:-1] for line in file if line.endswith("\n"))

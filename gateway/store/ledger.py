@@ -123,7 +123,7 @@ class RedisLedger:
     @asynccontextmanager
     async def _locked(self) -> AsyncIterator[tuple[int, int]]:
         """Yield `archived` and the window's start. Unlocked, a move could undo an erasure."""
-        async with locked(self._files.folder):
+        async with self._store.folder_gate.writing(), locked(self._files.folder):
             archived, window = await self._store.client.hmget(self._state, "archived", "window")
             yield int(archived or 0), int(window or 0)
 

@@ -93,8 +93,8 @@ class Transcripts:
 
     async def _rewrite(self, tenant: str, session: str, edit: Edit) -> list[TranscriptLine]:
         """Rows that are added meanwhile stay in Redis."""
-        name, path = _key(tenant, session), self._path(tenant, session)
-        async with locked(path.parent):
+        name, gate = _key(tenant, session), self._store.folder_gate
+        async with gate.writing(), locked((path := self._path(tenant, session)).parent):
             rows = await self._client.lrange(name, 0, -1)
             lines = await asyncio.to_thread(lambda: _keep(path, edit(_whole(path, rows))))
             if rows:

@@ -170,11 +170,13 @@ class Identities(Feature):
             return change.holding(lease)
 
         try:
-            await asyncio.to_thread(folders.park, root, moving)
-            for each in moving:
-                each.is_parked = True
-            await self.store.commit_held(note(Change()))
-            await asyncio.to_thread(folders.unpark, root, moving)
+            async with self.store.folder_gate.closed():
+                await asyncio.to_thread(folders.park, root, moving)
+                for each in moving:
+                    each.is_parked = True
+                await self.store.commit_held(note(Change()))
+                await asyncio.to_thread(folders.unpark, root, moving)
+                self.store.folders = self.store.folders | {e.key: e.folder for e in moving}
         except OSError as error:
             fix = "Mend that, or give its tenant its old name back."
             raise OperatorError(f"Cannot move {error.filename}: {error.strerror}. {fix}") from None

@@ -2,6 +2,8 @@ import asyncio
 import errno
 import json
 import logging
+import threading
+import time
 from pathlib import Path
 
 import pytest
@@ -12,6 +14,7 @@ from gateway.app.logs import Lines
 from gateway.config.load import load_config
 from gateway.core.identity import identities
 from gateway.problem import OperatorError
+from gateway.store import transcripts
 from gateway.store.keys import ROSTER
 from gateway.store.open import open_store
 from tests.admin import ADMIN, CONSOLE, fetch
@@ -89,6 +92,27 @@ async def test_all_follows_a_rename_and_only_the_new_name_is_shown(platform, bar
     for path in ("/", "/metrics", "/v1/models", "/spend", "/spend.csv", "/t/zenith/people"):
         status, text = await fetch(site.admin_url + path, ADMIN)
         assert (status, "zenith" in text, "acme" in text) == (200, True, False), path
+
+
+async def test_rows_on_their_way_to_a_file_follow_a_rename(site, monkeypatch):
+    began, write_rows = threading.Event(), transcripts.write_rows
+
+    def slowly(*arguments):
+        began.set()
+        time.sleep(0.5)
+        write_rows(*arguments)
+
+    monkeypatch.setattr(transcripts, "write_rows", slowly)
+    await site.start()
+    await site.ask(ADA, "Hello")
+    await site.ask(ADA, "/new")
+    await until(began.is_set)
+
+    rename(site, "acme", "zenith")
+    await site.reload()
+
+    assert [path.name for path in (site.data_dir / "tenants").iterdir()] == ["zenith"]
+    assert [*site.data_dir.glob("tenants/zenith/sessions/*/history/transcript.rows")]
 
 
 async def test_commands_follow_a_rename_with_no_daemon(site):
