@@ -142,11 +142,8 @@ async def test_a_process_that_stood_still_with_a_letter_does_not_send_it_late(
     store = (gateway := await site.start()).store
     deliver, taken = store.courier, []
 
-    def stand_still(parcel):
-        taken.append(parcel)
-        store.courier = deliver
-
-    store.courier = stand_still
+    # A sweep that is under way keeps the courier that it began with.
+    store.courier = lambda parcel: deliver(parcel) if taken else taken.append(parcel)
     await write_to_ada(gateway, "One", "Two")
     redis.move_clock(11)
     clock.advance(11)
