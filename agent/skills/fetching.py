@@ -13,6 +13,7 @@ from functools import partial
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
+from agent.packages import without_credentials
 from agent.skills.skill import FILE, SkillError
 
 MAX_FILES = 2000
@@ -33,10 +34,6 @@ class _Entry(NamedTuple):
     kind: str
     id: str
     size: str
-
-
-def without_credentials(text: str) -> str:
-    return re.sub(r"(https?://)[^/\s]*@", r"\1", text)
 
 
 def fetch(source: str, commit: str, folder: str) -> dict[str, File]:

@@ -11,8 +11,9 @@ from typing import Literal
 
 from pydantic import BaseModel, ValidationError
 
+from agent.packages import without_credentials
 from agent.skills.catalog import discover_skills
-from agent.skills.fetching import fetch, without_credentials
+from agent.skills.fetching import fetch
 from agent.skills.skill import Skill, SkillError, load_skill
 
 RECORD = ".origin.json"
