@@ -29,6 +29,8 @@ class Sender(Value):
     id: str
     """As an operator writes it in `allow`, after `ChannelSettings.clean_id`."""
     name: str = ""
+    language: str = ""
+    """The platform's hint, as a tag such as "pt-BR"."""
     is_bot: bool = False
     is_self: bool = False
     """Our own bot, which shows up only in `Channel.thread_so_far`."""

@@ -21,7 +21,7 @@ from pydantic import (
 
 from channels.registry import channel_names, settings_for
 from channels.settings import ChannelSettings
-from gateway.config.sentences import built_in, check_replacements
+from gateway.config.sentences import Language, built_in, check_replacements
 from gateway.config.values import ConfigTable, Duration, Lowered, Many, Name, Zone, suggestion
 
 OPERATOR = "operator"
@@ -112,6 +112,8 @@ class CoreKeys(ConfigTable):
     """Other models that an owner may switch a chat to with `/model`."""
     timezone: Zone = ZoneInfo("UTC")
     """An IANA name."""
+    language: Language = "en"
+    """That of the bot's own sentences, unless a person's is known."""
     channels: Annotated[dict[str, ChannelSettings], PlainValidator(_parse_channels)] = {}
     """The tenant's bots, one table for each platform."""
     people: dict[Name, Person] = {}
@@ -233,5 +235,9 @@ class CoreKeys(ConfigTable):
         return (listed and listed.timezone) or self.timezone
 
     def say(self, sentence: str, /, **values: object) -> str:
-        text = self.sentences.get(sentence) or built_in()[sentence]
+        """In the tenant's language. For a person or a room, use their `Audience`."""
+        return self.say_in(self.language, sentence, **values)
+
+    def say_in(self, language: str, sentence: str, /, **values: object) -> str:
+        text = self.sentences.get(sentence) or built_in(language)[sentence]
         return Template(text).safe_substitute({"prefix": "/"} | values)

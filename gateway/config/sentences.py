@@ -1,21 +1,74 @@
 """Everything that Pulsegate itself says in a chat. A tenant can replace any of it."""
 
+import re
 import tomllib
+import unicodedata
 from functools import cache
 from pathlib import Path
 from string import Template
+from typing import Annotated, Any
+
+from pydantic import AfterValidator
 
 from gateway.config.values import suggestion
 
-_FILE = "sentences.toml"
+ENGLISH = "en"
+LANGUAGES = {
+    ENGLISH: "English",
+    "es": "Spanish",
+    "pt": "Portuguese",
+    "fr": "French",
+    "de": "German",
+}
+
+_CALLED = {
+    ENGLISH: "english ingles anglais englisch",
+    "es": "spanish espanol castellano espanhol espagnol spanisch",
+    "pt": "portuguese portugues portugais portugiesisch",
+    "fr": "french frances francais franzosisch",
+    "de": "german aleman alemao allemand deutsch",
+}
+
+
+def spoken(written: str) -> str:
+    """Which of `LANGUAGES` a tag such as "pt-BR" or a name such as "Español" means, or ""."""
+    plain = unicodedata.normalize("NFKD", written).encode("ascii", "ignore").decode().lower()
+    if tag := re.fullmatch(r"([a-z]{2})([-_]\w+)*", plain.strip()):
+        return tag[1] if tag[1] in LANGUAGES else ""
+    words = re.findall("[a-z]+", plain)
+    return next((code for w in words for code, names in _CALLED.items() if w in names.split()), "")
+
+
+def first_spoken(*written: str) -> str:
+    return next(filter(None, map(spoken, filter(None, written))), "")
+
+
+def _parse_language(written: str) -> str:
+    if code := spoken(written):
+        return code
+    raise ValueError(f"must be one of {', '.join(LANGUAGES)}. For another, replace `sentences`")
+
+
+Language = Annotated[str, AfterValidator(_parse_language)]
 
 
 @cache
-def built_in() -> dict[str, str]:
-    """The core's, then those of each feature's folder that has any."""
+def built_in(language: str = ENGLISH) -> dict[str, str]:
+    if language == ENGLISH:
+        return _gathered("sentences.toml")
+    return built_in() | {name: each[language] for name, each in translations().items()}
+
+
+def translations() -> dict[str, dict[str, str]]:
+    """For each sentence, its text in each language but English."""
+    return _gathered("translations.toml")
+
+
+def _gathered(name: str) -> dict[str, Any]:
+    """From the core's file of that name, then from those in the features' folders."""
     root = Path(__file__).parents[1]
-    sentences: dict[str, str] = {}
-    for file in [root / "core" / _FILE, *sorted(root.glob(f"features/*/{_FILE}"))]:
+    sentences: dict[str, Any] = {}
+    for file in [*root.glob(f"core/{name}"), *sorted(root.glob(f"features/*/{name}"))]:
         own = tomllib.loads(file.read_text("utf-8"))
         if twice := own.keys() & sentences.keys():
             raise RuntimeError(f"{file} repeats the sentence {min(twice)!r}.")

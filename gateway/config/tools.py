@@ -73,6 +73,9 @@ class ToolRules(ConfigTable):
     fetch_hosts: Many[Host] = ("*",)
     """The public hosts that `web_fetch` may reach, as in a grant. Named ones never ask."""
 
+    def is_off(self, tool: str) -> bool:
+        return any(fnmatch.fnmatchcase(tool, glob) for glob in self.off)
+
 
 class SkillRules(ConfigTable):
     path: Path | None = None

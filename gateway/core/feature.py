@@ -56,6 +56,21 @@ class Restriction:
     """Run after every feature's hooks."""
 
 
+@dataclass(frozen=True, kw_only=True, slots=True)
+class Ability:
+    """Something that the system prompt says the agent can do, or else that it cannot."""
+
+    name: str = ""
+    """A word or two, such as "web search", under which it is listed while it is off."""
+    tool: str = ""
+    """It is on only in a run that has this tool."""
+    is_on: bool = True
+    advice: str = ""
+    """Its line while it is on, if the tool's own description leaves something to say."""
+    setting: str = ""
+    """The tenant's key that switches it on."""
+
+
 class Service:
     def __init__(self, gateway: "Gateway") -> None:
         """Do no I/O here: commands that only read the store build every service too."""
@@ -106,6 +121,10 @@ class Feature(Service):
 
         Only add: other features may come later. To take away, use `restrict`.
         """
+
+    def abilities(self, turn: "Turn") -> Iterable[Ability]:
+        """For the system prompt, which must not change between turns: go by the config alone."""
+        return ()
 
     async def restrict(self, turn: "Turn", run: Run) -> Restriction | None:
         return None

@@ -22,6 +22,7 @@ from gateway.core.models import Models
 from gateway.core.people.names import DisplayNames
 from gateway.core.people.pairing import Pairing
 from gateway.core.people.people import People
+from gateway.core.people.profiles import Profiles
 from gateway.core.session_files import SessionFiles
 from gateway.core.shares import Shares
 from gateway.core.store_watch import StoreWatch
@@ -44,6 +45,7 @@ class Gateway:
         """Each is false once only a restart can help. `/healthz` and the watchdog read them."""
         self.people = People(store)
         self.names = DisplayNames(store, self.people)
+        self.profiles = Profiles(store)
         self.chats = Chats(store, self.people)
         self.files = SessionFiles()
         self.operator = Operator(self)

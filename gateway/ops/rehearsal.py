@@ -8,8 +8,10 @@ from agent.sessions.session import Session
 from channels.messages import Address
 from gateway.config.tenant import Tenant
 from gateway.core.gateway import Gateway
+from gateway.core.people.profiles import Audience
 from gateway.core.turns.agent_run import new_run
 from gateway.core.turns.policy import allowed_tools
+from gateway.core.turns.system_prompt import system_prompt
 from gateway.core.turns.turn import Turn
 from gateway.records import Actor, Entry
 from gateway.store.change import Lease
@@ -40,6 +42,7 @@ async def owners_request(gateway: Gateway, tenant: Tenant) -> Request:
         config=gateway.config,
         tenant=tenant,
         actor=actor,
+        audience=Audience(tenant),
         claim=claim,
         ledger=ledger,
         history=Session(ledger, tenant=tenant.name, name=actor.session),
@@ -48,5 +51,5 @@ async def owners_request(gateway: Gateway, tenant: Tenant) -> Request:
     for feature in gateway.features:
         with suppress(StoreError):
             await feature.equip(turn, run)
-    tools = allowed_tools(turn, run.tools, ())  # No feature restricts an owner's chat.
-    return Request(messages=[], instructions=run.instructions, tools=tools)
+    run.tools = allowed_tools(turn, run.tools, ())  # No feature restricts an owner's chat.
+    return Request(messages=[], instructions=system_prompt(turn, run), tools=run.tools)

@@ -13,6 +13,7 @@ from channels.pool import open_pool
 from channels.protocol import Capabilities
 from channels.settings import ChannelSettings
 from gateway.config.schema import Config
+from gateway.config.tenant import Tenant
 from gateway.core.bots.bot import Bot, Health
 from gateway.core.feature import Service
 
@@ -42,6 +43,15 @@ class Bots(Service):
     def capabilities(self, tenant: str, channel: str) -> Capabilities:
         bot = self.get(tenant, channel)
         return bot.channel.capabilities if bot else local.CAPABILITIES
+
+    def capabilities_of(self, tenant: Tenant) -> dict[str, Capabilities]:
+        """By channel. `pulsegate doctor` runs no bots, so there each adapter is built."""
+        return {
+            name: (
+                bot.channel if (bot := self.get(tenant.name, name)) else each.create()
+            ).capabilities
+            for name, each in tenant.channels.items()
+        }
 
     async def configure(self, config: Config) -> None:
         """Start new bots and close removed ones. A change of who is let in restarts none."""

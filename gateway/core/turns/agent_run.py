@@ -11,6 +11,7 @@ from channels.markup import visible
 from gateway.core.run_kinds import CHAT, RunKind
 from gateway.core.turns.policy import allowed_tools, guarded_hooks
 from gateway.core.turns.steps import Steps
+from gateway.core.turns.system_prompt import system_prompt
 from gateway.core.turns.turn import Turn
 
 STOPPED = "(I was stopped before I finished this, and will not go on with it unless asked.)"
@@ -45,6 +46,7 @@ async def equip(turn: Turn, run: Run) -> None:
         await feature.equip(turn, run)
     restrictions = [each for feature in features if (each := await feature.restrict(turn, run))]
     run.tools = [*allowed_tools(turn, run.tools, restrictions), *own]
+    run.instructions = system_prompt(turn, run)
     run.hooks = guarded_hooks(turn, run, restrictions)
 
 

@@ -92,7 +92,7 @@ def _model_failed(turn: Turn, error: ModelError) -> None:
 
 def _circumstances(turn: Turn) -> Note:
     """When a message came and, whenever that changes, from whom and where."""
-    zone = turn.tenant.zone_of(turn.actor.person)
+    zone = turn.audience.zone
     parts = {TIME: f"It is {datetime.now(zone):%A %Y-%m-%d %H:%M} in {zone.key}."}
     if address := turn.entry.address:
         name = one_line(turn.actor.name) or "someone"

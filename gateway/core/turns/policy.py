@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from fnmatch import fnmatchcase
 from functools import lru_cache
 
 from agent.hooks import Hook
@@ -27,8 +26,7 @@ from gateway.store.change import Change
 def allowed_tools(
     turn: Turn, tools: Sequence[Tool], restrictions: Sequence[Restriction]
 ) -> list[Tool]:
-    off = turn.tenant.tools.off
-    allowed = [tool for tool in tools if not any(fnmatchcase(tool.name, glob) for glob in off)]
+    allowed = [tool for tool in tools if not turn.tenant.tools.is_off(tool.name)]
     for each in restrictions:
         if each.keeps:
             allowed = narrowed(turn, allowed, each.keeps, each.why)

@@ -16,6 +16,7 @@ from channels.local import CONNECTED
 from channels.messages import Reply
 from gateway.config.tenant import Tenant
 from gateway.core.feature import Service
+from gateway.core.people.profiles import Audience
 from gateway.core.turns.previews import adopt_preview
 from gateway.core.turns.restarts import SETTLE_SECONDS, TurnRestart
 from gateway.core.turns.turn import StopRequest, Turn
@@ -129,11 +130,12 @@ class Runner(Service):
         tenant = self.gateway.config.tenants.get(entry.tenant)
         actor = await self.gateway.people.readmit(tenant, entry) if tenant else None
         if tenant is None or actor is None:
-            turn = self._turn(claim, tenant or Tenant(name=entry.tenant), entry.actor)
+            turn = self._turn(claim, Audience(tenant or Tenant(name=entry.tenant)), entry.actor)
             turn.ending.state, turn.ending.detail = "refused", "the sender is no longer let in"
             await self._report_if_cut_off(entry, tenant)
             return turn
-        turn = replace(self._turn(claim, tenant, actor), stop=stop)
+        audience = await self.gateway.profiles.of_turn(tenant, actor, claim)
+        turn = replace(self._turn(claim, audience, actor), stop=stop)
         joining.watch(turn)
         if claim.attempt > ATTEMPTS:
             return await self._failed(await self._afresh(turn), f"its worker died {ATTEMPTS} times")
@@ -164,14 +166,15 @@ class Runner(Service):
                 f"no longer in the config. They get none, and cannot be told (ref {entry.id}).",
             )
 
-    def _turn(self, claim: Claim, tenant: Tenant, actor: Actor) -> Turn:
-        session = claim.entries[0].session
+    def _turn(self, claim: Claim, audience: Audience, actor: Actor) -> Turn:
+        tenant, session = audience.tenant, claim.entries[0].session
         ledger = RedisLedger(self.store, tenant.name, session, claim)
         turn = Turn(
             gateway=self.gateway,
             config=self.gateway.config,
             tenant=tenant,
             actor=actor,
+            audience=audience,
             claim=claim,
             ledger=ledger,
             history=Session(ledger, tenant=tenant.name, name=session),
@@ -181,7 +184,7 @@ class Runner(Service):
 
     async def _afresh(self, old: Turn) -> Turn:
         """Drop what it meant to write, but keep its steps, and its preview for the reply."""
-        turn = self._turn(old.claim, old.tenant, old.actor)
+        turn = self._turn(old.claim, old.audience, old.actor)
         turn.ending.steps = old.ending.steps
         adopt_preview(turn, old.ending.preview)
         turn.set("preview", None)

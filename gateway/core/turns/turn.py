@@ -12,6 +12,7 @@ from channels.messages import Reply
 from channels.protocol import Capabilities
 from gateway.config.schema import Config
 from gateway.config.tenant import Tenant
+from gateway.core.people.profiles import Audience
 from gateway.ids import SessionId
 from gateway.records import Actor, Entry, Letter
 from gateway.store.change import Change, State
@@ -66,6 +67,8 @@ class Turn:
     config: Config
     tenant: Tenant
     actor: Actor
+    audience: Audience
+    """Whom it speaks to: their profile, zone and language."""
     claim: Claim
     ledger: RedisLedger
     history: Session
@@ -123,10 +126,10 @@ class Turn:
 
     def sentence(self, name: str, /, **values: object) -> str:
         given = {"prefix": self.capabilities.command_prefix, "reference": self.entry.id}
-        return self.tenant.say(name, **given | values)
+        return self.audience.say(name, **given | values)
 
     def say(self, name: str, /, **values: object) -> None:
-        """Reply with one of the tenant's sentences."""
+        """Reply with one of the bot's own sentences."""
         self.reply(Reply(text=self.sentence(name, **values), verbatim=True))
 
     def reply(self, reply: Reply) -> None:

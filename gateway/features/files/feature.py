@@ -1,13 +1,13 @@
 """Files and voice notes, in and out."""
 
 import asyncio
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from agent.messages import Message
 from agent.run import Run
-from gateway.core.feature import Feature, TimerHandler
+from gateway.core.feature import Ability, Feature, TimerHandler
 from gateway.core.personal_data import Erasure
 from gateway.core.session_files import sent_files
 from gateway.core.turns.turn import Turn
@@ -33,6 +33,10 @@ class Files(Feature):
 
     async def compose(self, turn: Turn, entry: Entry, message: Message) -> Message:
         return await self._inbound.compose(turn, entry, message)
+
+    def abilities(self, turn: Turn) -> Iterable[Ability]:
+        is_on = bool(turn.tenant.transcriber)
+        yield Ability(name="hearing voice notes", is_on=is_on, setting="transcriber")
 
     async def equip(self, turn: Turn, run: Run) -> None:
         await self._inbound.equip(turn, run)

@@ -12,7 +12,7 @@ from agent.outcome import Outcome
 from agent.run import Run
 from gateway.config.schema import Config
 from gateway.core.aof_rewrite import ask_for_scrub
-from gateway.core.feature import EntryHandler, Feature, TimerHandler
+from gateway.core.feature import Ability, EntryHandler, Feature, TimerHandler
 from gateway.core.personal_data import Erasure, Inventory, Subject
 from gateway.core.retention import begin_retention, retention_period
 from gateway.core.turns.turn import Turn
@@ -67,6 +67,10 @@ class Memories(Feature):
         self._upkeep.configure(config)
         kept = {name: tenant.retention.memories for name, tenant in config.tenants.items()}
         await begin_retention(self.store, _OLD, kept)
+
+    def abilities(self, turn: Turn) -> Iterable[Ability]:
+        advice = "Save lasting facts with memory_save. Relevant ones come back in notes."
+        yield Ability(name="memory", tool="memory_save", advice=advice)
 
     async def equip(self, turn: Turn, run: Run) -> None:
         await self._recall.equip(turn, run)

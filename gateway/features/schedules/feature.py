@@ -6,7 +6,14 @@ from typing import TYPE_CHECKING
 from agent.messages import Message
 from agent.run import Run
 from gateway.config.schema import Config
-from gateway.core.feature import ChatCommand, Corrector, EntryHandler, Feature, TimerHandler
+from gateway.core.feature import (
+    Ability,
+    ChatCommand,
+    Corrector,
+    EntryHandler,
+    Feature,
+    TimerHandler,
+)
 from gateway.core.personal_data import Erasure, Inventory, Subject
 from gateway.core.turns.turn import Turn
 from gateway.features.schedules.batches import Reviser
@@ -60,6 +67,10 @@ class Schedules(Feature):
     async def configure(self, config: Config) -> None:
         await store_declared(self._jobs, config)
         await self._timers.resume_held(config)
+
+    def abilities(self, turn: Turn) -> Iterable[Ability]:
+        advice = "You act later only if you set it up: schedule, for a set time."
+        yield Ability(name="reminders", tool="schedule", advice=advice, setting="schedule_limits")
 
     async def equip(self, turn: Turn, run: Run) -> None:
         run.tools = [*run.tools, *tools_for(turn)]

@@ -1,7 +1,7 @@
 """Runs a background task as a turn of its own session, and reports back to its chat."""
 
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from agent.messages import Message
@@ -12,7 +12,7 @@ from agent.tasks.store import change
 from channels.markup import visible
 from channels.messages import Reply
 from gateway.core import run_kinds
-from gateway.core.feature import EntryHandler, Feature, TimerHandler
+from gateway.core.feature import Ability, EntryHandler, Feature, TimerHandler
 from gateway.core.gateway import Gateway
 from gateway.core.personal_data import Erasure
 from gateway.core.turns.agent_run import equip, new_run
@@ -42,6 +42,10 @@ class BackgroundTasks(Feature):
 
     def timers(self) -> Mapping[str, TimerHandler]:
         return {KIND: self._drop, ACCESS_TIMER: self._check_access}
+
+    def abilities(self, turn: Turn) -> Iterable[Ability]:
+        advice = "Use task_start for work of many minutes."
+        yield Ability(name="background tasks", tool="task_start", advice=advice)
 
     async def equip(self, turn: Turn, run: Run) -> None:
         """Only a person in a chat starts tasks, so none is started by another or by a clock."""

@@ -19,8 +19,9 @@ from agent.tools.versions import MOUNT
 from gateway.config.schema import Config
 from gateway.config.tenant import Tenant
 from gateway.config.tools import may_name_mcp_tools
-from gateway.core.feature import Feature, TimerHandler
+from gateway.core.feature import Ability, Feature, TimerHandler
 from gateway.core.personal_data import Erasure, Subject
+from gateway.core.turns.policy import grants_of
 from gateway.core.turns.turn import Turn
 from gateway.features.tools.file_versions import OldVersions, versions_of
 from gateway.features.tools.subagents import sub_agents_of
@@ -74,6 +75,17 @@ class Tools(Feature):
         self._kits.clear()
         if self._probe is None:
             self._probe = self.gateway.background.spawn(asyncio.to_thread(Sandbox().problem))
+
+    def abilities(self, turn: Turn) -> Iterable[Ability]:
+        advice = (
+            "This chat's files are in /workspace, attachments in inbox/, and the team's in "
+            "shared/ (read-only). People get a file only by send_file."
+        )
+        yield Ability(name="files", tool="read", advice=advice)
+        yield Ability(name="shell", tool="bash", setting="sandbox")
+        yield Ability(name="web pages", tool="web_fetch", setting="tools.fetch_hosts")
+        has_grants = bool(grants_of(turn.tenant, turn.actor))
+        yield Ability(name="network for commands", is_on=has_grants, setting="grants")
 
     async def equip(self, turn: Turn, run: Run) -> None:
         kit = await self._kit(turn.config, turn.tenant)

@@ -115,7 +115,7 @@ async def test_each_fallback_and_each_toolset_is_tried_once(site, model, doctor)
     assert said["model default"].count("ok: ") == 1
     assert "drops the tools" in said["model backup"]
     short = [body for body in model.requests if len(last_user_text(body)) < 1000]
-    assert [body["messages"][0]["content"] for body in short[1:]] == ["initech-and-sons"]
+    assert [body["messages"][0]["content"].split()[0] for body in short[1:]] == ["initech-and-sons"]
     assert len(model.requests) == len(short) + 1
 
 
