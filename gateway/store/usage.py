@@ -120,6 +120,11 @@ class UsageSheets:
         """Raise a call's hold to its new worst case, unless what it has `used` no longer fits."""
         return await self._hold("extend", worst, caps, used=_amounts(used))
 
+    async def begin(self, calls: Iterable[BilledCall]) -> None:
+        """Hold calls that are under way, and that no cap covers."""
+        begun = [{"hold": call.hold, "worst": _stated(call)} for call in calls]
+        await self._script(action="begin", calls=begun, hold_ms=milliseconds(self.hold_seconds))
+
     async def withdraw(self, hold: Hold) -> None:
         """For a call that was never made."""
         await self._script(action="withdraw", hold=hold)
@@ -140,15 +145,15 @@ class UsageSheets:
             writer=writer,
             batch=batch,
             calls=list(map(_stated, calls)),
-            holds=[call.hold for call in calls if call.hold],
+            holds=_holds(calls),
             asked=[(_spent_key(tab), tab.scope) for tab in asked],
         )
         return [_counts(stored) for stored in found]
 
     @staticmethod
     def count(change: Change, writer: str, batch: int, calls: Sequence[BilledCall]) -> Change:
-        """As `write`, for calls that have no holds."""
-        return change.step("count", writer, batch, list(map(_stated, calls)))
+        """As `write`, in another change."""
+        return change.step("count", writer, batch, list(map(_stated, calls)), _holds(calls))
 
     async def spent(self, tabs: Sequence[UsageAccount]) -> list[Counts]:
         asked = [(_spent_key(tab), tab.scope) for tab in tabs]
@@ -236,6 +241,10 @@ class UsageSheets:
 
 def _amounts(counts: Counts) -> dict[Unit, int]:
     return {"usd": counts.amount("usd"), "tokens": counts.amount("tokens")}
+
+
+def _holds(calls: Sequence[BilledCall]) -> list[Hold]:
+    return [call.hold for call in calls if call.hold]
 
 
 def _stated(call: BilledCall) -> tuple[Counts, list[tuple[str, str, int]]]:

@@ -76,7 +76,7 @@ class AccountMeter:
         name, reservations = account.tenant.name, self.spending.reservations
         # It names nobody, as an erasure would not find it.
         lost = Labels(name, str(day), "", model, INTERRUPTED)
-        hold = Hold(name, new_id()) if caps else None
+        hold = None if self.is_free else Hold(name, new_id())
         # A cap of their own is the operator's word on a guest's share.
         own = [tab for tab, its_caps in tabs.items() if whose(tab) == "person" and not its_caps]
         worst = BilledCall(
@@ -89,6 +89,8 @@ class AccountMeter:
                 raise TooMuchToReserve
             if obstacle:
                 raise await self._refused(obstacle)
+        elif hold:
+            reservations.make_soon(worst)
         return Reservation(lost._replace(person=account.person, purpose=purpose), worst, caps)
 
     async def extend(self, reservation: Reservation, used: Usage, estimate: Usage) -> None:

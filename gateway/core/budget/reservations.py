@@ -43,10 +43,14 @@ class Reservations:
             self._withdrawing.spawn(self._sheets.withdraw(worst.hold))
             raise
         if obstacle is None:
-            self._open.add(worst.hold)
-            if not self._renewing:
-                self._renewing.spawn(self._renew_forever())
+            self._keep(worst.hold)
         return obstacle
+
+    def make_soon(self, estimate: BilledCall) -> None:
+        """For a call that no cap covers, which therefore need not wait for Redis."""
+        assert estimate.hold
+        self._books.begin(estimate)
+        self._keep(estimate.hold)
 
     async def extend(self, worst: BilledCall, caps: Sequence[Cap], used: Counts) -> Obstacle | None:
         """It never waits for room, since two streams could be waiting for each other."""
@@ -62,6 +66,11 @@ class Reservations:
     async def close(self) -> None:
         await self._renewing.close()
         await self._withdrawing.close(patience=1)
+
+    def _keep(self, hold: Hold) -> None:
+        self._open.add(hold)
+        if not self._renewing:
+            self._renewing.spawn(self._renew_forever())
 
     def _queue_to_join(self, caps: Sequence[Cap]) -> Obstacle | None:
         for cap in reversed(caps):

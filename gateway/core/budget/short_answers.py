@@ -9,13 +9,23 @@ from agent.models.failures import also_charged
 from agent.models.metering import Metered
 from gateway.core.budget.meter import SHORT_ANSWER, AccountMeter, TooMuchToReserve
 
+USUAL_ANSWER = 256
+"""Tokens."""
+
+
+class _Uncapped(Metered):
+    """With no cap to keep, an estimate is only what the call counts as if its process dies."""
+
+    async def quote(self, request: Request) -> Usage:
+        return await super().quote(replace(request, max_tokens=request.max_tokens or USUAL_ANSWER))
+
 
 class ShortAnswerFirst(Model):
     """Where a budget is tight, asks for a short answer first, and in full if that is cut off."""
 
     def __init__(self, inner: ConnectedModel, meter: AccountMeter) -> None:
         self._meter = meter
-        self._metered = Metered(inner, meter)
+        self._metered, self._uncapped = Metered(inner, meter), _Uncapped(inner, meter)
         self._if_ample = Metered(inner, replace(meter, only_if_ample=True))
 
     @property
@@ -23,8 +33,10 @@ class ShortAnswerFirst(Model):
         return self._metered.name
 
     async def complete(self, request: Request, on_text: OnText | None = None) -> Message:
+        if not self._meter.is_capped:
+            return await self._uncapped.complete(request, on_text)
         # Only a stream can be counted, and cut, as it grows. Some providers stream no schema.
-        if not (on_text or request.json_schema) and self._meter.is_capped:
+        if not (on_text or request.json_schema):
             on_text = unheard
         with suppress(TooMuchToReserve):
             return await self._if_ample.complete(request, on_text)

@@ -4,7 +4,7 @@ import asyncio
 import logging
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 from agent.messages import new_id
@@ -12,7 +12,7 @@ from gateway.background import Background
 from gateway.core.budget.accounts import Account
 from gateway.store.change import Change
 from gateway.store.clients import StoreError
-from gateway.store.usage import BilledCall, Cap, Counts, UsageSheets
+from gateway.store.usage import BilledCall, Cap, Counts, Hold, UsageSheets
 
 log = logging.getLogger(__name__)
 
@@ -39,6 +39,7 @@ class UsageWriter:
         """`watcher` is shown how each cap stands after a write."""
         self._sheets, self._watcher = sheets, watcher
         self._id, self._written = new_id(), 0
+        self._begun: dict[Hold | None, BilledCall] = {}
         self._waiting: list[Charge] = []
         self._batch: list[Charge] = []
         """Kept as it is until Redis confirms it: a write that failed may have been applied."""
@@ -47,12 +48,17 @@ class UsageWriter:
         self._tasks = Background()
         self._is_scheduled = False
 
+    def begin(self, estimate: BilledCall) -> None:
+        """Make its hold with the next batch, unless the call has ended by then."""
+        self._begun[estimate.hold] = estimate
+        self._schedule()
+
     def enter(self, charge: Charge) -> None:
+        if self._begun.pop(charge.call.hold, None):
+            charge = replace(charge, call=replace(charge.call, hold=None))
         self._waiting.append(charge)
         self._overruns += charge.overran
-        if not self._is_scheduled:
-            self._is_scheduled = True
-            self._tasks.spawn(self._write_soon())
+        self._schedule()
 
     @property
     def has_overrun(self) -> bool:
@@ -61,6 +67,9 @@ class UsageWriter:
     async def flush(self) -> None:
         """Write all that has been entered so far."""
         async with self._writing:
+            if begun := list(self._begun.values()):
+                self._begun.clear()
+                await self._sheets.begin(begun)
             if self._batch:
                 await self._write_batch()
             for _ in range(0, len(self._waiting), _BATCH):
@@ -84,10 +93,15 @@ class UsageWriter:
         for charge in self._batch + self._waiting:
             log.error("Redis is away, so this usage may not be counted: %s", charge.call)
 
+    def _schedule(self) -> None:
+        if not self._is_scheduled:
+            self._is_scheduled = True
+            self._tasks.spawn(self._write_soon())
+
     async def _write_soon(self) -> None:
         pause = GATHER_SECONDS
         try:
-            while self._waiting or self._batch:
+            while self._begun or self._waiting or self._batch:
                 await asyncio.sleep(pause)
                 pause = _RETRY_SECONDS
                 with suppress(StoreError):

@@ -4,11 +4,9 @@ from collections.abc import Iterable, Mapping
 
 from agent.models.connecting import is_priced
 from agent.outcome import Outcome
-from agent.run import Run
 from gateway.config.schema import Config
 from gateway.config.tenant import Tenant
 from gateway.core.budget.accounts import ANY_GUEST, Account, in_words, today, whose
-from gateway.core.budget.meter import AccountMeter
 from gateway.core.budget.notices import unpriced_warning
 from gateway.core.feature import ChatCommand, Feature
 from gateway.core.personal_data import Erasure, Subject
@@ -29,19 +27,6 @@ class UsageFeature(Feature):
 
     def commands(self) -> Iterable[ChatCommand]:
         return [ChatCommand("usage", self._show, aside=True)]
-
-    async def equip(self, turn: Turn, run: Run) -> None:
-        """Only a capped call is written before it is made, which would slow any other."""
-        if turn.claim.attempt == 1:
-            return
-        meter = AccountMeter(self.gateway.models.spending, Account(turn.tenant, turn.actor))
-        if not meter.is_capped:
-            await self.gateway.operator.tell(
-                f"uncounted/{turn.tenant.name}",
-                f"A turn of {turn.tenant.label} broke off, as in a crash, and goes on "
-                f"(ref {turn.entry.id}). The provider may bill model calls from that moment which "
-                "are missing from its usage. A budget would have them counted.",
-            )
 
     async def conclude(self, turn: Turn, outcome: Outcome) -> None:
         turn.ending.afterwards.append(self.gateway.models.spending.books.add_to(turn.change))

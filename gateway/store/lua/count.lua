@@ -1,4 +1,5 @@
--- Adds calls to usage sheets. usage.py names the keys, and `Counts` the columns.
+-- Adds calls to usage sheets, and ends their holds.
+-- usage.py names the keys, and `Counts` the columns.
 local DAY = 86400
 
 -- Lua would write a large number with an exponent.
@@ -34,11 +35,36 @@ local function count(made, sign)
   end
 end
 
--- Returns false, and counts nothing, if this writer's batch has been counted already.
-local function count_once(writer, batch, calls)
+-- Returns the hold's worst case, if there was such a hold.
+local function end_hold(tenant, id)
+  local reserved = key('reserved', tenant)
+  local hold = cjson.decode(call('HGET', reserved, id) or '{}')
+  for sum, amount in pairs(hold.amounts or {}) do
+    if call('HINCRBY', reserved, sum, '-' .. amount) <= 0 then call('HDEL', reserved, sum) end
+    local scope = tenant .. '/' .. string.match(sum, ' (.*)')
+    if call('DEL', key('awaited', scope)) == 1 then
+      call('PUBLISH', key('signal', 'all'), 'settled ' .. scope)
+    end
+  end
+  call('HDEL', reserved, id)
+  call('ZREM', key('holds', tenant), id)
+  return hold.worst
+end
+
+-- A process that was only cut off gets back what its hold was charged.
+local function settle_hold(tenant, id)
+  local charged = not end_hold(tenant, id) and call('GET', key('lapsed', id))
+  if charged then
+    count(cjson.decode(charged), -1)
+    call('DEL', key('lapsed', id))
+  end
+end
+
+-- Does nothing if this writer's batch has been counted already.
+local function count_once(writer, batch, calls, holds)
   local last = key('usage-writer', writer)
-  if (tonumber(call('GET', last)) or 0) >= batch then return false end
+  if (tonumber(call('GET', last)) or 0) >= batch then return end
   call('SET', last, batch, 'EX', DAY)
   for _, made in ipairs(calls) do count(made, 1) end
-  return true
+  for _, hold in ipairs(holds) do settle_hold(unpack(hold)) end
 end

@@ -15,39 +15,14 @@ local function is_past_share(cap, more, left)
   return sharer ~= '' and 2 * (spent(sheet, sharer, unit) + more) >= left
 end
 
--- Returns the hold's worst case, if there was such a hold.
-local function release(tenant, id)
-  local reserved = key('reserved', tenant)
-  local hold = cjson.decode(call('HGET', reserved, id) or '{}')
-  for sum, amount in pairs(hold.amounts or {}) do
-    if call('HINCRBY', reserved, sum, '-' .. amount) <= 0 then call('HDEL', reserved, sum) end
-    local scope = tenant .. '/' .. string.match(sum, ' (.*)')
-    if call('DEL', key('awaited', scope)) == 1 then
-      call('PUBLISH', key('signal', 'all'), 'settled ' .. scope)
-    end
-  end
-  call('HDEL', reserved, id)
-  call('ZREM', key('holds', tenant), id)
-  return hold.worst
-end
-
 -- Nobody will say what a dead process's call used, and a crash loop must not spend unseen.
 local function charge_lapsed(tenant)
   for _, id in ipairs(call('ZRANGEBYSCORE', key('holds', tenant), '-inf', redis_now())) do
-    local worst = release(tenant, id)
+    local worst = end_hold(tenant, id)
     if worst then
       count(worst, 1)
       call('SET', key('lapsed', id), cjson.encode(worst), 'EX', DAY)
     end
-  end
-end
-
--- A process that was only cut off gets back what its hold was charged.
-local function settle(tenant, id)
-  local charged = not release(tenant, id) and call('GET', key('lapsed', id))
-  if charged then
-    count(cjson.decode(charged), -1)
-    call('DEL', key('lapsed', id))
   end
 end
 
@@ -117,8 +92,18 @@ function actions.extend()
   return {}
 end
 
+-- Calls that no cap covers hold no amount: their holds are only counted if they lapse.
+function actions.begin()
+  for _, begun in ipairs(input.calls) do
+    local tenant, id = unpack(begun.hold)
+    charge_lapsed(tenant)
+    call('HSET', key('reserved', tenant), id, cjson.encode({worst = begun.worst, ms = input.hold_ms}))
+    keep(tenant, id, 'NX')
+  end
+end
+
 function actions.withdraw()
-  settle(unpack(input.hold))
+  settle_hold(unpack(input.hold))
 end
 
 function actions.renew()
@@ -132,9 +117,7 @@ function actions.read()
 end
 
 function actions.write()
-  if count_once(input.writer, input.batch, input.calls) then
-    for _, hold in ipairs(input.holds) do settle(unpack(hold)) end
-  end
+  count_once(input.writer, input.batch, input.calls, input.holds)
   return actions.read()
 end
 

@@ -272,16 +272,20 @@ async def test_an_uncapped_call_does_not_wait_for_redis(site, model, redis):
     assert await until(lambda: redis.client.keys("pg:usage:*"))
 
 
-async def test_the_operator_hears_that_a_kill_left_a_call_uncounted(site, model, telegram):
-    site.settings |= {"operator": {"tenant": "acme", "to": "ada"}, "lease": "1s"}
+async def test_an_uncapped_call_that_a_kill_cut_off_is_counted(site, model, telegram, redis):
     daemon = await site.spawn()
     model.hold()
     await telegram.say(telegram.user(MEMBER), "Hello")
-    await until(lambda: model.requests)
+    await until(lambda: model.requests and redis.client.exists("pg:holds:acme"))
     await daemon.kill()
-    model.release()
+    redis.move_clock(60)
 
     await site.start()
-
-    await until(lambda: "missing from its usage" in str(telegram.replies(telegram.user(ADA))))
+    await until(lambda: redis.client.keys("pg:lapsed:*"))
+    model.release()
     await until(lambda: telegram.replies(telegram.user(MEMBER)) == ["echo: Hello"])
+
+    rows = {row.purpose: row for row in await report(site, "purpose")}
+    assert {purpose: row.calls for purpose, row in rows.items()} == {"chat": 1, "interrupted": 1}
+    assert rows["interrupted"].output_tokens == 256
+    assert not redis.client.exists("pg:holds:acme", "pg:reserved:acme")
