@@ -21,6 +21,9 @@ from agent.sandbox.mounts import Mounts
 MIB = 1024 * 1024
 PATH = "/usr/local/bin:/usr/bin:/bin:/usr/local/sbin:/usr/sbin:/sbin"
 
+Writable = Mapping[Path, Path]
+"""Host folders that a program may change besides its workspace, by where it sees each."""
+
 
 @dataclass(frozen=True, kw_only=True, slots=True)
 class SandboxLimits:
@@ -44,7 +47,7 @@ class Launch:
     workspace: Path | None = None
     limits: SandboxLimits | None = None
     disk: DiskMeter | None = None
-    loan: root.Loan | None = None
+    loans: Sequence[root.Loan] = ()
     """With the three above, what a `Watch` holds the program to."""
 
 
@@ -60,6 +63,11 @@ class Sandbox:
         """Why nothing can run on this host, and the fix. Only the first call blocks, briefly."""
         return None if self.mode == "none" else _probe()
 
+    def may_write(self, folder: Path) -> bool:
+        """Whether it can be `writable`: it holds nothing hidden, and is no home or the like."""
+        hides = Mounts(self.hide, staged=False).hidden_in(folder := folder.resolve())
+        return not (hides or root.is_never_lent(folder))
+
     @asynccontextmanager
     async def launch(
         self,
@@ -68,6 +76,7 @@ class Sandbox:
         workspace: Path | None = None,
         read_only: ReadOnly | None = None,
         grant: Grant | None = None,
+        writable: Writable | None = None,
         env: Mapping[str, str] | None = None,
         cwd: str = ".",
     ) -> AsyncIterator[Launch]:
@@ -88,7 +97,7 @@ class Sandbox:
                 if self.mode == "none":
                     launch = _on_host(argv, workspace, read_only or {}, variables, cwd)
                     return replace(launch, workspace=workspace, disk=_meter(workspace))
-                mounts, loan = self._mounts(workspace, read_only or {}, grant)
+                mounts, loans = self._mounts(workspace, read_only or {}, grant, writable or {})
                 disk = _meter(workspace)
                 command, *args = self._command_line(argv, mounts, cwd, connect, disk)
                 return Launch(
@@ -98,22 +107,25 @@ class Sandbox:
                     workspace=workspace,
                     limits=self.limits,
                     disk=disk,
-                    loan=loan,
+                    loans=loans,
                 )
 
             yield await asyncio.to_thread(prepare)
 
     def _mounts(
-        self, workspace: Path | None, read_only: ReadOnly, grant: Grant
-    ) -> tuple[Mounts, root.Loan | None]:
-        mounts, loan = Mounts(self.hide, staged=root.is_root()), None
+        self, workspace: Path | None, read_only: ReadOnly, grant: Grant, writable: Writable
+    ) -> tuple[Mounts, list[root.Loan]]:
+        mounts, loans = Mounts(self.hide, staged=root.is_root()), []
         mounts.system()
         mounts.inner += ["--proc", "/proc", "--dev", "/dev"]
         mounts.scratch("/dev/shm", self.limits.tmp_bytes)
         mounts.scratch("/tmp", self.limits.tmp_bytes)
-        for path in grant.mounts:
-            if not path.exists():
+        for at in sorted({*grant.mounts, *writable}):  # A folder comes before what is in it.
+            if not (path := writable.get(at, at)).exists():
                 raise SandboxError(f"The mount {path} does not exist. Tell the operator.")
+            if at in writable:
+                loans += _let_write(mounts, path, at)
+                continue
             if root.is_root():
                 root.check_readable(path)
             mounts.read_only(path, path)
@@ -124,13 +136,10 @@ class Sandbox:
             raise SandboxError(f"The workspace holds {hidden[0]}, which must stay hidden.")
         else:
             _make_ready(workspace, folders)
-            staged = mounts.writable(workspace.resolve(), WORKSPACE)
-            if root.Loan.is_needed(workspace):
-                loan = root.Loan(workspace.resolve())
-                mounts.between += loan.words(staged)
+            loans += _let_write(mounts, workspace, WORKSPACE)
         for name, path in folders.items():
             mounts.read_only(path, mount_point(name))
-        return mounts, loan
+        return mounts, loans
 
     def _command_line(
         self,
@@ -182,6 +191,16 @@ def _environment(grant: Grant) -> dict[str, str]:
     } | {name: value.get_secret_value() for name, value in grant.env.items()}
 
 
+def _let_write(mounts: Mounts, folder: Path, at: PurePath) -> list[root.Loan]:
+    if hidden := mounts.hidden_in(folder := folder.resolve()):
+        raise SandboxError(f"{folder} holds {hidden[0]}, which must stay hidden.")
+    staged = mounts.writable(folder, at)
+    if not root.Loan.is_needed(folder):
+        return []
+    mounts.between += root.Loan.words(staged)
+    return [root.Loan(folder)]
+
+
 def _meter(workspace: Path | None) -> DiskMeter | None:
     return DiskMeter(workspace) if workspace else None
 
@@ -222,7 +241,7 @@ def _on_host(
 def _probe() -> str | None:
     sandbox = Sandbox()
     try:
-        mounts, _ = sandbox._mounts(None, {}, Grant())
+        mounts, _ = sandbox._mounts(None, {}, Grant(), {})
         line = sandbox._command_line(["bash", "-c", ":"], mounts, ".")
         done = subprocess.run(line, env={"PATH": PATH}, capture_output=True, text=True)
     except (SandboxError, OSError) as error:

@@ -76,11 +76,15 @@ def inherit_owner(folder: int, name: str | Path, like: os.stat_result | None = N
     _set_owner(folder, name, owner.st_uid, owner.st_gid)
 
 
+def is_never_lent(folder: Path) -> bool:
+    return any(Path(path).expanduser().is_relative_to(folder) for path in _NEVER_LENT)
+
+
 class Loan:
     """Lets commands act as the owner of a workspace that is not theirs, in that folder alone."""
 
     def __init__(self, workspace: Path) -> None:
-        if any(Path(path).expanduser().is_relative_to(workspace) for path in _NEVER_LENT):
+        if is_never_lent(workspace):
             raise SandboxError(f"{workspace} cannot be root's workspace. Use a folder of its own.")
         self._workspace = workspace
         self._known = {_version(node) for node in self._set_id_files()}

@@ -59,8 +59,8 @@ class Watch:
                 if not self._ended.is_set():
                     self._family.kill()
             self._ended.wait()
-            if self._launch.loan:
-                self._launch.loan.end()
+            for loan in self._launch.loans:
+                loan.end()
             if disk := self._launch.disk:
                 self.complaint = disk.settle(was_stopped=bool(self.complaint)) or self.complaint
         except OSError as error:
