@@ -2,7 +2,7 @@ BIN := .venv/bin
 PIN := $(BIN)/uv pip compile --quiet --universal --generate-hashes --python-version 3.11 \
 	--custom-compile-command "make lock"
 
-.PHONY: run install test test-models test-mcp check eval eval-live bench lock
+.PHONY: run install test test-models test-mcp test-workbench check eval eval-live bench lock
 
 run: install
 	@$(BIN)/pulsegate chat
@@ -26,6 +26,11 @@ test-mcp: .venv/.dev
 	@scripts/need redis bubblewrap git
 	$(BIN)/pytest -q -m real_mcp
 
+# ANTHROPIC_SKILLS names the `skills` folder of a clone of github.com/anthropics/skills.
+test-workbench: .venv/.dev
+	@scripts/need redis bubblewrap npm libreoffice pandoc poppler qpdf
+	$(BIN)/pytest -q -m real_packages -rs
+
 check: .venv/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
@@ -45,6 +50,7 @@ bench: .venv/.dev
 lock: $(BIN)/uv
 	$(PIN) pyproject.toml --all-extras --group dev -o requirements/dev.txt
 	$(PIN) pyproject.toml --constraint requirements/dev.txt --no-annotate -o requirements/run.txt
+	$(PIN) --group office --no-annotate -o agent/workbench/office.txt
 	echo uv | $(PIN) - --no-annotate -o requirements/uv.txt
 	echo channels | $(PIN) - --no-annotate -o requirements/django.txt
 

@@ -17,6 +17,7 @@ from agent.sandbox.errors import SandboxError
 from agent.sandbox.grants import Grant
 from agent.sandbox.layout import WORKSPACE, ReadOnly, mount_point, own_folder
 from agent.sandbox.mounts import Mounts
+from agent.sandbox.workbench import Workbench, show_packages
 
 MIB = 1024 * 1024
 PATH = "/usr/local/bin:/usr/bin:/bin:/usr/local/sbin:/usr/sbin:/sbin"
@@ -79,11 +80,14 @@ class Sandbox:
         writable: Writable | None = None,
         env: Mapping[str, str] | None = None,
         cwd: str = ".",
+        workbench: Workbench | None = None,
     ) -> AsyncIterator[Launch]:
         """Say how to start `argv`. Granted hosts can be reached until the block ends.
 
         With no `workspace`, the program gets an empty one that is thrown away.
         """
+        # What the model has installed must not run with a grant's secrets and hosts.
+        installed_in = None if grant else workspace
         grant = grant or Grant()
         async with AsyncExitStack() as stack:
             connect: list[str] = []
@@ -95,9 +99,11 @@ class Sandbox:
                     raise SandboxError(problem)
                 variables = _environment(grant) | dict(env or {})
                 if self.mode == "none":
+                    variables |= workbench.host_variables(variables["PATH"]) if workbench else {}
                     launch = _on_host(argv, workspace, read_only or {}, variables, cwd)
                     return replace(launch, workspace=workspace, disk=_meter(workspace))
                 mounts, loans = self._mounts(workspace, read_only or {}, grant, writable or {})
+                variables |= show_packages(mounts, variables["PATH"], workbench, installed_in)
                 disk = _meter(workspace)
                 command, *args = self._command_line(argv, mounts, cwd, connect, disk)
                 return Launch(

@@ -12,6 +12,7 @@ ETC = (
     "fonts",
     "java-*",
     "ld.so.cache",
+    "libreoffice",
     "localtime",
     "ca-certificates/extracted",
     "pki/ca-trust/extracted",

@@ -12,6 +12,7 @@ from pydantic import Field
 
 from agent.sandbox import Grant, Sandbox, process
 from agent.sandbox.layout import ReadOnly
+from agent.sandbox.workbench import Workbench
 from agent.shares import Places
 from agent.tools.base import Tool, ToolContext, ToolError, ToolResult, tool
 from agent.tools.masking import Masker
@@ -50,6 +51,7 @@ class Shell:
     sandbox: Sandbox = field(default_factory=Sandbox)
     read_only: ReadOnly = field(default_factory=dict)
     grants: Mapping[str, Grant] = field(default_factory=dict)
+    workbench: Workbench | None = None
     masker: Masker | None = None
     """Left out, it masks the secrets of `grants`."""
     prefix: str = ""
@@ -150,6 +152,7 @@ class Shell:
                 grant=command.grant,
                 env=command.env,
                 cwd=command.cwd,
+                workbench=self.workbench,
             ) as launch,
         ):
             return await process.run(launch, on_output)
@@ -159,6 +162,8 @@ class Shell:
         lines = ["Run a bash command in the workspace. Its processes end when it does."]
         if self._sandboxed:
             lines[0] += " It has no network, and only files in the workspace are kept."
+        if self.workbench:
+            lines.append(self.workbench.summary)
         if self.grants:
             lines.append("`grant` adds access for one call, once a person approves:")
         for name, grant in self.grants.items():
