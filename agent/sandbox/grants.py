@@ -23,12 +23,16 @@ _SETTING_NAME = re.compile(
 _PLAIN_WORD = re.compile(r"([A-Z]?[a-z]{1,14}|[A-Z]{1,8})?\d{0,2}|\d{1,5}")
 
 
+def names_a_secret(name: str) -> bool:
+    return bool(_SECRET_NAME.search(name))
+
+
 def secrets_among(values: Mapping[str, SecretStr]) -> list[str]:
     """All but evident settings, such as NODE_ENV=production, whose words must stay usable."""
 
     def is_setting(name: str, value: str) -> bool:
         words = re.split(r"[-_./:,]", value)
-        named_so = _SETTING_NAME.search(name) and not _SECRET_NAME.search(name)
+        named_so = _SETTING_NAME.search(name) and not names_a_secret(name)
         return bool(named_so) and all(map(_PLAIN_WORD.fullmatch, words))
 
     revealed = ((name, value.get_secret_value()) for name, value in values.items())

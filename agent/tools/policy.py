@@ -12,6 +12,10 @@ from agent.run import Run
 from agent.sandbox.grants import Grant
 from agent.tools.base import Interrupt, ToolError
 
+CONFIRM = "confirm"
+"""Marks an interrupt that is for the user to confirm, and not for an owner."""
+_USERS_CHOICE = "It acts for the user."
+
 
 @dataclass(frozen=True, kw_only=True)
 class ApprovalPolicy(Hook):
@@ -21,6 +25,8 @@ class ApprovalPolicy(Hook):
     """Globs of the tools that ask. They win over `auto`."""
     auto: Sequence[str] = ()
     """Globs of the MCP tools that need not ask."""
+    confirm: Sequence[str] = ()
+    """Globs of the tools that ask the user, in place of an owner. `ask` and `auto` win."""
     grants: Mapping[str, Grant] | None = None
     """Left out, an owner may name any of the shell's grants, and the shell asks by itself."""
     role: str = "owner"
@@ -29,8 +35,8 @@ class ApprovalPolicy(Hook):
     """False when commands run on the host, so that each one asks."""
 
     def __post_init__(self) -> None:
-        if isinstance(self.ask, str) or isinstance(self.auto, str):
-            raise TypeError('`ask` and `auto` take a list of globs, such as ["write"]')
+        if any(isinstance(globs, str) for globs in (self.ask, self.auto, self.confirm)):
+            raise TypeError('`ask`, `auto` and `confirm` take a list of globs, such as ["write"]')
 
     async def after_model(self, message: Message, run: Run) -> Message:
         if all(call.resumed is None for call in message.tool_calls):
@@ -57,6 +63,7 @@ class ApprovalPolicy(Hook):
                 arguments=arguments,
                 grant=name or None,
                 second_person=bool(grant and not grant.self_approve),
+                **({CONFIRM: True} if reason == _USERS_CHOICE else {}),
             )
 
     def _grant(self, name: object) -> Grant:
@@ -77,9 +84,12 @@ class ApprovalPolicy(Hook):
             return "It uses a grant."
         if _matches(tool, self.ask):
             return "This tool always asks."
-        if tool.startswith("mcp_") and not _matches(tool, self.auto):
-            return "It calls an MCP server."
-        return ""
+        is_mcp = tool.startswith("mcp_")
+        if is_mcp and _matches(tool, self.auto):
+            return ""
+        if _matches(tool, self.confirm):
+            return _USERS_CHOICE
+        return "It calls an MCP server." if is_mcp else ""
 
 
 def _matches(name: str, globs: Sequence[str]) -> bool:

@@ -7,6 +7,7 @@ from gateway.config.load import build
 from gateway.config.schema import Config
 from gateway.core.gateway import Gateway
 from gateway.core.run_kinds import TASK
+from gateway.features.actions.feature import Actions
 from gateway.features.approvals.feature import ApprovalsFeature
 from gateway.features.approvals.service import Approvals
 from gateway.features.files.feature import Files
@@ -47,6 +48,7 @@ def install(gateway: Gateway) -> Services:
     tasks = add(BackgroundTasks(gateway, approvals))
     tools = add(Tools(gateway))
     add(Plugins(gateway))
+    add(Actions(gateway))
     add(ApprovalsFeature(gateway, approvals, resumers={TASK.name: tasks.go_on}))
     add(OutsideContent(gateway))
     add(Heartbeats(gateway))

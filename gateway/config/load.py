@@ -64,7 +64,7 @@ def _build(
             gateway[key] = sources.place(gateway[key])
     if stray := tables.keys() & {key for key, its in Config.model_fields.items() if its.exclude}:
         raise BadConfig(sources.path, *(f"{key}: is not a known key" for key in stray))
-    context = {"folder": sources.folder, "tool_names": tool_names}
+    context = {"folder": sources.folder, "tool_names": tool_names, "given": sources.given}
     config = _validated(tables, written, context, sources.path)
     if folder := config.gateway.tenants_dir:
         config = _TenantFiles(config, sources, context, written, defaults, before).add(folder)
@@ -77,12 +77,23 @@ def _validated(
     tables: dict[str, Any], written: dict[str, Any], context: dict[str, Any], path: Path | None
 ) -> Config:
     try:
-        return Config.model_validate(tables, context=context)
+        return Config.model_validate(tables, context=context | {"actions": _actions_in(tables)})
     except ValidationError as error:
         raise BadConfig(path, *validation_faults(error, written)) from None
     except Exception as error:
         # A value that a validator did not foresee must not get past its tenant either.
         raise BadConfig(path, f"a value in it cannot be used: {error}") from error
+
+
+def _actions_in(tables: dict[str, Any]) -> set[str]:
+    """Their names, which rules about tools may use. The tables are not validated yet."""
+
+    def within(table: Any, key: str) -> dict[str, Any]:
+        return (
+            found if isinstance(table, dict) and isinstance(found := table.get(key), dict) else {}
+        )
+
+    return {name for each in within(tables, "tenants").values() for name in within(each, "actions")}
 
 
 @dataclass

@@ -13,6 +13,7 @@ from agent.models import ModelSettings
 from agent.models.pool import Strategy
 from agent.sandbox import Grant
 from agent.tools.masking import Masker
+from gateway.config.actions import Action
 from gateway.config.console import Token, shared_tokens, stored_token
 from gateway.config.redis_url import parse_redis_url
 from gateway.config.tenant import Tenant
@@ -253,7 +254,7 @@ class Config(ConfigTable):
 def _secrets_in(value: Any) -> Iterator[str]:
     if isinstance(value, SecretStr):
         yield value.get_secret_value()
-    elif isinstance(value, Grant | McpServer | ModelTable):
+    elif isinstance(value, Action | Grant | McpServer | ModelTable):
         yield from value.secrets()
     elif isinstance(value, BaseModel):
         yield from _secrets_in(dict(value))

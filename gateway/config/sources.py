@@ -31,6 +31,8 @@ class Sources:
         self.path = path and path.absolute()
         self.folder = self.path.parent if self.path else Path.cwd()
         self.stamps: dict[Path, Stamp] = {}
+        self.given: dict[str, str] = {}
+        """The text of each variable and file that was put in, by its name."""
 
     def place(self, written: object) -> Path:
         return self.folder / os.path.expanduser(str(written).strip())  # noqa: PTH111 (it never raises)
@@ -78,12 +80,15 @@ class Sources:
                 raise ValueError("has a NUL character. Remove it")
             # In a sentence, ${name} is a placeholder.
             if isinstance(value, str) and "sentences" not in location[-2:-1]:
+                names = (name for escaped, name in _VARIABLE.findall(value) if not escaped)
+                self.given |= {name: with_variables(f"${{{name}}}") for name in names}
                 return with_variables(value)
             if not isinstance(value, dict):
                 return value
             table = {k: self._resolve(item, (*location, k), faults) for k, item in value.items()}
             if list(table) == ["file"] and isinstance(table["file"], str):
-                return self._text(self.place(table["file"])).strip()
+                self.given[table["file"]] = self._text(self.place(table["file"])).strip()
+                return self.given[table["file"]]
         except ValueError as error:
             faults.append(f"{dotted(location)}: {error}")
             return value

@@ -1,5 +1,6 @@
 """A tenant's table. Each feature declares its keys in a file of its own."""
 
+from gateway.config.actions import ActionKeys
 from gateway.config.budget import SpendKeys
 from gateway.config.console import ConsoleKeys
 from gateway.config.files import MediaKeys
@@ -8,5 +9,7 @@ from gateway.config.memory import MemoryKeys
 from gateway.config.schedules import ScheduleKeys
 
 
-class Tenant(ConsoleKeys, ScheduleKeys, HeartbeatKeys, SpendKeys, MediaKeys, MemoryKeys):
+class Tenant(
+    ActionKeys, ConsoleKeys, ScheduleKeys, HeartbeatKeys, SpendKeys, MediaKeys, MemoryKeys
+):
     pass

@@ -34,9 +34,12 @@ def may_name_mcp_tools(glob: str) -> bool:
 
 def _names_a_tool(glob: str, info: ValidationInfo) -> str:
     """A misspelt rule would leave the tool that it meant unguarded."""
-    names: ToolNames | None = (info.context or {}).get("tool_names")
-    if names and not (may_name_mcp_tools(glob) or fnmatch.filter(names(), glob)):
-        raise ValueError(f'no tool matches "{glob}". {suggestion(glob, names())}')
+    context = info.context or {}
+    built_in: ToolNames | None = context.get("tool_names")
+    if built_in and not may_name_mcp_tools(glob):
+        names = [*built_in(), *context.get("actions", ())]
+        if not fnmatch.filter(names, glob):
+            raise ValueError(f'no tool matches "{glob}". {suggestion(glob, names)}')
     return glob
 
 

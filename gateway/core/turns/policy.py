@@ -44,8 +44,9 @@ def guarded_hooks(turn: Turn, run: Run, restrictions: Sequence[Restriction]) -> 
         # After every hook that may change a call, so that a person is asked about the one made.
         # It is given only the grants that are open to the actor, so it needs no role.
         ApprovalPolicy(
-            ask=tenant.tools.ask,
+            ask=[*tenant.tools.ask, *tenant.actions_that_ask("owner")],
             auto=tenant.tools.auto,
+            confirm=tenant.actions_that_ask(True),
             grants=grants_of(tenant, turn.actor),
             sandboxed=tenant.sandbox != "none",
         ),

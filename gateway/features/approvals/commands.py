@@ -10,11 +10,9 @@ from gateway.core.feature import ChatCommand
 from gateway.core.turns.turn import Turn
 from gateway.features.approvals.hosts import allowed_hosts, set_hosts
 from gateway.features.approvals.service import WAIT_SECONDS, Approval, Approvals
-from gateway.records import Role
 from gateway.store.change import Change
 
 _SHOWN_AGAIN = 5
-_ROLES: tuple[Role, ...] = ("owner", "member")
 
 
 class ApprovalCommands:
@@ -23,8 +21,8 @@ class ApprovalCommands:
 
     def commands(self) -> Iterable[ChatCommand]:
         return [
-            ChatCommand("approve", partial(self._decide, approve=True), _ROLES, aside=True),
-            ChatCommand("deny", partial(self._decide, approve=False), _ROLES, aside=True),
+            ChatCommand("approve", partial(self._decide, approve=True), aside=True),
+            ChatCommand("deny", partial(self._decide, approve=False), aside=True),
         ]
 
     async def _decide(self, turn: Turn, words: str, *, approve: bool) -> None:

@@ -10,6 +10,7 @@ from agent.lints.context import goal_of
 from agent.messages import Record
 from agent.outcome import Waiting
 from agent.run import Identity, Run
+from agent.tools.policy import CONFIRM
 from channels.messages import Button, Reply
 from gateway.config.tenant import Tenant
 from gateway.core.delivery.letters import unasked
@@ -89,7 +90,8 @@ class Approval(Record):
     @property
     def decider(self) -> str:
         """The only person who may approve it. Empty where that is for the owners."""
-        return self.origin.actor.person if self.waiting.details.get(PERSONAL) else ""
+        details = self.waiting.details
+        return self.origin.actor.person if details.get(PERSONAL) or details.get(CONFIRM) else ""
 
     @property
     def host(self) -> str:
@@ -111,6 +113,8 @@ class Approval(Record):
         request = "approval_personal" if self.waiting.details.get(PERSONAL) else "approval_request"
         if request == "approval_personal" and not self.decider:
             facts["who"] = tenant.say("approval_any_owner")
+        if self.decider and self.waiting.details.get(CONFIRM):
+            request = "approval_confirm"
         lines = [tenant.say(request, **facts, prefix=prefix)]
         commands = {"approve": f"/approve {self.id}"}
         if self.host:
@@ -177,7 +181,9 @@ class Approvals(Service):
         own = {_sameness(a.waiting): a for a in here if a.origin.actor.person == turn.actor.person}
         wanted = {_sameness(call): call for call in calls}
         added = len(wanted.keys() - own.keys())
-        if len(here) + added > MOST_IN_A_SESSION or len(others) + added > MOST_IN_A_TENANT:
+        # Guests are counted apart, so that they cannot leave the staff no room.
+        peers = [each for each in others if _is_guest(each.origin.actor) == _is_guest(turn.actor)]
+        if len(here) + added > MOST_IN_A_SESSION or len(peers) + added > MOST_IN_A_TENANT:
             return False
         for same, call in wanted.items():
             # A call that is asked for again is neither run twice nor put to the owners twice.
@@ -274,6 +280,10 @@ def _approvers(turn: Turn, approval: Approval) -> Iterable[str]:
     if approval.decider:
         return [approval.decider]
     return filter(approval.open_to, turn.tenant.owners)
+
+
+def _is_guest(actor: Actor) -> bool:
+    return actor.role == "guest"
 
 
 def _sameness(call: Waiting) -> tuple[str, str]:

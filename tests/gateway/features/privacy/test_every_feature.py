@@ -104,6 +104,7 @@ EXERCISES = {
     "usage": chat,  # It keeps no words, only her name, which the test looks for too.
 }
 KEEPS_NOTHING = {
+    "actions": "only makes requests, whose calls are in the history",
     "loop_guard": "keeps a 16-bit checksum of the last message",
     "plugins": "only offers other packages' tools, whose calls are in the history",
     "telemetry": "counts by tenant, and sends its traces away",
