@@ -89,9 +89,8 @@ def _actions_in(tables: dict[str, Any]) -> set[str]:
     """Their names, which rules about tools may use. The tables are not validated yet."""
 
     def within(table: Any, key: str) -> dict[str, Any]:
-        return (
-            found if isinstance(table, dict) and isinstance(found := table.get(key), dict) else {}
-        )
+        found = table.get(key) if isinstance(table, dict) else None
+        return found if isinstance(found, dict) else {}
 
     return {name for each in within(tables, "tenants").values() for name in within(each, "actions")}
 
