@@ -4,14 +4,12 @@ Redis says how many rows the files hold. A file at or past that count is left ov
 came with a backup whose snapshot of Redis is older than its files, and is never read.
 """
 
-import asyncio
 from bisect import bisect_right
-from collections.abc import AsyncIterator, Iterable, Iterator, Mapping, Sequence
-from contextlib import asynccontextmanager
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from agent.sessions.ledger import LedgerError
-from agent.sessions.storage import replace_file, segment, sync_folder
+from agent.sessions.storage import replace_file, segment
 
 VERSION = 1
 HISTORY = "history"
@@ -24,50 +22,6 @@ _SUFFIX = ".rows"
 def session_dir(tenant_dir: Path, session: str) -> Path:
     """Holds a session's assets and its archived history. No tool can reach it."""
     return tenant_dir / "sessions" / segment(session)
-
-
-@asynccontextmanager
-async def locked(folder: Path) -> AsyncIterator[None]:
-    """Make the folder, and hold it against every other writer."""
-    from filelock import AsyncFileLock
-
-    def create() -> None:
-        if not folder.exists():
-            folder.mkdir(0o700, parents=True, exist_ok=True)
-            for parent in folder.parents[:5]:
-                sync_folder(parent)
-
-    await asyncio.to_thread(create)
-    async with AsyncFileLock(folder / ".lock"):
-        yield
-
-
-class FolderGate:
-    """Keeps this process's writers out of tenants' folders while one is renamed."""
-
-    def __init__(self) -> None:
-        self._door = asyncio.Lock()
-        self._writers = 0
-        self._empty = asyncio.Event()
-
-    @asynccontextmanager
-    async def writing(self) -> AsyncIterator[None]:
-        """Work out the path inside this block, or it may be the old one."""
-        async with self._door:
-            self._writers += 1
-        try:
-            yield
-        finally:
-            self._writers -= 1
-            self._empty.set()
-
-    @asynccontextmanager
-    async def closed(self) -> AsyncIterator[None]:
-        async with self._door:
-            while self._writers:
-                self._empty.clear()
-                await self._empty.wait()
-            yield
 
 
 def rows_in(path: Path) -> Iterator[str]:
@@ -86,7 +40,7 @@ def write_rows(path: Path, rows: Iterable[str]) -> None:
 
 
 class Archive:
-    """Every method blocks. Whoever writes has the folder `locked`."""
+    """Every method blocks. Whoever writes has the folder from `writing_history`."""
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder

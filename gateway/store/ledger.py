@@ -15,9 +15,10 @@ from typing import Any
 from agent.sessions.ledger import Batch, Conflict, Window
 from gateway.ids import SessionId, in_tenant
 from gateway.store import background_jobs
-from gateway.store.archive import Archive, locked
+from gateway.store.archive import Archive
 from gateway.store.change import Change
 from gateway.store.clients import Script
+from gateway.store.history_folders import writing_history
 from gateway.store.keys import key
 from gateway.store.leases import LeaseLost
 from gateway.store.mailboxes import Claim
@@ -84,23 +85,24 @@ class RedisLedger:
 
     async def rewrite(self, rows: Mapping[int, str]) -> None:
         """Latest first: after a crash, the originals are still there to lead to their copies."""
-        async with nullcontext((0, 0)) if self._is_child else self._locked() as (archived, _):
+        unfiled = nullcontext((self._files, 0, 0))
+        async with unfiled if self._is_child else self._locked() as (files, archived, _):
             old = {position: row for position, row in rows.items() if position < archived}
             change = self._while(archived)
             for position in rows.keys() - old.keys():
                 change.command("LSET", self._rows, position - archived, rows[position])
-            await asyncio.to_thread(self._files.drop_from, archived)
+            await asyncio.to_thread(files.drop_from, archived)
             await self._store.commit_held(change)
             if old:
-                await asyncio.to_thread(self._files.rewrite, old)
+                await asyncio.to_thread(files.rewrite, old)
 
     async def archive(self) -> None:
         """Move the rows before the window to files. A turn may be running meanwhile."""
-        async with self._locked() as (archived, window):
+        async with self._locked() as (files, archived, window):
             for first in range(archived, window, _ROWS_A_STEP):
                 rows = await self.read(first, min(first + _ROWS_A_STEP, window))
                 # The file is on disk before Redis lets go, so a crash here loses nothing.
-                await asyncio.to_thread(self._files.add, first, rows)
+                await asyncio.to_thread(files.add, first, rows)
                 change = self._while(first).command("LTRIM", self._rows, len(rows), -1)
                 change.command("HSET", self._state, "archived", first + len(rows))
                 await self._store.commit_held(change)
@@ -121,11 +123,11 @@ class RedisLedger:
         return Archive(self._store.history_dir(self._tenant, self._session))
 
     @asynccontextmanager
-    async def _locked(self) -> AsyncIterator[tuple[int, int]]:
-        """Yield `archived` and the window's start. Unlocked, a move could undo an erasure."""
-        async with self._store.folder_gate.writing(), locked(self._files.folder):
+    async def _locked(self) -> AsyncIterator[tuple[Archive, int, int]]:
+        """With `archived` and the window's start. Unlocked, a move could undo an erasure."""
+        async with writing_history(self._store, self._tenant, self._session) as folder:
             archived, window = await self._store.client.hmget(self._state, "archived", "window")
-            yield int(archived or 0), int(window or 0)
+            yield Archive(folder), int(archived or 0), int(window or 0)
 
     def _while(self, archived: int) -> Change:
         stored = ("HGET", self._state, "archived")

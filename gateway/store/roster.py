@@ -7,7 +7,7 @@ A key is what data is stored under. It never changes, and never passes to a newc
 """
 
 from collections.abc import Iterable
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from pydantic import BaseModel
 
@@ -15,7 +15,9 @@ from agent.memory.records import escape
 from gateway.ids import SessionId, in_tenant
 from gateway.store.change import Change
 from gateway.store.keys import BOT_IDS, ROSTER, key
-from gateway.store.store import Store
+
+if TYPE_CHECKING:
+    from gateway.store.store import Store
 
 Standing = Literal["listed", "unlisted", "gone", "displaced"]
 """In the config; a person of one id with no name; in neither; gone, and the name is another's."""
@@ -45,7 +47,7 @@ class KnownTenant(Known):
 
 
 class Roster:
-    def __init__(self, store: Store) -> None:
+    def __init__(self, store: "Store") -> None:
         self._client = store.client
 
     async def tenants(self) -> list[KnownTenant]:
@@ -55,6 +57,13 @@ class Roster:
     async def people(self, tenant: str) -> list[Known]:
         row = await self._client.hget(ROSTER, tenant)
         return (row and KnownTenant.model_validate_json(row).people) or []
+
+    async def folder(self, tenant: str) -> str:
+        """The name that a tenant's folder has on the disk, unless it is being moved just now."""
+        if not (row := await self._client.hget(ROSTER, tenant)):
+            return tenant
+        known = KnownTenant.model_validate_json(row)
+        return known.folder if known.is_parked else known.moving_from or known.folder
 
     @staticmethod
     def put(change: Change, tenant: KnownTenant) -> Change:

@@ -10,7 +10,7 @@ from typing import Any
 from agent.home import home
 from gateway.background import Background
 from gateway.store import keys
-from gateway.store.archive import HISTORY, FolderGate, session_dir
+from gateway.store.archive import HISTORY, session_dir
 from gateway.store.change import Change, Timer
 from gateway.store.clients import Script, StoreError, connect
 from gateway.store.clock import Clock
@@ -42,7 +42,6 @@ class Store:
         """Compacted history is kept there, not in Redis."""
         self.folders: dict[str, str] = {}
         """The name of each tenant's folder in it, where that is not the tenant's key."""
-        self.folder_gate = FolderGate()
         self.is_ours = is_ours
         """Whether this process runs the server, and so is the only one at work."""
         self.client: Any = connect(url, connections=16)

@@ -19,8 +19,9 @@ from pydantic_core import from_json
 
 from agent.sessions.ledger import LedgerError
 from gateway.ids import in_tenant
-from gateway.store.archive import locked, rows_in, write_rows
+from gateway.store.archive import rows_in, write_rows
 from gateway.store.change import Change
+from gateway.store.history_folders import writing_history
 from gateway.store.keys import key
 from gateway.transcript import TranscriptLine
 
@@ -30,6 +31,7 @@ if TYPE_CHECKING:
 TRANSCRIPT = "transcript"
 """The kind of the chore that calls `Transcripts.archive`. lua/commit.lua asks for it."""
 
+_FILE = "transcript.rows"
 _KEPT_LINES = 1000
 _KEPT_CHARS = 1_000_000
 _LAST_ROWS = 4
@@ -93,9 +95,9 @@ class Transcripts:
 
     async def _rewrite(self, tenant: str, session: str, edit: Edit) -> list[TranscriptLine]:
         """Rows that are added meanwhile stay in Redis."""
-        name, gate = _key(tenant, session), self._store.folder_gate
-        async with gate.writing(), locked((path := self._path(tenant, session)).parent):
-            rows = await self._client.lrange(name, 0, -1)
+        name = _key(tenant, session)
+        async with writing_history(self._store, tenant, session) as folder:
+            path, rows = folder / _FILE, await self._client.lrange(name, 0, -1)
             lines = await asyncio.to_thread(lambda: _keep(path, edit(_whole(path, rows))))
             if rows:
                 # Guarded, so that a repeat after a lost answer takes no newer rows.
@@ -104,7 +106,7 @@ class Transcripts:
         return lines
 
     def _path(self, tenant: str, session: str) -> Path:
-        return self._store.history_dir(tenant, session) / "transcript.rows"
+        return self._store.history_dir(tenant, session) / _FILE
 
 
 def _key(tenant: str, session: str) -> str:

@@ -17,6 +17,7 @@ from gateway.ids import reference
 from gateway.problem import OperatorError
 from gateway.store.change import Change, Lease
 from gateway.store.clients import StoreError
+from gateway.store.history_folders import renaming_folders
 from gateway.store.relocate import follow_folders
 from gateway.store.roster import KnownTenant, Roster
 from gateway.store.volume import require_own_folder
@@ -170,7 +171,7 @@ class Identities(Feature):
             return change.holding(lease)
 
         try:
-            async with self.store.folder_gate.closed():
+            async with renaming_folders(self.store):
                 await asyncio.to_thread(folders.park, root, moving)
                 for each in moving:
                     each.is_parked = True

@@ -17,6 +17,7 @@ from gateway.problem import OperatorError
 from gateway.store import transcripts
 from gateway.store.keys import ROSTER
 from gateway.store.open import open_store
+from gateway.store.store import Store
 from tests.admin import ADMIN, CONSOLE, fetch
 from tests.fakes import slack_api
 from tests.fakes.model import call, last_user_text
@@ -113,6 +114,21 @@ async def test_rows_on_their_way_to_a_file_follow_a_rename(site, monkeypatch):
 
     assert [path.name for path in (site.data_dir / "tenants").iterdir()] == ["zenith"]
     assert [*site.data_dir.glob("tenants/zenith/sessions/*/history/transcript.rows")]
+
+
+async def test_a_process_that_has_not_heard_of_a_rename_writes_to_the_new_folder(site, redis):
+    await site.start()
+    await site.ask(ADA, "Hello")
+    unaware = Store(redis.url, data_dir=site.data_dir)
+    rename(site, "acme", "zenith")
+    await site.reload()
+
+    await unaware.transcripts.archive("acme", "person:ada")
+    await unaware.close()
+
+    assert [path.name for path in (site.data_dir / "tenants").iterdir()] == ["zenith"]
+    [filed] = site.data_dir.glob("tenants/zenith/sessions/*/history/transcript.rows")
+    assert "Hello" in filed.read_text()
 
 
 async def test_commands_follow_a_rename_with_no_daemon(site):
