@@ -27,7 +27,7 @@ _GUESSES = {
     "IBM866": ("cp866", "Cyrillic (DOS)"),
 }
 """The library's names for what people's programs save text as. Any other is taken for Western."""
-_WORD = re.compile(rb"[@-\xff]{2,}")
+_WORD = re.compile(rb"[@-\xff]{3,}")
 _MOST_WORDS = 5_000
 
 

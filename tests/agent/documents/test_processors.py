@@ -72,6 +72,7 @@ async def test_a_charset_suffix_is_used_and_hides_no_type():
         ("姓名,城市\n陳怡君,臺北市", "cp950"),
         ("item,price\nTea,£3\nMilk,£2", "cp1252"),
         ("room,temp\nA,25°C\nB,21°C", "cp1252"),
+        ("dose,kept at\n5 µg,25°C\n10 µg,4°C", "cp1252"),
         ("Zażółć gęślą jaźń, proszę pana. Śląsk", "iso8859_2"),
         ("名前は山田太郎です。", "euc_jp"),
         ("name\n名前は山田太郎です。", "iso2022_jp"),
