@@ -19,6 +19,7 @@ from gateway.features.memory.feature import Memories
 from gateway.features.outside.feature import OutsideContent
 from gateway.features.plugins.feature import Plugins
 from gateway.features.privacy.feature import Privacy
+from gateway.features.profile.feature import ProfileFeature
 from gateway.features.schedules.feature import Schedules
 from gateway.features.services import Services
 from gateway.features.tasks.feature import BackgroundTasks
@@ -38,6 +39,7 @@ def install(gateway: Gateway) -> Services:
     memories = add(Memories(gateway, history.speakers))
     add(history)
     add(Privacy(gateway, history))
+    add(ProfileFeature(gateway))
     add(Files(gateway))
     add(Schedules(gateway))
     add(Triggers(gateway))

@@ -63,7 +63,8 @@ def command(
 
 
 def _row(job: "Job") -> list[str]:
-    from gateway.features.schedules.descriptions import gist, local_time, span
+    from gateway.core.people.phrasing import span
+    from gateway.features.schedules.descriptions import gist, local_time
 
     timing, last = job.timing, job.last
     when = timing.cron or (f"every {span(timing.every)}" if timing.every else "once")

@@ -88,6 +88,7 @@ class Inventory:
     team_staying: set[str] = field(default_factory=set)
     team_unknown: set[str] = field(default_factory=set)
     reminders: dict[str, str] = field(default_factory=dict)
+    has_profile: bool = False
 
 
 @dataclass(frozen=True)

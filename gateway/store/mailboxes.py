@@ -82,6 +82,12 @@ class Mailboxes:
         return change.command(*(("HDEL", *place) if value is None else ("HSET", *place, value)))
 
     @staticmethod
+    def require_setting(change: Change, tenant: str, session: str, name: str, was: str) -> Change:
+        """Refuse the change unless the setting is still as it was read. A missing one is ""."""
+        stored = ("HGET", key("session", in_tenant(tenant, session)), _SETTING + name)
+        return change.require("changed", stored, equals=was)
+
+    @staticmethod
     def require_room(change: Change, entry: Entry, depth: int) -> Change:
         mailbox = key("mailbox", in_tenant(entry.tenant, entry.session))
         return change.require("mailbox_full", ("LLEN", mailbox), below=depth)

@@ -48,6 +48,13 @@ class Audience:
         """The conversation's. In a room it is never the person's, which is private."""
         return self.room or self.own or Profile()
 
+    @profile.setter
+    def profile(self, profile: Profile) -> None:
+        if self.room:
+            self.room = profile
+        else:
+            self.own = profile
+
     @property
     def zone(self) -> ZoneInfo:
         chosen = self.profile.timezone or (self.own and self.own.timezone)

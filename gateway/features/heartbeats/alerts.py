@@ -6,6 +6,7 @@ from agent.heartbeat.verdict import BLANK
 from agent.messages import new_id
 from channels.messages import Button, Reply
 from gateway.core.delivery.letters import unasked
+from gateway.core.people.profiles import Audience
 from gateway.core.people.recipients import Recipient
 from gateway.core.turns.turn import Turn
 from gateway.features.heartbeats.heartbeat import TenantHeartbeat
@@ -26,13 +27,14 @@ _CAUSES = {
 }
 
 
-def send_notices(
+async def send_notices(
     turn: Turn, beat: TenantHeartbeat, result: Result, state: State, recipients: Recipients
 ) -> list[Delivery]:
     keys = {problem.id: problem.key for problem in state.problems}
     sent = []
     for notice in result.notices:
-        reply = _reply(beat, notice, keys.get(notice.problem, ""))
+        reader = await turn.gateway.profiles.audience(beat.tenant, recipients[notice.to].session)
+        reply = _reply(reader, beat, notice, keys.get(notice.problem, ""))
         # Any but a new alert repeats what an earlier tick found.
         outside = turn.ending.outside or notice.kind != "alert" or reply.verbatim
         reply = reply.model_copy(update={"outside": outside})
@@ -47,8 +49,13 @@ async def tell_of_health(turn: Turn, beat: TenantHeartbeat, result: Result) -> l
     if result.health is None or result.cause == "billing":
         return []
     is_plain = result.cause == "checklist"
-    cause = result.error if is_plain else beat.say(f"cause_{_CAUSES.get(result.cause, 'other')}")
-    text = beat.say(result.health, cause=cause)
+
+    def words(reader: Audience) -> str:
+        known = reader.say(f"heartbeat_cause_{_CAUSES.get(result.cause, 'other')}")
+        cause = result.error if is_plain else known
+        return reader.say(f"heartbeat_{result.health}", name=beat.name, cause=cause)
+
+    text = words(Audience(beat.tenant))
     detail = f"{beat.tenant.label}: {text}\n{'' if is_plain else result.error}".strip()
     await turn.gateway.operator.tell(f"heartbeat/{beat.id}/{turn.entry.id}", detail)
     if beat.settings.target == "none":
@@ -57,16 +64,19 @@ async def tell_of_health(turn: Turn, beat: TenantHeartbeat, result: Result) -> l
     owners.pop(turn.gateway.operator.person_in(beat.tenant), None)
     sent = [Delivery(to=owner, reference=new_id()) for owner in owners]
     for each in sent:
-        _send(turn, each.reference, owners[each.to], Reply(text=text), noted=True)
+        owner = await turn.gateway.profiles.audience(beat.tenant, person=each.to)
+        _send(turn, each.reference, owners[each.to], Reply(text=words(owner)), noted=True)
     return sent
 
 
-def _reply(beat: TenantHeartbeat, notice: Notice, key: str) -> Reply:
-    text = beat.say("blank") if notice.text == BLANK.text else notice.text
+def _reply(reader: Audience, beat: TenantHeartbeat, notice: Notice, key: str) -> Reply:
+    text = notice.text
+    if text == BLANK.text:
+        text = reader.say("heartbeat_blank", name=beat.name)
     if notice.kind != "alert":
-        text = beat.say(notice.kind, text=text)
+        text = reader.say(f"heartbeat_{notice.kind}", name=beat.name, text=text)
     buttons = tuple(
-        Button(label=beat.tenant.say(f"{command}_button"), command=f"/{command} {notice.problem}")
+        Button(label=reader.say(f"{command}_button"), command=f"/{command} {notice.problem}")
         for command in (("ack", "snooze") if notice.problem else ())
     )
     return Reply(text=text, verbatim=key == CHECK_KEY, buttons=buttons)

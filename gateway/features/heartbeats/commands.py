@@ -31,7 +31,7 @@ async def snooze(turn: Turn, words: str) -> None:
         turn.say("snooze_usage")
         return
     problems = await _hush(turn, (found[1] or "").lower(), until)
-    local = datetime.fromtimestamp(until, turn.tenant.zone_of(turn.actor.person))
+    local = datetime.fromtimestamp(until, turn.audience.zone)
     sentence = "snooze_done" if problems else "ack_nothing"
     turn.say(sentence, problems=problems, until=f"{local:%Y-%m-%d %H:%M}")
 

@@ -74,7 +74,7 @@ class Ticks(Service):
             await books.hushes.all(beat.id),
             lambda reading: beat.say("check_failed", status=reading.status),
         )
-        sent = send_notices(turn, beat, result, state, recipients)
+        sent = await send_notices(turn, beat, result, state, recipients)
         sent += await tell_of_health(turn, beat, result)
         await self._tell_of_nobody(beat, recipients, logbook, state)
         asked_at = result.at if seen.verdict.needs_approval else logbook.asked_at

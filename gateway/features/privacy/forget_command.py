@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from agent.messages import new_id
 from channels.messages import Reply
+from gateway.config.sentences import spoken
 from gateway.core.feature import Service
 from gateway.core.personal_data import Erasure, Order, Subject
 from gateway.core.turns.turn import Turn
@@ -86,6 +87,7 @@ class ForgetCommand(Service):
             _answer_later(turn)
 
     async def answer(self, turn: Turn) -> None:
+        turn.audience.hint = spoken(turn.entry.text) or turn.audience.hint
         pending = await self._pending(turn)
         if any(not each.failure for each in pending):
             _answer_later(turn)
@@ -124,7 +126,8 @@ class ForgetCommand(Service):
 
 def _answer_later(turn: Turn) -> None:
     """In a turn after this one's last write. It takes over the message, so this must not end it."""
-    turn.change.post(turn.entry.model_copy(update={"kind": FORGOTTEN}))
+    language = turn.audience.language  # The profile that gave it may be gone by then.
+    turn.change.post(turn.entry.model_copy(update={"kind": FORGOTTEN, "text": language}))
     turn.entries[-1] = turn.entry.model_copy(update={"id": new_id()})
 
 

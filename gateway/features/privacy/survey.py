@@ -53,7 +53,8 @@ class Survey(Inventory):
 
     @property
     def is_empty(self) -> bool:
-        return not (self.messages or self.memories or self.team or self.reminders or self.files)
+        belongings = self.memories, self.team, self.has_profile, self.reminders, self.files
+        return not (self.messages or any(belongings))
 
     def told(self, say: Callable[..., str], *, in_private: bool) -> str:
         """A room may have guests, so the team's memories are only counted there."""
@@ -61,6 +62,7 @@ class Survey(Inventory):
             *_item(say, "messages", self.messages),
             *_item(say, "memories", len(self.memories)),
             *_item(say, "team_memories", len(self.team), self.team.values() if in_private else ()),
+            *_item(say, "profile", self.has_profile),
             *_item(say, "reminders", len(self.reminders), self.reminders.values()),
             *_item(say, "files", len(self.files), self.files.values()),
         ]

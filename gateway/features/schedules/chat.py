@@ -14,10 +14,11 @@ from gateway.core.turns.withheld_tools import NOT_UNASKED, withheld
 from gateway.features.outside.exposure import Exposure
 from gateway.features.schedules.descriptions import describe, gist
 from gateway.features.schedules.requests import LONGEST_TEXT, allowance, job_for, timing_for
-from gateway.features.schedules.service import Action, Declared, act_on, soonest_first, stored_for
+from gateway.features.schedules.rezoning import REZONE, rezone
+from gateway.features.schedules.service import Action, Declared, act_on, soonest_first, stored_here
 from gateway.ids import reference
 from gateway.store.change import Change
-from gateway.store.schedules import Jobs, Stored
+from gateway.store.schedules import Jobs
 
 _REMEMBERED_SECONDS = 48 * 3600
 _SENT = "The user has been sent this, so do not repeat it:\n"
@@ -61,7 +62,7 @@ async def schedule(
     job = job_for(turn, call[:8], text, timing, run=run)
     if await Exposure.of(context.run).is_loaded(context.run):
         job = job.model_copy(update={"outside": True})
-    words = turn.sentence(f"schedule_set_{job.kind}", job=describe(turn.sentence, job))
+    words = turn.sentence(f"schedule_set_{job.kind}", job=describe(turn.audience, job))
     people = turn.gateway.people
     if not (turn.capabilities.pushes or await people.targets(turn.tenant, turn.actor.person)):
         words += f"\n{turn.sentence('schedule_no_channel')}"
@@ -77,13 +78,18 @@ async def schedule(
 
 
 async def schedules(
-    context: ToolContext, action: Literal["list", "pause", "resume", "cancel"], job_id: str = ""
+    context: ToolContext,
+    action: Literal["list", "pause", "resume", "cancel", "rezone"],
+    job_id: str = "",
 ) -> str:
     """List the user's reminders and schedules, or change one by its id."""
     turn: Turn = context.run.deps
     if action == "list":
         return await _listing(turn)
-    done, words = await _change(turn, action, job_id, _call_id(context))
+    if action == "rezone":
+        done, words = await _rezone(turn, job_id)
+    else:
+        done, words = await _change(turn, action, job_id, _call_id(context))
     if not done:
         raise ToolError(words)
     return _SENT + words
@@ -97,14 +103,18 @@ async def schedules_command(turn: Turn, words: str) -> None:
             done, text = await _change(turn, cast("Action", action), job_id, turn.entry.id)
             if done:
                 return
+        case [action, which] if action == REZONE:
+            done, text = await _rezone(turn, which)
+            if done:
+                return
         case _:
             text = turn.sentence("schedules_usage")
     turn.reply(Reply(text=text, verbatim=True))
 
 
 async def _listing(turn: Turn) -> str:
-    jobs = soonest_first(each.job for each in await _own(turn))
-    listed = "\n\n".join(describe(turn.sentence, job) for job in jobs)
+    jobs = soonest_first(each.job for each in await stored_here(turn))
+    listed = "\n\n".join(describe(turn.audience, job) for job in jobs)
     return turn.sentence("schedules" if jobs else "schedules_none", jobs=listed)
 
 
@@ -113,7 +123,7 @@ async def _change(turn: Turn, action: Action, job_id: str, request: str) -> tupl
     store, made = turn.gateway.store, f"scheduled/{request}"
     while not await store.flags.get(made):
         wanted = job_id.strip(" .()").lower()
-        own = sorted(await _own(turn), key=lambda each: each.job.id != job_id)
+        own = sorted(await stored_here(turn), key=lambda each: each.job.id != job_id)
         if not (stored := next((each for each in own if each.job.id.lower() == wanted), None)):
             return False, turn.sentence("schedule_unknown")
         change = store.flags.set(Change(), made, _REMEMBERED_SECONDS)
@@ -121,7 +131,7 @@ async def _change(turn: Turn, action: Action, job_id: str, request: str) -> tupl
             job = act_on(change, stored, action)
         except Declared:
             return False, turn.sentence("schedule_declared")
-        values = {"id": job.id, "text": gist(job), "job": describe(turn.sentence, job)}
+        values = {"id": job.id, "text": gist(job), "job": describe(turn.audience, job)}
         words = turn.sentence(f"schedule_{action}", **values)
         (refusal,) = await store.attempt(_confirming(change, turn, words))
         if refusal != "changed":
@@ -129,24 +139,18 @@ async def _change(turn: Turn, action: Action, job_id: str, request: str) -> tupl
     return True, "It is done."
 
 
-async def _own(turn: Turn) -> list[Stored]:
-    """In a room, only what they set in that room."""
-    own = await stored_for(turn.gateway, turn.tenant, turn.actor.person)
-    if turn.entry.private:
-        return own
-    here = turn.entry.target.address
-    return [
-        each
-        for each in own
-        if each.job.in_room
-        and (asked := each.job.asked_in)
-        and (asked.address.channel, asked.address.chat) == (here.channel, here.chat)
-    ]
+async def _rezone(turn: Turn, which: str) -> tuple[bool, str]:
+    """As `_change`. A job that has moved is in the new zone, so a repeat moves nothing."""
+    while words := await rezone(turn, change := Change(), which):
+        (refusal,) = await turn.gateway.store.attempt(_confirming(change, turn, words))
+        if refusal != "changed":
+            return not refusal, words
+    return False, turn.sentence("rezone_nothing", new=turn.audience.zone.key)
 
 
 async def _as_it_is_now(turn: Turn, name: str) -> str:
     stored = await Jobs(turn.gateway.store).get(name)
-    return _SENT + (describe(turn.sentence, stored.job) if stored else "It was set, and is over.")
+    return _SENT + (describe(turn.audience, stored.job) if stored else "It was set, and is over.")
 
 
 def _confirming(change: Change, turn: Turn, words: str) -> Change:

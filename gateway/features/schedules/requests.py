@@ -10,8 +10,9 @@ from gateway.config.schedules import GRACE_SECONDS, check_span
 from gateway.config.timing import Timing, Upcoming, instant, later, parse_moment
 from gateway.config.values import parse_duration
 from gateway.config.zones import parse_zone, zone_doubt
+from gateway.core.people.phrasing import span
 from gateway.core.turns.turn import Turn
-from gateway.features.schedules.descriptions import local_time, span
+from gateway.features.schedules.descriptions import local_time
 from gateway.store.schedules import Job
 
 T = TypeVar("T")
@@ -34,7 +35,7 @@ def allowance(turn: Turn) -> Allowance:
 def timing_for(turn: Turn, *, at: str, delay: str, every: str, cron: str, timezone: str) -> Timing:
     if bool(cron) == bool(at or delay or every) or (at and delay):
         raise ToolError("Give either `cron` alone, or one of `at` and `delay`, `every`, or both.")
-    zone = turn.tenant.zone_of(turn.actor.person)
+    zone = turn.audience.zone
     if timezone:
         zone = _parsed("timezone", parse_zone, timezone, zone_doubt)
     if cron:

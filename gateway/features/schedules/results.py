@@ -53,12 +53,13 @@ class RunResults(Service):
         if failed == job.failing or not (failed or result.delivery == "delivered"):
             return job
         values = {"id": job.id, "text": gist(job), "reference": result.reference}
+        creator = await self.gateway.profiles.audience(tenant, person=job.person)
         if undelivered:
-            text = tenant.say("schedule_not_delivered", place=address, **values)
+            text = creator.say("schedule_not_delivered", place=address, **values)
         else:
-            text = tenant.say("schedule_run_failed" if failed else "schedule_recovered", **values)
+            text = creator.say("schedule_run_failed" if failed else "schedule_recovered", **values)
         if failed and job.timing.repeats:
-            text += f"\n{tenant.say('schedule_keeps_trying')}"
+            text += f"\n{creator.say('schedule_keeps_trying')}"
         await tell_creator(self.gateway, change, tenant, job, text, address if undelivered else "")
         return job.model_copy(update={"failing": failed})
 

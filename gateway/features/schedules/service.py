@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING, Literal
 
 from gateway.config.tenant import Tenant
+from gateway.core.turns.turn import Turn
 from gateway.problem import OperatorError
 from gateway.store.change import Change
 from gateway.store.schedules import Job, Jobs, Stored
@@ -31,6 +32,21 @@ async def list_schedules(gateway: "Gateway", tenant: str) -> list[Job]:
 async def stored_for(gateway: "Gateway", tenant: Tenant, person: str) -> list[Stored]:
     """What they made under a bare id is theirs still, once that id is listed under their name."""
     return await Jobs(gateway.store).of_people(tenant.name, tenant.keys_of(person))
+
+
+async def stored_here(turn: Turn) -> list[Stored]:
+    """The actor's own. In a room, only what they set in that room."""
+    own = await stored_for(turn.gateway, turn.tenant, turn.actor.person)
+    if turn.entry.private:
+        return own
+    here = turn.entry.target.address
+    return [
+        each
+        for each in own
+        if each.job.in_room
+        and (asked := each.job.asked_in)
+        and (asked.address.channel, asked.address.chat) == (here.channel, here.chat)
+    ]
 
 
 async def change_schedule(gateway: "Gateway", tenant: str, job_id: str, action: Action) -> Job:

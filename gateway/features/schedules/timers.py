@@ -82,10 +82,12 @@ class ScheduleTimers(Service):
     async def _miss(
         self, change: Change, tenant: Tenant, job: Job, to: Recipient, due: float
     ) -> RunResult:
-        entry, when = _entry(job, to), local_time(job.timing, due)
-        detail = f"it was due {when}, and its grace period had passed"
+        entry = _entry(job, to)
+        detail = f"it was due {local_time(job.timing, due)}, and its grace period had passed"
         change.first_arrival(entry, "failed", detail)
-        text = tenant.say("schedule_missed", id=job.id, text=job.text, time=when)
+        creator = await self.gateway.profiles.audience(tenant, person=job.person)
+        when = local_time(job.timing, due, creator.language)
+        text = creator.say("schedule_missed", id=job.id, text=job.text, time=when)
         await tell_creator(self.gateway, change, tenant, job, text)
         return RunResult(reference=entry.id, at=time.time(), run="missed", detail=detail)
 

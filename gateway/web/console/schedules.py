@@ -4,9 +4,12 @@ from typing import cast
 
 from aiohttp import web
 
+from gateway.config.sentences import ENGLISH
+from gateway.core.people.profiles import Audience
 from gateway.features.schedules.descriptions import how_often
 from gateway.features.schedules.service import Action, change_schedule, list_schedules
 from gateway.problem import OperatorError
+from gateway.store.schedules import Job
 from gateway.web.console.formats import gist
 from gateway.web.console.forms import Done
 from gateway.web.console.responses import Trouble
@@ -19,7 +22,11 @@ async def listed(visit: Visit) -> web.Response:
     sizes = await visit.having(lambda load: load.schedules)
     page = await visit.gathered(sizes, lambda name: list_schedules(visit.gateway, name))
     await visit.meet((job.tenant, job.person) for job in page.rows)
-    return await visit.show("schedules", page=page, how_often=how_often)
+
+    def in_english(job: Job) -> str:
+        return how_often(Audience(visit.config.tenants[job.tenant], hint=ENGLISH), job)
+
+    return await visit.show("schedules", page=page, how_often=in_english)
 
 
 async def change(visit: Visit) -> Done:

@@ -41,6 +41,10 @@ async def memory(site, marker):
     assert marker in await use(site, ADA, "search-session-memory", query="mine")
 
 
+async def profile(site, marker):
+    await site.ask(ADA, f"/profile notes Mine is {marker}")
+
+
 async def files(site, marker):
     scan = Upload("scan.txt", "text/plain", marker.encode())
     await site.ask(ADA, "See this", file=scan, room=site.platform.room(1))
@@ -92,6 +96,7 @@ EXERCISES = {
     "core": chat,
     "history": history,
     "memory": memory,
+    "profile": profile,
     "files": files,
     "tools": tools,
     "tasks": tasks,

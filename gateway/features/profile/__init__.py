@@ -1,0 +1,1 @@
+"""What a person or a room has pinned: names, language, time zone and notes."""

@@ -1,0 +1,61 @@
+"""Changes a profile."""
+
+import time
+from collections.abc import Callable, Mapping
+
+from agent.messages import Record
+from gateway.core.feature import Service
+from gateway.core.people.profiles import PROFILE, Profile, home_of
+from gateway.core.turns.turn import Turn
+from gateway.features.schedules.rezoning import rezoning_question
+from gateway.ids import SessionId
+from gateway.store.change import Change
+from gateway.store.tables import Table
+
+
+class Noted(Record):
+    at: float
+
+
+class ProfileEditor(Service):
+    @property
+    def noted(self) -> Table[Noted]:
+        """When each session's notes last changed, by which retention finds the old ones."""
+        return self.store.table("profile-notes", Noted)
+
+    async def update(self, turn: Turn, changes: Mapping[str, str]) -> bool:
+        """At once, so that the rest of the turn goes by it.
+
+        Return whether the person was asked about their schedules, which is in the same write.
+        """
+        audience, old_zone = turn.audience, turn.audience.zone
+        while True:
+            change = Change().holding(turn.claim.lease)
+            audience.profile = await self.edit(
+                change, turn.tenant.name, home_of(turn.session), lambda was: changes
+            )
+            if question := await rezoning_question(turn, old_zone):
+                change.send(turn.letter(question))
+            if await self.store.attempt(change) != ["changed"]:
+                return question is not None
+
+    async def edit(
+        self,
+        change: Change,
+        tenant: str,
+        home: SessionId,
+        changes_to: Callable[[Profile], Mapping[str, str]],
+    ) -> Profile:
+        """The change is refused as "changed" if another, such as a thread's, comes first."""
+        mailboxes = self.store.mailboxes
+        settings = await mailboxes.settings(tenant, home)
+        was = Profile.among(settings)
+        now = was.model_copy(update=changes_to(was))
+        mailboxes.require_setting(change, tenant, home, PROFILE, settings.get(PROFILE, ""))
+        stored = None if now == Profile() else now.model_dump_json()
+        mailboxes.set(change, tenant, home, PROFILE, stored)
+        if not now.notes:
+            self.noted.delete(change, tenant, home)
+        elif now.notes != was.notes:
+            self.noted.put(change, tenant, home, Noted(at=time.time()))
+        return now
