@@ -72,12 +72,12 @@ async def test_existing_schedules_move_only_when_the_person_says_so(site, telegr
     assert {text for text in before if f"“{text}”" in question.text} == {"Cron", "Daily", "Once"}
     assert await due_times(site) == before
     if by == "button":
-        assert "Moved to" in await site.ask(ADA, question.buttons[0].command)
+        assert "Moved to" in await site.ask(ADA, question.buttons["Move them"])
     else:
         assert "Moved to" in await use(site, "schedules", action="rezone", job_id="Europe/Lisbon")
     moved = {"Cron": "Tue 09:00 EST", "Daily": "Mon 18:00 EST", "Once": "Wed 10:00 EST"}
     assert await due_times(site) == before | moved
-    assert "nothing like that" in await site.ask(ADA, question.buttons[0].command)
+    assert "nothing like that" in await site.ask(ADA, question.buttons["Move them"])
 
 
 async def test_a_rooms_is_set_by_members_and_holds_for_its_guests_and_threads(
