@@ -36,6 +36,8 @@ class Reading(Record):
     """Of the whole output, which may have been shortened since."""
     is_blind: bool = False
     """The check itself did not work, which no model may take for all being well."""
+    account: str = Field(default="", exclude=True)
+    """What the model is told of the change, in place of both outputs. It is not stored."""
 
     @classmethod
     def of(cls, status: int, output: str = "", *, is_blind: bool = False) -> Self:

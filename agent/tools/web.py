@@ -2,14 +2,14 @@
 
 import asyncio
 import socket
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from ssl import SSLContext
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from agent.documents import Content, DocumentError, Processors
+from agent.documents import DocumentError, Processors
 from agent.documents.processors import MAX_BYTES as MAX_FILE_BYTES
 from agent.hooks import Hook
 from agent.sandbox import Grant
@@ -35,6 +35,24 @@ class AddressGuard(Hook):
         """The last address is next, and the others led to it. Raise as in `before_tool`."""
 
 
+Clearing = Callable[[Sequence[str]], Awaitable[None]]
+
+
+class Unreachable(ToolError):
+    """The address may be fetched, but gave no page this time."""
+
+    def __init__(self, cause: str) -> None:
+        super().__init__(f"{cause}. Check the URL, or try another source.")
+        self.cause = cause
+
+
+class Download(NamedTuple):
+    source: str
+    """Where the redirects led, which relative links start from."""
+    body: bytes
+    mime: str
+
+
 class _NotPublic(OSError):
     pass
 
@@ -48,7 +66,7 @@ def web_fetch_tool(
     resolver: "AbstractResolver | None" = None,
 ) -> Tool:
     """Make `web_fetch`. `hosts` are written as in a grant, but never open a private address."""
-    web = _Web(Grant(hosts=tuple(hosts)), allow_address, resolver, tls, Processors())
+    web = Web(Grant(hosts=tuple(hosts)), allow_address, resolver, tls)
 
     async def web_fetch(context: ToolContext, url: str) -> ToolResult:
         """Fetch a public web page or PDF as text, without colours or fonts.
@@ -58,7 +76,8 @@ def web_fetch_tool(
         address = url if "://" in url else f"https://{url.strip()}"
         try:
             async with asyncio.timeout(timeout):
-                source, content = await web.get(address, context)
+                source, body, mime = await web.download(address, partial(_ask_guards, context))
+                content = await web.processors.read(body, mime=mime)
         except TimeoutError:
             raise ToolError(f"The page took over {timeout:g} s. Try another source.") from None
         except DocumentError as error:
@@ -70,44 +89,50 @@ def web_fetch_tool(
     return tool(web_fetch, side_effects=False)
 
 
-@dataclass(frozen=True, slots=True)
-class _Web:
-    allowed: Grant
-    allow_address: Callable[[str], bool]
-    resolver: "AbstractResolver | None"
-    tls: SSLContext | None
-    processors: Processors
+async def _ask_guards(context: ToolContext, route: Sequence[str]) -> None:
+    for hook in context.run.hooks:
+        if isinstance(hook, AddressGuard):
+            await hook.clear(route, context)
 
-    async def get(self, url: str, context: ToolContext) -> tuple[str, Content]:
-        """Where the redirects led, which relative links start from, and what is there."""
+
+@dataclass(frozen=True, slots=True)
+class Web:
+    """The public internet, as far as `allowed` reaches."""
+
+    allowed: Grant
+    allow_address: Callable[[str], bool] = is_public
+    resolver: "AbstractResolver | None" = None
+    tls: SSLContext | None = None
+    processors: Processors = field(default_factory=Processors)
+
+    async def download(self, url: str, clear: Clearing | None = None) -> Download:
+        """`clear` is given the route so far before each request. The caller limits the time."""
         import aiohttp
 
         connector = aiohttp.TCPConnector(
             resolver=self.resolver, ssl=self.tls or True, socket_factory=self._socket
         )
-        guard = partial(self._send, url, [], context)
+        guard = partial(self._send, url, [], clear)
         try:
             async with (
                 aiohttp.ClientSession(connector=connector, middlewares=[guard]) as session,
                 session.get(url, headers=HEADERS) as response,
             ):
                 return await self._read(response)
-        except DocumentError:
-            raise
         except aiohttp.TooManyRedirects:
-            raise ToolError("The page redirects too many times. Try another source.") from None
+            raise Unreachable("The page redirects too many times") from None
         except (aiohttp.NonHttpUrlClientError, aiohttp.InvalidURL):
             raise ToolError("That does not lead to a valid http or https URL.") from None
         except (aiohttp.ClientError, ValueError) as error:
             if isinstance(error.__cause__, _NotPublic):
                 raise ToolError("That leads to a private address. Use a public URL.") from None
-            raise ToolError(f"The fetch failed ({error}). Check the URL, or try another.") from None
+            raise Unreachable(f"The fetch failed ({error})") from None
 
     async def _send(
         self,
         url: str,
         route: list[str],
-        context: ToolContext,
+        clear: Clearing | None,
         request: "ClientRequest",
         send: "ClientHandlerType",
     ) -> "ClientResponse":
@@ -117,9 +142,8 @@ class _Web:
             raise ToolError(f"{host} is not among the hosts that you may fetch: {listed}.")
         # The first as it was given: a request's own has lost any name and password to a header.
         route.append(str(request.url) if route else url)
-        for hook in context.run.hooks:
-            if isinstance(hook, AddressGuard):
-                await hook.clear(route, context)
+        if clear:
+            await clear(route)
         return await send(request)
 
     def _socket(self, target: tuple[Any, ...]) -> socket.socket:
@@ -130,9 +154,9 @@ class _Web:
                 return socket.socket(family, kind, protocol)
         raise _NotPublic
 
-    async def _read(self, response: "ClientResponse") -> tuple[str, Content]:
+    async def _read(self, response: "ClientResponse") -> Download:
         if response.status >= 400:
-            raise ToolError(f"HTTP {response.status}. Check the URL, or try another source.")
+            raise Unreachable(f"HTTP {response.status}")
         kind = self._kind(response)
         limit = MAX_TEXT_BYTES if kind.startswith("text/") else MAX_FILE_BYTES
         body, source = bytearray(), str(response.url)
@@ -145,8 +169,7 @@ class _Web:
             # Cut at an ASCII byte, or half a character would pass for another encoding.
             body = body[:limit].rstrip(bytes(range(128, 256)))
             source += f", only its first {limit >> 20} MiB"
-        mime = f"{kind}; charset={response.charset or ''}"
-        return source, await self.processors.read(bytes(body), mime=mime)
+        return Download(source, bytes(body), f"{kind}; charset={response.charset or ''}")
 
     def _kind(self, response: "ClientResponse") -> str:
         """Pages and binary files are converted. Any other text is shown as it is."""
