@@ -134,6 +134,8 @@ class Letter(Record):
     """The session whose transcript shows it."""
     quotes: str = ""
     """Another conversation, whose erasure must take these words from that transcript."""
+    author: str = ""
+    """The person whose words it passes on to another."""
     relays: bool = False
     """It repeats what no erasure would look for here, so the transcript does not keep its words."""
     timer: tuple[str, str] | None = None

@@ -89,12 +89,9 @@ class Slack(Channel):
             await self._receive(message)
 
     async def _receive(self, message: InboundMessage) -> None:
-        address = message.address
         if message.addressed:
-            self.catch_up.know(address)
-        # A reply in a thread may follow up on a mention. Other talk costs no look-up.
-        if message.addressed or address.thread != message.platform_id:
-            [message] = await self.names.attach(message)
+            self.catch_up.know(message.address)
+        [message] = await self.names.attach(message)
         await self.catch_up.accept(message)
 
     async def _name_of(self, user: str) -> str:

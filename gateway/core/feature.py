@@ -11,7 +11,9 @@ from agent.hooks import Hook
 from agent.messages import Message
 from agent.outcome import Outcome
 from agent.run import Run
+from channels.messages import InboundMessage
 from gateway.config.schema import Config
+from gateway.config.tenant import Tenant
 from gateway.core.personal_data import Erasure, Inventory, Subject
 from gateway.records import Entry, Role
 from gateway.store.change import Timer
@@ -108,9 +110,17 @@ class Feature(Service):
     async def configure(self, config: Config) -> None:
         """Called when a working process starts, and after each reload."""
 
+    async def overhear(self, tenant: Tenant, message: InboundMessage) -> bool:
+        """At intake, anyone's line in a room that has no mention. True makes it count as one."""
+        return False
+
     async def intercept(self, turn: "Turn") -> bool:
         """Return True after dealing with a person's messages, to keep them from the agent."""
         return False
+
+    async def precede(self, turn: "Turn") -> Sequence[Message]:
+        """Messages that join the history just before a person's."""
+        return ()
 
     async def compose(self, turn: "Turn", entry: Entry, message: Message) -> Message:
         """Add to what the model is shown of a person's message."""

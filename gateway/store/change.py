@@ -132,11 +132,17 @@ class Change:
             line = TranscriptLine.of_letter(letter)
             line = line.withheld() if letter.relays else line
             self._transcribe(letter.tenant, letter.conversation, line)
+        if letter.author:
+            self.note_writer(letter.tenant, letter.author, letter.conversation)
         if letter.to.address.channel not in CONNECTED:
             return self.step("send", letter.route, stored)
         self.command("RPUSH", key("outbox", letter.route), stored)
         self.expire(key("outbox", letter.route), _UNCOLLECTED_SECONDS)
         return self.signal("mail", to=letter.route)
+
+    def note_writer(self, tenant: str, person: str, conversation: str) -> Self:
+        """A conversation besides their own has words of theirs, so their erasure must visit it."""
+        return self.command("SADD", key("wrote-in", in_tenant(tenant, person)), conversation)
 
     def signal(self, topic: str, text: str = "", to: str = "all") -> Self:
         return self.command("PUBLISH", key("signal", to), f"{topic} {text}")
@@ -149,7 +155,7 @@ class Change:
         line = TranscriptLine.of_message(entry, is_refused=is_refused)
         self._transcribe(entry.tenant, conversation, line)
         if not entry.private:
-            self.command("SADD", key("wrote-in", f"{entry.tenant}/{line.person}"), conversation)
+            self.note_writer(entry.tenant, line.person, conversation)
 
     def _transcribe(self, tenant: str, session: str, line: TranscriptLine) -> None:
         self.step("transcribe", tenant, session, line.row, milliseconds(time.time()))

@@ -72,6 +72,7 @@ def delivered(change: Change, letter: Letter) -> Change:
             session=letter.note_in,
             actor=NOBODY,
             text=letter.reply.text,
+            subject=letter.author,
             outside=letter.reply.outside,
         )
         change.post(note)

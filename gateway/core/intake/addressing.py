@@ -42,11 +42,21 @@ async def with_addressing(
     return tuple([each for event in events for each in await _addressed(gateway, tenant, event)])
 
 
+def place_of(message: InboundMessage) -> Address:
+    """Where it was written, which is not the thread that an answer to it would begin."""
+    address = message.address
+    starts_thread = address.thread == message.platform_id
+    return address.model_copy(update={"thread": ""}) if starts_thread else address
+
+
 async def _addressed(gateway: "Gateway", tenant: Tenant, event: Inbound) -> list[Inbound]:
     """The event, marked if it is for the bot, after any that it shows to have been so."""
     if not isinstance(event, InboundMessage) or event.private or event.sender.is_bot:
         return [event]
     event = event.model_copy(update={"sent_at": event.sent_at or time.time()})
+    for feature in gateway.features:
+        if not event.addressed and await feature.overhear(tenant, event):
+            event = event.model_copy(update={"addressed": True})
     address, starts_thread = event.address, event.address.thread == event.platform_id
     follow_ups = gateway.bots.capabilities(tenant.name, address.channel).follow_ups
     if follow_ups and (event.addressed or not starts_thread):
@@ -54,8 +64,7 @@ async def _addressed(gateway: "Gateway", tenant: Tenant, event: Inbound) -> list
     is_command = event.addressed and event.text.startswith("/") and not Shape.of(event).is_partial
     if is_command or (event.edited and not event.album):
         return [event]
-    place = address.model_copy(update={"thread": ""}) if starts_thread else address
-    while (found := await _with_its_act(gateway, tenant, place, event)) is None:
+    while (found := await _with_its_act(gateway, tenant, place_of(event), event)) is None:
         pass
     return [*found]
 

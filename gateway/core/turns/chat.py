@@ -13,7 +13,7 @@ from channels.markup import visible
 from channels.messages import Reply
 from gateway.core.feature import EntryHandler, Feature
 from gateway.core.turns.agent_run import converse, new_run
-from gateway.core.turns.incoming import marked, message_of, one_line
+from gateway.core.turns.incoming import credited, marked, message_of, one_line
 from gateway.core.turns.previews import Presence
 from gateway.core.turns.turn import Turn
 
@@ -44,6 +44,7 @@ class Chat(Feature):
         """Something that the person was sent joins their history, with no model call."""
         entry = turn.entry
         note = Message(id=entry.id, role="assistant", origin="note", content=entry.text)
+        note = credited(note, entry.subject) if entry.subject else note
         turn.ending.messages.append(marked(note) if entry.outside else note)
 
 
@@ -53,7 +54,7 @@ async def respond(turn: Turn, incoming: Sequence[Message] = ()) -> Outcome:
     if turn.tenant.while_busy == "steer" and not incoming:
         run.hooks = [*run.hooks, _MidTurnMessages(turn)]
     async with Presence(turn, run):
-        incoming = incoming or [await message_of(turn, entry) for entry in turn.entries]
+        incoming = incoming or await _messages_of(turn)
         if not (readable := [each for each in incoming if not _is_empty(each)]):
             if not turn.ending.replied:
                 turn.say("message_empty")
@@ -77,6 +78,11 @@ async def reply_with(turn: Turn, outcome: Outcome) -> None:
         turn.reply(Reply(text=outcome.text))
     elif outcome.status != "interrupted":
         turn.fail(f"the model gave no answer ({outcome.reason})", "no_answer")
+
+
+async def _messages_of(turn: Turn) -> list[Message]:
+    earlier = [each for feature in turn.gateway.features for each in await feature.precede(turn)]
+    return [*earlier, *[await message_of(turn, entry) for entry in turn.entries]]
 
 
 def _is_empty(message: Message) -> bool:

@@ -13,6 +13,8 @@ log = logging.getLogger(__name__)
 
 OUTSIDE = "outside"
 """Marks, in its `details`, a message or a tool's result whose text came from outside."""
+AUTHOR = "author"
+"""In the `details` of words that someone did not say to the bot here: whose erasure takes them."""
 
 _QUOTE_CHARS = 40_000
 _THREAD_CHARS = 12_000
@@ -43,6 +45,16 @@ async def message_of(turn: Turn, entry: Entry) -> Message:
 
 def marked(message: Message) -> Message:
     return message.model_copy(update={"details": (message.details or {}) | {OUTSIDE: True}})
+
+
+def credited(message: Message, person: str) -> Message:
+    return message.model_copy(update={"details": (message.details or {}) | {AUTHOR: person}})
+
+
+def words_of(message: InboundMessage) -> str:
+    """With the names of its files."""
+    files = (f"[{one_line(file.name) or file.kind}]" for file in message.attachments)
+    return " ".join(filter(None, [message.text, message.quoted, *files]))
 
 
 def one_line(name: str) -> str:
@@ -83,8 +95,7 @@ def _start_of(text: str, limit: int) -> str:
 
 
 def _line(message: InboundMessage) -> str:
-    files = (f"[{one_line(file.name) or file.kind}]" for file in message.attachments)
-    return " ".join(filter(None, [f"{_name(message)}:", message.text, message.quoted, *files]))
+    return f"{_name(message)}: {words_of(message)}".rstrip()
 
 
 def _with_files_of(thread: list[InboundMessage], inbound: InboundMessage) -> InboundMessage:

@@ -19,8 +19,9 @@ from agent.sessions.erasure import standing
 from agent.trees import data_spans, pieces, walk
 from gateway.core.personal_data import Subject
 from gateway.features.history.compaction import open_session
-from gateway.features.history.speakers import Speakers, speaker
+from gateway.features.history.speakers import Speakers
 from gateway.features.privacy.person import receives, routes_of, traces_of
+from gateway.features.privacy.selection import author
 from gateway.ids import SessionId
 from gateway.store import personal_data
 from gateway.store.archive import session_dir
@@ -115,9 +116,10 @@ async def _conversations(gateway: "Gateway", subject: Subject) -> dict[str, list
         for session in [own, *await sessions_named(store, tenant, SessionId(own).children_prefix)]:
             messages = await standing(open_session(store, tenant, session))
             found[session] = [each for each in messages if not is_note(each)]
-        for room in await Speakers(gateway).rooms(tenant, name):
+        visited = await Speakers(gateway).rooms(tenant, name)
+        for room in sorted({*visited, *await store.transcripts.rooms(tenant, name)}):
             messages = await standing(open_session(store, tenant, room))
-            found[room] = [each for each in messages if speaker(each) in subject.names]
+            found[room] = [each for each in messages if author(each) in subject.names]
     return {session: messages for session, messages in found.items() if messages}
 
 

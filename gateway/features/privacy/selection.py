@@ -9,6 +9,7 @@ from agent.messages import Message
 from agent.sessions.erasure import texts_of, with_answers
 from gateway.core.feature import Feature
 from gateway.core.personal_data import Erasure, Order, having
+from gateway.core.turns.incoming import AUTHOR
 from gateway.features.history.speakers import speaker
 from gateway.features.privacy.words import FileSearch, attached_with
 from gateway.transcript import TranscriptLine, with_letters
@@ -25,6 +26,11 @@ async def chosen_messages(
         assets = gateway.files.assets(gateway.config, tenant)
         found = await attached_with(erasure.has_words, assets, tenant, erasure.session, messages)
     return await asyncio.to_thread(_chosen, gateway.features, messages, erasure.order, found)
+
+
+def author(message: Message) -> str:
+    """Who said it to the bot, or was overheard saying it, or had it passed on."""
+    return speaker(message) or str((message.details or {}).get(AUTHOR, ""))
 
 
 def folders_of(gateway: "Gateway", erasure: Erasure) -> dict[Path, str]:
@@ -64,7 +70,7 @@ def _chosen(
     has = having(order.words)
 
     def is_chosen(message: Message) -> bool:
-        if order.what != "words" and speaker(message) != order.person:
+        if order.what != "words" and author(message) != order.person:
             return False
         is_attached = any(media.asset in assets for media in message.media)
         return not order.words or is_attached or any(map(has, texts_of(message)))
