@@ -108,6 +108,8 @@ class File(Value):
     path: Path
     name: str
     mime: str
+    is_voice: bool = False
+    """A voice note, in the channel's `voice_mime`."""
 
 
 class Reply(Value):

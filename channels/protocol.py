@@ -21,6 +21,8 @@ class Capabilities:
     markup: Markup = "plain"
     max_buttons: int = 0
     max_file_bytes: int = 0
+    voice_mime: str = ""
+    """The format of a voice note here: "audio/ogg", with Opus, or "audio/mpeg". "" for none."""
     command_prefix: str = "/"
     """How people spell a command here."""
     preview_interval: float | None = None

@@ -7,13 +7,14 @@ from dataclasses import replace
 from typing import Any, NoReturn
 
 import anthropic
+import httpx2
 
 from agent.models.base import Json
-from agent.models.endpoint import Upload
+from agent.models.endpoint import MOST_SEARCHES, SEARCH_ANSWER_TOKENS, Upload
 from agent.models.failures import ProviderFault
 from agent.models.prompt import Prompt
 from agent.models.settings import ModelSettings
-from agent.models.transport import client_options, exchange
+from agent.models.transport import client_options, exchange, parse
 from agent.models.wires import messages
 from agent.models.wires.base import Pace, Take
 
@@ -60,6 +61,25 @@ class AnthropicSdk:
 
     async def transcribe(self, file: Upload) -> NoReturn:
         raise ProviderFault("Anthropic has no models that transcribe.", 400)
+
+    async def speak(self, text: str, kind: str) -> NoReturn:
+        raise ProviderFault("Anthropic has no models that speak.", 400)
+
+    async def draw(self, prompt: str) -> NoReturn:
+        raise ProviderFault("Anthropic has no models that draw.", 400)
+
+    async def search(self, prompt: str, opens_pages: bool) -> Json:
+        search = {"type": "web_search_20250305", "name": "web_search", "max_uses": MOST_SEARCHES}
+        body = {
+            "model": self._model,
+            "max_tokens": SEARCH_ANSWER_TOKENS,
+            "messages": [{"role": "user", "content": prompt}],
+            "tools": [search],
+        }
+        response = await self._client.post(
+            messages.PATH, cast_to=httpx2.Response, body=body, options={"headers": self._headers}
+        )
+        return parse(response.content)
 
     async def close(self) -> None:
         await self._client.close()

@@ -72,7 +72,8 @@ def is_priced(settings: ModelSettings) -> bool:
     if settings.model == "demo" or settings.model.startswith((LOCAL_EMBEDDERS, LOCAL_TRANSCRIBERS)):
         return True
     prices = look_up(settings).tiers[-1][1]
-    return prices.input is not None or prices.audio_minute is not None
+    units = (prices.input, prices.audio_minute, prices.characters, prices.image)
+    return any(price is not None for price in units)
 
 
 def _as_settings(settings: ModelSettings | str) -> ModelSettings:

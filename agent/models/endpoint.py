@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext
-from typing import Protocol, TypeVar
+from typing import NamedTuple, Protocol, TypeVar
 
 from agent.models.base import Connection, Json
 from agent.models.failures import classify, retrying
@@ -20,6 +20,19 @@ Upload = tuple[str, bytes, str]
 """A file's name, bytes and MIME type."""
 
 
+MOST_SEARCHES = 3
+SEARCH_ANSWER_TOKENS = 4096
+"""With the above, the limits of one call to a provider's own search."""
+
+
+class Speech(NamedTuple):
+    sound: bytes
+    """In the format that was asked for, or else as WAV or bare samples."""
+    rate: int = 0
+    """Samples a second, if they are bare."""
+    usage: Json = {}
+
+
 class Sdk(Protocol):
     """Gives what it gets as plain dictionaries, in OpenAI's form."""
 
@@ -28,6 +41,13 @@ class Sdk(Protocol):
     async def embed(self, texts: Sequence[str]) -> Json: ...
 
     async def transcribe(self, file: Upload) -> Json: ...
+
+    async def speak(self, text: str, kind: str) -> Speech: ...
+
+    async def draw(self, prompt: str) -> Json: ...
+
+    async def search(self, prompt: str, opens_pages: bool) -> Json:
+        """Answer with the provider's own search tool. This one is in the provider's form."""
 
     async def close(self) -> None: ...
 

@@ -9,7 +9,7 @@ from weakref import WeakSet
 import httpx
 
 from agent.models.base import Json
-from agent.models.endpoint import Upload
+from agent.models.endpoint import SEARCH_ANSWER_TOKENS, Speech, Upload
 from agent.models.prompt import Prompt
 from agent.models.settings import CONNECT_SECONDS, ModelSettings
 from agent.models.wires import chat
@@ -82,6 +82,27 @@ class LiteLlmSdk:
 
     async def transcribe(self, file: Upload) -> Json:
         return _plain(await litellm.atranscription(file=file, **self._target | self._options))
+
+    async def speak(self, text: str, kind: str) -> Speech:
+        # Gemini makes no compressed sound, and has voices of its own.
+        is_gemini = "gemini" in self._model
+        options = {"voice": "Kore" if is_gemini else "alloy"} | self._options
+        options["response_format"] = "wav" if is_gemini else kind
+        return Speech((await litellm.aspeech(input=text, **self._target | options)).content)
+
+    async def draw(self, prompt: str) -> Json:
+        return _plain(
+            await litellm.aimage_generation(prompt=prompt, **self._target | self._options)
+        )
+
+    async def search(self, prompt: str, opens_pages: bool) -> Json:
+        response = await litellm.acompletion(
+            messages=[{"role": "user", "content": prompt}],
+            tools=[{"googleSearch": {}}],
+            max_tokens=SEARCH_ANSWER_TOKENS,
+            **self._target,
+        )
+        return _plain(response)
 
     async def close(self) -> None:
         self._open.discard(self)

@@ -3,7 +3,7 @@
 import asyncio
 import logging
 from collections.abc import AsyncIterator, Sequence
-from contextlib import asynccontextmanager
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from dataclasses import dataclass, replace
 from typing import Any, Generic, Protocol, TypeVar, runtime_checkable
 
@@ -47,10 +47,35 @@ class ExtendingMeter(Meter[Reservation], Protocol):
 
 
 @dataclass(slots=True)
-class _Bill:
+class Bill:
     reservation: Any
     model: str
     usage: Usage
+
+
+@asynccontextmanager
+async def billed(
+    meter: Meter[Any], model: str, purpose: str, estimate: Usage
+) -> AsyncIterator[Bill]:
+    """A call that is cancelled was probably made, so its estimate stands unless corrected."""
+    bill = Bill(await meter.reserve(model, purpose, estimate), model, estimate)
+    try:
+        yield bill
+    except Stop:
+        raise
+    except Exception as error:
+        bill.usage = error.usage if isinstance(error, ModelError) else Usage()
+        raise
+    finally:
+        await asyncio.shield(_settle(meter, bill))
+
+
+async def _settle(meter: Meter[Any], bill: Bill) -> None:
+    try:
+        await meter.settle(bill.reservation, bill.model, bill.usage)
+    except Exception:
+        # The answer is paid for. Losing it as well would only buy it again.
+        log.exception("a call to %s could not be metered: %r", bill.model, bill.usage)
 
 
 class _Progress:
@@ -80,27 +105,8 @@ class _Wrapper(Generic[Inner]):
     async def close(self) -> None:
         await self._inner.close()
 
-    @asynccontextmanager
-    async def _billed(self, purpose: str, estimate: Usage) -> AsyncIterator[_Bill]:
-        """A call that is cancelled was probably made, so its estimate stands unless corrected."""
-        reservation = await self._meter.reserve(self.name, purpose, estimate)
-        bill = _Bill(reservation, self.name, estimate)
-        try:
-            yield bill
-        except Stop:
-            raise
-        except Exception as error:
-            bill.usage = error.usage if isinstance(error, ModelError) else Usage()
-            raise
-        finally:
-            await asyncio.shield(self._settle(bill))
-
-    async def _settle(self, bill: _Bill) -> None:
-        try:
-            await self._meter.settle(bill.reservation, bill.model, bill.usage)
-        except Exception:
-            # The answer is paid for. Losing it as well would only buy it again.
-            log.exception("a call to %s could not be metered: %r", bill.model, bill.usage)
+    def _billed(self, purpose: str, estimate: Usage) -> AbstractAsyncContextManager[Bill]:
+        return billed(self._meter, self.name, purpose, estimate)
 
 
 class Metered(_Wrapper[ConnectedModel], ConnectedModel):

@@ -3,12 +3,14 @@
 import os
 import re
 from collections.abc import Sequence
+from urllib.parse import quote
 
 import httpx2
 import openai
 
+from agent.models import realtime
 from agent.models.base import Json
-from agent.models.endpoint import Upload
+from agent.models.endpoint import MOST_SEARCHES, SEARCH_ANSWER_TOKENS, Speech, Upload
 from agent.models.failures import ProviderFault
 from agent.models.prompt import Prompt
 from agent.models.settings import ModelSettings
@@ -47,6 +49,7 @@ class OpenAiSdk:
         self._wire = WIRES[settings.api or ("chat" if settings.api_base else "responses")]
         self._may_switch = settings.api is None
         self._is_elsewhere = url != OPENAI
+        self._url, self._key, self._timeout = url.rstrip("/"), key, settings.timeout
 
     async def chat(self, prompt: Prompt, take: Take, pace: Pace) -> None:
         wire = self._wire
@@ -65,13 +68,7 @@ class OpenAiSdk:
                 raise refusal from None
 
     async def embed(self, texts: Sequence[str]) -> Json:
-        response = await self._client.post(
-            "/embeddings",
-            cast_to=httpx2.Response,
-            body={"model": self._model, "input": texts} | self._options,
-            options={"headers": self._headers},
-        )
-        return parse(response.content)
+        return parse(await self._post("/embeddings", {"input": texts} | self._options))
 
     async def transcribe(self, file: Upload) -> Json:
         response = await self._client.post(
@@ -83,8 +80,45 @@ class OpenAiSdk:
         )
         return parse(response.content)
 
+    async def speak(self, text: str, kind: str) -> Speech:
+        options = {"voice": "alloy"} | self._options
+        if "realtime" not in self._model:
+            body = options | {"input": text, "response_format": kind}
+            return Speech(await self._post("/audio/speech", body))
+        url = f"{self._url}/realtime?model={quote(self._model)}"
+        headers = {"authorization": f"Bearer {self._key}"} | self._headers
+        samples, usage = await realtime.read_aloud(url, headers, text, options, self._timeout)
+        return Speech(samples, realtime.RATE, usage)
+
+    async def draw(self, prompt: str) -> Json:
+        body = self._options | {"prompt": prompt, "n": 1}
+        return parse(await self._post("/images/generations", body))
+
+    async def search(self, prompt: str, opens_pages: bool) -> Json:
+        # With no location at all, it would take the user to be in the United States.
+        search = {"type": "web_search", "user_location": {"type": "approximate"}}
+        body = {
+            "input": prompt,
+            "tools": [search | {"external_web_access": opens_pages}],
+            "tool_choice": "required",
+            "include": ["web_search_call.action.sources"],
+            "max_tool_calls": MOST_SEARCHES,
+            "max_output_tokens": SEARCH_ANSWER_TOKENS,
+            "store": False,
+        }
+        return parse(await self._post(responses.PATH, body))
+
     async def close(self) -> None:
         await self._client.close()
+
+    async def _post(self, path: str, body: Json) -> bytes:
+        response = await self._client.post(
+            path,
+            cast_to=httpx2.Response,
+            body={"model": self._model} | body,
+            options={"headers": self._headers},
+        )
+        return response.content
 
     async def _ask(self, wire: Wire, prompt: Prompt, take: Take, pace: Pace) -> None:
         body = wire.body(prompt, self._model, self._options)

@@ -27,6 +27,12 @@ TOKEN_PRICES = {
     "cached_input": "cache_read_input_token_cost",
     "cache_write": "cache_creation_input_token_cost",
 }
+MEDIA_PRICES = {
+    "output_cost_per_second": ("audio_minute", 60),
+    "input_cost_per_second": ("audio_minute", 60),
+    "input_cost_per_character": ("characters", 1e6),
+    "output_cost_per_image": ("image", 1),
+}
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,6 +43,8 @@ class Listing:
     longest_answer: int | None = None
     entry: Json = field(default_factory=dict, repr=False)
     """All that the list says of the model."""
+    media_output: float | None = None
+    """Dollars for a million tokens of sound or picture, where the list has such a price."""
 
     @property
     def provider(self) -> str:
@@ -78,6 +86,14 @@ class Listing:
         cost = sum(count * (price or 0) for count, price in items) / 1e6
         return usage.model_copy(update={"cost_usd": None if unknown else cost})
 
+    def priced_media(self, usage: Usage) -> Usage:
+        """For an answer that is a sound or a picture, whose tokens cost more than text."""
+        prices = self.tiers[-1][1]
+        if prices.input is None or (output := _either(self.media_output, prices.output)) is None:
+            return usage.model_copy(update={"cost_usd": None})
+        cost = (usage.input_tokens * prices.input + usage.output_tokens * output) / 1e6
+        return usage.model_copy(update={"cost_usd": cost})
+
     def audio_cost(self, seconds: float) -> float | None:
         price = self.tiers[-1][1].audio_minute
         return None if price is None else price * seconds / 60
@@ -87,12 +103,14 @@ def look_up(settings: ModelSettings) -> Listing:
     """Blocks on a file. What the settings state wins over the list."""
     entry = _entry_for(settings.model)
     tiers = ((0, settings.prices),) if settings.prices else _tiers(entry)
+    media = entry.get("output_cost_per_image_token") or entry.get("output_cost_per_audio_token")
     return Listing(
         tiers,
         settings.context_window or entry.get("max_input_tokens"),
         # Some entries give their whole window here.
         min(entry.get("max_output_tokens") or 0, LONGEST_ANSWER) or None,
         entry,
+        media * 1e6 if media and not settings.prices else None,
     )
 
 
@@ -114,8 +132,9 @@ def _tiers(entry: Json) -> tuple[tuple[int, Prices], ...]:
             for ours, theirs in TOKEN_PRICES.items()
             if entry.get(theirs) is not None
         }
-        if per_second := entry.get("input_cost_per_second"):
-            prices["audio_minute"] = per_second * 60
+        for theirs, (ours, times) in MEDIA_PRICES.items():
+            if price := entry.get(theirs):
+                prices[ours] = price * times
         tiers.append((size * 1000, Prices(**prices)))
     return tuple(tiers)
 

@@ -21,6 +21,15 @@ _SECRET_NAME = re.compile(r"auth|cookie|credential|(?<!cache_)key|passw|secret|t
 _PUBLIC_HEADER = re.compile(r"(beta|referer|title|user-agent|version)$")
 
 
+def checked_url(url: str | None, example: str = "http://localhost:8888") -> str | None:
+    if not url:
+        return None
+    parts = urlsplit(url)
+    if parts.scheme not in ("http", "https") or not parts.hostname:
+        raise ValueError(f"must be a URL such as {example}")
+    return url.rstrip("/")
+
+
 class Prices(BaseModel):
     """US dollars for a million tokens. Cached tokens cost as `input` unless stated."""
 
@@ -35,7 +44,11 @@ class Prices(BaseModel):
     cache_write: Usd | None = None
     """Dollars for a million tokens written to the provider's cache."""
     audio_minute: Usd | None = None
-    """Dollars for one minute of transcription."""
+    """Dollars for one minute of transcription or of speech."""
+    characters: Usd | None = None
+    """Dollars for a million characters of speech."""
+    image: Usd | None = None
+    """Dollars for one picture."""
 
 
 class ModelSettings(BaseModel):
@@ -85,12 +98,7 @@ class ModelSettings(BaseModel):
     @field_validator("api_base")
     @classmethod
     def _is_a_url(cls, url: str | None) -> str | None:
-        if not url:
-            return None
-        parts = urlsplit(url)
-        if parts.scheme not in ("http", "https") or not parts.hostname:
-            raise ValueError("must be a URL such as http://localhost:11434/v1")
-        return url.rstrip("/")
+        return checked_url(url, "http://localhost:11434/v1")
 
     @field_validator("api", "reasoning", mode="before")
     @classmethod

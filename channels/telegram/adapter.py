@@ -32,6 +32,7 @@ class Telegram(Channel):
         markup="html",
         max_buttons=8,
         max_file_bytes=50 << 20,
+        voice_mime="audio/ogg",
         preview_interval=3,  # A group takes 20 messages a minute, edits included.
         preview_lifetime=30,
         acknowledge_interval=4.5,
@@ -154,6 +155,9 @@ class Telegram(Channel):
     async def _send_file(self, file: File, options: Json) -> str:
         content = await read_file(file)
         options["filename"] = "".join(filter(str.isprintable, file.name))
+        if file.is_voice:
+            with suppress(error.BadRequest):  # People can refuse voice notes, but not documents.
+                return str((await self._bot.send_voice(voice=content, **options)).message_id)
         if file.mime in ("image/jpeg", "image/png") and len(content) <= MAX_PHOTO_BYTES:
             with suppress(error.BadRequest):  # A very tall or wide image still goes as a document.
                 return str((await self._bot.send_photo(photo=content, **options)).message_id)

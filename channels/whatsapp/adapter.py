@@ -35,6 +35,7 @@ class WhatsApp(Channel):
         markup="whatsapp",
         max_buttons=3,
         max_file_bytes=16_000_000,
+        voice_mime="audio/ogg",
         acknowledge_interval=20,
         reply_window=24 * 3600,
         reports_delivery=True,

@@ -24,6 +24,7 @@ class Zoom(Channel):
         markup="zoom",
         max_buttons=5,
         max_file_bytes=50 << 20,
+        voice_mime="audio/mpeg",
         command_prefix="!",
         preview_interval=5,  # Edits count against a daily limit that the whole account shares.
     )

@@ -7,9 +7,17 @@ from gateway.config.files import MediaKeys
 from gateway.config.heartbeats import HeartbeatKeys
 from gateway.config.memory import MemoryKeys
 from gateway.config.schedules import ScheduleKeys
+from gateway.config.search import SearchKeys
 
 
 class Tenant(
-    ActionKeys, ConsoleKeys, ScheduleKeys, HeartbeatKeys, SpendKeys, MediaKeys, MemoryKeys
+    ActionKeys,
+    ConsoleKeys,
+    ScheduleKeys,
+    SearchKeys,
+    HeartbeatKeys,
+    SpendKeys,
+    MediaKeys,
+    MemoryKeys,
 ):
     pass

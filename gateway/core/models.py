@@ -3,10 +3,12 @@
 import asyncio
 import logging
 from collections.abc import Callable, Sequence
+from contextlib import AbstractAsyncContextManager
 from contextvars import ContextVar
 from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
+from agent.messages import Usage
 from agent.models import connect, connect_embedder, connect_transcriber
 from agent.models.base import (
     ConnectedEmbedder,
@@ -18,8 +20,9 @@ from agent.models.base import (
     Transcriber,
 )
 from agent.models.local import LocalModel
-from agent.models.metering import MeteredEmbedder, MeteredTranscriber
+from agent.models.metering import Bill, MeteredEmbedder, MeteredTranscriber, billed
 from agent.models.pool import Pool, Provider
+from agent.tools.base import ToolError
 from gateway.config.schema import Config
 from gateway.config.schema import ModelTable as Table
 from gateway.config.tenant import Tenant
@@ -95,7 +98,7 @@ class Models(Service):
         return self._pool(config.models, name)
 
     def for_turn(self, turn: Turn, name: str) -> Model:
-        account = Account(turn.tenant, turn.actor, turn.entries[0].id)
+        account = _account_of(turn)
         _searcher.set(account)
         return self._chat(turn.config.models, account, name)
 
@@ -117,6 +120,23 @@ class Models(Service):
         inner = self._connection(name, self._tables_with(name)[name], connect_transcriber)
         meter = AccountMeter(self.spending, Account(tenant, actor), isinstance(inner, LocalModel))
         return MeteredTranscriber(inner, meter)
+
+    def endpoint(self, turn: Turn, name: str, opener: Callable[[Table], C]) -> C:
+        """A table's model, for a tool's own use. Make each call within `billed`."""
+        return self._connection(name, turn.config.models[name], opener)
+
+    def billed(
+        self, turn: Turn, model: str, purpose: str, estimate: Usage
+    ) -> AbstractAsyncContextManager[Bill]:
+        """Around what a tool buys. Set the bill's `usage`, or the estimate is counted."""
+        return billed(AccountMeter(self.spending, _account_of(turn)), model, purpose, estimate)
+
+    async def tool_failure(self, turn: Turn, key: str, error: ModelError, then: str) -> ToolError:
+        """Tell the operator which of the tenant's keys to look at, and the model what to do."""
+        setting = f"tenants.{turn.tenant.label}.{key}"
+        await self.gateway.operator.tell(setting, f"A call failed. Check {setting}: {error}")
+        why = error.failure.replace("_", " ")
+        return ToolError(f"The call failed ({why}). The operator can check `{key}`. {then}")
 
     async def close(self) -> None:
         await self.spending.close()
@@ -172,6 +192,10 @@ class Models(Service):
             text = f'The model "{provider.name}" cannot be used: {error}'
             log.error("%s", text)
             await self.gateway.operator.tell(f"model/{provider.name}", text)
+
+
+def _account_of(turn: Turn) -> Account:
+    return Account(turn.tenant, turn.actor, turn.entries[0].id)
 
 
 def _members(tables: Tables, name: str) -> list[str]:

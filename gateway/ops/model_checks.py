@@ -20,7 +20,14 @@ from gateway.ops.trial import WIDEN, Trial
 
 RETIRES_SOON_DAYS = 120
 
-_KINDS = {"memory.embedder": "embed", "transcriber": "transcribe", "memory.model": "chat"}
+_KINDS = {
+    "memory.embedder": "embed",
+    "transcriber": "transcribe",
+    "speaker": "speak",
+    "illustrator": "draw",
+    "memory.model": "chat",
+    "search.model": "chat",
+}
 """By the key that names a model. Any other key's model gets tools."""
 _FIXES = {
     "auth": "Copy api_key again from the provider.",
@@ -82,7 +89,8 @@ class ModelChecks:
                 found += await Trial(subject, settings, request, stream).findings(history)
             if not users:
                 await try_model(settings, kind)
-                found.append(fine(subject, f"{settings.model} answers"))
+                how = "is set up; a picture costs too much to try" if kind == "draw" else "answers"
+                found.append(fine(subject, f"{settings.model} {how}"))
         except ModelError as error:
             fix = _FIXES.get(error.failure, "Check the model's name and its settings.")
             found.append(failed(subject, str(error), f"In [models.{name}]: {fix}"))

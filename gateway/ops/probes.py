@@ -13,6 +13,8 @@ from agent.extras import MissingExtra
 from agent.messages import Message
 from agent.models import ModelSettings, connect, connect_embedder, connect_transcriber
 from agent.models.base import Connection, ModelError, Request
+from agent.models.illustrators import Illustrator
+from agent.models.speakers import Speaker
 from channels.host import SimpleHost
 from channels.protocol import Channel
 from channels.settings import ChannelSettings
@@ -49,7 +51,7 @@ async def try_bot(settings: ChannelSettings, http: ClientSession, webhook_url: s
 
 
 async def try_model(settings: ModelSettings, kind: str = "chat") -> None:
-    """Make one tiny call, to "chat", "embed" or "transcribe", or raise `ModelError`."""
+    """Make one tiny call, of the kind that the model is for, or raise `ModelError`."""
     model: Connection
     call: Callable[[], Awaitable[object]]
     if kind == "embed":
@@ -58,6 +60,12 @@ async def try_model(settings: ModelSettings, kind: str = "chat") -> None:
     elif kind == "transcribe":
         model = transcriber = connect_transcriber(settings)
         call = partial(transcriber.transcribe, _silence(), "audio/wav")
+    elif kind == "speak":
+        model = speaker = Speaker(settings)
+        call = partial(speaker.speak, "OK", "audio/ogg")
+    elif kind == "draw":
+        model = illustrator = Illustrator(settings)
+        call = illustrator.listing
     else:
         model = chat = connect(settings)
         question = Message(role="user", content="Reply with the one word OK.")

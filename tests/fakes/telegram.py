@@ -12,7 +12,7 @@ from aiohttp import web
 from tests.fakes.platform import FakePlatform, Sent, Upload, utf16_length
 from tests.waiting import until
 
-SENDS = {"sendMessage", "editMessageText", "sendPhoto", "sendDocument"}
+SENDS = {"sendMessage", "editMessageText", "sendPhoto", "sendDocument", "sendVoice"}
 TAGS = {"b", "i", "u", "s", "a", "code", "pre", "blockquote", "tg-spoiler"}
 JSON_FIELDS = {"reply_markup", "reply_parameters", "allowed_updates"}
 
@@ -261,6 +261,11 @@ class FakeTelegram(FakePlatform):
 
     def _send_photo(self, photo, **place):
         return self._add(**place, file=self._upload(photo, 10 << 20))
+
+    def _send_voice(self, voice, **place):
+        file = self._upload(voice, 50 << 20)
+        self.require(file.content[28:36] == b"OpusHead", "a voice note must be Ogg with Opus")
+        return self._add(**place, file=file)
 
     def _send_document(self, document, **place):
         return self._add(**place, file=self._upload(document, 50 << 20))

@@ -21,23 +21,33 @@ NO_FILES = "This answer cannot carry files."
 def sending_tools(turn: Turn) -> list[Tool]:
     if turn.actor.role == "guest":
         return []
-    carries_files = turn.entry.address and turn.capabilities.max_file_bytes
-    return [_tool()] if carries_files else withheld(turn, [_tool()], NO_FILES)
+    return [_tool()] if carries_files(turn) else withheld(turn, [_tool()], NO_FILES)
+
+
+def carries_files(turn: Turn) -> bool:
+    return bool(turn.entry.address and turn.capabilities.max_file_bytes)
 
 
 async def send_file(context: ToolContext, path: str) -> str:
     """Send a file from the workspace to this chat."""
     turn: Turn = context.run.deps
-    tenant, name = turn.tenant.name, PurePosixPath(path).name
+    name, data = PurePosixPath(path).name, await asyncio.to_thread(_read, turn, path)
+    await send_now(turn, name, mimetypes.guess_type(name)[0] or "application/octet-stream", data)
+    return f"{name} is on its way."
+
+
+async def send_now(
+    turn: Turn, name: str, mime: str, data: bytes, *, is_voice: bool = False
+) -> None:
+    """For a tool. It goes ahead of the turn's answer."""
+    tenant = turn.tenant.name
     # A copy, because a command could change the file or swap it for a link before it is sent.
     copy = sent_files(turn.config, tenant, turn.session) / new_id()
-    await asyncio.to_thread(_copy, turn, path, copy)
-    mime = mimetypes.guess_type(name)[0] or "application/octet-stream"
-    reply = Reply(files=(File(path=copy, name=name, mime=mime),))
+    await asyncio.to_thread(_keep, copy, name, data)
+    reply = Reply(files=(File(path=copy, name=name, mime=mime, is_voice=is_voice),))
     change = Change().holding(turn.claim.lease)
     change.send(turn.letter(reply))
     await turn.gateway.store.commit_held(expire_later(change, tenant, turn.session, copy))
-    return f"{name} is on its way."
 
 
 @cache
@@ -45,7 +55,7 @@ def _tool() -> Tool:
     return tool(send_file)
 
 
-def _copy(turn: Turn, path: str, copy: Path) -> None:
+def _read(turn: Turn, path: str) -> bytes:
     config = turn.config
     workspace = Workspace(
         turn.workspace, {"shared": config.shared_dir(turn.tenant.name)}, config.files
@@ -55,9 +65,13 @@ def _copy(turn: Turn, path: str, copy: Path) -> None:
     text = data.decode(errors="replace")
     if config.masker.mask(text) != text:
         raise ToolError(f"{path} holds a secret, so it may not be sent. Remove the secret first.")
+    return data
+
+
+def _keep(copy: Path, name: str, data: bytes) -> None:
     try:
         current_quota().require_share(copy.parent, len(data))
     except OSError as error:
-        raise ToolError(f"{path} cannot be sent: {error.strerror}.") from None
+        raise ToolError(f"{name} cannot be sent: {error.strerror}.") from None
     copy.parent.mkdir(parents=True, exist_ok=True)
     copy.write_bytes(data)

@@ -1,0 +1,1 @@
+"""Searching the web, at a search service or through a model's provider."""
