@@ -9,6 +9,7 @@ from gateway.core import timers
 from gateway.core.intake import intake
 from gateway.core.turns import restarts
 from gateway.store.clock import uptime
+from tests.chromium import chromium, window  # noqa: F401
 from tests.fakes.model import FakeModel
 from tests.fakes.slack import FakeSlack
 from tests.fakes.telegram import FakeTelegram
