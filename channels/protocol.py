@@ -41,6 +41,8 @@ class Capabilities:
     """The platform fetches any address that has its scheme, and cannot be told not to."""
     pushes: bool = True
     """False where replies reach a person only while they stay connected."""
+    hosted: bool = False
+    """The host shows the person their conversation's transcript, so the channel sends nothing."""
 
 
 class Host(Protocol):

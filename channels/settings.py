@@ -42,6 +42,11 @@ class ChannelSettings(BaseModel):
         return ""
 
     @property
+    def known_by(self) -> list[str]:
+        """Where no platform gives the bot an id: any one of these shows that it is the same bot."""
+        return []
+
+    @property
     def credentials(self) -> list[str]:
         """The keys that have no default."""
         values = (value for name, value in self if type(self).model_fields[name].is_required())

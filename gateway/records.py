@@ -26,6 +26,13 @@ class Actor(Record):
     name: str = ""
     grants: tuple[str, ...] | None = None
     """The only grants that it may use, in place of its role's. A heartbeat lists its own."""
+    network: str = ""
+    """A digest of where they write from, if they can get a new id at will."""
+
+    @property
+    def counted_as(self) -> str:
+        """Whose rates and allowances they use up."""
+        return self.network or self.person
 
     @property
     def session(self) -> SessionId:

@@ -27,7 +27,12 @@ def public_app(gateway: Gateway, worker: Worker) -> web.Application:
         redis = gateway.store_watch.is_well and await gateway.store.is_up()
         return _verdict({"worker": worker.is_alive, "redis": redis, "channels": channels})
 
+    async def hang_up(app: web.Application) -> None:
+        for feature in gateway.features:
+            await feature.hang_up()
+
     app = web.Application()
+    app.on_shutdown.append(hang_up)
     app.add_routes(
         [
             web.post("/hooks/{tenant}/{channel}", webhook),

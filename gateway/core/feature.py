@@ -182,5 +182,8 @@ class Feature(Service):
         """Tells which later messages came of work that these started, and so go with them."""
         return lambda later: False
 
+    async def hang_up(self) -> None:
+        """The public listener is closing: end the responses that would otherwise go on."""
+
     async def close(self) -> None:
         pass

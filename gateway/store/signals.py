@@ -22,7 +22,7 @@ class Signals:
         self._client = client
         self._pubsub = client.pubsub()
         self._watchers: dict[str, set[Callable[[], object]]] = defaultdict(set)
-        self._receivers: dict[str, Receiver] = {}
+        self._receivers: dict[str, list[Receiver]] = {}
 
     async def send(self, topic: str, text: str = "", to: str = "all") -> int:
         """Return how many processes listen."""
@@ -44,14 +44,16 @@ class Signals:
     async def receiving(self, to: str, receiver: Receiver) -> AsyncIterator[None]:
         """Take the signals that are sent to one name."""
         channel = key("signal", to)
-        self._receivers[channel] = receiver
+        self._receivers.setdefault(channel, []).append(receiver)
         try:
             await self._pubsub.subscribe(channel)
             yield
         finally:
-            del self._receivers[channel]
-            with suppress(StoreError):
-                await self._pubsub.unsubscribe(channel)
+            self._receivers[channel].remove(receiver)
+            if not self._receivers[channel]:
+                del self._receivers[channel]
+                with suppress(StoreError):
+                    await self._pubsub.unsubscribe(channel)
 
     async def subscribe(self) -> None:
         await self._pubsub.subscribe(key("signal", "all"))
@@ -76,8 +78,8 @@ class Signals:
 
     def _deliver(self, channel: str, signal: str) -> None:
         if channel != key("signal", "all"):
-            if receiver := self._receivers.get(channel):
-                topic, _, text = signal.partition(" ")
+            topic, _, text = signal.partition(" ")
+            for receiver in self._receivers.get(channel, ()):
                 receiver(topic, text)
             return
         for name in [signal] if signal else list(self._watchers):

@@ -43,9 +43,12 @@ class Transcripts:
     def __init__(self, store: "Store") -> None:
         self._store, self._client = store, store.client
 
-    async def read(self, tenant: str, session: str) -> list[TranscriptLine]:
+    async def read(
+        self, tenant: str, session: str, *, newest: int | None = None
+    ) -> list[TranscriptLine]:
         rows = await self._client.lrange(_key(tenant, session), 0, -1)
-        return await asyncio.to_thread(_whole, self._path(tenant, session), rows)
+        lines = await asyncio.to_thread(_whole, self._path(tenant, session), rows, newest)
+        return lines[-newest:] if newest else lines
 
     async def last_lines(self, tenant: str, sessions: Sequence[str]) -> dict[str, TranscriptLine]:
         """Of those that have any."""

@@ -12,6 +12,7 @@ from gateway.ids import reference
 from gateway.records import NOBODY, Entry, Letter, Target
 from gateway.store.change import Change
 from gateway.store.store import Store
+from gateway.transcript import TranscriptLine
 
 _SPLIT_ON_THE_LOOP = 4000
 
@@ -79,6 +80,12 @@ def delivered(change: Change, letter: Letter) -> Change:
     if letter.timer:
         change.set_timer(*letter.timer, time.time(), keep_existing=True)
     return change.follow(letter, "delivered")
+
+
+def shown(change: Change, letter: Letter) -> Change:
+    """Deliver it to a hosted chat. A page that is closed finds it in the transcript."""
+    change.signal("letter", TranscriptLine.of_letter(letter).row, to=letter.route)
+    return delivered(change, letter)
 
 
 async def resend(store: Store, tenant: str, letter_id: str) -> bool:

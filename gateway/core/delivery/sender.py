@@ -11,7 +11,7 @@ from channels.messages import Part
 from channels.sending import send_part
 from gateway.background import Background, backoff
 from gateway.core.bots.bot import Bot
-from gateway.core.delivery.letters import delivered, rerouted
+from gateway.core.delivery.letters import delivered, rerouted, shown
 from gateway.core.delivery.overflow import Overflow
 from gateway.core.delivery.reply_windows import OptedOut
 from gateway.core.feature import Service
@@ -99,6 +99,8 @@ class LetterSender(Service):
             return parcel.done(delivered(Change(), letter))
         try:
             bot = await self._cleared(letter, bot)
+            if bot.channel.capabilities.hosted:
+                return parcel.done(shown(Change(), letter))
             parts = parts or await self._overflow.parts(letter, bot.channel.capabilities)
             while sent < len(parts):
                 if self.store.courier is None:
@@ -116,9 +118,8 @@ class LetterSender(Service):
         else:
             return parcel.done(delivered(Change(), letter))
         rest = letter.rest(parts[sent:]) if sent else letter
-        if isinstance(refusal, WindowClosed):
-            rest = rest.model_copy(update={"held_at": began})
-        return parcel.done(await self.give_up(Change(), rest, refusal))
+        held = {"held_at": began} if isinstance(refusal, WindowClosed) else {}
+        return parcel.done(await self.give_up(Change(), rest.model_copy(update=held), refusal))
 
     async def _cleared(self, letter: Letter, bot: Bot | None) -> Bot:
         """The bot to send with, if the letter may still go."""

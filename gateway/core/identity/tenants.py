@@ -35,6 +35,11 @@ def bot_mark(channel: str, settings: ChannelSettings) -> str:
     return f"{channel}{UNIDENTIFIED}{reference(*settings.credentials)}"
 
 
+def _marks(channel: str, settings: ChannelSettings) -> list[str]:
+    own = [f"{channel}{UNIDENTIFIED}{reference(each)}" for each in settings.known_by]
+    return own or [bot_mark(channel, settings)]
+
+
 async def note_bot(store: Store, channel: str, settings: ChannelSettings, bot_id: str) -> None:
     """So that it is still known once its token has been replaced."""
     await Roster(store).note_bot(bot_mark(channel, settings), f"{channel}:{bot_id}")
@@ -96,7 +101,7 @@ class Enrolment:
         tenants = self.written.tenants
         listed = {name: Listed(name) for name in (*tenants, *self.written.broken)}
         for name in tenants.keys() - self.unsure.keys():
-            marks = (bot_mark(*bot) for bot in tenants[name].channels.items())
+            marks = (mark for bot in tenants[name].channels.items() for mark in _marks(*bot))
             listed[name] = Listed(
                 name,
                 tuple(self.bot_ids.get(mark, mark) for mark in marks),

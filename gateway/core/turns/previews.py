@@ -30,7 +30,8 @@ class Presence:
         self._turn, self._store = turn, turn.gateway.store
         self._capabilities = turn.capabilities
         self._address = address = turn.entry.address
-        self._bot = turn.gateway.bots.get(turn.tenant.name, address.channel if address else "")
+        bot = turn.gateway.bots.get(turn.tenant.name, address.channel if address else "")
+        self._bot = None if self._capabilities.hosted else bot
         self._tasks = Background()
         self._timers: list[asyncio.TimerHandle] = []
         self._words: list[str] = []

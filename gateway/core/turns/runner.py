@@ -205,6 +205,6 @@ class Runner(Service):
         change = Change().holding(turn.claim.lease)
         change.mark(entry.tenant, references, ending.state, detail=ending.detail, steps=steps)
         change.include(turn.change)
-        if entry.address and entry.address.channel in CONNECTED:
+        if entry.address and (entry.address.channel in CONNECTED or turn.capabilities.hosted):
             change.signal("mail", to=route_of(entry.tenant, entry.address))
         return self.store.mailboxes.finish(change, turn.claim)

@@ -9,7 +9,7 @@ from agent.messages import Message
 from agent.run import Run
 from gateway.core.feature import Ability, Feature, TimerHandler
 from gateway.core.personal_data import Erasure
-from gateway.core.session_files import sent_files
+from gateway.core.session_files import remove_kept, sent_files
 from gateway.core.turns.turn import Turn
 from gateway.features.files.inbound import InboundFiles, remove_copies
 from gateway.features.files.outbound import sending_tools
@@ -44,6 +44,8 @@ class Files(Feature):
 
     async def pending(self, turn: Turn, erasure: Erasure) -> None:
         await asyncio.to_thread(remove_copies, turn.workspace, erasure.messages)
+        folder = sent_files(turn.config, turn.tenant.name, turn.session)
+        await asyncio.to_thread(remove_kept, folder, {each.id for each in erasure.messages})
 
     def folders(self, erasure: Erasure) -> Mapping[Path, str]:
         return {sent_files(self.gateway.config, erasure.tenant.name, erasure.session): "sent"}

@@ -6,11 +6,10 @@ from functools import cache
 from pathlib import Path, PurePosixPath
 
 from agent.messages import new_id
-from agent.quota import current_quota
 from agent.tools.base import Tool, ToolContext, ToolError, tool
 from agent.tools.workspace import Workspace
 from channels.messages import File, Reply
-from gateway.core.session_files import expire_later, sent_files
+from gateway.core.session_files import expire_later, sent_files, write_copy
 from gateway.core.turns.turn import Turn
 from gateway.core.turns.withheld_tools import withheld
 from gateway.store.change import Change
@@ -70,8 +69,6 @@ def _read(turn: Turn, path: str) -> bytes:
 
 def _keep(copy: Path, name: str, data: bytes) -> None:
     try:
-        current_quota().require_share(copy.parent, len(data))
+        write_copy(copy, data)
     except OSError as error:
         raise ToolError(f"{name} cannot be sent: {error.strerror}.") from None
-    copy.parent.mkdir(parents=True, exist_ok=True)
-    copy.write_bytes(data)

@@ -4,7 +4,6 @@ import asyncio
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, suppress
 from functools import partial
-from urllib.parse import quote
 
 from aiohttp import web
 
@@ -13,7 +12,7 @@ from agent.sessions.rows import SUMMARY, LedgerEntry
 from channels.messages import Address, InboundMessage, Reply, Sender
 from gateway.background import wait_at_most
 from gateway.core.delivery.connection import LiveConnection
-from gateway.core.session_files import present_path
+from gateway.core.session_files import download
 from gateway.records import route_of
 from gateway.store.change import Change
 from gateway.store.clients import StoreError
@@ -77,17 +76,10 @@ class WebChats:
 
     async def download(self, visit: Visit) -> web.StreamResponse:
         transcript = await transcript_of(visit, (await visit.actor()).session)
-        sent = {file.path.name: file for line in transcript for file in line.reply.files}
-        file = sent.get(visit["id"])
-        path = present_path(visit.config, visit.tenant.name, file) if file else None
-        if file is None or path is None or not await asyncio.to_thread(path.exists):
+        sent = (file for line in transcript for file in line.reply.files)
+        if (response := await download(visit.config, visit.tenant.name, sent, visit["id"])) is None:
             raise Trouble(404, "That file is no longer offered", "Ask for it again in the chat.")
-        # The agent wrote this file, so a browser must save it and never show it.
-        headers = {
-            "Content-Type": "application/octet-stream",
-            "Content-Disposition": f"attachment; filename*=UTF-8''{quote(file.name, safe='')}",
-        }
-        return web.FileResponse(path, headers=headers)
+        return response
 
     async def hang_up(self, app: web.Application) -> None:
         for ending in self._endings:
