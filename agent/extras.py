@@ -14,7 +14,11 @@ def needs_extra(extra: str) -> Iterator[None]:
     try:
         yield
     except ModuleNotFoundError as error:
-        raise MissingExtra(
-            f"{error.name} is not installed. It comes with Pulsegate's {extra!r} extra: "
-            f"in the checkout, run pip install '.[{extra}]'"
-        ) from None
+        raise MissingExtra(how_to_install(str(error.name), extra)) from None
+
+
+def how_to_install(package: str, extra: str) -> str:
+    return (
+        f"{package} is not installed. It comes with Pulsegate's {extra!r} extra: "
+        f"in the checkout, run pip install '.[{extra}]'"
+    )

@@ -76,7 +76,7 @@ def web_fetch_tool(
         address = url if "://" in url else f"https://{url.strip()}"
         try:
             async with asyncio.timeout(timeout):
-                source, body, mime = await web.download(address, partial(_ask_guards, context))
+                source, body, mime = await web.download(address, partial(ask_guards, context))
                 content = await web.processors.read(body, mime=mime)
         except TimeoutError:
             raise ToolError(f"The page took over {timeout:g} s. Try another source.") from None
@@ -89,7 +89,13 @@ def web_fetch_tool(
     return tool(web_fetch, side_effects=False)
 
 
-async def _ask_guards(context: ToolContext, route: Sequence[str]) -> None:
+def require_allowed(allowed: Grant, host: str, port: int) -> None:
+    if allowed.reach(host, port) == "nowhere":
+        listed = ", ".join(allowed.hosts) or "none"
+        raise ToolError(f"{host} is not among the hosts that you may fetch: {listed}.")
+
+
+async def ask_guards(context: ToolContext, route: Sequence[str]) -> None:
     for hook in context.run.hooks:
         if isinstance(hook, AddressGuard):
             await hook.clear(route, context)
@@ -136,10 +142,7 @@ class Web:
         request: "ClientRequest",
         send: "ClientHandlerType",
     ) -> "ClientResponse":
-        host = request.url.raw_host or ""
-        if self.allowed.reach(host, request.url.port or 0) == "nowhere":
-            listed = ", ".join(self.allowed.hosts) or "none"
-            raise ToolError(f"{host} is not among the hosts that you may fetch: {listed}.")
+        require_allowed(self.allowed, request.url.raw_host or "", request.url.port or 0)
         # The first as it was given: a request's own has lost any name and password to a header.
         route.append(str(request.url) if route else url)
         if clear:

@@ -41,6 +41,7 @@ class Slack(Channel):
         markup="mrkdwn",
         max_buttons=25,
         max_file_bytes=100 << 20,
+        voice_mime="audio/mpeg",
         command_prefix="!",
         preview_interval=2,
         follow_ups=True,
