@@ -70,6 +70,7 @@ async def dispatch(asked: ToolCall, run: Run) -> None:
     """Make one call, saving its intent before and its result after."""
     call, began, ending = asked, time.monotonic(), None
     run.emit(ToolStart, call=call)
+    await run.backlog.done()
     try:
         call = _as_meant(call, _find(call, run), run)
         for hook in run.hooks:

@@ -1,6 +1,6 @@
 """What happens during a run. Previews, metrics and traces all read this one stream."""
 
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
 from agent.messages import Message, ToolCall
@@ -82,4 +82,4 @@ class ToolEnd(Event):
     seconds: float
 
 
-Listener = Callable[[Event], None]
+Listener = Callable[[Event], Awaitable[object] | None]

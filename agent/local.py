@@ -13,7 +13,7 @@ from agent.sessions.storage import session_folder
 from agent.subagents import JournalFor
 
 OWNER = "(owner)"
-"""The person of a run that names neither a person nor a session."""
+"""The person of a run that names neither a person nor a group."""
 
 _children: WeakKeyDictionary[Journal, dict[str, Journal]] = WeakKeyDictionary()
 _names: WeakKeyDictionary[Journal, str] = WeakKeyDictionary()
@@ -30,14 +30,14 @@ def fresh_session(identity: Identity) -> Session:
 def open_history(given: str | Journal | None, identity: Identity) -> tuple[Journal, Identity]:
     """The journal, and whom a run on it acts for.
 
-    Two sessions share a workspace only by name, and memories only if given the same person.
+    Two sessions share a workspace only by name. Memories go by the person, whatever the session.
     """
     journal, identity = _named(given, identity)
-    return journal, with_person(identity, OWNER if given is None else identity.session)
+    return journal, with_person(identity)
 
 
-def with_person(identity: Identity, default: str = OWNER) -> Identity:
-    return identity if identity.person or identity.group else replace(identity, person=default)
+def with_person(identity: Identity) -> Identity:
+    return identity if identity.person or identity.group else replace(identity, person=OWNER)
 
 
 def _named(given: str | Journal | None, identity: Identity) -> tuple[Journal, Identity]:

@@ -39,6 +39,7 @@ async def run_loop(run: Run, incoming: Sequence[Message]) -> Outcome:
     arrival.close(run)
     outcome = run.outcome(stop, error)
     run.emit(events.AgentEnd, outcome=outcome)
+    await run.backlog.done()
     return outcome
 
 
@@ -79,6 +80,7 @@ async def _call_model(run: Run, recoveries: int = 0) -> Message:
     run.check_limits()
     request = await _with_new_notes(request, run)
     run.emit(events.MessageStart)
+    await run.backlog.done()
     try:
         answer = await run.model.complete(request, on_text if run.stream else None)
     except ModelError as error:

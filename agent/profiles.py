@@ -22,7 +22,8 @@ class Profile(Record):
     instructions: str = ""
     tools: tuple[str, ...] = ("*",)
     """Patterns that narrow the tools of whoever starts it. They never add one."""
-    rounds: int | None = Field(default=None, ge=1)
+    rounds: int | None = Field(default=None, ge=0)
+    """Zero means the default, as None does."""
     seconds: float | None = Field(default=None, gt=0)
 
     def narrow(self, tools: Sequence[Tool]) -> list[Tool]:

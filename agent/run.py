@@ -1,6 +1,7 @@
 """One run of the loop: what it was given, and how far it has come."""
 
 import asyncio
+import inspect
 import logging
 import math
 import time
@@ -13,6 +14,7 @@ from typing import Any
 from agent.events import Event, Listener
 from agent.hooks import Hook
 from agent.journal import Journal, MemoryJournal
+from agent.listeners import Backlog
 from agent.messages import Message, ToolCall, Usage
 from agent.models.base import Model
 from agent.models.prices import assumed_cost
@@ -21,6 +23,8 @@ from agent.replies import without_reasoning
 from agent.tools.base import Tool
 
 log = logging.getLogger(__name__)
+
+ROUNDS = 50
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -38,10 +42,14 @@ class Identity:
 
 @dataclass(frozen=True, kw_only=True, slots=True)
 class Limits:
-    rounds: int = 50
+    rounds: int = ROUNDS
+    """Zero means the default. Below zero, none is left but the closing call."""
     seconds: float = 900
     tokens: int | None = 2_000_000
     usd: float | None = None
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "rounds", self.rounds or ROUNDS)
 
 
 @dataclass(kw_only=True, eq=False)
@@ -79,6 +87,8 @@ class Run:
     """The answer at hand is the last: a review cannot send it back."""
     saved: list[Message] = field(default_factory=list, init=False)
     """The stored part of `exchange`."""
+    backlog: Backlog = field(default_factory=Backlog, init=False)
+    """Awaited before each model call and tool call, and at the end."""
     _counted_usd: float = field(default=0.0, init=False)
     """Against `Limits.usd`. A call with no price is not free, and counts at an assumed one."""
     _ends_at: float = field(default=math.inf, init=False)
@@ -130,7 +140,8 @@ class Run:
         )
         try:
             for listener in self.listeners:
-                listener(event)
+                if inspect.isawaitable(work := listener(event)):
+                    self.backlog.add(work)
         except Exception:
             log.exception("an event listener failed")
 

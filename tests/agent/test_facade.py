@@ -9,6 +9,7 @@ from agent import Agent, Identity, Interrupted, Limits, Profile, ToolContext
 from agent.events import AgentEnd, MessageRejected, MessageUpdate, ToolStart
 from agent.home import home
 from agent.lints import Lints
+from agent.listeners import on
 from agent.local import stored_session
 from agent.memory import open_memory
 from agent.models import ModelSettings
@@ -94,7 +95,7 @@ async def test_overrides_last_for_one_run():
     assert await agent.ask("?", instructions="New.") == "New."
     other = ScriptedModel(calls("whose"), echo)
     assert await agent.ask("?", model=other, tools=[whose], deps="Ada's") == "Ada's"
-    assert (await agent.run("?", limits=Limits(rounds=0))).reason == "max_turns"
+    assert (await agent.run("?", limits=Limits(rounds=-1))).reason == "max_turns"
     assert await agent.ask("?") == "Old."
     with pytest.raises(TypeError, match="cannot override max_turns"):
         await agent.ask("?", max_turns=3)
@@ -154,6 +155,39 @@ async def test_only_the_first_decision_on_a_sub_agents_call_counts(session, deci
     assert_valid(model.requests[-1].messages)
 
 
+@pytest.mark.parametrize(("given", "rounds"), [(0, 50), (2, 2)])
+async def test_zero_rounds_means_the_default(given, rounds):
+    office = Office()
+    model = ScriptedModel(lambda request: calls("send", to="x") if request.tools else "Done.")
+    outcome = await Agent(model, tools=office.tools, hooks=[PLAIN]).run(
+        "Go.", limits=Limits(rounds=given)
+    )
+    assert (outcome.reason, len(office.sent)) == ("max_turns", rounds)
+
+
+async def test_async_listeners_hear_their_types_in_order_and_are_awaited():
+    office, heard = Office(), []
+
+    @on(ToolStart, AgentEnd)
+    async def slow(event):
+        for _ in range(100):
+            await asyncio.sleep(0)
+        heard.append((type(event), [*office.sent]))
+
+    async def broken(event):
+        raise RuntimeError
+
+    model, plain = ScriptedModel(calls("send", to="x"), "Sent."), []
+    listeners = [broken, slow, on(ToolStart)(plain.append)]
+    agent = Agent(model, tools=office.tools, hooks=[PLAIN], listeners=listeners)
+
+    assert await agent.ask("Go.") == "Sent."
+    assert heard == [(ToolStart, []), (AgentEnd, ["x"])]
+    assert [event.call.name for event in plain] == ["send"]
+    with pytest.raises(TypeError, match="types"):
+        on(broken)
+
+
 async def test_a_skill_plugs_in(tmp_path):
     (folder := tmp_path / "skills/haiku").mkdir(parents=True)
     (folder / "SKILL.md").write_text(
@@ -164,7 +198,7 @@ async def test_a_skill_plugs_in(tmp_path):
     assert "Five, seven, five." in await agent.ask("A poem, please.")
 
 
-async def test_memory_follows_the_person_and_no_other_session_sees_it():
+async def test_memory_follows_the_person_from_session_to_session():
     def reply(request):
         if request.purpose != "chat":
             return "[]"
@@ -174,10 +208,10 @@ async def test_memory_follows_the_person_and_no_other_session_sees_it():
 
     model, memory = ScriptedModel(reply), open_memory()
     agent = Agent(model, memory=memory, hooks=[PLAIN])
-    await agent.chat("Remember the door code.")
+    await agent.chat("Remember the door code.", session="mon")
     assert model.requests[-1].purpose == "memory_extraction", "it learns before the call returns"
     assert "4711" in await agent.ask("What is the door code?")
-    assert "4711" not in await agent.chat("What is the door code?", session="bob")
+    assert "4711" in await agent.chat("What is the door code?", session="tue")
     assert "4711" not in await agent.ask("The door code?", identity=Identity(person="eve"))
     await memory.close()
 

@@ -172,7 +172,8 @@ def _run_for(turn: Turn, task: ChatTask) -> Run:
     """What it has used before a pause or a crash counts against its limits."""
     run, limits = new_run(turn, run_kinds.TASK), turn.tenant.tasks
     rounds, tokens = limits.rounds - task.rounds, limits.tokens - task.usage.tokens
-    run.limits = Limits(rounds=rounds, seconds=limits.time, tokens=tokens)
+    # Zero would mean the default.
+    run.limits = Limits(rounds=rounds or -1, seconds=limits.time, tokens=tokens)
     run.identity = replace(task.identity, team=task.identity.team and run.identity.team)
     return run
 
