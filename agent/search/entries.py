@@ -1,8 +1,9 @@
 """What the index holds, and the tables that hold it. Each function runs in a transaction."""
 
 import json
+import math
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from sqlite3 import Connection
 
@@ -56,6 +57,26 @@ class Hit:
     entry: IndexEntry
     score: float
     """Relative to the best hit of the same search, which has 1."""
+
+
+@dataclass(frozen=True, slots=True)
+class Only:
+    """Narrows a search, before it ranks."""
+
+    kinds: Collection[str]
+    """A kind may have a second word. One that is given without it takes all that begin so."""
+    during: tuple[float, float] = (-math.inf, math.inf)
+    """From, and before: of the `at` in an entry's payload."""
+
+    @property
+    def is_dated(self) -> bool:
+        return any(map(math.isfinite, self.during))
+
+
+_ONLY = (
+    "json_extract(payload, '$.at') >= ? AND json_extract(payload, '$.at') < ? AND EXISTS"
+    " (SELECT 1 FROM json_each(?) WHERE value = kind OR instr(kind, value || ' ') = 1)"
+)
 
 
 def storable(text: str) -> str:
@@ -176,6 +197,24 @@ def latest(db: Connection, scope: str, limit: int, kind: str | None) -> list[Ind
     )
     found = load(db, [row for (row,) in rows])
     return [found[row] for row in sorted(found, reverse=True)]
+
+
+def passing(db: Connection, rows: Sequence[int], only: Only) -> list[int]:
+    """Those of the rows that `only` takes, in the same order."""
+    query = f"SELECT row FROM entries WHERE row IN (SELECT value FROM json_each(?)) AND {_ONLY}"
+    found = db.execute(query, (json.dumps(rows), *only.during, json.dumps([*only.kinds])))
+    passed = {row for (row,) in found}
+    return [row for row in rows if row in passed]
+
+
+def dated(db: Connection, scopes: Sequence[str], only: Only, limit: int) -> list[int]:
+    """The rows that `only` takes, by their `at`, newest first."""
+    found = db.execute(
+        f"SELECT row FROM entries WHERE scope IN (SELECT value FROM json_each(?)) AND {_ONLY}"
+        " ORDER BY json_extract(payload, '$.at') DESC, row LIMIT ?",
+        (json.dumps(scopes), *only.during, json.dumps([*only.kinds]), limit),
+    )
+    return [row for (row,) in found]
 
 
 def mark_unembedded(db: Connection, keys: Iterable[Key]) -> None:

@@ -10,13 +10,15 @@ from agent.models.base import Embedder
 from agent.search import entries as tables
 from agent.search import keywords
 from agent.search.database import T
-from agent.search.entries import Hit, IndexEntry, Key
+from agent.search.entries import Hit, IndexEntry, Key, Only
 from agent.search.meaning import Meaning
 from agent.search.merging import ROUND, by_place, merge
 from agent.search.mirror import Mirror, OnDamage
 from agent.search.vectors import LocalVectors, Vector, VectorBackend
 
 MAX_QUERY_CHARS = 8000
+NEAR_TO_SIFT = 200
+"""Vectors know no kind or date, so this many are fetched where only some will do."""
 
 
 class SearchIndex:
@@ -150,9 +152,18 @@ class SearchIndex:
         return [name for (name,) in rows]
 
     async def search(
-        self, query: str, scopes: Iterable[str], limit: int = 5, *, by_meaning: bool = True
+        self,
+        query: str,
+        scopes: Iterable[str],
+        limit: int = 5,
+        *,
+        by_meaning: bool = True,
+        tiers: Sequence[Only] = (),
     ) -> list[Hit]:
-        """The best entries of these scopes. No other scope has any effect on the result."""
+        """The best entries of these scopes. No other scope has any effect on the result.
+
+        With `tiers`, up to `limit` that the first takes, then as many for each of the others.
+        """
         names = sorted(set(scopes))
         if len(query) > MAX_QUERY_CHARS:
             query = f"{query[: MAX_QUERY_CHARS // 2]} {query[-MAX_QUERY_CHARS // 2 :]}"
@@ -162,8 +173,17 @@ class SearchIndex:
         if by_meaning and self._meaning:
             occupied = await self._db.read(keywords.occupied, names)
             if occupied:
-                near = await self._meaning.nearest(query, names, limit + ROUND)
-        return await self._db.read(_search, query, names, near, limit)
+                count = max(limit + ROUND, NEAR_TO_SIFT if tiers else 0)
+                near = await self._meaning.nearest(query, names, count)
+        hits: list[Hit] = []
+        for only in tiers or [None]:
+            hits += await self._db.read(_search, query, names, near, limit, only)
+        return hits
+
+    async def newest(self, scopes: Iterable[str], only: Only, limit: int) -> list[Hit]:
+        """Whatever their words, by the time that `only` goes by."""
+        rows = await self._db.read(tables.dated, sorted(set(scopes)), only, limit)
+        return await self._db.read(_hits, by_place(rows))
 
     async def nearest(self, vector: Vector, scopes: Iterable[str], limit: int = 5) -> list[Hit]:
         """The entries that are closest to one of the embedder's vectors, whatever their words."""
@@ -221,9 +241,10 @@ def index_files(path: Path) -> tuple[Path, Path]:
 
 
 def _search(
-    db: Connection, query: str, scopes: list[str], near: list[int], limit: int
+    db: Connection, query: str, scopes: list[str], near: list[int], limit: int, only: Only | None
 ) -> list[Hit]:
-    scores = keywords.search(db, query, scopes, limit + ROUND if near else limit)
+    near = tables.passing(db, near, only)[: limit + ROUND] if only else near
+    scores = keywords.search(db, query, scopes, limit + ROUND if near else limit, only)
     return _hits(db, by_place(merge(list(scores), near)[:limit]) if near else scores)
 
 

@@ -12,13 +12,15 @@ from collections.abc import Sequence
 from sqlite3 import Connection
 from typing import NamedTuple
 
-from agent.search.entries import SCOPE_SHIFT
+from agent.search.entries import SCOPE_SHIFT, Only, passing
 from agent.search.words import query_terms
 
 K1, B = 1.2, 0.75
 MAX_TERMS = 64
 POSTINGS = 24_000
 """How many postings one search reads, shared among its terms."""
+DATED_POSTINGS = 1_000_000
+"""The newest are read first, and a search by date may want none of those."""
 CANDIDATES = 200
 MAX_RANGES = 8
 
@@ -39,7 +41,9 @@ def occupied(db: Connection, names: Sequence[str]) -> list[Scope]:
     return [Scope(*row) for row in rows]
 
 
-def search(db: Connection, query: str, names: Sequence[str], limit: int) -> dict[int, float]:
+def search(
+    db: Connection, query: str, names: Sequence[str], limit: int, only: Only | None = None
+) -> dict[int, float]:
     """The best rows and their scores, best first. Of equals, the newer wins."""
     scopes = occupied(db, names)
     wanted = query_terms(query) if scopes else []
@@ -47,27 +51,42 @@ def search(db: Connection, query: str, names: Sequence[str], limit: int) -> dict
         wanted = wanted[: MAX_TERMS // 2] + wanted[-MAX_TERMS // 2 :]
     if not wanted:
         return {}
-    weights, rough = _weigh(db, wanted, scopes)
-    candidates = heapq.nlargest(max(CANDIDATES, limit), zip(rough.values(), rough, strict=True))
+    weights, rough = _weigh(
+        db, wanted, scopes, DATED_POSTINGS if only and only.is_dated else POSTINGS
+    )
+    candidates = _candidates(db, rough, max(CANDIDATES, limit), only)
     usual_length = sum(scope.length for scope in scopes) / sum(scope.size for scope in scopes)
     scored = [
         (_bm25(text.split(), weights, usual_length), row)
         for row, text in db.execute(
             "SELECT rowid, terms FROM words WHERE rowid IN (SELECT value FROM json_each(?))",
-            (json.dumps([row for _, row in candidates]),),
+            (json.dumps(candidates),),
         )
     ]
     return {row: score for score, row in heapq.nlargest(limit, scored)}
 
 
+def _candidates(
+    db: Connection, rough: dict[int, float], count: int, only: Only | None
+) -> list[int]:
+    """The best rows that pass. Most do, so few are looked up."""
+    looked = count
+    while True:
+        best = [row for _, row in heapq.nlargest(looked, zip(rough.values(), rough, strict=True))]
+        passed = passing(db, best, only) if only else best
+        if len(passed) >= count or looked >= len(rough):
+            return passed[:count]
+        looked *= 8
+
+
 def _weigh(
-    db: Connection, wanted: list[str], scopes: list[Scope]
+    db: Connection, wanted: list[str], scopes: list[Scope], postings: int
 ) -> tuple[dict[str, float], dict[int, float]]:
     """Each term's weight, and for each row the summed weight of the terms in it."""
     size = sum(scope.size for scope in scopes)
     weights: dict[str, float] = {}
     rough: dict[int, float] = {}
-    share, cut_short = POSTINGS // len(wanted), False
+    share, cut_short = postings // len(wanted), False
     ranges = _ranges([scope.number for scope in scopes])
     for term in wanted:
         rows = _postings(db, [term], ranges, share)

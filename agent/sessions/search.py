@@ -2,23 +2,24 @@
 
 import asyncio
 import json
-from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+import math
+from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from datetime import UTC, datetime
+from datetime import UTC, tzinfo
 from functools import partial
-from typing import Annotated
-
-from pydantic import Field
 
 from agent.documents.content import split
+from agent.messages import Message
 from agent.notes import CONTEXT
-from agent.run import Identity
+from agent.run import Identity, Run
 from agent.search import Hit, IndexEntry, SearchIndex
+from agent.search.entries import Only
 from agent.sessions import rows
 from agent.sessions.ledger import Ledger
 from agent.sessions.modes import Mode
 from agent.sessions.rows import QUOTES, SUMMARY
-from agent.tools.base import Tool, ToolContext, ToolResult, tool
+from agent.sessions.search_tools import ASSISTANT, TOOL, USER, search_tool
+from agent.tools.base import Tool
 
 Visible = Callable[[Identity], Awaitable[Iterable[str] | Mapping[str, float | None]]]
 """Names the tenant's other sessions that an identity may read. In a group it has no `person`.
@@ -31,6 +32,8 @@ View = Callable[[Identity, str], Mode | None]
 
 _DEEPER = 20
 """How many hits are weighed for each that is wanted, where some may be too late or hidden."""
+_FORM = "2/"
+"""Begins a cursor. A session that was indexed in another form is indexed again."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,6 +44,23 @@ class Found:
     """The part of the message that matched."""
 
 
+class SearchTerms:
+    """What the names and dates in a search mean. Override it if your messages say who spoke."""
+
+    def speaker(self, message: Message) -> str:
+        """The person who wrote it, or ""."""
+        return ""
+
+    def zone(self, run: Run) -> tzinfo:
+        return UTC
+
+    async def people_called(self, name: str) -> Collection[str]:
+        return ()
+
+    async def names_of(self, people: Collection[str]) -> Mapping[str, str]:
+        return {person: person for person in people}
+
+
 class HistorySearch:
     def __init__(
         self,
@@ -48,10 +68,11 @@ class HistorySearch:
         open_ledger: Callable[[str, str], Ledger],
         visible: Visible | None = None,
         view: View = lambda who, session: None,
+        terms: SearchTerms | None = None,
     ) -> None:
         """`open_ledger` takes a tenant and a session's name."""
         self._index, self._open_ledger, self._visible = index, open_ledger, visible
-        self._view = view
+        self._view, self.terms = view, terms or SearchTerms()
 
     async def catch_up(self, tenant: str, session: str) -> None:
         """Index what is new in a session, and drop what was erased. A search does this itself."""
@@ -61,18 +82,20 @@ class HistorySearch:
         scope, ledger = _scope(tenant, session), self._open_ledger(tenant, session)
         # The cursor is the last snapshot that was indexed, and its position.
         was = await self._index.cursor(scope, session)
-        position, _, seal = (was or "0 ").partition(" ")
+        is_outdated = was is not None and not was.startswith(_FORM)
+        position, _, seal = ("0 " if is_outdated or not was else was[len(_FORM) :]).partition(" ")
         start = int(position)
         stored = await ledger.read(start)
-        if list(stored) == ([seal] if seal else []):
+        if not is_outdated and list(stored) == ([seal] if seal else []):
             return
         afresh = bool(seal) and (not stored or stored[0] != seal or _has_erasure(stored[1:]))
         if afresh:
             start, stored = 0, await ledger.read(0)
-        entries = await asyncio.to_thread(_entries, scope, session, stored, start)
+        afresh |= is_outdated
+        entries = await asyncio.to_thread(_entries, self.terms, scope, session, stored, start)
         cursor = f"{start + len(stored) - 1} {stored[-1]}" if stored else "0 "
         await self._index.advance(
-            scope, session, cursor, entries, replace=afresh, after=... if afresh else was
+            scope, session, _FORM + cursor, entries, replace=afresh, after=... if afresh else was
         )
 
     async def sweep(self) -> None:
@@ -81,9 +104,20 @@ class HistorySearch:
             await self.catch_up(*json.loads(scope)[1:])
 
     async def search(
-        self, who: Identity, query: str, limit: int = 5, *, everywhere: bool = False
+        self,
+        who: Identity,
+        query: str,
+        limit: int = 5,
+        *,
+        everywhere: bool = False,
+        during: tuple[float, float] = (-math.inf, math.inf),
+        speakers: Collection[str] | None = None,
     ) -> list[Found]:
-        """Search this session or, with `everywhere`, all that `who` may read."""
+        """Search this session or, with `everywhere`, all that `who` may read.
+
+        What was said comes before what tools gave. With no query, the newest comes first.
+        A speaker is "user", "user <person>", "assistant" or "tool".
+        """
         until: dict[str, float | None] = {}
         if everywhere and self._visible:
             seen = await self._visible(replace(who, person=None) if who.group else who)
@@ -91,11 +125,16 @@ class HistorySearch:
         until[who.session] = None
         views = {session: self._view(who, session) for session in until}
         depth = limit * _DEEPER if any(until.values()) or any(views.values()) else limit
+        scopes = [_scope(who.tenant, session) for session in until]
+        kinds = [(USER, ASSISTANT), (TOOL,)] if speakers is None else [speakers]
+        tiers = [Only(each, during) for each in kinds]
 
         async def find() -> list[Hit]:
             for session in until:
                 await self._catch_up(who.tenant, session)
-            return await self._index.search(query, [_scope(who.tenant, s) for s in until], depth)
+            if query.strip():
+                return await self._index.search(query, scopes, depth, tiers=tiers)
+            return [hit for only in tiers for hit in await self._index.newest(scopes, only, depth)]
 
         shown: list[Found] = []
         for hit in await self._index.redo_if_emptied(find):
@@ -106,28 +145,12 @@ class HistorySearch:
         return shown
 
     def tools(self) -> list[Tool]:
+        whole = "Search this conversation's whole history. Dates are ISO; speaker is a name."
+        others = "The same, in all conversations that you may see here."
         return [
-            self._tool("search-session-memory", "this conversation's whole history", False),
-            self._tool("search-tenant-memory", "all the conversations that you may see here", True),
+            search_tool(self, "search-session-memory", whole, everywhere=False),
+            search_tool(self, "search-tenant-memory", others, everywhere=True),
         ]
-
-    def _tool(self, name: str, where: str, everywhere: bool) -> Tool:
-        async def run(
-            context: ToolContext,
-            query: str,
-            topK: Annotated[int, Field(ge=1, le=20)] = 5,  # noqa: N803
-        ) -> ToolResult:
-            # The request is stored by now, and would be the best match for its own words.
-            asking = {message.id for message in context.run.exchange[:1]}
-            hits = await self.search(context.run.identity, query, topK + 1, everywhere=everywhere)
-            hits = [hit for hit in hits if hit.entry.message.id not in asking][:topK]
-            lines = [f"{n}. {_describe(hit)}" for n, hit in enumerate(hits, 1)]
-            return ToolResult(
-                "\n\n".join(lines) or "Nothing matches. Try other words.",
-                details={QUOTES: [hit.entry.message.id for hit in hits]},
-            )
-
-        return tool(run, name=name, description=f"Search {where}.", side_effects=False)
 
     async def _confirm(self, tenant: str, hit: IndexEntry, view: Mode | None) -> Found | None:
         """The ledger has the last word, in case an erasure was cut short before its snapshot."""
@@ -156,10 +179,19 @@ def _has_erasure(stored: Sequence[str]) -> bool:
     return any(seal and seal.cause == "erase" for seal in map(rows.read_seal, stored))
 
 
-def _entries(scope: str, session: str, stored: Sequence[str], start: int) -> list[IndexEntry]:
+def _entries(
+    terms: SearchTerms, scope: str, session: str, stored: Sequence[str], start: int
+) -> list[IndexEntry]:
     """What repeats other messages is left out, so that it cannot crowd out its source."""
     return [
-        IndexEntry(id=f"{entry.sequence}:{offset}", scope=scope, source=session, text=text)
+        IndexEntry(
+            id=f"{entry.sequence}:{offset}",
+            scope=scope,
+            source=session,
+            text=text,
+            kind=f"{entry.message.role} {terms.speaker(entry.message)}".strip(),
+            payload={"at": entry.message.created_at},
+        )
         for entry in rows.read_entries(stored, start)
         if entry.message.content.strip()
         and not entry.repeated
@@ -167,9 +199,3 @@ def _entries(scope: str, session: str, stored: Sequence[str], start: int) -> lis
         and QUOTES not in (entry.message.details or {})
         for offset, text in split(entry.message.content)
     ]
-
-
-def _describe(hit: Found) -> str:
-    entry, message = hit.entry, hit.entry.message
-    day = datetime.fromtimestamp(message.created_at, UTC).date()
-    return f"[id {message.id}, {entry.kind}, from {entry.origin}, {day}] {hit.text}"

@@ -1,4 +1,5 @@
 from collections import defaultdict
+from datetime import datetime
 
 import pytest
 
@@ -6,10 +7,11 @@ from agent.loop import run_loop
 from agent.messages import Message
 from agent.models.scripted import ScriptedModel, calls
 from agent.run import Identity, Run
-from agent.search import SearchIndex
+from agent.search import IndexEntry, SearchIndex
 from agent.sessions import Compactor, MemoryLedger, Session, erase
 from agent.sessions.rows import tombstone
 from agent.sessions.search import HistorySearch
+from agent.sessions.search_tools import MORE, NOTHING
 from tests.agent.sessions.contract import chat, exchange
 
 ADA = Identity(tenant="acme", session="ada", person="ada")
@@ -45,7 +47,7 @@ class World:
     async def use(self, name, who=ADA, **arguments):
         model, session = ScriptedModel(calls(name, **arguments), "ok"), self.session(who.session)
         run = Run(model=model, identity=who, journal=session, tools=self.history.tools())
-        await session.append((await run_loop(run, chat(f"find {arguments['query']}"))).unsaved)
+        await session.append((await run_loop(run, chat(f"find {arguments}"))).unsaved)
         return model.requests[-1].messages[-1].content
 
 
@@ -65,9 +67,65 @@ async def test_compacted_history_is_found_once_with_its_id_kind_and_origin(world
     result = await world.use("search-session-memory", query="locker number")
 
     first, second = result.split("\n\n")
-    assert first == f"1. [id {said.id}, episodic, from slack, 1970-01-01] The locker is number 41"
+    assert (
+        first
+        == f"1. [id {said.id}, episodic, from slack, 1970-01-01 00:00] The locker is number 41"
+    )
     assert "instrumental, from tool" in second
     assert "2." not in await world.use("search-session-memory", query="locker number", topK=1)
+
+
+def said_at(text, moment, role="user"):
+    return Message(
+        role=role, content=text, created_at=datetime.fromisoformat(f"{moment}Z").timestamp()
+    )
+
+
+def texts_in(result):
+    return [line.rpartition("] ")[2] for line in result.split("\n\n")]
+
+
+async def test_what_was_said_ranks_above_any_amount_of_tool_output(world):
+    session = world.session("ada")
+    await session.append(chat("After some thought, and a long walk, we settled the budget at nine"))
+    await session.append([m for n in range(300) for m in exchange(f"budget budget {n}")])
+
+    first, second, more = texts_in(await world.use("search-session-memory", query="budget", topK=2))
+
+    assert (first[-7:], second[:13], more) == ("at nine", "budget budget", MORE)
+
+
+async def test_dates_and_speakers_narrow_a_search_before_it_ranks(world):
+    await world.session("ada").append(
+        [
+            said_at("lunch was soup, as it is so often", "2026-03-02T00:00"),
+            said_at("Soup is a fine lunch", "2026-03-02T23:59", "assistant"),
+            *(said_at("lunch", "2026-03-03T00:00") for _ in range(300)),
+        ]
+    )
+    monday = {"since": "2026-03-02", "until": "2026-03-02"}
+    asked, answered = "lunch was soup, as it is so often", "Soup is a fine lunch"
+
+    async def found(**arguments):
+        return texts_in(await world.use("search-session-memory", **arguments))
+
+    assert await found(**monday) == [asked, answered]
+    assert await found(query="lunch", speaker="user", **monday) == [asked]
+    assert await found(query="lunch", speaker="assistant") == [answered]
+    assert await found(query="lunch", until="2026-03-01") == [NOTHING]
+    assert "no date" in (await found(since="last week"))[0]
+    assert "Nobody is called" in (await found(speaker="Zed"))[0]
+
+
+async def test_a_session_that_was_indexed_without_dates_is_indexed_again(tmp_path):
+    world = World(index := SearchIndex(tmp_path / "index.db"))
+    await world.session("ada").append(chat("walrus"))
+    scope, seal = '["history", "acme", "ada"]', (await world.session("ada").ledger.read(0))[-1]
+    old = IndexEntry(id="0:0", scope=scope, source="ada", text="walrus")
+    await index.advance(scope, "ada", f"1 {seal}", [old])
+
+    assert await world.found("walrus", speakers=["user"]) == ["walrus"]
+    await index.close()
 
 
 async def test_nothing_private_is_found_by_another_person_a_group_or_a_tenant(world):
