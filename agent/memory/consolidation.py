@@ -60,6 +60,7 @@ async def consolidate(
                 type="observation",
                 importance=draft.importance,
                 session=identity.session,
+                outside=any(fact.outside for fact in facts),
             )
             for id_, draft in zip(ids, drafts, strict=False)
         ]

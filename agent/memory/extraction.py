@@ -30,35 +30,53 @@ An empty list is a good answer."""
 
 
 async def learn(
-    memory: MemoryService, model: Model, identity: Identity, messages: Sequence[Message]
+    memory: MemoryService,
+    model: Model,
+    identity: Identity,
+    messages: Sequence[Message],
+    *,
+    outside: bool = False,
 ) -> list[Memory]:
     """Extract, then consolidate if that added a fact. Safe to retry after any error."""
-    learnt = await extract(memory, model, identity, messages)
+    learnt = await extract(memory, model, identity, messages, outside=outside)
     if any(item.type == "fact" for item in learnt):
         learnt += await consolidate(memory, model, identity)
     return learnt
 
 
 async def extract(
-    memory: MemoryService, model: Model, identity: Identity, messages: Sequence[Message]
+    memory: MemoryService,
+    model: Model,
+    identity: Identity,
+    messages: Sequence[Message],
+    *,
+    outside: bool = False,
 ) -> list[Memory]:
-    """Save what is worth keeping, in the session's own scope and never the team's."""
+    """Save what is worth keeping, in the session's own scope and never the team's.
+
+    `outside` says that the conversation holds outside content, and marks what is saved.
+    """
     if not (scope := own_scope(identity)):
         return []
     # Tool results are left out: a web page must not be able to write someone's memory.
     spoken = [m for m in messages if m.content and (is_from_a_person(m) or m.role == "assistant")]
     saved: list[Memory] = []
     for batch in _batches(spoken):
-        saved += await _extract(memory, model, identity, scope, batch)
+        saved += await _extract(memory, model, identity, scope, batch, outside)
     return saved
 
 
 async def _extract(
-    memory: MemoryService, model: Model, identity: Identity, scope: Scope, batch: list[Message]
+    memory: MemoryService,
+    model: Model,
+    identity: Identity,
+    scope: Scope,
+    batch: list[Message],
+    outside: bool,
 ) -> list[Memory]:
     said = [message for message in batch if message.role == "user"]
     for entry in memory.store.digest(scope, identity.session, said):
-        await memory.add(entry)
+        await memory.add(entry.model_copy(update={"outside": outside}))
     known = await _known(memory, scope, "\n".join(message.content for message in said))
     read = {item.read_through for item in known.values()}
     batch = batch[max((n for n, m in enumerate(batch, 1) if m.id in read), default=0) :]
@@ -75,7 +93,9 @@ async def _extract(
     drafts = (await ask(model, PURPOSE, instructions, "\n".join(lines)))[:MAX_DRAFTS]
     saved = []
     for draft in drafts:
-        if draft.replaces in correctable and (new := await _correct(memory, identity, draft)):
+        if draft.replaces in correctable and (
+            new := await _correct(memory, identity, draft, outside)
+        ):
             saved.append(new)
             continue
         new = Memory(
@@ -84,6 +104,7 @@ async def _extract(
             type=draft.type,
             importance=draft.importance,
             session=identity.session,
+            outside=outside,
         )
         saved.append(await memory.add(new))
     if saved:  # Last, so that a retry after a crash reads the batch again.
@@ -93,9 +114,11 @@ async def _extract(
     return saved
 
 
-async def _correct(memory: MemoryService, identity: Identity, draft: Draft) -> Memory | None:
+async def _correct(
+    memory: MemoryService, identity: Identity, draft: Draft, outside: bool
+) -> Memory | None:
     try:
-        return await memory.update(identity, draft.replaces or "", draft.content)
+        return await memory.update(identity, draft.replaces or "", draft.content, outside=outside)
     except (Refused, Unsupported):
         return None
 

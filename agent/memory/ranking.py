@@ -2,9 +2,9 @@
 
 import math
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
-from agent.memory.records import Match, Memory
+from agent.memory.records import Match, Memory, are_few
 from agent.search.words import query_terms, terms
 
 DECAY_SECONDS = 30 * 24 * 3600
@@ -36,3 +36,9 @@ def by_overlap(query: str, memories: Iterable[Memory]) -> list[Match]:
 def unasked(memories: Iterable[Memory]) -> list[Match]:
     """Memories that are offered because nothing matched."""
     return [Match(memory, relevance=0.01) for memory in memories]
+
+
+def recall_from(query: str, memories: Sequence[Memory]) -> list[Match]:
+    """Recall for stores that can only list."""
+    whole = [Match(memory, standing=True) for memory in memories] if are_few(memories) else []
+    return (by_overlap(query, memories) or unasked(memories)) + whole

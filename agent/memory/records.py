@@ -3,7 +3,7 @@
 import hashlib
 import re
 import time
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Annotated, Any, Literal, Self
@@ -20,6 +20,10 @@ MAX_CHARS = 4000
 """The most that a model may save as one memory, and the most of one that it is shown."""
 BRIEF_CHARS = 100
 MAX_STANDING = 10
+FEW, FEW_CHARS = 20, 4000
+"""A scope within both is given whole, since a search would only hide some of it."""
+FROM_OUTSIDE = ", from outside content]"
+"""Ends the label of a memory that is `outside`, wherever a model is shown it."""
 
 ScopeKind = Literal["person", "group", "team"]
 MemoryType = Literal[
@@ -88,6 +92,8 @@ class Memory(Record):
     """Where it was learnt."""
     authors: tuple[str, ...] = ()
     """Who saved it or changed it, if it is the team's."""
+    outside: bool = False
+    """It was written while a page or a stranger's words were loaded, which may have chosen it."""
     created_at: Moment = Field(default_factory=lambda: time.time())
     updated_at: Moment | None = None
     earlier: tuple[str, ...] = ()
@@ -114,7 +120,8 @@ class Memory(Record):
     def line(self, chars: int = MAX_CHARS) -> str:
         """As a model sees it: on one line, so that its text cannot pose as another memory."""
         text = " ".join(self.content[:chars].split()) + "…" * (len(self.content) > chars)
-        return f"- [{self.id}, {self.scope.kind}, {day(self.changed_at)}] {text}"
+        end = FROM_OUTSIDE if self.outside else "]"
+        return f"- [{self.id}, {self.scope.kind}, {day(self.changed_at)}{end} {text}"
 
     def details(self) -> dict[str, JsonValue]:
         """What is worth storing beside its id, scope and content."""
@@ -132,6 +139,10 @@ class Match:
     uses: int = 0
     standing: bool = False
     """Recalled whatever the question, on top of the best matches."""
+
+
+def are_few(memories: Collection[Memory]) -> bool:
+    return len(memories) <= FEW and sum(len(memory.content) for memory in memories) <= FEW_CHARS
 
 
 def with_observations(memories: Iterable[Memory]) -> list[str]:

@@ -7,7 +7,7 @@ import time
 from collections.abc import Awaitable, Callable, Collection, Sequence
 from contextlib import suppress
 
-from agent.memory.ranking import by_overlap, rank, unasked
+from agent.memory.ranking import by_overlap, rank, recall_from
 from agent.memory.records import (
     CURATED,
     MAX_CHARS,
@@ -66,6 +66,7 @@ class MemoryService:
         type: MemoryType = "fact",  # noqa: A002
         importance: float = 0.5,
         tags: Sequence[str] = (),
+        outside: bool = False,
     ) -> Memory:
         """Save to the identity's own scope, unless another is named."""
         if type in CURATED:
@@ -78,6 +79,7 @@ class MemoryService:
             importance=importance,
             tags=tuple(tags),
             session=identity.session,
+            outside=outside,
         )
         return await self.add(memory)
 
@@ -113,6 +115,11 @@ class MemoryService:
         """Newest first."""
         return [m for m in await self.store.of_type(scope, kind, limit) if m.scope == scope]
 
+    async def latest(self, scope: Scope, limit: int) -> list[Memory]:
+        """Newest first."""
+        found = await self.store.latest(scope, limit + 1)  # One may be its guidance.
+        return [memory for memory in found if _is_shown(memory, [scope])][:limit]
+
     async def nearest(
         self, identity: Identity, vector: Sequence[float], limit: int = 5
     ) -> list[Memory]:
@@ -127,7 +134,7 @@ class MemoryService:
         return [match.memory for match in matches[:limit]]
 
     async def recall(self, identity: Identity, query: str, limit: int = 5) -> list[Memory]:
-        """What to show before a turn: the best matches or, with none, the latest memories."""
+        """What to show before a turn: the best matches or the latest, and small scopes whole."""
         matches = await self._candidates(identity, query, limit, before_turn=True)
         best = [match.memory for match in matches if not match.standing][:limit]
         if best:  # A reply does not wait for this write.
@@ -162,7 +169,13 @@ class MemoryService:
         raise Refused(f"There is no memory {memory_id!r}. Find its id with memory_recall.")
 
     async def update(
-        self, identity: Identity, memory_id: str, content: str, scope: ScopeKind | None = None
+        self,
+        identity: Identity,
+        memory_id: str,
+        content: str,
+        scope: ScopeKind | None = None,
+        *,
+        outside: bool = False,
     ) -> Memory:
         """As with saving, the team's memory changes only when `scope` names it."""
         for _ in range(EDIT_ATTEMPTS):
@@ -171,13 +184,14 @@ class MemoryService:
                 raise Refused('The whole team reads that memory. To change it, pass scope="team".')
             if scope not in (None, old.scope.kind):
                 raise Refused("A memory cannot move to another scope. Save it there instead.")
-            if old.content == content.strip():
+            if old.content == content.strip() and (outside or not old.outside):
                 return old
             changes = {
                 "content": content.strip(),
                 "updated_at": time.time(),
                 "earlier": (old.content, *old.earlier)[:KEPT_VERSIONS],
                 "observations": (),
+                "outside": outside,
                 "authors": _authors(identity, scope, old.authors),
             }
             new = Memory.model_validate(dict(old) | changes)
@@ -238,9 +252,9 @@ class MemoryService:
             matches = await find(query, scopes, limit * POOL)
         except Unsupported:
             memories = [memory for scope in scopes for memory in await self.store.all(scope)]
-            matches = await asyncio.to_thread(by_overlap, query, memories)
-            if before_turn and not matches:
-                matches = unasked(memories)
+            matches = await asyncio.to_thread(
+                recall_from if before_turn else by_overlap, query, memories
+            )
         return rank(match for match in matches if _is_shown(match.memory, scopes))
 
     async def _count_use(self, memories: list[Memory]) -> None:

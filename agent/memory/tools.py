@@ -1,31 +1,45 @@
 """The four memory tools."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager, suppress
 
-from agent.memory.records import Content, Memory, ScopeKind
+from agent.memory.records import FEW, Content, Memory, ScopeKind, are_few, visible_scopes
 from agent.memory.service import MemoryService, Refused
 from agent.memory.stores.base import Unsupported
-from agent.run import Identity
+from agent.run import Identity, Run
 from agent.tools.base import Tool, ToolContext, ToolError, tool
 
+MATCHES = 10
 
-def memory_tools(memory: MemoryService) -> list[Tool]:
+ALL = "That is all that is remembered here."
+MORE_MATCH = "More memories match than these. Search with narrower words."
+MORE_EXIST = "There may be other memories. Search with other words."
+NO_MATCH = "No memory matches."
+
+
+def memory_tools(
+    memory: MemoryService, has_outside: Callable[[Run], Awaitable[bool]] | None = None
+) -> list[Tool]:
+    """`has_outside` tells whether what a run saves is to be marked as `Memory.outside`."""
+
+    async def is_outside(run: Run) -> bool:
+        return has_outside is not None and await has_outside(run)
+
     @tool
     async def memory_save(
         context: ToolContext, content: Content, scope: ScopeKind | None = None
     ) -> str:
         """Remember a fact for later chats. Set scope="team" only if asked to share it with all."""
+        who, outside = context.run.identity, await is_outside(context.run)
         with _explained():
-            saved = await memory.save(context.run.identity, content, scope, importance=0.7)
+            saved = await memory.save(who, content, scope, importance=0.7, outside=outside)
         return f"Saved to {saved.scope.kind} memory as {saved.id}."
 
     @tool(side_effects=False)
     async def memory_recall(context: ToolContext, query: str) -> str:
         """Search long-term memory."""
         with _explained():
-            found = await _look_up(memory, context.run.identity, query)
-        return "\n".join(item.line() for item in found) or "No memory matches."
+            return await _look_up(memory, context.run.identity, query)
 
     @tool
     async def memory_update(
@@ -35,8 +49,9 @@ def memory_tools(memory: MemoryService) -> list[Tool]:
         scope: ScopeKind | None = None,
     ) -> str:
         """Replace a memory's text. A team memory needs scope="team"."""
+        outside = await is_outside(context.run)
         with _explained():
-            await memory.update(context.run.identity, id, content, scope)
+            await memory.update(context.run.identity, id, content, scope, outside=outside)
         return f"Updated {id}."
 
     @tool
@@ -49,11 +64,20 @@ def memory_tools(memory: MemoryService) -> list[Tool]:
     return [memory_save, memory_recall, memory_update, memory_delete]
 
 
-async def _look_up(memory: MemoryService, identity: Identity, query: str) -> list[Memory]:
-    """A model picks a memory that it was shown in brief by giving its id."""
-    listed = await memory.contents(identity)
-    picked = [each for each in listed if each.id == query.strip()]
-    return picked or await memory.search(identity, query)
+async def _look_up(memory: MemoryService, identity: Identity, query: str) -> str:
+    """The matches, then the rest of each small scope, then whether that leaves any out."""
+    # A model picks a memory that it was shown in brief by giving its id.
+    if picked := [each for each in await memory.contents(identity) if each.id == query.strip()]:
+        return picked[0].line()
+    matches, scopes = await memory.search(identity, query, MATCHES + 1), visible_scopes(identity)
+    small: list[list[Memory]] = []
+    with suppress(Unsupported):
+        small = [*filter(are_few, [await memory.latest(scope, FEW + 1) for scope in scopes])]
+    shown = {each.id: each for part in (matches[:MATCHES], *small) for each in part}
+    lines = [each.line() for each in shown.values()] or [NO_MATCH]
+    if len(small) == len(scopes) and memory.store.lists_all:
+        return "\n".join([*lines, ALL]) if shown else "Nothing is remembered here yet."
+    return "\n".join([*lines, MORE_MATCH if len(matches) > MATCHES else MORE_EXIST])
 
 
 @contextmanager

@@ -126,7 +126,7 @@ def cortex_server(token, brain=None):
 
 
 def mcp_server():
-    """Two sets of tools: CortexDB's, and `notes_*`, which has its own ids and shapes, no scopes."""
+    """CortexDB's tools; `notes_*`, with its own ids and shapes; and `bare_*`, with only text."""
 
     server, brain, notes = MCPServer("memory", log_level="CRITICAL"), Brain(), Brain()
     if seed := os.environ.get("MEMORY_SEED"):
@@ -136,6 +136,7 @@ def mcp_server():
 
     _add_cortexdb_tools(server, brain)
     _add_notes_tools(server, notes)
+    _add_bare_tools(server)
     return server
 
 
@@ -212,6 +213,19 @@ def _add_notes_tools(server, notes):
     @server.tool(structured_output=False)
     async def notes_page(skip: int) -> str:
         return json.dumps({"page": [note(r) for r in notes.list_all(25, skip)["memories"] or ()]})
+
+
+def _add_bare_tools(server):
+    texts = []
+
+    @server.tool()
+    async def bare_save(content: str) -> str:
+        texts.append(content)
+        return "Saved."
+
+    @server.tool()
+    async def bare_search(query: str) -> list[str]:
+        return [text for text in texts if query.lower() in text.lower()]
 
 
 @contextmanager

@@ -40,6 +40,9 @@ class StoreError(Exception):
 class MemoryStore:
     """Override what you can do. The rest is unsupported, or built on what you did override."""
 
+    lists_all = True
+    """Whether `latest` is sure to miss nothing."""
+
     async def prepare(self) -> None:
         """Make files or tables ahead of their first use. Safe to repeat."""
         raise Unsupported("prepare its storage")

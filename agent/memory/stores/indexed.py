@@ -10,7 +10,16 @@ from typing import TypeVar
 from weakref import WeakValueDictionary
 
 from agent.memory.ranking import unasked
-from agent.memory.records import MAX_STANDING, Match, Memory, MemoryType, Scope, stable_id
+from agent.memory.records import (
+    FEW,
+    MAX_STANDING,
+    Match,
+    Memory,
+    MemoryType,
+    Scope,
+    are_few,
+    stable_id,
+)
 from agent.memory.stores.base import MemoryStore, Unsupported
 from agent.search import Hit, IndexEntry, SearchIndex
 from agent.search.entries import Key
@@ -21,7 +30,7 @@ PREFIX = "memory/"
 SOURCE = "store"
 USES_A_WRITE = 200
 """Use only settles close calls, so it is not worth a write on each turn."""
-SCOPES_KEPT = 100_000
+SCOPES_KEPT = 2000
 
 
 @dataclass(frozen=True, slots=True)
@@ -194,9 +203,12 @@ class IndexedStore(MemoryStore, ABC):
                 return memory
 
     async def _standing_in(self, scope: Scope, cursor: str) -> list[Memory]:
+        """What is recalled whatever the question: all of a small scope, or else what is pinned."""
         known, state = self._standing.get(scope), (self.index.generation, cursor)
         if not known or known[0] != state:
-            known = state, await self._latest([scope], MAX_STANDING, "standing")
+            if not are_few(standing := await self._latest([scope], FEW + 1)):
+                standing = await self._latest([scope], MAX_STANDING, "standing")
+            known = state, standing
             if len(self._standing) > SCOPES_KEPT:
                 self._standing.clear()
             self._standing[scope] = known

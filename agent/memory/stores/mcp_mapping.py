@@ -4,6 +4,7 @@ import json
 import os
 import re
 import shlex
+from collections import defaultdict
 from collections.abc import Mapping
 from typing import Any
 
@@ -15,6 +16,7 @@ _ARGUMENTS = {
     "search": "query|limit|scope",
     "get": "id",
     "update": "id|content|importance|metadata",
+    "prune": "id|content",
     "delete": "id",
     "list": "limit|offset|cursor",
 }
@@ -56,7 +58,31 @@ PROFILES: dict[str, Mapping[str, str]] = {
         "result.get.item": "memory",
         "result.list.items": "memories",
         "result.list.cursor": "next_cursor",
-    }
+    },
+    # @modelcontextprotocol/server-memory: a memory is an entity, with one observation.
+    "server-memory": {
+        "tool.store": "create_entities",
+        "arg.store.id": "entities.0.name",
+        "arg.store.content": "entities.0.observations.0",
+        "const.store.entities.0.entityType": "pulsegate",
+        "tool.search": "search_nodes",
+        "tool.get": "open_nodes",
+        "arg.get.id": "names.0",
+        "tool.update": "add_observations",
+        "arg.update.id": "observations.0.entityName",
+        "arg.update.content": "observations.0.contents.0",
+        "tool.prune": "delete_observations",
+        "arg.prune.id": "deletions.0.entityName",
+        "arg.prune.content": "deletions.0.observations.0",
+        "tool.delete": "delete_entities",
+        "arg.delete.id": "entityNames.0",
+        "tool.list": "read_graph",
+        "result.search.items": "entities",
+        "result.get.item": "entities.0",
+        "result.list.items": "entities",
+        "field.id": "name",
+        "field.content": "observations.-1",
+    },
 }
 
 
@@ -79,13 +105,9 @@ class ToolMapping:
             if not re.fullmatch(_OPTION, key):
                 raise ValueError(f"The mcp-memory store has no option {key!r}.")
         if not any(self.has(f"tool.{operation}") for operation in _ARGUMENTS):
-            raise ValueError("The mcp-memory store needs a profile, or options like tool.search.")
-        as_field = self.has("arg.store.scope") and self.has("field.scope_id")
-        as_metadata = self.has("arg.store.metadata") and self.has("field.metadata")
-        if self.has("tool.store") and not (as_field or as_metadata):
             raise ValueError(
-                "A memory with no scope is hidden, so nothing saved could be found again. "
-                "Map arg.store.metadata, or both arg.store.scope and field.scope_id."
+                f"The mcp-memory store needs a profile ({', '.join(PROFILES)}), "
+                "or options like tool.search."
             )
 
     def has(self, option: str) -> bool:
@@ -96,11 +118,12 @@ class ToolMapping:
         if not self.has(f"tool.{operation}"):
             raise Unsupported(f"{operation} (no tool.{operation} is mapped)")
         fixed = {key: _decoded(text) for key, text in self._under(f"const.{operation}.").items()}
-        return self.options[f"tool.{operation}"], fixed | {
+        given = {
             self.options[option]: value
             for name, value in values.items()
             if self.has(option := f"arg.{operation}.{name}") and value is not None
         }
+        return self.options[f"tool.{operation}"], _nested(fixed | given)
 
     def result(self, key: str, value: Any) -> Any:
         return _follow(self.options.get(f"result.{key}", ""), value)
@@ -145,11 +168,25 @@ def _decoded(text: str) -> object:
         return text
 
 
+def _nested(values: Mapping[str, object]) -> dict[str, Any]:
+    """With each value at its dot path. Steps that are all numbers make a list."""
+    nested: dict[str, Any] = {path: value for path, value in values.items() if "." not in path}
+    deeper: dict[str, dict[str, object]] = defaultdict(dict)
+    for path, value in values.items():
+        first, dot, rest = path.partition(".")
+        if dot:
+            deeper[first][rest] = value
+    for name, inside in zip(deeper, map(_nested, deeper.values()), strict=True):
+        is_list = all(map(str.isdecimal, inside))
+        nested[name] = [inside[step] for step in sorted(inside, key=int)] if is_list else inside
+    return nested
+
+
 def _follow(path: str, value: Any) -> Any:
     """The value at a dot path, or None. An empty path is the root."""
     for step in filter(None, path.split(".")):
-        if isinstance(value, list) and re.fullmatch(r"\d{1,9}", step) and int(step) < len(value):
-            value = value[int(step)]
+        if isinstance(value, list) and re.fullmatch(r"-?\d{1,9}", step):
+            value = value[int(step)] if -len(value) <= int(step) < len(value) else None
         else:
             value = value.get(step) if isinstance(value, dict) else None
     return value

@@ -1,10 +1,12 @@
 """A store on a server that knows nothing of our scopes, so each record carries its own."""
 
+import asyncio
 import json
-from collections.abc import AsyncIterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
+from agent.memory.ranking import by_overlap, recall_from
 from agent.memory.records import Match, Memory, Scope, gist
 from agent.memory.stores.base import MemoryStore, StoreError, Unsupported
 
@@ -106,6 +108,31 @@ class RemoteStore(MemoryStore):
         return list({m.scope async for m in self.walk() if m and m.scope.tenant == tenant})
 
     async def search(self, query: str, scopes: Sequence[Scope], limit: int) -> list[Match]:
+        found = await self._search(query, scopes, limit)
+        return found or (await self._from_list(by_overlap, query, scopes))[:limit]
+
+    async def recall(self, query: str, scopes: Sequence[Scope], limit: int) -> list[Match]:
+        found = await self._search(query, scopes, limit)
+        return found or await self._from_list(recall_from, query, scopes)
+
+    async def listed(self, scopes: Sequence[Scope]) -> list[Memory]:
+        """For reading only, so unlike `walk` it may fall short."""
+        return [memory async for memory in self.walk() if memory and memory.scope in scopes]
+
+    async def latest(self, scope: Scope, limit: int) -> list[Memory]:
+        return sorted(await self.listed([scope]), key=lambda memory: -memory.changed_at)[:limit]
+
+    async def _from_list(
+        self, pick: Callable[[str, list[Memory]], list[Match]], query: str, scopes: Sequence[Scope]
+    ) -> list[Match]:
+        """Many servers look for the whole query as it is written, and so find no question."""
+        try:
+            memories = await self.listed(scopes)
+        except Unsupported:
+            return []
+        return sorted(await asyncio.to_thread(pick, query, memories), key=lambda m: -m.relevance)
+
+    async def _search(self, query: str, scopes: Sequence[Scope], limit: int) -> list[Match]:
         if not query.strip():
             return []
         groups = [[scope] for scope in scopes] if self.filters_by_scope else [list(scopes)]
@@ -136,7 +163,7 @@ class RemoteStore(MemoryStore):
                     raise StoreError(f"The id {memory.id!r} is taken in another scope.")
                 return stored
         with suppress(Unsupported):
-            for match in await self.search(memory.content, [memory.scope], 5):
+            for match in await self._search(memory.content, [memory.scope], 5):
                 if gist(match.memory.content) == gist(memory.content):
                     return match.memory
         return None

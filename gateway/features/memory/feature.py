@@ -12,12 +12,13 @@ from agent.outcome import Outcome
 from agent.run import Run
 from gateway.config.schema import Config
 from gateway.core.aof_rewrite import ask_for_scrub
-from gateway.core.feature import Ability, EntryHandler, Feature, TimerHandler
+from gateway.core.feature import Ability, ChatCommand, EntryHandler, Feature, TimerHandler
 from gateway.core.personal_data import Erasure, Inventory, Subject
 from gateway.core.retention import begin_retention, retention_period
 from gateway.core.turns.turn import Turn
 from gateway.features.history.speakers import Speakers
 from gateway.features.memory import notes
+from gateway.features.memory.command import MemoryCommand
 from gateway.features.memory.index_upkeep import ERASED, IndexUpkeep
 from gateway.features.memory.indexes import TenantIndexes
 from gateway.features.memory.knowledge import KnowledgeFolders
@@ -50,6 +51,9 @@ class Memories(Feature):
     @staticmethod
     def warnings(config: Config) -> Iterable[str]:
         return KnowledgeFolders.warnings(config)
+
+    def commands(self) -> Iterable[ChatCommand]:
+        return [ChatCommand("memory", MemoryCommand(self.gateway, self.indexes, self._learner).run)]
 
     def entries(self) -> Mapping[str, EntryHandler]:
         return {notes.WITHDRAW.name: notes.withdraw_here}

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 
 from agent.documents import Collection
 from agent.memory import IndexedStore, MemoryService, MemoryStore, memory_tools
+from agent.run import Run
 from agent.search import PgVectors, SearchIndex
 from agent.sessions.search import HistorySearch
 from agent.tools.base import Tool
@@ -22,6 +23,8 @@ from gateway.core.feature import Service
 from gateway.features.history.guests import RoomsDocuments, searchable
 from gateway.features.history.speakers import Speakers
 from gateway.features.memory.notes import withdraw_everywhere
+from gateway.features.memory.search_terms import TenantTerms
+from gateway.features.outside.exposure import Exposure
 from gateway.ids import reference
 from gateway.store.ledger import RedisLedger
 from gateway.store.memories import MemoryVersions, RedisMemories
@@ -67,7 +70,11 @@ class TenantIndex:
                 records.index = self._index
         self.memory = MemoryService(records, settings.guidance, partial(withdraw_everywhere, store))
         self.history = HistorySearch(
-            self._index, partial(RedisLedger, store), indexes.speakers.visible, searchable
+            self._index,
+            partial(RedisLedger, store),
+            indexes.speakers.visible,
+            searchable,
+            TenantTerms(tenant, gateway.names),
         )
         self.documents = RoomsDocuments(
             self._index,
@@ -87,7 +94,7 @@ class TenantIndex:
 
     @cached_property
     def tools(self) -> dict[str, Tool]:
-        tools = memory_tools(self.memory) + self.history.tools()
+        tools = memory_tools(self.memory, _has_outside) + self.history.tools()
         return {tool.name: tool for tool in tools + self.documents.tools(hide=self._hidden)}
 
     async def sweep(self) -> None:
@@ -103,6 +110,10 @@ class TenantIndex:
             await self.memory.close()
         finally:
             await self._index.close()
+
+
+async def _has_outside(run: Run) -> bool:
+    return await Exposure.of(run).is_loaded(run)
 
 
 async def _report_damage(gateway: "Gateway", tenant: str, damage: str) -> None:

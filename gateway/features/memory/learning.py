@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from agent.memory import Unsupported, learn
+from agent.memory import Memory, Unsupported, learn
 from agent.messages import Message
 from agent.models.base import Model, ModelError, OnText, Request
 from agent.outcome import Stop
@@ -19,7 +19,8 @@ from gateway.core.turns.turn import Turn
 from gateway.features.history.guests import open_to_guests
 from gateway.features.history.speakers import speaker
 from gateway.features.memory.indexes import MOST_OPEN, TenantIndexes
-from gateway.ids import SessionId, tenant_and_session
+from gateway.features.outside.exposure import held_outside
+from gateway.ids import SessionId, in_tenant, tenant_and_session
 from gateway.store import background_jobs
 from gateway.store.change import Change, Lease
 from gateway.store.ledger import RedisLedger
@@ -37,6 +38,8 @@ BATCH = 10
 LONGEST_WAIT = 3 * 3600
 
 _CURSOR = "learnt"
+_PASSED = "learn_after"
+"""A session's setting: what was said there until this time is not learnt from."""
 _ROWS_A_STEP = 600
 _AFTER_RESET_SECONDS = 5
 
@@ -66,6 +69,14 @@ class Learner(Service):
         if _CURSOR in turn.claim.settings:
             background_jobs.ask(turn.change, LEARN, turn.claim.session, _AFTER_RESET_SECONDS)
 
+    async def pass_over(self, memory: Memory) -> None:
+        """Before a person deletes or corrects it, lest what they had said bring it back."""
+        tenant, session, mailboxes = memory.scope.tenant, memory.session, self.store.mailboxes
+        if session and _CURSOR in (settings := await mailboxes.settings(tenant, session)):
+            until = max(memory.created_at, float(settings.get(_PASSED, 0)))
+            change = background_jobs.interrupt(Change(), LEARN, in_tenant(tenant, session))
+            await self.store.commit(mailboxes.set(change, tenant, session, _PASSED, str(until)))
+
     async def learn(self, name: str, lease: Lease) -> Change:
         change, (tenant_name, session) = Change(), tenant_and_session(name)
         tenant = self.gateway.config.tenants.get(tenant_name)
@@ -81,7 +92,8 @@ class Learner(Service):
             background_jobs.ask(change, LEARN, name)
         elif wait > 0 and len(said) < BATCH and said[0].sequence >= (await ledger.window()).start:
             return background_jobs.ask(change, LEARN, name, wait)
-        messages = [entry.message for entry in entries]
+        passed = float(settings.get(_PASSED, 0))
+        messages = [entry.message for entry in entries if entry.message.created_at > passed]
         # The prompt of a schedule and the report of a task are nobody's own words.
         spoken = [
             each
@@ -91,20 +103,28 @@ class Learner(Service):
         if actor := await self._indexes.speakers.last(tenant, spoken):
             chosen = tenant.memory.model or tenant.model_for(settings.get("model"))
             model = _WhileHeld(self.gateway.models.chat(tenant, actor, chosen), self.store, lease)
-            if not await self._extract(tenant, session, model, spoken):
+            if not await self._extract(
+                tenant, session, model, spoken, range(cursor, cursor + len(rows))
+            ):
                 return background_jobs.ask(Change(), LEARN, name, background_jobs.RETRY_SECONDS)
         position = str(cursor + len(rows))
         return self.store.mailboxes.set(change, tenant_name, session, _CURSOR, position)
 
     async def _extract(
-        self, tenant: Tenant, session: SessionId, model: Model, spoken: Sequence[Message]
+        self,
+        tenant: Tenant,
+        session: SessionId,
+        model: Model,
+        spoken: Sequence[Message],
+        rows: range,
     ) -> bool:
         """False if these messages should be tried again later."""
         person = speaker(next(filter(speaker, spoken)))
         who = Identity(tenant=tenant.name, session=session, person=person, group=session.room)
+        outside = await held_outside(self.gateway, who, rows)
         try:
             async with self._at_once, self._indexes.of(tenant) as shelf:
-                await learn(shelf.memory, model, who, spoken)
+                await learn(shelf.memory, model, who, spoken, outside=outside)
         except Unsupported:
             pass
         except (ModelError, Stop) as error:

@@ -7,7 +7,8 @@ What the model keeps meanwhile may hold its orders, so those memories and files 
 import asyncio
 import re
 from collections.abc import Iterator, Sequence
-from typing import Self
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Self
 
 from pydantic import JsonValue
 
@@ -16,9 +17,9 @@ from agent.heartbeat.tick import has_findings
 from agent.hooks import Hook
 from agent.journal import results
 from agent.lints.context import SUCCEEDED
-from agent.memory.telling import memories_told
-from agent.messages import Message, Record, ToolCall
-from agent.run import Run
+from agent.memory.records import FROM_OUTSIDE
+from agent.messages import Message, ToolCall
+from agent.run import Identity, Run
 from agent.sessions import rows
 from agent.tools.base import Interrupt
 from agent.tools.output import FOLDER
@@ -29,6 +30,9 @@ from gateway.features.approvals.service import PERSONAL
 from gateway.features.history.speakers import speaker
 from gateway.store.change import Change
 from gateway.store.ledger import RedisLedger
+
+if TYPE_CHECKING:
+    from gateway.core.gateway import Gateway
 
 ROWS_SEARCHED = 5000
 """Of those before the window. A conversation that has more since `/new` counts as having some."""
@@ -41,8 +45,6 @@ command may reach the network."""
 _WRITERS = ("write", "edit", "bash")
 _FILES = "outside-files"
 """A conversation's setting. It is for the whole workspace, since a command may write anywhere."""
-_SAVED = re.compile(r"(?:Saved to \w+ memory as|Updated) (.+)\.")
-_RECALLED = re.compile(r"^- \[([^,]+),", re.MULTILINE)
 
 
 class Exposure(Hook):
@@ -51,7 +53,7 @@ class Exposure(Hook):
     def __init__(self, turn: Turn) -> None:
         self.turn = turn
         self._in_a_child = False
-        self._memories = turn.gateway.store.table("outside-memories", Record)
+        self._reader = _Reader(turn.gateway, turn.identity, turn.entry.id)
         self._has_marked_files = _FILES in turn.claim.settings
         self._stored: tuple[list[Message], int | None] | None = None
 
@@ -60,7 +62,7 @@ class Exposure(Hook):
         return next(hook for hook in run.hooks if isinstance(hook, cls))
 
     async def after_tool(self, call: ToolCall, result: Message, run: Run) -> Message:
-        await self._note_what_is_kept(call, result, run)
+        await self._note_what_is_written(call, result, run)
         self._in_a_child |= run.parent is not None and _brings_it(call, result)
         return marked(result) if call.name == "task" and self._in_a_child else result
 
@@ -68,10 +70,10 @@ class Exposure(Hook):
         # Such a run's history is gone, and the call that it goes on with came of what it had read.
         if self.turn.entry.kind == "decision" and not self.turn.actor.person:
             return True
-        if any([await self._has_it(await each.messages(), run) for each in lineage(run)]):
+        if any([await self._reader.finds_it(await each.messages()) for each in lineage(run)]):
             return True
         messages, start = await self._history()
-        return start is None or await self._has_it(messages[start:], run)
+        return start is None or await self._reader.finds_it(messages[start:])
 
     async def own_words(self, run: Run) -> list[str]:
         """What the run's person has written in this conversation, without what they quoted."""
@@ -79,58 +81,18 @@ class Exposure(Hook):
         return [
             "\n".join(line for line in message.content.splitlines() if not _is_quoted(line))
             for message in [*(await self._history())[0], *root.exchange]
-            if self._is_own(message) and not _is_marked(message)
+            if self._reader.is_own(message) and not _is_marked(message)
         ]
 
-    def _is_own(self, message: Message) -> bool:
-        entry = self.turn.entry
-        if message.role == "user" and message.origin == SCHEDULE.name:
-            return entry.private or message.id == entry.id
-        wrote = speaker(message)
-        return bool(wrote) and (entry.private or wrote == self.turn.actor.person)
-
-    async def _note_what_is_kept(self, call: ToolCall, result: Message, run: Run) -> None:
-        turn, store, change = self.turn, self.turn.gateway.store, Change()
-        if call.name in _WRITERS and not self._has_marked_files:
-            store.mailboxes.set(change, turn.tenant.name, turn.conversation, _FILES, "1")
-        elif call.name.startswith("memory_") and (saved := _SAVED.fullmatch(result.content)):
-            self._memories.put(change, turn.tenant.name, saved[1], Record())
-        else:
+    async def _note_what_is_written(self, call: ToolCall, result: Message, run: Run) -> None:
+        if call.name not in _WRITERS or self._has_marked_files:
             return
         if _brings_it(call, result) or await self.is_loaded(run):
-            await store.commit(change)
-            self._has_marked_files |= call.name in _WRITERS
-
-    async def _reads_what_was_kept(self, messages: Sequence[Message]) -> bool:
-        turn, ids, reads_files = self.turn, memories_told(messages), False
-        for call, result in results(messages):
-            reads_files |= call.name in ("read", "bash")
-            ids.update(_RECALLED.findall(result.content) if call.name == "memory_recall" else ())
-        if await self._memories.some(turn.tenant.name, ids):
-            return True
-        mailboxes = turn.gateway.store.mailboxes
-        return reads_files and _FILES in await mailboxes.settings(
-            turn.tenant.name, turn.conversation
-        )
-
-    async def _has_it(self, messages: Sequence[Message], run: Run) -> bool:
-        if any(map(self._is_outside, messages)) or any(_brings_it(*r) for r in results(messages)):
-            return True
-        if await self._reads_what_was_kept(messages):
-            return True
-        # Unlike the operator's knowledge, the documents that people add were attachments or pages.
-        added = own_folder(self.turn.config.tenant_dir(run.identity.tenant), run.identity)
-        return any(PREFACE in message.content for message in messages) and added.exists()
-
-    def _is_outside(self, message: Message) -> bool:
-        if _is_marked(message) or message.origin == TRIGGER.name:
-            return True
-        if message.origin == HEARTBEAT.name:
-            return has_findings(message)
-        if speaker(message) or message.origin == SCHEDULE.name:
-            quotes = any(map(_is_quoted, message.content.splitlines()))
-            return quotes or bool(message.media) or not self._is_own(message)
-        return False
+            turn, store = self.turn, self.turn.gateway.store
+            await store.commit(
+                store.mailboxes.set(Change(), turn.tenant.name, turn.conversation, _FILES, "1")
+            )
+            self._has_marked_files = True
 
     async def _history(self) -> tuple[list[Message], int | None]:
         """The conversation's latest messages, and where among them it last began anew."""
@@ -142,6 +104,55 @@ class Exposure(Hook):
             stored = [*await ledger.read(first, window.start), *window.rows]
             self._stored = await asyncio.to_thread(_parse, stored, is_whole=not first)
         return self._stored
+
+
+@dataclass(frozen=True)
+class _Reader:
+    """Tells which of a conversation's words are outside content for one person."""
+
+    gateway: "Gateway"
+    who: Identity
+    request: str = ""
+    """The id of the entry in hand."""
+
+    async def finds_it(self, messages: Sequence[Message]) -> bool:
+        if any(map(self._is_outside, messages)) or any(_brings_it(*r) for r in results(messages)):
+            return True
+        who, mailboxes = self.who, self.gateway.store.mailboxes
+        reads_files = any(call.name in ("read", "bash") for call, _ in results(messages))
+        if reads_files and _FILES in await mailboxes.settings(who.tenant, who.session):
+            return True
+        # Unlike the operator's knowledge, the documents that people add were attachments or pages.
+        added = own_folder(self.gateway.config.tenant_dir(who.tenant), who)
+        return any(PREFACE in message.content for message in messages) and added.exists()
+
+    def is_own(self, message: Message) -> bool:
+        is_private = not self.who.group
+        if message.role == "user" and message.origin == SCHEDULE.name:
+            return is_private or message.id == self.request
+        wrote = speaker(message)
+        return bool(wrote) and (is_private or wrote == self.who.person)
+
+    def _is_outside(self, message: Message) -> bool:
+        if _is_marked(message) or message.origin == TRIGGER.name or FROM_OUTSIDE in message.content:
+            return True
+        if message.origin == HEARTBEAT.name:
+            return has_findings(message)
+        if speaker(message) or message.origin == SCHEDULE.name:
+            quotes = any(map(_is_quoted, message.content.splitlines()))
+            return quotes or bool(message.media) or not self.is_own(message)
+        return False
+
+
+async def held_outside(gateway: "Gateway", who: Identity, positions: range) -> bool:
+    """Whether a conversation held outside content while any of these rows was written."""
+    ledger = RedisLedger(gateway.store, who.tenant, who.session)
+    first = max(positions.start - ROWS_SEARCHED, 0)
+    earlier = await ledger.read(first, positions.start)
+    before, start = await asyncio.to_thread(_parse, [*earlier], is_whole=not first)
+    stored = await ledger.read(positions.start, positions.stop)
+    during, _ = await asyncio.to_thread(_parse, [*stored], is_whole=True)
+    return start is None or await _Reader(gateway, who).finds_it([*before[start:], *during])
 
 
 def unmark_files(turn: Turn) -> None:

@@ -19,7 +19,9 @@ from agent.memory import (
     learn,
     memory_tools,
     own_scope,
+    tools,
 )
+from agent.memory.records import FEW_CHARS
 from agent.messages import Message
 from agent.models.scripted import ScriptedModel, calls
 from agent.run import Identity, Run
@@ -52,6 +54,11 @@ def texts(memories):
     return [memory.content for memory in memories]
 
 
+async def outgrow(memory):
+    """Make Ada's memory too large to be given whole."""
+    await memory.add(Memory(scope=ADAS, content="z" * FEW_CHARS, importance=0, created_at=1))
+
+
 def holders(folder):
     return [path for path in folder.rglob("*") if path.is_file() and b"qzxvkw" in path.read_bytes()]
 
@@ -79,6 +86,22 @@ class StoreContract:
         found = await memory.search(ADA, 'green "tea* OR')
         assert texts(found) == ["green tea with lemon", "green bicycle"]
         assert await memory.search(ADA, " ") == []
+
+    async def test_a_small_store_is_given_whole_and_a_search_says_if_there_is_more(self, memory):
+        async def looked_up(query):
+            request = await turn(memory, ADA, "Hello", calls("memory_recall", query=query))
+            return next(m.content for m in request.messages if m.role == "tool").splitlines()
+
+        for n in range(12):
+            await memory.save(ADA, f"owns thing{n}")
+        assert len(await memory.recall(ADA, "Hello")) == 12
+        first, *rest, last = await looked_up("thing3")
+        assert (first.endswith("thing3"), len(rest), last) == (True, 11, tools.ALL)
+        for n in range(12, 21):
+            await memory.save(ADA, f"owns thing{n}")
+        assert len(await memory.recall(ADA, "Hello")) == 5
+        assert (await looked_up("owns"))[10:] == [tools.MORE_MATCH]
+        assert (await looked_up("thing3"))[1:] == [tools.MORE_EXIST]
 
     async def test_saving_the_same_thing_again_keeps_one(self, memory):
         first = await memory.save(ADA, "Likes tea")
@@ -209,6 +232,12 @@ class StoreContract:
 
 
 class RemoteStoreContract(StoreContract):
+    async def test_a_search_that_finds_nothing_falls_back_to_the_list(self, memory):
+        await memory.save(ADA, "keeps ferrets")
+        await memory.save(BOB, "keeps bees")
+        assert texts(await memory.search(ADA, "Which ferret?")) == ["keeps ferrets"]
+        assert texts(await memory.recall(ADA, "Hello")) == ["keeps ferrets"]
+
     async def test_what_a_server_cannot_do_is_refused_and_stores_nothing(self, memory):
         saved = await memory.save(ADA, "has a puppy")
         with pytest.raises(Unsupported, match="standing"):

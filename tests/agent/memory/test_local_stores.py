@@ -9,7 +9,16 @@ from agent.memory import Memory, Refused, Scope, StoreError, extract, open_memor
 from agent.messages import Message
 from agent.models.scripted import ScriptedModel, calls
 from agent.search import NewerFormat
-from tests.agent.memory.contract import ADA, ADAS, BOB, IndexedStoreContract, shown, texts, turn
+from tests.agent.memory.contract import (
+    ADA,
+    ADAS,
+    BOB,
+    IndexedStoreContract,
+    outgrow,
+    shown,
+    texts,
+    turn,
+)
 from tests.fakes.topic_embedder import TopicEmbedder
 
 
@@ -46,6 +55,7 @@ async def test_files_that_a_person_edits_adds_or_deletes_are_followed(memory, fo
 
 
 async def test_the_model_is_shown_the_index_and_picks_from_it(memory, folder):
+    await outgrow(memory)
     long = await memory.save(ADA, f"Allergies: {'pollen, ' * 20}and peanuts")
     await memory.save(ADA, "Books the Lisbon office")
     await memory.save(BOB, "Is job hunting")
@@ -55,7 +65,7 @@ async def test_the_model_is_shown_the_index_and_picks_from_it(memory, folder):
 
     recalled, index = (m.content[10:-11] for m in request.messages if m.origin == "context")
     assert recalled.endswith("] Books the Lisbon office")
-    assert index.splitlines()[1:] == [long.line(100)]
+    assert index.splitlines()[1:-1] == [long.line(100)]
     assert "peanuts" not in index + request.instructions
     assert request.messages[-1].content.endswith("and peanuts")
     assert "peanuts" not in shown(
@@ -186,6 +196,7 @@ async def test_graphflow_finds_a_fact_two_hops_away_that_cortex_misses(opened):
 async def test_memoryflow_keeps_a_diary_promotes_statements_and_starts_with_both(opened):
     memory, text = opened("memoryflow"), "Hi. I prefer trains. We decided on Oslo. I like what?"
     said = [Message(role="user", content=text, created_at=1772323200)]
+    await outgrow(memory)
     await extract(memory, ScriptedModel("[]"), ADA, said)
     await memory.save(ADA, "Parks on level two")
     recalled = texts(await memory.recall(ADA, "where do I park"))

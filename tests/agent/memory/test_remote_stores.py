@@ -5,8 +5,11 @@ import sys
 import pytest
 
 from agent.memory import Memory, Scope, StoreError, Unsupported
+from agent.memory.stores import mcp_tags
 from agent.memory.stores.mcp_mapping import ToolMapping, register_profile
-from tests.agent.memory.contract import ADA, ADAS, RemoteStoreContract, texts, turn
+from agent.models.scripted import calls
+from agent.run import Identity
+from tests.agent.memory.contract import ADA, ADAS, BOB, RemoteStoreContract, shown, texts, turn
 from tests.fakes import memory_servers
 from tests.fakes.memory_servers import MCP_COMMAND, NOTES_OPTIONS, Brain, cortex_server
 
@@ -54,6 +57,53 @@ class TestMcp(RemoteStoreContract):
         return memory
 
 
+@pytest.mark.real_mcp
+class TestPublishedServer(RemoteStoreContract):
+    @pytest.fixture
+    def memory(self, opened, tmp_path):
+        options = {"profile": "server-memory", "env.MEMORY_FILE_PATH": str(tmp_path / "graph")}
+        dsn = "npx -y @modelcontextprotocol/server-memory@2026.8.31"
+        return opened("mcp-memory", dsn=dsn, options=options | {"timeout": "300"})
+
+    async def test_a_question_finds_its_answer_and_an_edit_leaves_one_text(self, memory, tmp_path):
+        theirs = {"type": "entity", "name": "Ada", "entityType": "x", "observations": ["a cat"]}
+        (tmp_path / "graph").write_text(json.dumps(theirs))
+        saved = await memory.save(ADA, "Has a cat called Miso")
+        await memory.update(ADA, saved.id, "Has a cat called Tofu")
+
+        assert texts(await memory.search(ADA, "What is my cat called?")) == [
+            "Has a cat called Tofu"
+        ]
+        first, second = map(json.loads, (tmp_path / "graph").read_text().splitlines())
+        assert (first, len(second["observations"])) == (theirs, 1)
+
+
+@pytest.mark.parametrize("more", [{}, {"arg.store.metadata": "metadata"}], ids=["bare", "dropped"])
+async def test_a_server_with_only_save_and_search_keeps_people_apart(opened, url, more):
+    options = {"tool.store": "bare_save", "tool.search": "bare_search", "token": "s3cret"}
+    memory = opened("mcp-memory", dsn=url, options=options | more)
+    ada, bob = (Identity(tenant=f"bare{len(more)}", person=name) for name in ("ada", "bob"))
+    saved = await memory.save(ada, "Has a cat called Miso")
+    await memory.save(bob, "Has a cat called Rex")
+    copied = mcp_tags.tagged(saved.model_copy(update={"content": "Has no cat"}))
+    await memory.save(bob, copied)
+
+    assert await memory.save(ada, "Has a cat called Miso") == saved
+    for query in ("cat", "What is my cat called?"):
+        assert await memory.search(ada, query) == [saved]
+    assert await memory.search(ada, "pg") == []
+    told = shown(await turn(memory, ada, "Any pets?", calls("memory_recall", query="pets")))
+    assert ("Miso" in told, "Rex" in told, "That is all" in told) == (True, False, False)
+
+
+async def test_a_tag_means_nothing_where_metadata_is_kept(opened, url):
+    memory = opened("mcp-memory", dsn=url, options=CORTEXDB | {"token": "s3cret"})
+    copied = mcp_tags.tagged(Memory(scope=ADAS, content="walrus"))
+    await memory.save(BOB, copied)
+    assert texts(await memory.search(BOB, "walrus")) == [copied]
+    assert await memory.search(ADA, "walrus") == []
+
+
 async def test_a_whole_command_line_starts_a_server_whose_unscoped_records_stay_hidden(
     opened, tmp_path
 ):
@@ -88,7 +138,7 @@ async def test_a_wrong_path_or_token_is_an_error_not_an_empty_memory(opened, url
     options = CORTEXDB | {"result.list.items": "rows", "token": "s3cret"}
     with pytest.raises(StoreError, match=r"result\.list\.items"):
         await opened("mcp-memory", dsn=url, options=options).erase(ADAS)
-    with pytest.raises(StoreError, match="memory_search"):
+    with pytest.raises(StoreError, match="The memory server"):
         await opened("mcp-memory", dsn=url, options=CORTEXDB).search(ADA, "tea")
 
 
@@ -114,7 +164,6 @@ def test_options_override_a_registered_profile(monkeypatch):
         (CORTEXDB, "needs a dsn"),
         ({"profile": "nope"}, "no profile 'nope'"),
         (CORTEXDB | {"arg.store.colour": "x"}, "no option 'arg.store.colour'"),
-        (MCP_COMMAND | {"tool.store": "add"}, "no scope is hidden"),
         (CORTEXDB | MCP_COMMAND | {"token_env": "NOT_SET_HERE"}, "NOT_SET_HERE"),
     ],
 )

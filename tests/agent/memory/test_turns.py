@@ -21,7 +21,7 @@ from agent.memory import (
 from agent.messages import Message
 from agent.models.scripted import ScriptedModel, calls
 from agent.run import Identity, Run
-from tests.agent.memory.contract import ADA, ADA_IN_OPS, ADAS, BOB, shown, texts, turn
+from tests.agent.memory.contract import ADA, ADA_IN_OPS, ADAS, BOB, outgrow, shown, texts, turn
 from tests.fakes.topic_embedder import TopicEmbedder
 from tests.waiting import until
 
@@ -96,7 +96,7 @@ async def test_recall_searches_once_in_a_run_by_meaning_and_adds_no_model_call(o
     first, second = model.requests
     assert second.notes == ()
     assert first.notes[0] in second.messages[1].content
-    assert first.notes[0].endswith("] Has a puppy")
+    assert first.notes[0].splitlines()[1].endswith("] Has a puppy")
     assert embedder.texts.count("my dog") == 1
 
 
@@ -107,6 +107,7 @@ async def test_empty_scopes_cost_no_embedding_and_no_note(opened):
 
 
 async def test_with_no_match_the_five_latest_are_shown(memory):
+    await outgrow(memory)
     for n in range(7):
         await memory.save(ADA, f"fact {n}")
     assert texts(await memory.recall(ADA, "dinner?")) == [f"fact {n}" for n in (6, 5, 4, 3, 2)]

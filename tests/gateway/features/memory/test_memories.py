@@ -10,6 +10,7 @@ import psutil
 import pytest
 
 from agent.memory import Memory, Scope
+from agent.memory.records import FEW_CHARS
 from agent.memory.stores.cortex import CortexStore
 from gateway.config.load import load_config
 from gateway.features.memory.indexes import MOST_OPEN
@@ -191,7 +192,7 @@ async def test_the_file_stores_index_follows_the_cached_prefix_and_is_ones_own(s
     site.tenant["memory"] = {"store": "file"}
     await site.start()
     await use(site, MEMBER, "memory_save", content="Is job hunting")
-    for text in ("Keeps bees", "Likes tea"):
+    for text in ("Keeps bees", "Likes tea", "z" * FEW_CHARS):  # Too much to be given whole.
         await use(site, ADA, "memory_save", content=text)
     await site.ask(ADA, "/new")
 
