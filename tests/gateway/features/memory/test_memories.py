@@ -200,7 +200,7 @@ async def test_the_file_stores_index_follows_the_cached_prefix_and_is_ones_own(s
 
     *prefix, notes, _ = model.requests[-1]["messages"]
     assert "Keeps bees" in notes["content"].partition("in brief")[2]
-    assert prefix[0] == model.requests[0]["messages"][0]
+    assert prefix[0] == model.requests[-2]["messages"][0]
     assert "job hunting" not in prompt(model.requests[-1])
 
 
