@@ -124,7 +124,7 @@ async def test_the_team_memories_that_one_saved_go_and_those_of_others_are_named
     recalled = await use(site, MEMBER, "memory_recall", query="take")
     assert ["insulin" in recalled, "bus" in recalled, "lunch" in recalled] == [False, False, True]
     await forget(site, ADA, "Ada")
-    assert "No memory" in await use(site, MEMBER, "memory_recall", query="take")
+    assert "Nothing is remembered" in await use(site, MEMBER, "memory_recall", query="take")
 
 
 async def test_a_guest_can_neither_see_nor_erase_the_teams_memory(site, telegram):
