@@ -15,6 +15,7 @@ from channels.messages import Inbound, InboundMessage, Reply, Sender
 from channels.pool import open_pool
 from channels.sending import send_part
 from gateway.config.schema import Config
+from gateway.core.people.profiles import Audience
 from gateway.core.listener import listen
 from gateway.ops.probes import hook_path, hook_url, set_up
 
@@ -47,7 +48,8 @@ async def first_owner(config: Config, show: Callable[[str], None]) -> Sender:
         show(f"Send your bot this code in a private chat: {code}  (Ctrl-C skips this)")
         message = await found
         with suppress(ChannelError):
-            reply = Reply(text=tenant.say("first_owner"), verbatim=True)
+            owner = Audience(tenant, hint=message.sender.language)
+            reply = Reply(text=owner.say("first_owner"), verbatim=True)
             for part in split(reply, channel.capabilities):
                 await send_part(channel, message.address, part)
         # The platform must hear that the code arrived, or it would hand it to the daemon again.

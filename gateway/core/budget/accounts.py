@@ -1,7 +1,7 @@
 """Whom a call is charged to, which caps hold for it, and what it counts for."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import date, datetime
 from typing import Literal, cast
 
@@ -9,6 +9,8 @@ from agent.messages import Usage
 from agent.models.prices import assumed_cost
 from gateway.config.budget import Caps
 from gateway.config.tenant import Tenant
+from gateway.core.people.phrasing import number
+from gateway.core.people.profiles import Audience
 from gateway.ids import reference
 from gateway.records import Actor
 from gateway.store.usage import NANO, Cap, Counts, Unit, UsageAccount
@@ -26,6 +28,8 @@ class Account:
     actor: Actor | None = None
     turn: str = ""
     """The same when a turn is taken again after a crash."""
+    audience: Audience | None = field(default=None, compare=False)
+    """The turn's, who hears of a refusal."""
 
     @property
     def person(self) -> str:
@@ -88,10 +92,10 @@ def dollars(usd: float) -> str:
     return f"${usd:,.4f}" if 0 < usd < 0.1 else f"${usd:,.2f}"
 
 
-def in_words(tenant: Tenant, amount: int, unit: Unit) -> str:
+def in_words(reader: Audience, amount: int, unit: Unit) -> str:
     if unit == "usd":
         return dollars(amount / NANO)
-    return tenant.say("usage_tokens", tokens=f"{amount:,}")
+    return reader.say("usage_tokens", tokens=number(amount, reader.language))
 
 
 def _caps(tab: UsageAccount, usd: float | None, tokens: int | None) -> list[Cap]:

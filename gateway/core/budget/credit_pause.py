@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING
 
 from agent.messages import Message
 from agent.models.base import Model, ModelError, OnText, Request
-from agent.outcome import Stop
 from gateway.config.tenant import Tenant
+from gateway.core.budget.accounts import Account
 from gateway.core.budget.notices import DAY, Notices
 from gateway.core.feature import Service
 from gateway.core.run_kinds import kind_of
@@ -25,14 +25,14 @@ class Pauses(Service):
         self._seen: set[str] = set()
         """Spares an answered call a round trip, where this process knows of no pause."""
 
-    async def check(self, tenant: Tenant, payer: str) -> None:
+    async def check(self, account: Account, payer: str) -> None:
         if float(await self.store.flags.get(f"no-credit/{payer}") or 0) > time.time():
             self._seen.add(payer)
-            await self.announce(tenant)
-            raise Stop("blocked", "max_budget_usd", tenant.say("budget_no_credit"))
+            await self.announce(account.tenant)
+            raise await self._notices.refusal(account, "budget_no_credit")
 
     async def announce(self, tenant: Tenant) -> None:
-        await self._notices.tell_owners(tenant, "no-credit", DAY, tenant.say("budget_paused"))
+        await self._notices.tell_owners(tenant, "no-credit", DAY, lambda to: to.say("budget_paused"))
 
     async def begin(self, payer: str) -> None:
         self._seen.add(payer)
@@ -50,8 +50,8 @@ class Pauses(Service):
 class CreditPause(Model):
     """A person's call always goes through, and so finds out when the credit is back."""
 
-    def __init__(self, inner: Model, pauses: Pauses, tenant: Tenant, payer: str) -> None:
-        self._inner, self._pauses, self._tenant, self._payer = inner, pauses, tenant, payer
+    def __init__(self, inner: Model, pauses: Pauses, account: Account, payer: str) -> None:
+        self._inner, self._pauses, self._account, self._payer = inner, pauses, account, payer
 
     @property
     def name(self) -> str:
@@ -60,14 +60,14 @@ class CreditPause(Model):
     async def complete(self, request: Request, on_text: OnText | None = None) -> Message:
         in_background = kind_of(request.purpose).is_unattended
         if in_background:
-            await self._pauses.check(self._tenant, self._payer)
+            await self._pauses.check(self._account, self._payer)
         try:
             answer = await self._inner.complete(request, on_text)
         except ModelError as error:
             if error.failure == "billing":
                 await self._pauses.begin(self._payer)
                 if in_background:
-                    await self._pauses.announce(self._tenant)
+                    await self._pauses.announce(self._account.tenant)
             raise
         self._pauses.end(self._payer)
         return answer

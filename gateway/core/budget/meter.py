@@ -117,7 +117,7 @@ class AccountMeter:
     async def _refused(self, obstacle: Obstacle) -> Stop:
         if obstacle.is_spent and not obstacle.is_share:
             await self.spending.notices.spent(self.account, obstacle.cap)
-        return Stop("blocked", "max_budget_usd", self.account.tenant.say(_refusal(obstacle)))
+        return await self.spending.notices.refusal(self.account, _refusal(obstacle))
 
 
 def _refusal(obstacle: Obstacle) -> str:

@@ -11,6 +11,7 @@ from channels.protocol import Capabilities
 from gateway.config.schema import Config
 from gateway.core.delivery.letters import parts_of
 from gateway.core.feature import Service
+from gateway.core.people.library_words import translated
 from gateway.core.session_files import expire_later, sent_files
 from gateway.records import Letter
 from gateway.store.change import Change
@@ -40,7 +41,7 @@ class Overflow(Service):
             await self._note(letter, parts[0], "link" if link else "")
             return [parts[0], *(link or parts[1:])]
         await self._note(letter, parts[0], "file")
-        return [parts[0], Part(file=file), *self._say(letter, capabilities, "answer_in_file")]
+        return [parts[0], Part(file=file), *await self._say(letter, capabilities, "answer_in_file")]
 
     async def do_without(
         self, letter: Letter, parts: list[Part], failed: int, capabilities: Capabilities
@@ -64,7 +65,7 @@ class Overflow(Service):
         if self.gateway.config.gateway.public_url is None:
             return []
         link = await self.gateway.media_links.publish(file)
-        return self._say(letter, capabilities, "answer_at_link", link=link)
+        return await self._say(letter, capabilities, "answer_at_link", link=link)
 
     async def _keep(self, letter: Letter) -> tuple[File, int]:
         """Among its conversation's files, so that it is erased with them."""
@@ -79,12 +80,16 @@ class Overflow(Service):
         await self.store.commit(expire_later(Change(), letter.tenant, session, path))
         return File(path=path, name="answer.txt", mime="text/plain"), await asyncio.to_thread(write)
 
-    def _say(
+    async def _say(
         self, letter: Letter, capabilities: Capabilities, sentence: str, **values: str
     ) -> list[Part]:
-        text = self.gateway.config.tenants[letter.tenant].say(sentence, **values)
-        if letter.reply.text.endswith(CUT_OFF):  # Nobody would find it at the end of the file.
-            text += f"\n\n{CUT_OFF}"
+        tenant = self.gateway.config.tenants[letter.tenant]
+        person = tenant.key_of(letter.to.recipient)
+        reader = await self.gateway.profiles.audience(tenant, letter.conversation, person)
+        text, cut_off = reader.say(sentence, **values), translated(CUT_OFF, reader.language)
+        # Nobody would find it at the end of the file.
+        if letter.reply.text.endswith((CUT_OFF, cut_off)):
+            text += f"\n\n{cut_off}"
         return split(Reply(text=text, verbatim=True), capabilities)
 
 

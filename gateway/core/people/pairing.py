@@ -10,6 +10,7 @@ from channels.messages import Address, InboundMessage, Reply
 from gateway.config.tenant import Tenant
 from gateway.core.feature import OWNERS, ChatCommand, Feature, TimerHandler
 from gateway.core.people.people import Paired
+from gateway.core.people.profiles import Audience
 from gateway.core.turns.turn import Turn
 from gateway.ids import SessionId, tenant_and_name
 from gateway.records import Letter, Role, Target
@@ -29,6 +30,8 @@ class PairingRequest(Record):
     name: str
     address: Address
     expires_at: float
+    language: str = ""
+    """The platform's hint."""
 
 
 class Pairing(Feature):
@@ -49,17 +52,17 @@ class Pairing(Feature):
             name=" ".join(message.sender.name.split())[:64],
             address=message.address,
             expires_at=time.time() + CODE_SECONDS,
+            language=message.sender.language,
         )
         change = self.store.flags.once(Change(), _greeted(tenant, request), CODE_SECONDS)
         self.store.flags.count(change, "rate", f"greetings/{tenant.name}", CODES_AN_HOUR, 3600)
         self.gateway.windows.note(change, tenant, message)
         if not tenant.pairing:
-            return change.send(_letter(tenant, request, tenant.say("private_bot", id=request.id)))
+            return change.send(_letter(tenant, request, "private_bot"))
         code = "".join(secrets.choice(_ALPHABET) for _ in range(8))
         self._requests.put(change, tenant.name, code, request)
         change.set_timer("pairing", f"{tenant.name}/{code}", request.expires_at)
-        text = tenant.say("pairing_code", code=code, id=request.id)
-        return change.send(_letter(tenant, request, text))
+        return change.send(_letter(tenant, request, "pairing_code", code=code))
 
     async def waiting(self, tenant: str) -> dict[str, PairingRequest]:
         requests = await self._requests.all(tenant)
@@ -77,7 +80,7 @@ class Pairing(Feature):
         paired = Paired(role=role, name=request.name)
         self.gateway.people.paired.put(change, tenant.name, request.id, paired)
         session = SessionId.of_person(request.id)
-        change.send(_letter(tenant, request, tenant.say("pairing_welcome"), session))
+        change.send(_letter(tenant, request, "pairing_welcome", session))
         return request if await self.store.commit(change) else None
 
     async def revoke(self, tenant: Tenant, who: str) -> bool:
@@ -102,7 +105,8 @@ class Pairing(Feature):
 
     async def _approve_in_chat(self, turn: Turn, code: str, role: Role) -> None:
         if request := await self.approve(turn.tenant, code, role):
-            turn.say("pairing_done", who=f"{request.name} ({request.id})".strip(), role=role)
+            who = f"{request.name} ({request.id})".strip()
+            turn.say("pairing_done", who=who, role=turn.sentence(f"role_{role}"))
         else:
             turn.say("pairing_unknown")
 
@@ -126,6 +130,7 @@ def _greeted(tenant: Tenant, request: PairingRequest) -> str:
     return f"greeted/{tenant.name}/{request.id}"
 
 
-def _letter(tenant: Tenant, request: PairingRequest, text: str, conversation: str = "") -> Letter:
+def _letter(tenant: Tenant, request: PairingRequest, sentence: str, conversation: str = "", code: str = "") -> Letter:
+    text = Audience(tenant, hint=request.language).say(sentence, id=request.id, code=code)
     to, reply = Target(address=request.address), Reply(text=text, verbatim=True)
     return Letter(tenant=tenant.name, to=to, reply=reply, conversation=conversation)

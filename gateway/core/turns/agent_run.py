@@ -1,6 +1,7 @@
 """Runs the agent loop for a turn."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from agent.loop import run_loop
 from agent.messages import Message
@@ -8,6 +9,7 @@ from agent.outcome import Outcome
 from agent.run import Limits, Run
 from agent.tools.masking import MaskSecrets
 from channels.markup import visible
+from gateway.core.people.library_words import with_notice_translated
 from gateway.core.run_kinds import CHAT, RunKind
 from gateway.core.turns.policy import allowed_tools, guarded_hooks
 from gateway.core.turns.steps import Steps
@@ -55,6 +57,7 @@ async def converse(turn: Turn, run: Run, incoming: Sequence[Message]) -> Outcome
     await equip(turn, run)
     turn.stop.cancels(run)
     outcome = await run_loop(run, incoming)
+    outcome = replace(outcome, text=with_notice_translated(outcome.text, turn.audience.language))
     turn.ending.messages += outcome.unsaved
     if outcome.status == "cancelled":
         turn.ending.state = "cancelled"

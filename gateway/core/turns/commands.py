@@ -64,7 +64,7 @@ class Commands(Feature):
             "status",
             model=turn.config.models[tenant.model_for(settings.get("model"))].model,
             person=turn.actor.person,
-            role=turn.actor.role,
+            role=turn.sentence(f"role_{turn.actor.role}"),
             messages=await self.store.mailboxes.depth(tenant.name, conversation),
         )
 

@@ -83,7 +83,7 @@ def _offer(turn: Turn, choices: list[Approval], otherwise: str) -> None:
     turn.say("approval_which" if choices else otherwise, count=len(choices))
     for approval in choices[:_SHOWN_AGAIN]:
         turn.ending.relays = approval.origin.conversation != turn.conversation
-        turn.reply(approval.shown(turn.tenant, turn.capabilities.command_prefix))
+        turn.reply(approval.shown(turn.audience, turn.capabilities.command_prefix))
 
 
 def _arose_here(approval: Approval, turn: Turn) -> bool:

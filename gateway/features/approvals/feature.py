@@ -97,7 +97,7 @@ class ApprovalsFeature(Feature):
     async def give_up(self, turn: Turn) -> None:
         if approval := await self._decided(turn):
             self._approvals.forget(turn.change, approval)
-            await self._pass_on(turn, approval, Reply(text=turn.sentence("failed"), verbatim=True))
+            await self._pass_on(turn, approval, "failed")
 
     async def _decided(self, turn: Turn) -> Approval | None:
         """None once `/stop` or `/new` has taken it back."""
@@ -125,7 +125,7 @@ class ApprovalsFeature(Feature):
             turn.ending.messages.append(Message(role="assistant", origin="gateway", content=notice))
             turn.reply(Reply(text=notice, verbatim=True))
             if approval.verdict == "expired":
-                await self._pass_on(turn, approval, Reply(text=notice, verbatim=True))
+                await self._pass_on(turn, approval, "call_expired")
             _leave_no_history_if_nobodys(turn)
 
     async def _go_on(self, turn: Turn, approval: Approval, incoming: list[Message]) -> None:
@@ -141,19 +141,23 @@ class ApprovalsFeature(Feature):
             outcome = await converse(turn, run, incoming)
         await reply_with(turn, outcome)
         if outcome.status not in ("interrupted", "cancelled"):
-            text = visible(outcome.text).strip() or turn.sentence("call_unexplained")
-            heading = turn.sentence("call_result", tool=approval.tool, who=approval.who)
-            await self._pass_on(turn, approval, Reply(text=f"{heading}\n\n{text}"))
+            await self._pass_on(turn, approval, "call_result", visible(outcome.text).strip())
             _leave_no_history_if_nobodys(turn)
 
-    async def _pass_on(self, turn: Turn, approval: Approval, reply: Reply) -> None:
+    async def _pass_on(self, turn: Turn, approval: Approval, sentence: str, answer: str | None = None) -> None:
         """With no chat to answer in, tell whoever decided, or else every owner."""
         if turn.entry.address:
             return
-        tenant, reply = turn.tenant, reply.model_copy(update={"outside": turn.ending.outside})
+        tenant = turn.tenant
+        values = {"tool": approval.tool, "who": approval.who, "reference": turn.entry.id}
         for person in [p for p in approval.told if p == approval.decided_by] or tenant.owners:
             if targets := await self.gateway.people.targets(tenant, person):
                 history = SessionId.of_person(person)
+                reader = await self.gateway.profiles.audience(tenant, history)
+                text = reader.say(sentence, **values)
+                if answer is not None:
+                    text += f"\n\n{answer or reader.say('call_unexplained', **values)}"
+                reply = Reply(text=text, verbatim=answer is None, outside=turn.ending.outside)
                 turn.change.send(unasked(tenant.name, targets, reply, history, noted=True))
 
 

@@ -15,6 +15,7 @@ from channels.messages import Button, Reply
 from gateway.config.tenant import Tenant
 from gateway.core.delivery.letters import unasked
 from gateway.core.feature import Service
+from gateway.core.people.profiles import Audience
 from gateway.core.personal_data import Erasure
 from gateway.core.turns.incoming import one_line
 from gateway.core.turns.turn import Turn
@@ -107,25 +108,25 @@ class Approval(Record):
             return person == self.decider
         return not (self.second_person and person == self.origin.actor.person)
 
-    def shown(self, tenant: Tenant, prefix: str = "/") -> Reply:
+    def shown(self, reader: Audience, prefix: str = "/") -> Reply:
         who = self.who if self.who == self.asker else f"{self.who} ({self.asker})"
         facts = {"id": self.id, "who": who, "tool": self.tool, "arguments": self.arguments}
         request = "approval_personal" if self.waiting.details.get(PERSONAL) else "approval_request"
         if request == "approval_personal" and not self.decider:
-            facts["who"] = tenant.say("approval_any_owner")
+            facts["who"] = reader.say("approval_any_owner")
         if self.decider and self.waiting.details.get(CONFIRM):
             request = "approval_confirm"
-        lines = [tenant.say(request, **facts, prefix=prefix)]
+        lines = [reader.say(request, **facts, prefix=prefix)]
         commands = {"approve": f"/approve {self.id}"}
         if self.host:
-            lines.append(tenant.say("approval_for_host", id=self.id, host=self.host, prefix=prefix))
+            lines.append(reader.say("approval_for_host", id=self.id, host=self.host, prefix=prefix))
             commands["approve_host"] = f"/approve {self.id} host"
-        if self.tool == "bash" and tenant.sandbox == "none":
-            lines.append(tenant.say("approval_on_host"))
+        if self.tool == "bash" and reader.tenant.sandbox == "none":
+            lines.append(reader.say("approval_on_host"))
         if self.second_person:
-            lines.append(tenant.say("approval_second_person"))
+            lines.append(reader.say("approval_second_person"))
         buttons = tuple(
-            Button(label=tenant.say(f"{name}_button"), command=command)
+            Button(label=reader.say(f"{name}_button"), command=command)
             for name, command in (commands | {"deny": f"/deny {self.id}"}).items()
         )
         # The address that it asks about must not be fetched for a preview.
@@ -188,7 +189,7 @@ class Approvals(Service):
         for same, call in wanted.items():
             # A call that is asked for again is neither run twice nor put to the owners twice.
             approval = own.get(same) or await self._open(turn, _approval(turn, run, call))
-            turn.reply(approval.shown(turn.tenant, turn.capabilities.command_prefix))
+            turn.reply(approval.shown(turn.audience, turn.capabilities.command_prefix))
         return True
 
     async def withdraw(self, change: Change, tenant: str, session: str) -> list[Approval]:
@@ -225,7 +226,8 @@ class Approvals(Service):
         for owner in _approvers(turn, approval):
             if targets := await self.gateway.people.targets(tenant, owner):
                 channel = self.gateway.bots.capabilities(tenant.name, targets[0].address.channel)
-                request = approval.shown(tenant, channel.command_prefix)
+                reader = await self.gateway.profiles.audience(tenant, person=owner)
+                request = approval.shown(reader, channel.command_prefix)
                 session = SessionId.of_person(owner)
                 change.send(unasked(tenant.name, targets, request, session, quotes=quoted))
                 told.append(owner)

@@ -22,6 +22,7 @@ from agent.tools.workspace import Workspace, WorkspaceError
 from channels.errors import ChannelError, Unreadable
 from channels.messages import Attachment, Reply
 from gateway.core.feature import Service
+from gateway.core.people.library_words import translated
 from gateway.core.turns.turn import Turn
 from gateway.records import Entry
 
@@ -72,7 +73,8 @@ class InboundFiles(Service):
                 continue
             media.append(kept)
             if caveats:
-                notices.append(turn.sentence("file_caveats", name=name, caveats=" ".join(caveats)))
+                told = translated(" ".join(caveats), turn.audience.language)
+                notices.append(turn.sentence("file_caveats", name=name, caveats=told))
         if notices:
             turn.reply(Reply(text="\n".join(notices), verbatim=True))
             if any(lines) or media:
@@ -93,8 +95,8 @@ class InboundFiles(Service):
             return await (await bot.ready()).download(attachment, limit)
         except ChannelError as error:
             log.warning("a file could not be fetched: %s", error, extra={"bot": bot.id})
-            reason = error if isinstance(error, Unreadable) else "the download failed"
-            raise FileRefused(turn.sentence("file_unreadable", name=name, reason=reason)) from None
+            reason = str(error) if isinstance(error, Unreadable) else "the download failed"
+            raise _unreadable(turn, name, reason) from None
 
     async def _transcribe(self, turn: Turn, attachment: Attachment, audio: bytes) -> str:
         assert turn.tenant.transcriber
@@ -129,7 +131,12 @@ class InboundFiles(Service):
         await assets.delete(*owner, filter(None, [kept.asset]))
         if copied and reason.startswith(UNSUPPORTED):  # The agent's tools may yet open it.
             raise FileRefused(turn.sentence("file_in_workspace", name=media.name))
-        raise FileRefused(turn.sentence("file_unreadable", name=media.name, reason=reason))
+        raise _unreadable(turn, media.name, reason)
+
+
+def _unreadable(turn: Turn, name: str, reason: str) -> FileRefused:
+    reason = translated(reason, turn.audience.language)
+    return FileRefused(turn.sentence("file_unreadable", name=name, reason=reason))
 
 
 def remove_copies(workspace: Path, messages: Iterable[Message]) -> None:

@@ -199,7 +199,7 @@ async def _or_refusal(turn: Turn, step: Awaitable[None]) -> None:
     try:
         await step
     except HandoverRefused as refusal:
-        turn.reply(Reply(text=str(refusal), verbatim=True))
+        turn.say(refusal.sentence, **refusal.values)
 
 
 def _is_doubtful(message: InboundMessage, code: str, open_ones: list[Handover]) -> bool:

@@ -8,6 +8,7 @@ from gateway.config.people import CONSOLE, OPERATOR
 from gateway.config.tenant import Tenant
 from gateway.core.bots.bots import Bots
 from gateway.core.delivery.letters import unasked
+from gateway.core.people.profiles import Audience
 from gateway.ids import SessionId
 from gateway.records import Letter, Target
 from gateway.store.change import Change
@@ -19,15 +20,17 @@ class Words:
     bots: Bots
     tenant: Tenant
     handover: Handover
+    asker: Audience
+    holder: Audience
 
-    def call(self, change: Change, owner: str, chats: Sequence[Target], *, is_busy: bool) -> None:
+    def call(self, change: Change, owner: Audience, chats: Sequence[Target], *, is_busy: bool) -> None:
         """Tell one owner. One who is busy with another must not think that they can just answer."""
-        text = self._say(chats[0], "handover_wanted", text=self._so_far())
+        text = self._say(owner, chats[0], "handover_wanted", text=self._so_far())
         if is_busy:
-            text += f"\n{self._say(chats[0], 'handover_elsewhere')}"
-        take = Button(label=self.tenant.say("handover_take"), command=f"/take {self.handover.code}")
+            text += f"\n{self._say(owner, chats[0], 'handover_elsewhere')}"
+        take = Button(label=owner.say("handover_take"), command=f"/take {self.handover.code}")
         reply = Reply(text=text, verbatim=True, buttons=(take,))
-        session = SessionId.of_person(owner)
+        session = SessionId.of_person(owner.person)
         change.send(unasked(self.tenant.name, chats, reply, session, quotes=self.handover.session))
 
     def catch_up(self, change: Change, sentence: str) -> None:
@@ -39,7 +42,7 @@ class Words:
     def tell_asker(self, change: Change, sentence: str, **values: str) -> Letter:
         """It joins their history too, so the bot knows afterwards what was said."""
         to, session = self.handover.to, self.handover.session
-        reply = Reply(text=self._say(to, sentence, **values), verbatim=True)
+        reply = Reply(text=self._say(self.asker, to, sentence, **values), verbatim=True)
         letter = Letter(
             tenant=self.tenant.name, to=to, reply=reply, conversation=session, note_in=session
         )
@@ -48,7 +51,7 @@ class Words:
 
     def tell_holder(self, change: Change, sentence: str, **values: str) -> None:
         if (holder := self.handover.holder) and (to := self.handover.holder_chat):
-            reply = Reply(text=self._say(to, sentence, **values), verbatim=True)
+            reply = Reply(text=self._say(self.holder, to, sentence, **values), verbatim=True)
             letter = Letter(
                 tenant=self.tenant.name,
                 to=to,
@@ -62,10 +65,10 @@ class Words:
         lines = self.handover.lines
         return "\n".join(f"{e.by}: {e.text}" if e.by else _quoted(e.text) for e in lines)
 
-    def _say(self, to: Target, sentence: str, **values: str) -> str:
+    def _say(self, reader: Audience, to: Target, sentence: str, **values: str) -> str:
         handover = self.handover
         holder = handover.holder.person if handover.holder else ""
-        return self.tenant.say(
+        return reader.say(
             sentence,
             prefix=self.bots.capabilities(self.tenant.name, to.address.channel).command_prefix,
             code=handover.code,

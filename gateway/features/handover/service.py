@@ -34,7 +34,11 @@ Step = Callable[[Change, Handover], Awaitable[None]]
 
 
 class HandoverRefused(Exception):
-    """Its text is a sentence for the owner who tried."""
+    """Names a sentence for the owner who tried."""
+
+    def __init__(self, sentence: str, /, **values: object) -> None:
+        super().__init__(sentence)
+        self.sentence, self.values = sentence, values
 
 
 def paused_for(person: str) -> str:
@@ -84,8 +88,10 @@ class Handovers(Service):
             self.records.add(change, handover, MOST_OPEN)
             self._pause(change, handover, handover.code)
             change.set_timer("handover", _timer(handover), handover.expires_at)
+            words = await self._words(tenant, handover)
             for name, chats in owners.items():
-                self._words(tenant, handover).call(change, name, chats, is_busy=name in busy)
+                owner = await self.gateway.profiles.audience(tenant, person=name)
+                words.call(change, owner, chats, is_busy=name in busy)
             (refusal,) = await self.store.attempt(change)
         if refusal == "lease":
             raise LeaseLost(refusal)
@@ -97,13 +103,13 @@ class Handovers(Service):
 
         async def step(change: Change, handover: Handover) -> None:
             nonlocal is_open
-            holder = handover.holder
+            holder, words = handover.holder, await self._words(tenant, handover)
             if is_open := holder is None or await self._is_owner(tenant, holder):
                 self.records.put(change, _with_line(handover, _line("", text), to=to))
-                self._words(tenant, handover).forward(change, text)
+                words.forward(change, text)
             else:
                 await self._end(change, handover)
-                self._words(tenant, handover).tell_asker(change, "handover_unanswered")
+                words.tell_asker(change, "handover_unanswered")
 
         return await self._amend(tenant.name, code, step, once) and is_open
 
@@ -128,15 +134,15 @@ class Handovers(Service):
     ) -> None:
         """Takes it first, if need be. With `receipt`, the chat is told who got it."""
         if not (text := self.gateway.masker.mask(text.strip())):
-            raise HandoverRefused(tenant.say("handover_text_only"))
+            raise HandoverRefused("handover_text_only")
         if len(text) > LONGEST_MESSAGE:
-            raise HandoverRefused(tenant.say("message_too_long", limit=LONGEST_MESSAGE))
+            raise HandoverRefused("message_too_long", limit=LONGEST_MESSAGE)
 
         async def step(change: Change, handover: Handover) -> None:
             holder = handover.holder and handover.holder.person
             if holder != owner.person or (chat and not _is_held_in(handover, chat)):
                 handover = await self._taken(change, tenant, handover, owner, chat)
-            words = self._words(tenant, handover)
+            words = await self._words(tenant, handover)
             letter = words.tell_asker(change, "handover_said", text=text)
             if receipt:
                 words.tell_holder(change, "handover_passed")
@@ -149,7 +155,7 @@ class Handovers(Service):
 
         async def step(change: Change, handover: Handover) -> None:
             await self._end(change, handover)
-            words = self._words(tenant, handover)
+            words = await self._words(tenant, handover)
             words.tell_asker(change, "handover_over" if handover.holder else "handover_unanswered")
             words.tell_holder(change, "handover_returned")
 
@@ -158,7 +164,8 @@ class Handovers(Service):
     async def withdraw(self, tenant: Tenant, code: str) -> None:
         async def step(change: Change, handover: Handover) -> None:
             await self._end(change, handover)
-            self._words(tenant, handover).tell_holder(change, "handover_withdrawn")
+            words = await self._words(tenant, handover)
+            words.tell_holder(change, "handover_withdrawn")
 
         await self._amend(tenant.name, code, step)
 
@@ -168,7 +175,7 @@ class Handovers(Service):
         async def step(change: Change, handover: Handover) -> None:
             await self._end(change.firing(timer), handover)
             if tenant := self.gateway.config.tenants.get(name):
-                words = self._words(tenant, handover)
+                words = await self._words(tenant, handover)
                 spoke = any(line.by for line in handover.lines)
                 words.tell_asker(change, "handover_over" if spoke else "handover_unanswered")
                 words.tell_holder(change, "handover_lapsed")
@@ -192,19 +199,17 @@ class Handovers(Service):
         self, owner: Actor, tenant: Tenant, code: str, step: Step, once: str
     ) -> None:
         if owner.role != "owner":
-            raise HandoverRefused(tenant.say("command_not_allowed"))
+            raise HandoverRefused("command_not_allowed")
         if not await self._amend(tenant.name, code, step, once):
-            raise HandoverRefused(tenant.say("handover_unknown"))
+            raise HandoverRefused("handover_unknown")
 
     async def _taken(
         self, change: Change, tenant: Tenant, was: Handover, owner: Actor, chat: Target | None
     ) -> Handover:
         if was.holder and was.holder.person != owner.person:
-            raise HandoverRefused(
-                tenant.say("handover_held", code=was.code, name=was.holder.person)
-            )
+            raise HandoverRefused("handover_held", code=was.code, name=was.holder.person)
         handover = was.model_copy(update={"holder": owner, "holder_chat": chat})
-        words = self._words(tenant, handover)
+        words = await self._words(tenant, handover)
         await self._hang_up(change, was)
         if was.holder is None:
             words.tell_asker(change, "handover_joined")
@@ -241,8 +246,15 @@ class Handovers(Service):
         now = await (people.admit(tenant, was.id) if was.id else people.named(tenant, was.person))
         return now is not None and now.role == "owner"
 
-    def _words(self, tenant: Tenant, handover: Handover) -> Words:
-        return Words(self.gateway.bots, tenant, handover)
+    async def _words(self, tenant: Tenant, handover: Handover) -> Words:
+        profiles, holder = self.gateway.profiles, handover.holder
+        return Words(
+            self.gateway.bots,
+            tenant,
+            handover,
+            asker=await profiles.audience(tenant, handover.session, handover.asker.person),
+            holder=await profiles.audience(tenant, person=holder.person if holder else ""),
+        )
 
 
 def _new(turn: Turn, text: str) -> Handover:

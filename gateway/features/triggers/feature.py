@@ -93,7 +93,8 @@ class Triggers(Feature):
             self.store.mailboxes.require_room(change, entry, depth)
             change.post(entry.model_copy(update={"text": text}))
         else:
-            await self._send(change, tenant, entry, Reply(text=text, verbatim=True))
+            heading = "" if trigger.notice else "trigger_notice"
+            await self._send(change, tenant, entry, Reply(text=text, verbatim=True), heading)
         (refusal,) = await self.store.attempt(change)
         return refusal
 
@@ -104,10 +105,7 @@ class Triggers(Feature):
         if trigger.notice:
             return payloads.filled(trigger.notice, payload, mask).strip() or name
         text = mask(payloads.as_text(payload))
-        if trigger.prompt:
-            return payloads.cut(text, payloads.MODEL_CHARS)
-        shown = payloads.cut(text, payloads.NOTICE_CHARS)
-        return tenant.say("trigger_notice", name=name, payload=shown)
+        return payloads.cut(text, payloads.MODEL_CHARS if trigger.prompt else payloads.NOTICE_CHARS)
 
     async def _run(self, turn: Turn) -> None:
         entry = turn.entry
@@ -133,16 +131,23 @@ class Triggers(Feature):
     async def _pass_on(self, turn: Turn) -> None:
         """An alert must arrive even with no model or no budget."""
         shown = payloads.cut(turn.entry.text, payloads.NOTICE_CHARS)
-        text = turn.tenant.say("trigger_unread", name=turn.entry.subject, payload=shown)
-        reply = Reply(text=text, verbatim=True)
-        await self._send(turn.change, turn.tenant, turn.entry, reply)
+        reply = Reply(text=shown, verbatim=True)
+        await self._send(turn.change, turn.tenant, turn.entry, reply, "trigger_unread")
 
-    async def _send(self, change: Change, tenant: Tenant, entry: Entry, reply: Reply) -> None:
-        """It joins nobody's history, where it would be read with that person's tools."""
+    async def _send(self, change: Change, tenant: Tenant, entry: Entry, reply: Reply, sentence: str = "") -> None:
+        """It joins nobody's history, where it would be read with that person's tools.
+
+        With `sentence`, the reply's text is that sentence's payload.
+        """
         trigger, people = tenant.triggers.get(entry.subject), self.gateway.people
         for name in dict.fromkeys((trigger and trigger.to) or await owners_of(people, tenant)):
             if to := await find_recipient(people, tenant, name):
-                change.send(unasked(tenant.name, to.targets, reply, to.session, answers=entry.id))
+                theirs = reply
+                if sentence:
+                    reader = await self.gateway.profiles.audience(tenant, to.session)
+                    text = reader.say(sentence, name=entry.subject, payload=reply.text)
+                    theirs = reply.model_copy(update={"text": text})
+                change.send(unasked(tenant.name, to.targets, theirs, to.session, answers=entry.id))
 
 
 def _verify(trigger: Trigger, headers: Mapping[str, str], body: bytes) -> str:

@@ -9,6 +9,7 @@ from gateway.config.tenant import Tenant
 from gateway.core.budget.accounts import ANY_GUEST, Account, in_words, today, whose
 from gateway.core.budget.notices import unpriced_warning
 from gateway.core.feature import ChatCommand, Feature
+from gateway.core.people.profiles import Audience
 from gateway.core.personal_data import Erasure, Subject
 from gateway.core.turns.turn import Turn
 from gateway.features.usage.personal_data import anonymise, usage_of
@@ -51,23 +52,23 @@ class UsageFeature(Feature):
         spending = self.gateway.models.spending
         await spending.books.flush()
         lines = [
-            _line(tenant, tab, counts, None if role == "guest" else tabs[tab])
+            _line(turn.audience, tab, counts, None if role == "guest" else tabs[tab])
             for tab, counts in zip(tabs, await spending.sheets.spent(list(tabs)), strict=True)
             if counts.calls or whose(tab) != "guests"
         ]
         turn.say("usage", lines="\n".join(lines))
 
 
-def _line(tenant: Tenant, tab: UsageAccount, counts: Counts, caps: list[Cap] | None) -> str:
+def _line(reader: Audience, tab: UsageAccount, counts: Counts, caps: list[Cap] | None) -> str:
     """Without `caps`, money is left out too."""
-    facts = [in_words(tenant, counts.amount("tokens"), "tokens")]
+    facts = [in_words(reader, counts.amount("tokens"), "tokens")]
     if caps is not None:
         if counts.nano_usd or not counts.unpriced_calls:
-            facts.append(in_words(tenant, counts.nano_usd, "usd"))
+            facts.append(in_words(reader, counts.nano_usd, "usd"))
         if counts.unpriced_calls:
-            facts.append(tenant.say("usage_unpriced", calls=counts.unpriced_calls))
+            facts.append(reader.say("usage_unpriced", calls=counts.unpriced_calls))
         for _, unit, limit in caps:
             percent = counts.amount(unit) * 100 // limit if limit else 100
-            cap = in_words(tenant, limit, unit)
-            facts.append(tenant.say("usage_of_cap", percent=percent, cap=cap))
-    return tenant.say(f"usage_{whose(tab)}_{tab.span}", used=", ".join(facts))
+            cap = in_words(reader, limit, unit)
+            facts.append(reader.say("usage_of_cap", percent=percent, cap=cap))
+    return reader.say(f"usage_{whose(tab)}_{tab.span}", used=", ".join(facts))

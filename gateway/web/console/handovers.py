@@ -2,6 +2,7 @@
 
 from aiohttp import web
 
+from gateway.config.sentences import ENGLISH
 from gateway.features.handover.service import HandoverRefused, Handovers
 from gateway.store.handovers import Handover
 from gateway.web.console.exchanges import transcript_of
@@ -44,7 +45,8 @@ async def act(visit: Visit) -> Done:
             )
         await desk.hand_back(tenant, code, owner)
     except HandoverRefused as refusal:
-        raise Trouble(409, "Nothing was sent", str(refusal)) from None
+        why = tenant.say_in(ENGLISH, refusal.sentence, **refusal.values)
+        raise Trouble(409, "Nothing was sent", why) from None
     return Done(note=f"Handed back. The bot is answering {who} again.", then="handovers")
 
 

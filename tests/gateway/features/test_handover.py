@@ -286,5 +286,5 @@ async def test_the_console_lists_answers_and_hands_back(site, chats):
     await desk.hand_back(tenant, code, operator)
     await chats.hears(GUEST, "talking to the bot again")
     assert await desk.open_ones(["acme"]) == []
-    with pytest.raises(HandoverRefused, match="may have ended"):
+    with pytest.raises(HandoverRefused, match="handover_unknown"):
         await desk.reply(tenant, code, operator, "One more thing.")
