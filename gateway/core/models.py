@@ -158,7 +158,7 @@ class Models(Service):
         table = tables[name]
         # A new key or a new fallback may have credit, so it ends a pause.
         payer = reference(table.model, table.api_base or "", table.key or "", *table.fallbacks)
-        return CreditPause(metered, self.spending.pauses, account.tenant, payer)
+        return CreditPause(metered, self.spending.pauses, account, payer)
 
     def _provider(self, name: str, table: Table) -> Provider:
         providers = self._providers if self._tables.get(name) == table else {}
@@ -195,7 +195,7 @@ class Models(Service):
 
 
 def _account_of(turn: Turn) -> Account:
-    return Account(turn.tenant, turn.actor, turn.entries[0].id)
+    return Account(turn.tenant, turn.actor, turn.entries[0].id, turn.audience)
 
 
 def _members(tables: Tables, name: str) -> list[str]:

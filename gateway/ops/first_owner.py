@@ -15,8 +15,8 @@ from channels.messages import Inbound, InboundMessage, Reply, Sender
 from channels.pool import open_pool
 from channels.sending import send_part
 from gateway.config.schema import Config
-from gateway.core.people.profiles import Audience
 from gateway.core.listener import listen
+from gateway.core.people.profiles import Audience
 from gateway.ops.probes import hook_path, hook_url, set_up
 
 _CONFIRMING_SECONDS = 0.5

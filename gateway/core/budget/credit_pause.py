@@ -32,7 +32,9 @@ class Pauses(Service):
             raise await self._notices.refusal(account, "budget_no_credit")
 
     async def announce(self, tenant: Tenant) -> None:
-        await self._notices.tell_owners(tenant, "no-credit", DAY, lambda to: to.say("budget_paused"))
+        await self._notices.tell_owners(
+            tenant, "no-credit", DAY, lambda to: to.say("budget_paused")
+        )
 
     async def begin(self, payer: str) -> None:
         self._seen.add(payer)

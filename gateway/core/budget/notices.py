@@ -2,8 +2,8 @@
 
 from collections.abc import Callable
 
-from agent.outcome import Stop
 from agent.models.prices import ASSUMED_INPUT_USD, ASSUMED_OUTPUT_USD
+from agent.outcome import Stop
 from channels.messages import Reply
 from gateway.config.tenant import Tenant
 from gateway.core.budget.accounts import Account, in_words, whose

@@ -130,7 +130,9 @@ def _greeted(tenant: Tenant, request: PairingRequest) -> str:
     return f"greeted/{tenant.name}/{request.id}"
 
 
-def _letter(tenant: Tenant, request: PairingRequest, sentence: str, conversation: str = "", code: str = "") -> Letter:
+def _letter(
+    tenant: Tenant, request: PairingRequest, sentence: str, conversation: str = "", code: str = ""
+) -> Letter:
     text = Audience(tenant, hint=request.language).say(sentence, id=request.id, code=code)
     to, reply = Target(address=request.address), Reply(text=text, verbatim=True)
     return Letter(tenant=tenant.name, to=to, reply=reply, conversation=conversation)

@@ -144,7 +144,9 @@ class ApprovalsFeature(Feature):
             await self._pass_on(turn, approval, "call_result", visible(outcome.text).strip())
             _leave_no_history_if_nobodys(turn)
 
-    async def _pass_on(self, turn: Turn, approval: Approval, sentence: str, answer: str | None = None) -> None:
+    async def _pass_on(
+        self, turn: Turn, approval: Approval, sentence: str, answer: str | None = None
+    ) -> None:
         """With no chat to answer in, tell whoever decided, or else every owner."""
         if turn.entry.address:
             return

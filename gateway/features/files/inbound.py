@@ -96,6 +96,8 @@ class InboundFiles(Service):
         except ChannelError as error:
             log.warning("a file could not be fetched: %s", error, extra={"bot": bot.id})
             reason = str(error) if isinstance(error, Unreadable) else "the download failed"
+            # With nothing to fetch, the name is the channel's own word for what was lost.
+            name = name if attachment.ref else translated(name, turn.audience.language)
             raise _unreadable(turn, name, reason) from None
 
     async def _transcribe(self, turn: Turn, attachment: Attachment, audio: bytes) -> str:

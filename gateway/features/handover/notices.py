@@ -23,7 +23,9 @@ class Words:
     asker: Audience
     holder: Audience
 
-    def call(self, change: Change, owner: Audience, chats: Sequence[Target], *, is_busy: bool) -> None:
+    def call(
+        self, change: Change, owner: Audience, chats: Sequence[Target], *, is_busy: bool
+    ) -> None:
         """Tell one owner. One who is busy with another must not think that they can just answer."""
         text = self._say(owner, chats[0], "handover_wanted", text=self._so_far())
         if is_busy:

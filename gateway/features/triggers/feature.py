@@ -134,7 +134,9 @@ class Triggers(Feature):
         reply = Reply(text=shown, verbatim=True)
         await self._send(turn.change, turn.tenant, turn.entry, reply, "trigger_unread")
 
-    async def _send(self, change: Change, tenant: Tenant, entry: Entry, reply: Reply, sentence: str = "") -> None:
+    async def _send(
+        self, change: Change, tenant: Tenant, entry: Entry, reply: Reply, sentence: str = ""
+    ) -> None:
         """It joins nobody's history, where it would be read with that person's tools.
 
         With `sentence`, the reply's text is that sentence's payload.

@@ -5,7 +5,6 @@ from collections.abc import Iterable, Mapping
 from agent.models.connecting import is_priced
 from agent.outcome import Outcome
 from gateway.config.schema import Config
-from gateway.config.tenant import Tenant
 from gateway.core.budget.accounts import ANY_GUEST, Account, in_words, today, whose
 from gateway.core.budget.notices import unpriced_warning
 from gateway.core.feature import ChatCommand, Feature
