@@ -97,7 +97,7 @@ class Sandbox:
             def prepare() -> Launch:
                 if problem := self.problem():
                     raise SandboxError(problem)
-                variables = _environment(grant) | dict(env or {})
+                variables = environment(grant) | dict(env or {})
                 if self.mode == "none":
                     variables |= workbench.host_variables(variables["PATH"]) if workbench else {}
                     launch = _on_host(argv, workspace, read_only or {}, variables, cwd)
@@ -183,7 +183,7 @@ def _program(name: str) -> str:
     raise SandboxError(f"{name} is not installed")
 
 
-def _environment(grant: Grant) -> dict[str, str]:
+def environment(grant: Grant) -> dict[str, str]:
     folders = (path / "bin" if (path / "bin").is_dir() else path for path in grant.mounts)
     # The MCP SDK passes on our own HOME, LOGNAME, PATH, SHELL, TERM and USER unless they are set.
     return {

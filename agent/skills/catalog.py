@@ -3,16 +3,17 @@
 import math
 from collections import defaultdict
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
 from agent.sandbox.layout import ReadOnly
 from agent.search.words import query_terms, terms
-from agent.skills.skill import Skill, SkillError, load_skill
+from agent.skills.requirements import with_remedy
+from agent.skills.skill import MOUNT, Skill, SkillError, load_skill
+from agent.tools.bash import Shell
 
 USUAL_FOLDERS = ("skills", "SKILLS", ".agent/skills", "agent/skills", "docs/skills")
-MOUNT = "skills"
 MAX_SUGGESTED = 5
 SCORE_FLOOR = 0.10
 NAME_WEIGHT, WHEN_WEIGHT, DESCRIPTION_WEIGHT = 3, 2, 1
@@ -26,6 +27,19 @@ class Skills:
     """What was skipped, and why."""
     read_only: ReadOnly = field(default_factory=dict)
     """The folders to give the file tools and the sandbox, so that bundled files can be read."""
+
+    def suited_to(self, shell: Shell) -> "Skills":
+        """Without those whose `os` or `requires` is not met. `problems` says what is missing."""
+        kept, problems = {}, list(self.problems)
+        for name, skill in self.by_name.items():
+            if unmet := "; ".join(skill.requirements.unmet(shell)):
+                problems.append(f"The skill {name} is not offered: {unmet}.")
+                continue
+            lacking = tuple(each for each in skill.requirements.mentioned if not shell.finds(each))
+            kept[name] = replace(skill, lacking=lacking)
+            if remedies := ", ".join(map(with_remedy, lacking)):
+                problems.append(f"The skill {name} uses what commands do not find: {remedies}.")
+        return replace(self, by_name=kept, problems=tuple(problems))
 
     def suggest(self, request: str) -> list[Skill]:
         """The skills that share the most with `request`, where a rare word counts for more."""

@@ -8,9 +8,8 @@ from agent.hooks import Hook
 from agent.models.base import Request
 from agent.notes import Note
 from agent.run import Run
-from agent.sandbox.layout import mount_point
 from agent.sessions.modes import is_from_a_person
-from agent.skills.catalog import MOUNT, Skills
+from agent.skills.catalog import Skills
 from agent.skills.skill import Skill, SkillError
 from agent.tools.base import Tool, ToolError, tool
 
@@ -81,7 +80,9 @@ def _heading(skill: Skill) -> str:
         "Description": skill.description,
         "License": skill.license,
         "Metadata": json.dumps(skill.metadata, ensure_ascii=False) if skill.metadata else "",
-        "Folder (read-only)": mount_point(f"{MOUNT}/{skill.folder.name}"),
+        "Folder (read-only)": skill.mounted_at,
         "Files in it": ", ".join(files[:MAX_FILES]) + more,
+        "Its scripts": "run them by their full paths, from /workspace" if files else "",
+        "Not on this host, so find another way or say so": ", ".join(skill.lacking),
     }
     return "\n".join(f"{label}: {value}" for label, value in facts.items() if value)

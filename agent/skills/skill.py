@@ -5,10 +5,14 @@ import textwrap
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import Any
 
+from agent.sandbox.layout import mount_point
+from agent.skills.requirements import KEYS, Requirements
+
 FILE = "SKILL.md"
+MOUNT = "skills"
 MAX_FILE_BYTES = 256 * 1024
 MAX_NAME_CHARS = 64
 _FENCE = re.compile(r"^---+[ \t]*$", re.MULTILINE)
@@ -28,10 +32,18 @@ class Skill:
     license: str
     metadata: Mapping[str, Any]
     folder: Path
+    requirements: Requirements = Requirements()
+    lacking: tuple[str, ...] = ()
+    """Programs that its instructions mention, and that commands do not find."""
+
+    @property
+    def mounted_at(self) -> PurePosixPath:
+        """Where tools see its folder."""
+        return mount_point(f"{MOUNT}/{self.folder.name}")
 
     def body(self, variables: Mapping[str, object] | None = None) -> str:
         """Read the instructions. A `{{variable}}` that is not given stays as it is."""
-        _, body = _split(self.folder)
+        body = _split(self.folder)[1].replace("{baseDir}", str(self.mounted_at))
         return _VARIABLE.sub(lambda found: str((variables or {}).get(found[1], found[0])), body)
 
     def files(self) -> list[str]:
@@ -42,7 +54,7 @@ class Skill:
 
 
 def load_skill(folder: Path) -> Skill:
-    frontmatter, _ = _split(folder)
+    frontmatter, body = _split(folder)
     # Each entry is read alone: other tools' keys are often not valid YAML, and we need none.
     _, *pieces = _KEY.split(textwrap.dedent(frontmatter))
     keys = [key.lower().replace("-", "_") for key in pieces[::2]]
@@ -55,14 +67,16 @@ def load_skill(folder: Path) -> Skill:
     name = _text(entries["name"]).partition(" #")[0]
     if len(name) > MAX_NAME_CHARS:
         raise SkillError(f"the name is over {MAX_NAME_CHARS} characters")
-    metadata = _yaml(entries["metadata"]) if "metadata" in entries else None
+    metadata = _table(entries["metadata"]) if "metadata" in entries else {}
+    declared = {key: _yaml(entries[key]) for key in KEYS if key in entries}
     return Skill(
         name=name,
         description=_text(entries["description"]),
         when_to_use=_text(entries.get("when_to_use", "")),
         license=_text(entries.get("license", "")),
-        metadata=metadata if isinstance(metadata, dict) else {},
+        metadata=metadata,
         folder=folder,
+        requirements=Requirements.read(declared, metadata, body),
     )
 
 
@@ -95,6 +109,12 @@ def _text(value: str) -> str:
     else:
         value = " ".join(line for line in value.splitlines() if not line.startswith("#"))
     return " ".join(value.split())
+
+
+def _table(value: str) -> dict[str, Any]:
+    if isinstance(parsed := _yaml(value), str):  # JSON in quotes.
+        parsed = _yaml(parsed)
+    return parsed if isinstance(parsed, dict) else {}
 
 
 def _yaml(value: str) -> object:

@@ -1,6 +1,8 @@
 """The `bash` tool."""
 
 import asyncio
+import os
+import shutil
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import closing
 from dataclasses import dataclass, field, replace
@@ -11,6 +13,7 @@ from typing import Annotated
 from pydantic import Field
 
 from agent.sandbox import Grant, Sandbox, process
+from agent.sandbox.launch import environment
 from agent.sandbox.layout import ReadOnly
 from agent.sandbox.workbench import Workbench
 from agent.shares import Places
@@ -115,6 +118,13 @@ class Shell:
             shown = output.finish()
         content = f"{shown.rstrip()}\n{ending}".lstrip("\n") if ending else shown or "(no output)"
         return ToolResult(content, details={"exit_code": code, "full_output_path": output.path})
+
+    def finds(self, program: str) -> bool:
+        """Whether a command has it on its path, if need be with a grant. It blocks."""
+        paths = [environment(grant)["PATH"] for grant in (Grant(), *self.grants.values())]
+        paths += [f"{self.workbench.folder}/bin"] if self.workbench else []
+        paths += [] if self._sandboxed else os.get_exec_path()
+        return shutil.which(program, path=":".join(paths)) is not None
 
     @property
     def _sandboxed(self) -> bool:

@@ -21,6 +21,11 @@ PROGRAMS = {
     "tesseract": "tesseract-ocr",
 }
 """Each with the packages that Debian has it in."""
+INSTALLED_BY = {
+    "python": "pulsegate workbench",
+    "node": "install Node.js, then pulsegate workbench",
+    **{name: f"apt install {packages}" for name, packages in PROGRAMS.items()},
+}
 
 
 def host_programs() -> tuple[str, ...]:

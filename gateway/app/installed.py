@@ -27,6 +27,7 @@ from gateway.features.telemetry.feature import Telemetry
 from gateway.features.tools.feature import Tools
 from gateway.features.triggers.feature import Triggers
 from gateway.features.usage.feature import UsageFeature
+from gateway.features.workbench.feature import Workbenches
 from gateway.store.store import Store
 from gateway.web.api.turns import ApiTurns
 
@@ -49,6 +50,7 @@ def install(gateway: Gateway) -> Services:
     approvals = Approvals(gateway)
     tasks = add(BackgroundTasks(gateway, approvals))
     tools = add(Tools(gateway))
+    add(Workbenches(gateway))
     add(Plugins(gateway))
     add(Actions(gateway))
     add(ApprovalsFeature(gateway, approvals, resumers={TASK.name: tasks.go_on}))

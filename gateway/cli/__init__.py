@@ -20,7 +20,7 @@ _NOT_COMMANDS = ("__init__", "init_questions", "shared")
 _ORDER = (
     *("init", "serve", "worker", "chat", "check", "doctor", "status", "trace"),
     *("pair", "people", "tenant", "dead-letters", "heartbeats", "schedules", "tasks", "usage"),
-    *("ingest", "skills", "export", "erase", "backup", "restore", "service", "token"),
+    *("ingest", "skills", "workbench", "export", "erase", "backup", "restore", "service", "token"),
     *("sentences", "completion", "eval"),
 )
 """In the help. Any others follow by name."""

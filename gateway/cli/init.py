@@ -35,6 +35,12 @@ _USUAL = Path("pulsegate.toml")
     default=None,
     help="Wait for the owner to send the bot a code. Default: on a terminal, without --owner.",
 )
+@click.option(
+    "--workbench/--no-workbench",
+    "builds",
+    default=None,
+    help="Build the workbench, for charts and documents. Default: ask on a terminal.",
+)
 @click.option("--no-check", is_flag=True, help="Do not try the model and the credentials.")
 @click.option("--force", is_flag=True, help="Replace an existing config, keeping it as .bak.")
 def command(
@@ -46,6 +52,7 @@ def command(
     owner: str | None,
     owner_name: str | None,
     pair: bool | None,
+    builds: bool | None,
     no_check: bool,
     force: bool,
     **model: str | None,
@@ -79,8 +86,22 @@ def command(
             "Nobody is let in yet. Once it runs, write to the bot: its answer has your id. Then add"
             f'\n  [tenants.{tenant}.people.me]\n  role = "owner"\n  ids = ["{draft.channel}:<id>"]'
         )
+    _offer_workbench(builds, asks=interview.asks)
     place = [] if draft.path == _USUAL else ["--config", str(draft.path)]
     click.echo(f"Next: {shlex.join([_program(), 'serve' if draft.channel else 'chat', *place])}")
+
+
+def _offer_workbench(builds: bool | None, *, asks: bool) -> None:
+    from agent.workbench.catalog import find_workbench, folder_for
+    from gateway.cli.workbench import build
+
+    if find_workbench():
+        return
+    if builds is None and asks:
+        question = "\nBuild the workbench now, for charts and documents? It takes about 350 MB"
+        builds = click.confirm(question, default=True)
+    if not (builds and build(folder_for())):
+        click.echo(f"For charts and documents, run: {shlex.quote(_program())} workbench")
 
 
 def _program() -> str:

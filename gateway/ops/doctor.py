@@ -27,6 +27,7 @@ from gateway.ops import host_checks
 from gateway.ops.findings import Check, Diagnosis, failed, fine, warning
 from gateway.ops.model_checks import ModelChecks
 from gateway.ops.probes import hook_url, set_up
+from gateway.ops.workbench_checks import workbenches
 from gateway.store.store import Store
 
 _AT_ONCE = 20
@@ -64,6 +65,7 @@ class Doctor:
         found += await asyncio.to_thread(host_checks.indexes, self.config, self.tenants)
         if any(tenant.sandbox != "none" for tenant in self.tenants):
             found += await host_checks.sandbox(self._seen)
+        found += await workbenches(self.config, self.tenants)
         return [replace(each, what=self.config.masker.mask(each.what)) for each in found]
 
     def checks(self) -> list[Check]:

@@ -1,5 +1,6 @@
 """Runs an operator's `check` command, and pings their monitor."""
 
+import asyncio
 import logging
 
 from aiohttp import ClientError, ClientTimeout, request
@@ -21,7 +22,9 @@ _PING_SECONDS = 10
 
 async def run_check(beat: TenantHeartbeat) -> Reading:
     settings = beat.settings
-    shell = Tools.shell(beat.config, beat.tenant, on_host=settings.check_on_host)
+    shell = await asyncio.to_thread(
+        Tools.shell, beat.config, beat.tenant, on_host=settings.check_on_host
+    )
     # Not the model's workspace, where a planted file could steer a command that asks nobody.
     workspace = beat.config.workspace(beat.tenant.name, SessionId(beat.session).child("check"))
     try:

@@ -16,6 +16,7 @@ from agent.run import Run
 from agent.sandbox import Sandbox
 from agent.tools.bash import Shell
 from agent.tools.versions import MOUNT
+from agent.workbench import find_workbench
 from gateway.config.schema import Config
 from gateway.config.tenant import Tenant
 from gateway.config.tools import may_name_mcp_tools
@@ -35,7 +36,7 @@ if TYPE_CHECKING:
 
 MCP_IDLE_SECONDS = 300.0
 SKILLS_SECONDS = 5
-"""How long a tenant's skills are trusted before a turn looks at their folder again."""
+"""How long a tenant's skills and workbench are trusted before a turn looks at them again."""
 
 
 class _Kept(NamedTuple):
@@ -45,7 +46,7 @@ class _Kept(NamedTuple):
 
 
 class Tools(Feature):
-    tools = ("bash", "read", "write", "edit", "web_fetch", "resolve-skill", "task")
+    tools = ("bash", "read", "write", "edit", "install", "web_fetch", "resolve-skill", "task")
 
     def __init__(self, gateway: "Gateway") -> None:
         super().__init__(gateway)
@@ -57,7 +58,7 @@ class Tools(Feature):
 
     @staticmethod
     def shell(config: Config, tenant: Tenant, *, on_host: bool = False) -> Shell:
-        """For commands that the operator wrote: `Shell.run` asks nobody."""
+        """For commands that the operator wrote: `Shell.run` asks nobody. Reads from disk."""
         return shell_of(config, tenant, on_host=on_host)
 
     @staticmethod
@@ -145,7 +146,10 @@ class Tools(Feature):
     ) -> TenantTools:
         def make() -> TenantTools:
             skills = skills_of(config, tenant)
-            return last if last and last.skills == skills else TenantTools(config, tenant, skills)
+            workbench = find_workbench(tenant.packages)
+            if last and (last.skills, last.shell.workbench) == (skills, workbench):
+                return last
+            return TenantTools(config, tenant, skills)
 
         if self._probe and not self._probe.done():
             await asyncio.wait([self._probe])

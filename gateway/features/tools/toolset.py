@@ -14,6 +14,7 @@ from agent.tools.base import Tool, made_when_called
 from agent.tools.bash import Shell
 from agent.tools.files import file_tools
 from agent.tools.web import web_fetch_tool
+from agent.workbench import find_workbench, install_tool
 from gateway.config.schema import Config
 from gateway.config.tenant import Tenant
 from gateway.core.turns.policy import grants_of
@@ -57,7 +58,7 @@ class TenantTools:
         return RoleTools([*tools, resolve_skill_tool(skills)], [SuggestSkills(skills)])
 
     def _working_tools(self, shell: Shell) -> list[Tool]:
-        bash, *files = _templates()
+        bash, install, *files = _templates()
         own_files = cache(
             partial(file_tools, shell.read_only, hide=shell.sandbox.hide, versions=versions_of)
         )
@@ -65,12 +66,15 @@ class TenantTools:
         if self._has_shell:
             bash = replace(bash, description=shell.description)
             tools.insert(0, made_when_called(bash, cache(lambda: [shell.tool()])))
+            if shell.sandbox.mode != "none":
+                tools.append(made_when_called(install, cache(lambda: [install_tool(shell)])))
         if hosts := self._tenant.tools.fetch_hosts:
             tools.append(_web_fetch(hosts))
         return [*tools, sub_agent_tool(list(self._tenant.profiles().values()))]
 
 
 def shell_of(config: Config, tenant: Tenant, *, on_host: bool = False) -> Shell:
+    """Reads from disk."""
     hidden = [*config.files, config.gateway.data_dir, *filter(None, [tenant.mcp_file])]
     url = config.gateway.redis_url
     if url and (redis := urlsplit(url.get_secret_value())).scheme == "unix":
@@ -79,6 +83,7 @@ def shell_of(config: Config, tenant: Tenant, *, on_host: bool = False) -> Shell:
         sandbox=Sandbox(mode="none" if on_host else tenant.sandbox, hide=hidden),
         read_only={"shared": config.shared_dir(tenant.name)},
         grants=tenant.grants,
+        workbench=find_workbench(tenant.packages),
         masker=config.masker,
     )
 
@@ -100,7 +105,7 @@ def skills_of(config: Config, tenant: Tenant) -> Skills:
     for skill in skills.by_name.values():
         if skill.folder.resolve().is_relative_to(workspaces):
             return Skills(problems=(f"Skills are off, as tools can write to {skill.folder}.",))
-    return skills
+    return skills.suited_to(shell_of(config, tenant)) if skills.by_name else skills
 
 
 def _skills_base(config: Config, tenant: Tenant) -> Path:
@@ -111,7 +116,7 @@ def _skills_base(config: Config, tenant: Tenant) -> Path:
 
 @cache
 def _templates() -> list[Tool]:
-    return [Shell().tool(), *file_tools()]
+    return [Shell().tool(), install_tool(Shell()), *file_tools()]
 
 
 @lru_cache(maxsize=256)

@@ -114,6 +114,7 @@ KEEPS_NOTHING = {
     "plugins": "only offers other packages' tools, whose calls are in the history",
     "telemetry": "counts by tenant, and sends its traces away",
     "triggers": "acts as nobody, and keeps no history",
+    "workbench": "builds only the operator's packages; the agent's own are in its workspace",
 }
 
 

@@ -1,0 +1,1 @@
+"""The Python and npm packages that commands find."""
