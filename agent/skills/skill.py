@@ -4,7 +4,7 @@ import re
 import textwrap
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -32,7 +32,7 @@ class Skill:
     license: str
     metadata: Mapping[str, Any]
     folder: Path
-    requirements: Requirements = Requirements()
+    requirements: Requirements = field(default_factory=Requirements)
     lacking: tuple[str, ...] = ()
     """Programs that its instructions mention, and that commands do not find."""
 

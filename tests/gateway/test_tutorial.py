@@ -112,6 +112,7 @@ async def test_an_assistant_on_telegram(telegram, reader, claude):
         await terminal.answer("Channel", "")
         await terminal.answer("token", telegram.token)
         await telegram.say(ada, (await terminal.expect(r"chat: (\d{8})"))[1])
+        await terminal.answer("Build the workbench", "n")
         await terminal.expect("Next: pulsegate serve")
     screen = re.sub(r"\d{8}", "48213907", terminal.screen)
     assert [line for line in reader.block("console", "").splitlines() if line not in screen] == []

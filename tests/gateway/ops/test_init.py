@@ -45,6 +45,7 @@ async def test_a_newcomer_answers_questions_sends_the_code_and_gets_a_reply(
     code = (await terminal.expect(r"chat: (\d{8})"))[1]
     await telegram.say(telegram.user(STRANGER), "/start")
     await telegram.say(ada, code)
+    await terminal.answer("Build the workbench", "n")
     await terminal.expect("Next: pulsegate serve")
 
     assert await terminal.process.wait() == 0
@@ -66,6 +67,7 @@ async def test_the_code_pairs_an_owner_over_a_webhook_too(terminal, model, tmp_p
 
         await whatsapp.say(whatsapp.user(ADA), (await terminal.expect(r"chat: (\d{8})"))[1])
 
+        await terminal.answer("Build the workbench", "n")
         assert await terminal.process.wait() == 0
         assert "You are the owner" in whatsapp.replies(whatsapp.user(ADA))[0]
     assert load_config(tmp_path / CONFIG).tenants["home"].owners == ["ada"]
