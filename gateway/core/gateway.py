@@ -6,6 +6,7 @@ from typing import TypeVar
 from agent.tools.masking import Masker
 from gateway.background import Background
 from gateway.config.schema import Config
+from gateway.core.address_watch import AddressWatch
 from gateway.core.aof_rewrite import AofRewrite
 from gateway.core.bots.bots import Bots
 from gateway.core.bots.removal import BotRemoval
@@ -67,6 +68,7 @@ class Gateway:
         self.media_links = self.add(MediaLinks(self))
         self.shares = self.add(Shares(self))
         self.store_watch = self.add(StoreWatch(self))
+        self.add(AddressWatch(self))
         self.add(AofRewrite(self))
         self.bot_removal = BotRemoval(self)
 

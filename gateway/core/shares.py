@@ -1,6 +1,7 @@
 """Says whose share each piece of work comes out of. `agent.shares` has the rule."""
 
 import asyncio
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
@@ -21,6 +22,10 @@ _AREAS = ("workspaces", "sessions", "documents")
 """In a tenant's folder, where people's files are. The rest is the operator's, or the store's."""
 _COPIES = 10
 """About how often Redis's log and the index hold a message's text, until the log is rewritten."""
+_EXCHANGE_BYTES = 4096
+"""About what a message leaves in the store besides its text, its answer included."""
+_LEAST_SPARE = 3 << 20
+"""With only the store's reserve left, there is still a day's room for short messages."""
 _DAY = 24 * 3600
 
 
@@ -63,6 +68,17 @@ class Shares(Feature):
         except OSError:
             change.refuse(refusal)
             return
-        unnamed = reference(tenant, person)  # The count outlives an erasure.
-        for who, most in ((tenant, spare // 2), (unnamed, spare // 3)):
-            self.store.flags.count(change, refusal, f"long/{who}", most, _DAY, size * _COPIES)
+        self._count(change, refusal, "long", entry, size, spare)
+
+    def count_short(self, change: Change, refusal: str, entry: Entry, size: int) -> None:
+        """As `require_room`, with no look at the disk."""
+        spare = min(max(self.gateway.store_watch.spare_bytes, _LEAST_SPARE), sys.maxsize)
+        self._count(change, refusal, "short", entry, size, int(spare))
+
+    def _count(
+        self, change: Change, refusal: str, kind: str, entry: Entry, size: int, spare: int
+    ) -> None:
+        unnamed = reference(entry.tenant, entry.actor.person)  # The count outlives an erasure.
+        weight = _EXCHANGE_BYTES + size * _COPIES
+        for who, most in ((entry.tenant, spare // 2), (unnamed, spare // 3)):
+            self.store.flags.count(change, refusal, f"{kind}/{who}", most, _DAY, weight)

@@ -28,6 +28,8 @@ class StoreWatch(Feature):
         super().__init__(gateway)
         self.is_well = True
         """For `/healthz`. It is none of the vitals, since a restart would not help."""
+        self.spare_bytes = math.inf
+        """Of the volume, at the last look."""
         self._watching: asyncio.Task[None] | None = None
         self._failing_since: float | None = None
         self._told_at = -math.inf
@@ -48,6 +50,7 @@ class StoreWatch(Feature):
     async def _look(self) -> None:
         folder, operator = self.store.data_dir, self.gateway.operator
         volume, has_room = await asyncio.to_thread(self._measure)
+        self.spare_bytes = volume.spare
         if not has_room:
             await self._fails(f"the volume of {folder} is full")
         elif fault := await reserve.write_fault(self.store):

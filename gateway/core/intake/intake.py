@@ -125,9 +125,11 @@ class Intake(Service):
         change = self._arrived(tenant, entry)
         if len(text := entry.message.text) > LONGEST_MESSAGE:
             return change.refuse("message_too_long")
+        size = len(text.encode(errors="replace"))
         if len(text) > _LONGEST_WITH_NO_ROOM:
-            size = len(text.encode(errors="replace"))
             await self.gateway.shares.require_room(change, "message_too_long", entry, size)
+        elif entry.kind == "message":
+            self.gateway.shares.count_short(change, "rate_day", entry, size)
         stops = COMMAND.payload(entry).name == "stop" and entry.may_steer_session
         is_whole = entry.message.address.channel in CONNECTED or not entry.batch
         settle = MOMENT_SECONDS if not is_whole and Shape.of(entry.message).is_partial else 0
