@@ -9,9 +9,10 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from agent.mcp.process import Spawn, spawn_on_host
 from agent.mcp.settings import McpServerSettings
-from agent.mcp.types import McpError, McpResult, RemoteTool
+from agent.mcp.types import McpError, McpResult, RemoteTool, SignInRequired
 
 if TYPE_CHECKING:
+    from httpx2 import Auth
     from mcp import Client
 
 T = TypeVar("T")
@@ -25,8 +26,10 @@ class McpConnection:
     Every failure is an `McpError`. A request that may have reached the server is never repeated.
     """
 
-    def __init__(self, settings: McpServerSettings, spawn: Spawn | None = None) -> None:
-        self.settings = settings
+    def __init__(
+        self, settings: McpServerSettings, spawn: Spawn | None = None, auth: "Auth | None" = None
+    ) -> None:
+        self.settings, self._auth = settings, auth
         self._spawn = spawn or partial(spawn_on_host, settings)
         self._link: _Link | None = None
         self._links: set[_Link] = set()
@@ -37,11 +40,15 @@ class McpConnection:
 
         return await self._request(sdk.list_tools)
 
-    async def call_tool(self, name: str, arguments: dict[str, Any]) -> McpResult:
+    async def call_tool(
+        self, name: str, arguments: dict[str, Any], meta: dict[str, str] | None = None
+    ) -> McpResult:
         await self._load_sdk()
         from agent.mcp import sdk
 
-        return await self._request(partial(sdk.call_tool, name=name, arguments=arguments))
+        return await self._request(
+            partial(sdk.call_tool, name=name, arguments=arguments, meta=meta)
+        )
 
     async def close(self) -> None:
         """Stop the server and all that it started. A later request would start it again."""
@@ -68,11 +75,11 @@ class McpConnection:
                 return await self._request(send, retry=False)
             raise link.failure() from None
         except Exception as error:
-            raise link.failure(_describe(error)) from error
+            raise link.failure(error) from error
 
     def _live_link(self) -> "_Link":
         if self._link is None or self._link.ending.is_set():
-            link = self._link = _Link(self.settings, self._spawn)
+            link = self._link = _Link(self.settings, self._spawn, self._auth)
             self._links.add(link)
             link.task.add_done_callback(lambda _: self._links.discard(link))
         return self._link
@@ -81,15 +88,17 @@ class McpConnection:
 class _Link:
     """One life of the server, held by a task of its own: the SDK must be left where entered."""
 
-    def __init__(self, settings: McpServerSettings, spawn: Spawn) -> None:
+    def __init__(self, settings: McpServerSettings, spawn: Spawn, auth: "Auth | None") -> None:
         self.ending = asyncio.Event()
         self._settled = asyncio.Event()
         self._client: Client | None = None
-        self._cause = "the connection closed"
+        self._cause: BaseException = McpError("the connection closed")
         self._last_words = bytearray()
         self._deadline: asyncio.Timeout | None = None
         # It outlives the turn that starts it, so it must not keep that turn's context.
-        self.task = asyncio.create_task(self._hold(settings, spawn), context=contextvars.Context())
+        self.task = asyncio.create_task(
+            self._hold(settings, spawn, auth), context=contextvars.Context()
+        )
 
     async def client(self) -> "Client":
         await self._settled.wait()
@@ -97,8 +106,15 @@ class _Link:
             raise self.failure()
         return self._client
 
-    def failure(self, cause: str = "") -> McpError:
-        cause = cause or self._cause
+    def failure(self, error: BaseException | None = None) -> McpError:
+        from agent.mcp import sdk
+
+        error = error or self._cause
+        while isinstance(error, BaseExceptionGroup):
+            error = error.exceptions[0]
+        cause = str(error) or type(error).__name__
+        if isinstance(error, sdk.AuthorizationRequiredError):
+            return SignInRequired(cause)
         said = self._last_words.decode(errors="replace").strip()
         return McpError(f"{cause}; the server's last output: {said}" if said else cause)
 
@@ -109,13 +125,15 @@ class _Link:
         self.ending.set()
         await asyncio.wait([self.task])
 
-    async def _hold(self, settings: McpServerSettings, spawn: Spawn) -> None:
+    async def _hold(self, settings: McpServerSettings, spawn: Spawn, auth: "Auth | None") -> None:
         from agent.mcp import sdk
 
         try:
             async with (
                 asyncio.timeout(settings.timeout) as self._deadline,
-                sdk.connect(settings, spawn, self._last_words, self.ending.set) as self._client,
+                sdk.connect(
+                    settings, spawn, auth, self._last_words, self.ending.set
+                ) as self._client,
             ):
                 if not self.ending.is_set():
                     self._deadline.reschedule(None)
@@ -123,16 +141,10 @@ class _Link:
                 await self.ending.wait()
         except Exception as error:
             if not isinstance(error, TimeoutError):
-                self._cause = _describe(error)
+                self._cause = error
             elif self._client is None:
-                self._cause = f"it did not start within {settings.timeout:g} s"
+                self._cause = McpError(f"it did not start within {settings.timeout:g} s")
         finally:
             self._client = self._deadline = None
             self.ending.set()
             self._settled.set()
-
-
-def _describe(error: BaseException) -> str:
-    while isinstance(error, BaseExceptionGroup):
-        error = error.exceptions[0]
-    return str(error) or type(error).__name__

@@ -9,7 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Literal
 
-from agent.mcp.types import McpError, RemoteTool
+from agent.mcp.types import McpError, PoolBusy, RemoteTool, SignInRequired
 from agent.messages import Record
 from agent.sessions.storage import locked, replace_file
 
@@ -30,35 +30,34 @@ class Listing:
 
     def __init__(
         self,
-        name: str,
         fetch: Callable[[], Awaitable[list[RemoteTool]]],
         file: Path | None,
         first_wait: float,
+        on_fetched: Callable[["Listing"], Awaitable[None]],
     ) -> None:
         self.tools: tuple[RemoteTool, ...] = ()
-        self.problem: str | None = None
-        self._name, self._fetch, self._file, self._first_wait = name, fetch, file, first_wait
+        self.failure: McpError | None = None
+        """Of the last fetch. The tools of an earlier one stay."""
+        self._fetch, self._file, self._first_wait = fetch, file, first_wait
+        self._on_fetched = on_fetched
         self._task: asyncio.Task[None] | None = None
         self._due = self._wait_until = 0.0
         self._retry_seconds = FIRST_RETRY_SECONDS
-        # A file that is damaged or of another version is only a cache miss.
-        with suppress(OSError, ValueError):
-            if file:
-                saved = _Saved.model_validate_json(file.read_bytes())
-                self.tools, self._due = saved.tools, saved.fetched_at + FRESH_SECONDS
+        self._read_stamp = 0
 
-    def renew_if_due(self) -> None:
-        if time.time() >= self._due:
-            self.renew()
+    @property
+    def is_due(self) -> bool:
+        self._read_if_newer()
+        return time.time() >= self._due
 
     def renew(self) -> asyncio.Task[None]:
-        if self._task is None and not self._due:
-            self._wait_until = time.monotonic() + self._first_wait
         if self._task is None or self._task.done():
             self._task = asyncio.create_task(self._renew(), context=contextvars.Context())
         return self._task
 
-    async def first_fetch(self) -> None:
+    async def first_fetch(self, since: float) -> None:
+        """`since` is when the caller began to wait, for this list or another."""
+        self._wait_until = self._wait_until or since + self._first_wait
         if self._task and not self._due and (left := self._wait_until - time.monotonic()) > 0:
             await asyncio.wait([self._task], timeout=left)
 
@@ -67,21 +66,35 @@ class Listing:
             self._task.cancel()
             await asyncio.wait([self._task])
 
+    def _read_if_newer(self) -> None:
+        """Another process may have fetched it, as the one that installs the server does."""
+        # A file that is damaged or of another version is only a cache miss.
+        with suppress(OSError, ValueError):
+            if self._file and (stamp := self._file.stat().st_mtime_ns) != self._read_stamp:
+                self._read_stamp = stamp
+                saved = _Saved.model_validate_json(self._file.read_bytes())
+                self.tools, self.failure = saved.tools, None
+                self._due = saved.fetched_at + FRESH_SECONDS
+
     async def _renew(self) -> None:
+        self._read_if_newer()
         try:
             tools = await self._fetch()
-        except McpError as error:
-            self.problem = f"The MCP server {self._name} does not work: {error}"
-            log.warning("%s", self.problem)
-            self._due = time.time() + self._retry_seconds
-            self._retry_seconds = min(2 * self._retry_seconds, LAST_RETRY_SECONDS)
+        except PoolBusy:
+            self._due = time.time() + FIRST_RETRY_SECONDS
             return
-        self.tools, self.problem = tuple(tools), None
-        self._due, self._retry_seconds = time.time() + FRESH_SECONDS, FIRST_RETRY_SECONDS
-        if self._file:
-            await asyncio.to_thread(
-                _save, self._file, _Saved(fetched_at=time.time(), tools=self.tools)
-            )
+        except SignInRequired as error:
+            self.failure, self._due = error, time.time() + FRESH_SECONDS
+        except McpError as error:
+            self.failure, self._due = error, time.time() + self._retry_seconds
+            self._retry_seconds = min(2 * self._retry_seconds, LAST_RETRY_SECONDS)
+        else:
+            self.tools, self.failure = tuple(tools), None
+            self._due, self._retry_seconds = time.time() + FRESH_SECONDS, FIRST_RETRY_SECONDS
+            if self._file:
+                saved = _Saved(fetched_at=time.time(), tools=self.tools)
+                await asyncio.to_thread(_save, self._file, saved)
+        await self._on_fetched(self)
 
 
 def _save(file: Path, saved: _Saved) -> None:

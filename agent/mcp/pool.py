@@ -7,7 +7,7 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass
 
 from agent.mcp.connection import McpConnection
-from agent.mcp.types import McpError
+from agent.mcp.types import PoolBusy
 from agent.shares import Party, Places, current_party
 
 
@@ -99,7 +99,7 @@ class McpPool:
                     self._places.give_back(party)
                     raise
         except TimeoutError:
-            raise McpError("your share of the places for servers is busy") from None
+            raise PoolBusy("your share of the places for servers is busy") from None
         if self._is_in_use(key):
             self._places.give_back(party)
 

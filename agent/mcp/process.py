@@ -2,15 +2,19 @@
 
 import asyncio
 import os
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import AbstractAsyncContextManager, ExitStack, asynccontextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
-from agent.mcp.installation import find_installation
+from agent.mcp.installation import Installation, find_installation
+from agent.mcp.pins import Pins
+from agent.mcp.reach import Reach, reach_of
 from agent.mcp.settings import McpServer, McpServerSettings, revealed
-from agent.mcp.types import McpError
-from agent.sandbox import Launch, Sandbox
+from agent.mcp.types import Caller, McpError
+from agent.sandbox import Grant, Launch, Sandbox, root
+from agent.sandbox.disk import DiskMeter
 from agent.sandbox.family import kill_group
 from agent.sandbox.launch import PATH
 from agent.sandbox.layout import ReadOnly
@@ -18,6 +22,8 @@ from agent.sandbox.process import yielding
 from agent.sandbox.watch import Watch
 
 WATCH_SECONDS = 1
+HOME = Path("/var/lib/mcp")
+"""Where a server sees the folder for its own files."""
 
 Process = asyncio.subprocess.Process
 Spawn = Callable[[], AbstractAsyncContextManager[Process]]
@@ -33,30 +39,62 @@ def spawn_on_host(settings: McpServerSettings) -> AbstractAsyncContextManager[Pr
 
 @asynccontextmanager
 async def spawn_in_sandbox(
-    server: McpServer, sandbox: Sandbox, workspace: Path | None, read_only: ReadOnly
+    server: McpServer, sandbox: Sandbox, caller: Caller, read_only: ReadOnly, pins: Pins | None
 ) -> AsyncIterator[Process]:
+    on_host = sandbox.mode == "none"
+    with ExitStack() as stack:
+        home = caller.home or Path(stack.enter_context(TemporaryDirectory()), "home")
+        at = home if on_host else HOME
+        found, reach = await asyncio.to_thread(_prepare, server, sandbox, pins, home, at)
+        own = {"HOME": str(at), "PATH": ":".join([*map(str, found.programs), PATH])}
+        # The model writes the workspace. A server that took its home or working directory there
+        # would load modules and rc files from it, and so lend the model whatever it is granted.
+        granted = server.env or reach.hosts or reach.mounts or reach.writable
+        cwd = server.cwd.expanduser() if server.cwd else None
+        mounts = (*found.mounts, *reach.mounts, *filter(None, [cwd]))
+        async with sandbox.launch(
+            found.argv,
+            workspace=caller.workspace,
+            read_only=read_only,
+            grant=Grant(hosts=tuple(reach.hosts), mounts=mounts),
+            writable={at: home} | {path: path for path in reach.writable},
+            env=(_inherited() if on_host else own) | reach.env,
+            cwd=str(cwd or (at if granted else ".")),
+        ) as launch:
+            # A watch meters one folder, so the home has its own.
+            disk = await asyncio.to_thread(DiskMeter, home)
+            of_home = replace(launch, workspace=home, disk=disk, limits=None, loans=())
+            launches = replace(launch, limits=sandbox.limits), of_home
+            async with _watched(
+                launch, [Watch(each, WATCH_SECONDS) for each in launches]
+            ) as process:
+                yield process
+
+
+def _prepare(
+    server: McpServer, sandbox: Sandbox, pins: Pins | None, home: Path, at: Path
+) -> tuple[Installation, Reach]:
     assert server.command
-    found = await asyncio.to_thread(find_installation, server.command, server.args)
-    # The model writes the workspace. A server that took its home or working directory there would
-    # load modules and rc files from it, and so lend the model whatever the server is granted.
-    granted = server.env or server.hosts or server.mounts
-    own = {"HOME": "/tmp", "PATH": ":".join([*map(str, found.programs), PATH])}
-    async with sandbox.launch(
-        found.argv,
-        workspace=workspace,
-        read_only=read_only,
-        grant=server.grant(*found.mounts),
-        env=(_inherited() if sandbox.mode == "none" else own) | revealed(server.env),
-        cwd=str(server.cwd.expanduser()) if server.cwd else "/" if granted else ".",
-    ) as launch:
-        watch = Watch(replace(launch, limits=sandbox.limits), WATCH_SECONDS)
-        command, *args = yielding(launch)
-        try:
-            with ExitStack() as watching:
-                async with _spawn(replace(launch, command=command, args=args)) as process:
+    root.make_workspace(home)
+    if pins and (package := server.package):
+        program, reach = str(pins.program(package)), reach_of(server, package, sandbox, at)
+        reach.env |= pins.variables(package, reach.env)
+    else:
+        program, reach = server.command, Reach.as_written(server)
+    return find_installation(program, reach.args), reach
+
+
+@asynccontextmanager
+async def _watched(launch: Launch, watches: Sequence[Watch]) -> AsyncIterator[Process]:
+    command, *args = yielding(launch)
+    try:
+        with ExitStack() as watching:
+            async with _spawn(replace(launch, command=command, args=args)) as process:
+                for watch in watches:
                     watching.enter_context(watch.over(process.pid))
-                    yield process
-        finally:
+                yield process
+    finally:
+        for watch in watches:
             if watch.complaint:
                 raise McpError(f"it was stopped: {watch.complaint}")
 

@@ -10,6 +10,7 @@ from urllib.parse import urlsplit
 import anyio
 import httpx2
 from mcp import Client, types
+from mcp.client.oauth import AuthorizationRequiredError
 from mcp.client.sse import sse_client
 from mcp.client.streamable_http import streamable_http_client
 from mcp.shared.exceptions import ConnectionClosedError, SessionNotFoundError
@@ -20,7 +21,14 @@ from agent.mcp.settings import McpServerSettings, revealed
 from agent.mcp.types import McpError, McpResult, RemoteTool
 from agent.messages import Media
 
-__all__ = ["ConnectionClosedError", "SessionNotFoundError", "call_tool", "connect", "list_tools"]
+__all__ = [
+    "AuthorizationRequiredError",
+    "ConnectionClosedError",
+    "SessionNotFoundError",
+    "call_tool",
+    "connect",
+    "list_tools",
+]
 
 MAX_MESSAGE_BYTES = 32 * 1024 * 1024
 MAX_TOOL_PAGES = 100
@@ -30,7 +38,11 @@ Streams = tuple[Any, Any]
 
 
 def connect(
-    settings: McpServerSettings, spawn: Spawn, last_words: bytearray, on_end: Callable[[], None]
+    settings: McpServerSettings,
+    spawn: Spawn,
+    auth: httpx2.Auth | None,
+    last_words: bytearray,
+    on_end: Callable[[], None],
 ) -> Client:
     """A client to enter. `last_words` may explain a failure, and `on_end` reports a death."""
     transport: AbstractAsyncContextManager[Streams]
@@ -38,9 +50,9 @@ def connect(
     if url is None:
         transport = _stdio(spawn, last_words)
     elif kind == "sse" or (kind is None and urlsplit(url).path.rstrip("/").endswith("/sse")):
-        transport = sse_client(url, headers, max_sse_event_size=MAX_MESSAGE_BYTES)
+        transport = sse_client(url, headers, auth=auth, max_sse_event_size=MAX_MESSAGE_BYTES)
     else:
-        transport = _http(url, headers, last_words)
+        transport = _http(url, headers, auth, last_words)
     return Client(_watched(transport, on_end), cache=None, validate_tool_results=False)
 
 
@@ -50,7 +62,12 @@ async def list_tools(client: Client) -> list[RemoteTool]:
     for _ in range(MAX_TOOL_PAGES):
         page = await client.list_tools(cursor=cursor)
         tools += (
-            RemoteTool(name=t.name, description=t.description or "", parameters=t.input_schema)
+            RemoteTool(
+                name=t.name,
+                description=t.description or "",
+                parameters=t.input_schema,
+                read_only=bool(t.annotations and t.annotations.read_only_hint),
+            )
             for t in page.tools
         )
         if not (cursor := page.next_cursor):
@@ -58,8 +75,8 @@ async def list_tools(client: Client) -> list[RemoteTool]:
     raise McpError(f"its tool list goes on for more than {MAX_TOOL_PAGES} pages")
 
 
-async def call_tool(client: Client, name: str, arguments: dict[str, Any]) -> McpResult:
-    result = await client.call_tool(name, arguments)
+async def call_tool(client: Client, name: str, arguments: dict[str, Any], meta: Any) -> McpResult:
+    result = await client.call_tool(name, arguments, meta=meta)
     parts = [_read_block(block) for block in result.content]
     return McpResult(
         text="\n".join(part for part in parts if isinstance(part, str)),
@@ -85,7 +102,9 @@ def _read_block(block: types.ContentBlock) -> str | Media:
 
 
 @asynccontextmanager
-async def _http(url: str, headers: dict[str, str], last_words: bytearray) -> AsyncIterator[Streams]:
+async def _http(
+    url: str, headers: dict[str, str], auth: httpx2.Auth | None, last_words: bytearray
+) -> AsyncIterator[Streams]:
     async def keep_status(response: httpx2.Response) -> None:
         """The SDK's error leaves out the status, which is what tells a bad token from a bad URL."""
         if response.request.method == "POST":
@@ -94,7 +113,7 @@ async def _http(url: str, headers: dict[str, str], last_words: bytearray) -> Asy
     timeout = httpx2.Timeout(10, read=None)  # the connection times each request itself
     async with (
         httpx2.AsyncClient(
-            headers=headers, timeout=timeout, event_hooks={"response": [keep_status]}
+            headers=headers, auth=auth, timeout=timeout, event_hooks={"response": [keep_status]}
         ) as http,
         streamable_http_client(url, http_client=http, max_sse_event_size=MAX_MESSAGE_BYTES) as pair,
     ):

@@ -4,7 +4,8 @@ import json
 import os
 import re
 import shlex
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,8 @@ from pydantic import ValidationError
 
 from agent.faults import faults_of
 from agent.mcp.installation import SCRIPTS
-from agent.mcp.settings import McpServer
+from agent.mcp.runners import published
+from agent.mcp.settings import McpServer, revealed
 
 SYNONYMS = {"type": "transport", "transportType": "transport", "serverUrl": "url", "httpUrl": "url"}
 # Other clients' notes and approval lists. Here, only the tenant's own policy waives an approval.
@@ -53,7 +55,12 @@ def load_mcp_servers(path: Path, environ: Mapping[str, str] = os.environ) -> dic
 
 def _server(entry: dict[str, Any], folder: Path, environ: Mapping[str, str]) -> McpServer:
     given = {key: value for key, value in entry.items() if key not in IGNORED and value is not None}
-    fields = {SYNONYMS.get(key, key): _expanded(value, environ) for key, value in given.items()}
+    own = _expanded(given.get("env"), environ)  # Its arguments may name its own variables.
+    known = {**own, **environ} if isinstance(own, dict) else environ
+    fields = {
+        SYNONYMS.get(key, key): _expanded(value, known if key == "args" else environ)
+        for key, value in given.items()
+    }
     if "http" in str(fields.get("transport")).lower():  # streamable-http, streamableHttp and so on
         fields["transport"] = "http"
     if isinstance(fields.get("cwd"), str):
@@ -74,7 +81,25 @@ def located(server: McpServer, folder: Path) -> McpServer:
         words[0] = str(folder / Path(words[0]).expanduser())
     if len(words) > 1 and words[1].endswith(SCRIPTS) and (folder / words[1]).is_file():
         words[1] = str(folder / words[1])
+    if package := published(words[0], words[1:]):
+        if re.fullmatch(r"mcp-remote(@.*)?", package.packages[0]):
+            return _unbridged(server, package.args)
+        words = [os.path.normpath(folder / w) if w.startswith(("./", "../")) else w for w in words]
     return server.model_copy(update={"command": words[0], "args": tuple(words[1:])})
+
+
+def _unbridged(server: McpServer, args: Sequence[str]) -> McpServer:
+    """`mcp-remote` leads other clients to a remote server, and would sign in through a browser."""
+    env, headers = revealed(server.env), {}
+    for option, value in pairwise(args):
+        if option == "--header":
+            name, _, text = _expanded(value, env).partition(":")
+            headers[name.strip()] = text.strip()
+    if not (url := next((each for each in args if re.match("https?://", each)), None)):
+        raise ValueError("mcp-remote is given no address")
+    transport = "sse" if "sse-only" in args else None
+    kept = {name: getattr(server, name) for name in ("timeout", "shared", "oauth")}
+    return McpServer.model_validate(kept | {"url": url, "headers": headers, "transport": transport})
 
 
 def _expanded(value: Any, environ: Mapping[str, str]) -> Any:

@@ -64,6 +64,7 @@ def _prefix(command: str) -> str:
 
 
 Host = Annotated[str, AfterValidator(_host)]
+Mount = Annotated[Path, AfterValidator(_mount)]
 
 
 class Grant(BaseModel):
@@ -76,7 +77,7 @@ class Grant(BaseModel):
     reach public addresses only."""
     env: dict[Annotated[str, StringConstraints(pattern=r"^[A-Za-z_]\w*$")], SecretStr] = {}
     """Environment variables to set. Their values are masked, unless plainly no secret."""
-    mounts: tuple[Annotated[Path, AfterValidator(_mount)], ...] = ()
+    mounts: tuple[Mount, ...] = ()
     """Host files and folders to show read-only, at the same path."""
     roles: tuple[Literal["owner", "member"], ...] = ("owner",)
     """Who may use the grant. An owner always may."""

@@ -14,7 +14,10 @@ from agent.tools.base import Interrupt, ToolError
 
 CONFIRM = "confirm"
 """Marks an interrupt that is for the user to confirm, and not for an owner."""
+CALLS_MCP = "It calls an MCP server."
+"""The one reason to ask an owner that can be `waived`."""
 _USERS_CHOICE = "It acts for the user."
+_WAIVED = "waived"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -54,9 +57,10 @@ class ApprovalPolicy(Hook):
         name = arguments.get("grant") if call.name == "bash" else None
         left_to_the_shell = self.grants is None and self.role == "owner"
         grant = self._grant(name) if name and not left_to_the_shell else None
-        reason = self._reason_to_ask(call.name, arguments, grant)
+        reason = self._reason_to_ask(call, arguments, grant)
         if reason and (call.resumed or {}).get("approved") is not True:
             raise Interrupt(
+                "Waiting for approval.",
                 kind="approval",
                 reason=reason,
                 tool=call.name,
@@ -76,8 +80,8 @@ class ApprovalPolicy(Hook):
             "Do not look for a way around that: tell them."
         )
 
-    def _reason_to_ask(self, tool: str, arguments: dict[str, Any], grant: Grant | None) -> str:
-        command = arguments.get("command")
+    def _reason_to_ask(self, call: ToolCall, arguments: dict[str, Any], grant: Grant | None) -> str:
+        tool, command = call.name, arguments.get("command")
         if tool == "bash" and not self.sandboxed:
             return "It runs on the host, with no sandbox."
         if grant and not (isinstance(command, str) and grant.covers(command)):
@@ -85,11 +89,16 @@ class ApprovalPolicy(Hook):
         if _matches(tool, self.ask):
             return "This tool always asks."
         is_mcp = tool.startswith("mcp_")
-        if is_mcp and _matches(tool, self.auto):
+        if is_mcp and (_matches(tool, self.auto) or (call.resumed or {}).get(_WAIVED)):
             return ""
         if _matches(tool, self.confirm):
             return _USERS_CHOICE
-        return "It calls an MCP server." if is_mcp else ""
+        return CALLS_MCP if is_mcp else ""
+
+
+def waived(call: ToolCall) -> ToolCall:
+    """For an earlier hook: the call is judged as if `auto` listed its tool."""
+    return call.model_copy(update={"resumed": {**(call.resumed or {}), _WAIVED: True}})
 
 
 def _matches(name: str, globs: Sequence[str]) -> bool:

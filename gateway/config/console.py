@@ -80,18 +80,24 @@ def new_token() -> str:
     return f"pg-{secrets.token_urlsafe(32)}"
 
 
-def stored_token(data_dir: Path) -> str:
-    """The admin token that was generated, or "" if none can be read."""
+def stored_token(data_dir: Path, name: str = _GENERATED) -> str:
+    """The one that was generated, or "" if none can be read."""
     with suppress(OSError):
-        return (data_dir / _GENERATED).read_text("utf-8-sig", "replace").strip()
+        return (data_dir / name).read_text("utf-8-sig", "replace").strip()
     return ""
 
 
 def admin_token(written: SecretStr | None, data_dir: Path) -> str:
-    """Generated where none is written. Of processes that race, all get the first one's."""
-    if written:
-        return written.get_secret_value()
-    path = data_dir / _GENERATED
+    return written.get_secret_value() if written else _generated(data_dir / _GENERATED)
+
+
+def encryption_key(written: SecretStr | None, data_dir: Path) -> str:
+    return written.get_secret_value() if written else _generated(data_dir / "encryption-key")
+
+
+def _generated(path: Path) -> str:
+    """Of processes that race, all get the first one's. The file is named after its setting."""
+    data_dir = path.parent
     try:
         if not path.exists():
             data_dir.mkdir(0o700, parents=True, exist_ok=True)
@@ -102,9 +108,9 @@ def admin_token(written: SecretStr | None, data_dir: Path) -> str:
                 os.link(draft.name, path)
     except OSError as error:
         raise OperatorError(
-            f"Cannot write {path}: {error.strerror}. Set gateway.admin_token."
+            f"Cannot write {path}: {error.strerror}. Set gateway.{path.name.replace('-', '_')}."
         ) from None
-    if not _USABLE.fullmatch(token := stored_token(data_dir)):
+    if not _USABLE.fullmatch(token := stored_token(data_dir, path.name)):
         raise OperatorError(
             f"{path} cannot be read, or holds no usable token. Delete it to get another."
         )

@@ -57,6 +57,8 @@ class GatewaySettings(ConfigTable):
     """The console, the API and `/metrics`. It always needs a token."""
     admin_token: Token | None = None
     """Left out, one is generated into `data_dir`."""
+    encryption_key: Token | None = None
+    """Encrypts the tokens of connected accounts. Left out, one is generated into `data_dir`."""
     data_dir: Path = Field(default_factory=home)
     """Where workspaces, files and the private Redis live. Left out, `~/.local/share/pulsegate`."""
     tenants_dir: Path | None = None

@@ -13,6 +13,7 @@ from pydantic import AfterValidator, Field, ValidationInfo, field_validator
 from agent.lints import BUILT_IN, Lint
 from agent.lints.hook import name_of
 from agent.mcp import McpServer, load_mcp_servers
+from agent.mcp.search import MOST_LISTED
 from agent.mcp.servers_file import located
 from agent.profiles import ASSISTANT, Profile
 from agent.quota import WORKSPACE_BYTES
@@ -40,6 +41,14 @@ def _names_a_tool(glob: str, info: ValidationInfo) -> str:
         names = [*built_in(), *context.get("actions", ())]
         if not fnmatch.filter(names, glob):
             raise ValueError(f'no tool matches "{glob}". {suggestion(glob, names)}')
+    return glob
+
+
+def _is_of_mcp(glob: str) -> str:
+    if not glob.startswith("mcp_"):
+        raise ValueError(
+            f'"{glob}" must name MCP tools, as "mcp_shop_*" does. An action has its own `roles`'
+        )
     return glob
 
 
@@ -71,6 +80,12 @@ class ToolRules(ConfigTable):
     """Globs of the tools that ask an owner first."""
     auto: Many[str] = ()
     """Globs of the MCP tools that need not ask."""
+    auto_read_only: bool = False
+    """True lets the MCP tools that their server marks read-only run without asking."""
+    guests: Many[Annotated[str, AfterValidator(_is_of_mcp)]] = ()
+    """Globs of the MCP tools that guests get. A guest confirms their own calls."""
+    most_listed: int = Field(default=MOST_LISTED, ge=0)
+    """Past so many MCP tools, the largest servers' are found by search and not all sent."""
     off: Many[ToolGlob] = ()
     """Globs of the tools that nobody gets."""
     fetch_hosts: Many[Host] = ("*",)
@@ -78,6 +93,9 @@ class ToolRules(ConfigTable):
 
     def is_off(self, tool: str) -> bool:
         return any(fnmatch.fnmatchcase(tool, glob) for glob in self.off)
+
+    def is_for_guests(self, tool: str) -> bool:
+        return any(fnmatch.fnmatchcase(tool, glob) for glob in self.guests)
 
 
 class SkillRules(ConfigTable):

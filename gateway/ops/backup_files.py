@@ -17,7 +17,7 @@ from gateway.problem import OperatorError
 
 _SQLITE = b"SQLite format 3\0"
 _JOURNALS = ("-wal", "-shm", "-journal")
-_PEOPLES_FOLDERS = {"workspaces", "shared", "sessions", "documents"}
+_PEOPLES_FOLDERS = {"workspaces", "shared", "sessions", "documents", "mcp"}
 """In a tenant's folder. A database there is someone's file, which we never open."""
 _ZIP_YEARS = (datetime(1980, 1, 2, tzinfo=UTC), datetime(2107, 1, 1, tzinfo=UTC))
 

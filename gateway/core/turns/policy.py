@@ -34,7 +34,7 @@ def allowed_tools(
 
 
 def guarded_hooks(turn: Turn, run: Run, restrictions: Sequence[Restriction]) -> list[Hook]:
-    tenant = turn.tenant
+    tenant, is_guest = turn.tenant, turn.actor.role == "guest"
     return [
         *(hook for each in restrictions for hook in each.first),
         *run.hooks,
@@ -46,7 +46,7 @@ def guarded_hooks(turn: Turn, run: Run, restrictions: Sequence[Restriction]) -> 
         ApprovalPolicy(
             ask=[*tenant.tools.ask, *tenant.actions_that_ask("owner")],
             auto=tenant.tools.auto,
-            confirm=tenant.actions_that_ask(True),
+            confirm=[*tenant.actions_that_ask(True), *(tenant.tools.guests if is_guest else ())],
             grants=grants_of(tenant, turn.actor),
             sandboxed=tenant.sandbox != "none",
         ),

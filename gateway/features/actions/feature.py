@@ -58,8 +58,8 @@ class Actions(Feature):
         from gateway.features.actions.sending import send
 
         request = _request(action, arguments)
-        if sender := _sender(turn):
-            request.headers[SENDER] = quote(sender, safe=":+@=/")
+        if sender := sender_of(turn):
+            request.headers[SENDER] = sender
         if action.method != "GET":
             request.headers[IDEMPOTENCY_KEY] = _idempotency_key(turn, context)
         self._http = self._http or open_pool(proxy_for)
@@ -93,13 +93,14 @@ def _request(action: Action, arguments: dict[str, Any]) -> "Request":
     return request_for(action, arguments)
 
 
-def _sender(turn: Turn) -> str:
-    """The id that a platform vouched for, or else whom a token or a schedule stands for."""
+def sender_of(turn: Turn) -> str:
+    """For a header: the id that a platform vouched for, or whom a token or schedule stands for."""
     actor = turn.actor
-    if actor.id or not actor.person:
-        return actor.id
-    name = turn.tenant.name_of(actor.person)
-    return name if ":" in name else f"person:{name}"
+    sender = actor.id
+    if actor.person and not sender:
+        name = turn.tenant.name_of(actor.person)
+        sender = name if ":" in name else f"person:{name}"
+    return quote(sender, safe=":+@=/")
 
 
 def _idempotency_key(turn: Turn, context: ToolContext) -> str:

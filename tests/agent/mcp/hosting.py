@@ -11,15 +11,20 @@ from tests.waiting import until
 
 
 @asynccontextmanager
-async def serving_http():
+async def serving_http(port=0):
     """Yields the port."""
-    app = mcp_server.server.streamable_http_app()
-    server = uvicorn.Server(uvicorn.Config(app, log_config=None, timeout_graceful_shutdown=1))
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        serving = asyncio.create_task(server.serve([listener]))
-        try:
-            await until(lambda: server.started)
+    with socket.create_server(("127.0.0.1", port)) as listener:
+        async with serving(mcp_server.server.streamable_http_app(), listener):
             yield listener.getsockname()[1]
-        finally:
-            server.should_exit = True
-            await serving
+
+
+@asynccontextmanager
+async def serving(app, listener):
+    server = uvicorn.Server(uvicorn.Config(app, log_config=None, timeout_graceful_shutdown=1))
+    running = asyncio.create_task(server.serve([listener]))
+    try:
+        await until(lambda: server.started)
+        yield
+    finally:
+        server.should_exit = True
+        await running
