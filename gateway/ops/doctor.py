@@ -9,8 +9,6 @@ from email.utils import parsedate_to_datetime
 from functools import partial
 
 from aiohttp import (
-    ClientError,
-    ClientTimeout,
     TraceConfig,
     TraceRequestEndParams,
 )
@@ -21,6 +19,7 @@ from channels.errors import BadCredentials, ChannelError
 from channels.host import SimpleHost
 from channels.pool import open_pool
 from gateway.config.schema import Config
+from gateway.core.address_watch import why_unreachable
 from gateway.core.gateway import Gateway
 from gateway.features.services import Services
 from gateway.ops import host_checks
@@ -137,15 +136,7 @@ class Doctor:
                     subject, "It was not tried.", "Start `pulsegate serve`, and run this again."
                 )
             ]
-        try:
-            timeout = ClientTimeout(10)
-            async with self._http.get(
-                f"{url}/healthz", timeout=timeout, allow_redirects=False
-            ) as got:
-                if b'"worker"' in await got.content.read(1000):
-                    return [fine(subject, f"{url} reaches Pulsegate from this host")]
-                cause = f"something else answers, with HTTP {got.status}"
-        except (ClientError, TimeoutError) as error:
-            cause = str(error) or "no answer came"
+        if not (cause := await why_unreachable(self._http, url)):
+            return [fine(subject, f"{url} reaches Pulsegate from this host")]
         fix = f"Have your proxy forward it to {settings.listen}, or correct gateway.public_url."
         return [failed(subject, f"{url}/healthz does not reach Pulsegate: {cause}.", fix)]
