@@ -1,5 +1,6 @@
 """Every other provider, through litellm. Importing this module takes seconds."""
 
+import base64
 import logging
 import os
 from collections.abc import Sequence
@@ -35,6 +36,7 @@ litellm.disable_hf_tokenizer_download = True
 # Its log lines quote requests, and every error reaches us as an exception anyway.
 logging.getLogger("LiteLLM").setLevel(logging.CRITICAL)
 
+GEMINI_RATE = 24_000
 ANY_PROVIDER = "https://provider.invalid"
 READ_DIRECTLY = {"anthropic", "gemini", "hosted_vllm", "openrouter", "groq", "deepseek"}
 """Providers whose chunks litellm has translated before its stream wrapper sees them."""
@@ -84,11 +86,20 @@ class LiteLlmSdk:
         return _plain(await litellm.atranscription(file=file, **self._target | self._options))
 
     async def speak(self, text: str, kind: str) -> Speech:
-        # Gemini makes no compressed sound, and has voices of its own.
-        is_gemini = "gemini" in self._model
-        options = {"voice": "Kore" if is_gemini else "alloy"} | self._options
-        options["response_format"] = "wav" if is_gemini else kind
-        return Speech((await litellm.aspeech(input=text, **self._target | options)).content)
+        if "gemini" not in self._model:
+            options = {"voice": "alloy"} | self._options | {"response_format": kind}
+            return Speech((await litellm.aspeech(input=text, **self._target | options)).content)
+        # For Gemini, `aspeech` leaves out `api_base` and the usage.
+        options = dict(self._options)
+        response = await litellm.acompletion(
+            messages=[{"role": "user", "content": text}],
+            modalities=["audio"],
+            audio={"voice": options.pop("voice", "Kore"), "format": "pcm16"},
+            **self._target | options,
+        )
+        sound, used = getattr(response.choices[0].message, "audio", None), response.usage
+        usage = {"input_tokens": used.prompt_tokens, "output_tokens": used.completion_tokens}
+        return Speech(base64.b64decode(sound.data) if sound else b"", GEMINI_RATE, usage)
 
     async def draw(self, prompt: str) -> Json:
         return _plain(

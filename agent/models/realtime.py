@@ -27,7 +27,7 @@ async def read_aloud(
         "output_modalities": ["audio"],
         "audio": {"output": output},
     }
-    samples, patience = bytearray(), ClientWSTimeout(ws_receive=timeout)  # type: ignore[call-arg]
+    samples, patience = bytearray(), ClientWSTimeout(ws_receive=timeout)
     try:
         async with (
             ClientSession() as http,

@@ -34,7 +34,7 @@ class Speaker(Endpoint):
     async def speak(self, text: str, mime: str) -> tuple[bytes, Usage]:
         async def send(sdk: Sdk) -> Speech:
             speech = await sdk.speak(text, FORMATS[mime])
-            if not speech.sound or speech.sound.startswith((b"{", b"<")):
+            if not speech.sound or (not speech.rate and speech.sound.startswith((b"{", b"<"))):
                 raise ProviderFault("The answer holds no sound; check api_base.", 400)
             return speech
 
@@ -59,8 +59,9 @@ def _encode(sound: bytes, rate: int, kind: str) -> bytes:
     import numpy
     import soundfile
 
-    bare = {"format": "RAW", "subtype": "PCM_16", "channels": 1, "samplerate": rate} if rate else {}
-    channels, rate = soundfile.read(io.BytesIO(sound), dtype="float32", always_2d=True, **bare)
+    bare = {"format": "RAW", "subtype": "PCM_16", "channels": 1, "samplerate": rate}
+    form = {} if sound.startswith(b"RIFF") else bare
+    channels, rate = soundfile.read(io.BytesIO(sound), dtype="float32", always_2d=True, **form)
     samples = channels.mean(axis=1)
     if rate != _OPUS_RATE and len(samples):  # Opus takes few rates, and 22,050 is not among them.
         moments = numpy.arange(0, len(samples), rate / _OPUS_RATE)

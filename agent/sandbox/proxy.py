@@ -13,7 +13,8 @@ from urllib.parse import urlsplit
 from agent.sandbox.grants import Grant
 
 PORT = 3128
-MAX_CONNECTIONS = 64
+MAX_CONNECTIONS = 160
+"""Chromium opens up to 128, and some more for WebSockets."""
 CONNECT_SECONDS = 15
 VARIABLES = dict.fromkeys(
     ("http_proxy", "https_proxy", "HTTP_PROXY", "HTTPS_PROXY"), f"http://127.0.0.1:{PORT}"

@@ -29,6 +29,10 @@ def port_of(address: str) -> int:
     return _url(address).port or 0
 
 
+def is_same(address: str, other: str) -> bool:
+    return _sent(address) is not None and _sent(address) == _sent(other)
+
+
 def is_written(address: str, text: str) -> bool:
     """Whether the text has this very address, with or without its scheme."""
     url = _url(address)

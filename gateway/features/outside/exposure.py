@@ -37,7 +37,7 @@ if TYPE_CHECKING:
 ROWS_SEARCHED = 5000
 """Of those before the window. A conversation that has more since `/new` counts as having some."""
 
-_BRINGERS = ("web_fetch", "mcp_", "read_attachment", "search-")
+_BRINGERS = ("web_fetch", "web_search", "browser", "mcp_", "read_attachment", "search-")
 """How the names of the tools that bring it in begin. A search finds what came before `/new`."""
 _REACHES_OUT = re.compile(rf'inbox|{re.escape(FOLDER)}|"grant"\s*:\s*"[^"]')
 """Attachments, and the rest of long pages, stay in those folders after `/new`. With a grant, a
@@ -74,6 +74,12 @@ class Exposure(Hook):
             return True
         messages, start = await self._history()
         return start is None or await self._reader.finds_it(messages[start:])
+
+    async def since_new(self, run: Run) -> list[Message]:
+        """Whatever has been summarised too. Some may come twice."""
+        messages, start = await self._history()
+        loaded = [message for each in lineage(run) for message in await each.messages()]
+        return [*messages[start:], *loaded]
 
     async def own_words(self, run: Run) -> list[str]:
         """What the run's person has written in this conversation, without what they quoted."""

@@ -1,7 +1,7 @@
 """Which addresses a run may fetch unasked once it has read outside content."""
 
 import asyncio
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from itertools import chain
 
@@ -22,6 +22,7 @@ from gateway.features.heartbeats.heartbeat import TenantHeartbeat
 from gateway.features.outside.addresses import (
     host_of,
     is_linked,
+    is_same,
     is_written,
     port_of,
     shown_addresses,
@@ -32,6 +33,10 @@ from gateway.records import Entry
 from gateway.store.change import Change
 
 LINKS_A_TURN = 5
+FOUND = "found"
+"""In a result's details: the addresses that a search has found."""
+PAGE = "page"
+"""In a result's details: it is a page, with links that nothing typed there can have made."""
 
 _APPROVED = "hosts"
 _DAY = 24 * 3600
@@ -71,9 +76,14 @@ class _FreeAddresses(AddressGuard):
         if host.removeprefix("www.") in (each.removeprefix("www.") for each in earlier):
             return
         run = context.run
-        if not await Exposure.of(run).is_loaded(run) or await self._is_free(route[-1], run):
+        if not await Exposure.of(run).is_loaded(run):
             return
-        if not (await _is_a_link(route[-1], run) and await self._count_link()):
+        # Only a browser's page gets to read its fragment.
+        address = route[-1] if context.call.name == "browser" else route[-1].partition("#")[0]
+        # Some providers give each result as a redirect of their own.
+        if await self._is_free(address, run) or (earlier and await _was_found(route[0], run)):
+            return
+        if not (await _is_a_link(address, run) and await self._count_link()):
             shown = {"url": route[0]} | ({"redirected_to": route[-1]} if earlier else {})
             raise personal_approval({_APPROVED: [*hosts]}, arguments={**shown}, host=host)
 
@@ -90,7 +100,7 @@ class _FreeAddresses(AddressGuard):
         addresses = await asyncio.to_thread(shown_addresses, text)
         if not (addresses and await Exposure.of(run).is_loaded(run)):
             return False
-        for each in addresses:
+        for each in (address.partition("#")[0] for address in addresses):
             if not (
                 host_of(each) and (await self._is_free(each, run) or await _is_a_link(each, run))
             ):
@@ -98,10 +108,11 @@ class _FreeAddresses(AddressGuard):
         return False
 
     async def _is_free(self, address: str, run: Run) -> bool:
-        if await self._has_free_host(address):
+        if await self._has_free_host(address) or await _was_found(address, run):
             return True
         texts = chain(await Exposure.of(run).own_words(run), _operators_words(self._turn))
-        return await asyncio.to_thread(any, (is_written(address, text) for text in texts))
+        texts_with_it = _with_its_fragment(address, texts)
+        return await asyncio.to_thread(any, (is_written(address, text) for text in texts_with_it))
 
     async def _count_link(self) -> bool:
         """In the store, so that neither a crash nor calls made side by side can gain one."""
@@ -120,14 +131,28 @@ class _FreeAddresses(AddressGuard):
         return False
 
 
+async def _was_found(address: str, run: Run) -> bool:
+    lists = (
+        (message.details or {}).get(FOUND) for message in await Exposure.of(run).since_new(run)
+    )
+    found = (str(each) for urls in lists if isinstance(urls, list) for each in urls)
+    return any(is_same(address, each) for each in _with_its_fragment(address, found))
+
+
+def _with_its_fragment(address: str, texts: Iterable[str]) -> Iterator[str]:
+    _, mark, fragment = address.partition("#")
+    return (text for text in texts if mark + fragment in text)
+
+
 async def _is_a_link(address: str, run: Run) -> bool:
     pages = [
         result.content
         for each in lineage(run)
         for call, result in results(await each.messages())
-        if call.name == "web_fetch" and result.status == "ok"
+        if (call.name == "web_fetch" and result.status == "ok") or PAGE in (result.details or {})
     ]
-    return await asyncio.to_thread(any, (is_linked(address, page) for page in pages))
+    giving = _with_its_fragment(address, pages)
+    return await asyncio.to_thread(any, (is_linked(address, page) for page in giving))
 
 
 def _operators_words(turn: Turn) -> Iterator[str]:

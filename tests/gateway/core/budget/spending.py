@@ -44,3 +44,10 @@ def heard_by(site, person=ADA):
 
 async def report(site, *by, **options):
     return await reports.usage(site.gateway, ["acme"], by, **options)
+
+
+async def spent_on(site, purpose):
+    await site.drain()
+    await site.gateway.models.spending.books.flush()
+    (row,) = [row for row in await report(site, "purpose") if row.purpose == purpose]
+    return row

@@ -3,6 +3,7 @@ import secrets
 import pytest
 
 from agent.sandbox import Sandbox
+from tests.fakes.hosted import FakeHosted
 from tests.gateway.features.tools.obedient import obey
 
 
@@ -21,3 +22,9 @@ def sandbox():
 def ages():
     """An argument for `sleep` that no other test's process has."""
     return f"600.{secrets.randbelow(10**9)}"
+
+
+@pytest.fixture
+async def hosted():
+    async with FakeHosted() as fake:
+        yield fake

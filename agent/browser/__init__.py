@@ -1,0 +1,1 @@
+"""Chromium under Playwright, in the sandbox and behind its proxy."""
