@@ -26,6 +26,7 @@ class SimpleHost:
     """Takes each event. If it raises, the platform is told to send that again. None only sends."""
     webhook_url: str | None = None
     commands: Mapping[str, str] = field(default_factory=dict)
+    translated_commands: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
     memory: MutableMapping[str, str] = field(default_factory=dict)
     last_heard: float | None = field(default=None, init=False)
     _webhook: Webhook | None = field(default=None, init=False)

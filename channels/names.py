@@ -1,4 +1,4 @@
-"""Display names, for a platform whose events carry only ids."""
+"""Display names and languages, for a platform whose events carry only ids."""
 
 import asyncio
 import time
@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
 from channels.errands import Errands
-from channels.messages import InboundMessage
+from channels.messages import InboundMessage, Sender
 
 KEPT, FRESH_SECONDS, RETRY_SECONDS = 5000, 6 * 3600, 60
 PATIENCE = 0.5
@@ -15,13 +15,13 @@ PATIENCE = 0.5
 
 @dataclass(slots=True)
 class _Known:
-    name: str = ""
+    sender: Sender
     due: float = 0
     first_lookup: asyncio.Task[None] | None = None
 
 
 class Names:
-    def __init__(self, look_up: Callable[[str], Awaitable[str]], errands: Errands) -> None:
+    def __init__(self, look_up: Callable[[str], Awaitable[Sender]], errands: Errands) -> None:
         self._look_up, self._errands = look_up, errands
         self._known: dict[str, _Known] = {}
 
@@ -32,11 +32,11 @@ class Names:
         if pending := [lookup for lookup in lookups if lookup and not lookup.done()]:
             await asyncio.wait(pending, timeout=PATIENCE)
         return [
-            _named(m, people[m.sender.id].name) if m.sender.id in people else m for m in messages
+            _named(m, people[m.sender.id].sender) if m.sender.id in people else m for m in messages
         ]
 
     def _entry(self, person: str) -> _Known:
-        known = self._known[person] = self._known.pop(person, _Known())
+        known = self._known[person] = self._known.pop(person, None) or _Known(Sender(id=person))
         if len(self._known) > KEPT:
             del self._known[next(iter(self._known))]
         if known.due <= time.time():
@@ -46,9 +46,10 @@ class Names:
         return known
 
     async def _learn_name(self, person: str, known: _Known) -> None:
-        known.name = await self._look_up(person)
+        known.sender = await self._look_up(person)
         known.due = time.time() + FRESH_SECONDS
 
 
-def _named(message: InboundMessage, name: str) -> InboundMessage:
-    return message.model_copy(update={"sender": message.sender.model_copy(update={"name": name})})
+def _named(message: InboundMessage, known: Sender) -> InboundMessage:
+    sender = message.sender.model_copy(update={"name": known.name, "language": known.language})
+    return message.model_copy(update={"sender": sender})

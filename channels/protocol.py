@@ -60,6 +60,10 @@ class Host(Protocol):
     def commands(self) -> Mapping[str, str]:
         """Names and descriptions of the commands that anyone may use, for a menu."""
 
+    @property
+    def translated_commands(self) -> Mapping[str, Mapping[str, str]]:
+        """The same by language, such as "es", for a platform that picks the menu itself."""
+
     async def accept(self, *events: Inbound) -> None:
         """Store the events in order, or raise `NotStored`. Confirm to the platform only after."""
 

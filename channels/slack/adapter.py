@@ -17,7 +17,7 @@ from channels.errors import (
 )
 from channels.host import keep_running
 from channels.markup import inert
-from channels.messages import Address, Attachment, File, InboundMessage, Part
+from channels.messages import Address, Attachment, File, InboundMessage, Part, Sender
 from channels.names import Names
 from channels.notes import lines, unread
 from channels.payloads import Json, Malformed, parse_json, reading_event
@@ -51,7 +51,7 @@ class Slack(Channel):
         self.settings, self.errands = settings, Errands()
 
     async def setup(self, host: Host) -> None:
-        self.host, self.names = host, Names(self._name_of, self.errands)
+        self.host, self.names = host, Names(self._look_up, self.errands)
         await self.identify(host.http)
         self.catch_up = SlackCatchUp(host, self.api, self.bot, self.errands, self._receive)
         if self.settings.app_token:
@@ -95,9 +95,10 @@ class Slack(Channel):
         [message] = await self.names.attach(message)
         await self.catch_up.accept(message)
 
-    async def _name_of(self, user: str) -> str:
-        profile = (await self.api.users_info(user=user))["user"]["profile"]
-        return str(profile.get("display_name") or profile.get("real_name", ""))
+    async def _look_up(self, user: str) -> Sender:
+        found = (await self.api.users_info(user=user, include_locale=True))["user"]
+        name = found["profile"].get("display_name") or found["profile"].get("real_name", "")
+        return Sender(id=user, name=str(name), language=found.get("locale") or "")
 
     async def _hold_socket(self) -> None:
         """Bolt's socket client hides its failures and runs handlers out of order."""

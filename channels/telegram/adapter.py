@@ -90,9 +90,13 @@ class Telegram(Channel):
         self._errands.start(self._set_menu)
 
     async def _set_menu(self) -> None:
-        if not self._has_menu and (commands := self._host.commands):
-            await self._bot.set_my_commands([(name, commands[name][:256]) for name in commands])
-            self._has_menu = True
+        if self._has_menu or not self._host.commands:
+            return
+        menus = [(None, self._host.commands), *self._host.translated_commands.items()]
+        for language, commands in menus:
+            listed = [(name, commands[name][:256]) for name in commands]
+            await self._bot.set_my_commands(listed, language_code=language)
+        self._has_menu = True
 
     async def _on_webhook(self, request: web.Request, body: bytes) -> None:
         check_secret(request.headers.get("X-Telegram-Bot-Api-Secret-Token", ""), self._secret)

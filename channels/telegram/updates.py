@@ -124,4 +124,9 @@ def _address(message: Json) -> Address:
 
 def _sender(message: Json) -> Sender:
     who = message.get("sender_chat") or message["from"]  # An anonymous admin speaks as the chat.
-    return Sender(id=str(int(who["id"])), name=name_of(who), is_bot=who.get("is_bot", False))
+    return Sender(
+        id=str(int(who["id"])),
+        name=name_of(who),
+        language=who.get("language_code", ""),
+        is_bot=who.get("is_bot", False),
+    )

@@ -103,6 +103,8 @@ class FakePlatform(ABC):
         self.acknowledgements: list[str] = []
         """The chat of each sign of work: typing, a reaction, a status."""
         self.violations: list[str] = []
+        self.languages: dict[str, str] = {}
+        """The language of each sender's app, where the platform tells it."""
         self.attempts = 0
         """Sends that were tried, failed ones included."""
         self.stall = 0.5

@@ -229,9 +229,10 @@ class SlackApi:
         more = {"next_cursor": str(end) if end < len(messages) else ""}
         return {"messages": page, "has_more": end < len(messages), "response_metadata": more}
 
-    def users_info(self, user):
+    def users_info(self, user, include_locale="0"):
         profile = {"display_name": "", "real_name": self.names.get(user, f"Person {user[-2:]}")}
-        return {"user": {"id": user, "profile": profile}}
+        locale = {"locale": self.languages.get(user, "en-US")} if include_locale == "1" else {}
+        return {"user": {"id": user, "profile": profile} | locale}
 
     def files_info(self, file):
         return {"file": self.files[file]}

@@ -40,7 +40,7 @@ class FakeTelegram(FakePlatform):
         """Updates that no offset has confirmed."""
         self.hook = {}
         self.hook_error = None
-        self.menu = {}
+        self.menu, self.menus = {}, {}
         self.files = {}
         self.migrated = {}
         self.refuse = {}
@@ -138,7 +138,10 @@ class FakeTelegram(FakePlatform):
         return None
 
     def _person(self, sender):
-        return {"id": int(sender), "is_bot": False, "first_name": "Person", "last_name": sender}
+        person = {"id": int(sender), "is_bot": False, "first_name": "Person", "last_name": sender}
+        return person | (
+            {"language_code": self.languages[sender]} if sender in self.languages else {}
+        )
 
     def _message(self, number, chat, thread):
         kind = "supergroup" if self.is_room(chat) else "private"
@@ -236,11 +239,15 @@ class FakeTelegram(FakePlatform):
             return info | {"pending_update_count": 3, "last_error_message": self.hook_error}
         return info | {"pending_update_count": 0}
 
-    def _set_my_commands(self, commands):
+    def _set_my_commands(self, commands, language_code=""):
+        self.require(re.fullmatch("([a-z]{2})?", language_code), "bad language code")
         for entry in commands:
             self.require(re.fullmatch("[a-z0-9_]{1,32}", entry["command"]), "bad command name")
             self.require(1 <= len(entry["description"]) <= 256, "bad command description")
-        self.menu = {entry["command"]: entry["description"] for entry in commands}
+        menu = self.menus[language_code] = {
+            each["command"]: each["description"] for each in commands
+        }
+        self.menu = self.menu if language_code else menu
         return True
 
     def _answer_callback_query(self, callback_query_id):

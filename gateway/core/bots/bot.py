@@ -16,6 +16,7 @@ from channels.messages import Address, File, Inbound
 from channels.protocol import Channel, Webhook
 from channels.settings import ChannelSettings
 from gateway.background import Background, backoff, wait_at_most
+from gateway.config.sentences import LANGUAGES
 from gateway.core.identity.tenants import note_bot
 from gateway.store.change import Change
 from gateway.store.clients import StoreError
@@ -110,9 +111,17 @@ class Bot:
 
     @property
     def commands(self) -> Mapping[str, str]:
+        return self._commands_in(self._gateway.config.tenants[self.tenant].language)
+
+    @property
+    def translated_commands(self) -> Mapping[str, Mapping[str, str]]:
+        own = self._gateway.config.tenants[self.tenant].language
+        return {language: self._commands_in(language) for language in LANGUAGES if language != own}
+
+    def _commands_in(self, language: str) -> dict[str, str]:
         tenant = self._gateway.config.tenants[self.tenant]
         offered = (c.name for c in self._gateway.commands.values() if "guest" in c.roles)
-        return {name: tenant.say(f"help_{name}") for name in offered}
+        return {name: tenant.say_in(language, f"help_{name}") for name in offered}
 
     async def accept(self, *events: Inbound) -> None:
         await self._gateway.intake.accept(self.tenant, *events)

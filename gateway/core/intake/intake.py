@@ -162,14 +162,15 @@ class Intake(Service):
             if entry and refusal not in ("", "duplicate"):
                 changes += [
                     self._arrived(tenant, entry, refusal),
-                    self._tell(tenant, entry, refusal),
+                    await self._tell(tenant, entry, refusal),
                 ]
         await self.store.attempt(*changes)
 
-    def _tell(self, tenant: Tenant, entry: Entry, refusal: str) -> Change:
+    async def _tell(self, tenant: Tenant, entry: Entry, refusal: str) -> Change:
         """One notice at a limit, however many more messages come."""
         is_over = entry.message and len(entry.message.text) > LONGEST_MESSAGE
-        text = tenant.say(refusal, limit=LONGEST_MESSAGE if is_over else _LONGEST_WITH_NO_ROOM)
+        sender = await self.gateway.profiles.of_sender(tenant, entry)
+        text = sender.say(refusal, limit=LONGEST_MESSAGE if is_over else _LONGEST_WITH_NO_ROOM)
         letter = Letter(
             tenant=tenant.name,
             to=entry.target,

@@ -47,4 +47,4 @@ def _cron_in_words(timing: Timing, language: str) -> str:
     from cron_descriptor import ExpressionDescriptor, Options
 
     options = Options(locale_code=_CRON_LOCALES[language], use_24hour_time_format=True)
-    return ExpressionDescriptor(timing.cron, options).get_description()
+    return str(ExpressionDescriptor(timing.cron, options).get_description())

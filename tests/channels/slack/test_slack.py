@@ -131,7 +131,7 @@ async def test_a_damaged_field_never_crashes_the_webhook(slack, host):
 async def test_a_name_is_looked_up_once_and_a_slow_look_up_costs_no_ack(slack, host):
     answer, look_up = asyncio.Event(), slack.users_info
 
-    async def slowly(user):
+    async def slowly(user, **_):
         await answer.wait()
         return look_up(user)
 
