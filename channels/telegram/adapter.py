@@ -168,7 +168,7 @@ class Telegram(Channel):
         return str((await self._bot.send_document(document=content, **options)).message_id)
 
     async def show_preview(self, to: Address, part: Part) -> str:
-        if to.chat.startswith("-"):  # Groups have no drafts.
+        if to.chat.startswith("-") or part.replaces.isdigit():  # Groups have no drafts.
             return await self.send_reply(to, part)
         draft = int(part.replaces.removeprefix(DRAFT) or random.randrange(1, 2**31))
         place: Json = _place(to) | {"chat_id": int(to.chat)}

@@ -7,7 +7,7 @@ from click.testing import CliRunner
 from gateway.cli import main
 from gateway.core import timers
 from gateway.core.intake import intake
-from gateway.core.turns import restarts
+from gateway.core.turns import previews, restarts
 from gateway.store.clock import uptime
 from tests.chromium import chromium, window  # noqa: F401
 from tests.fakes.model import FakeModel
@@ -78,6 +78,13 @@ async def site(telegram, bare_site):
     bare_site.add_channel(telegram)
     yield bare_site
     await bare_site.close()
+
+
+@pytest.fixture(autouse=True)
+def _no_progress(monkeypatch):
+    """On a loaded machine any turn may be long, and its line would pass for the reply."""
+    monkeypatch.setattr(previews, "PROGRESS_AFTER", 10**9)
+    monkeypatch.setattr(previews, "TASK_INTERVAL", 10**9)
 
 
 @pytest.fixture

@@ -1,4 +1,4 @@
-"""Signs of life during a slow turn: typing, then a preview. Neither can harm the answer."""
+"""Signs of life during a slow turn: typing, progress and a preview. None can harm the answer."""
 
 import asyncio
 import math
@@ -21,12 +21,18 @@ from gateway.store.clients import StoreError
 TYPING_AFTER = 0.3
 PREVIEW_AFTER = 1.0
 """Seconds from the first word. A reply that is whole by then is simply sent."""
+PROGRESS_AFTER = 5.0
+"""Seconds from the start of a turn, once it has called a tool."""
+TASK_INTERVAL = 5.0
+"""Seconds before a task's line, and between its edits: a task may take hundreds of steps."""
 
 _IN_FLIGHT_SECONDS = 2
 
 
 class Presence:
-    def __init__(self, turn: Turn, run: Run) -> None:
+    def __init__(self, turn: Turn, run: Run, task: str = "") -> None:
+        """A `task`, given by its id, shows only progress, and while its chat goes on."""
+        self._run, self._task, self._began = run, task, asyncio.get_running_loop().time()
         self._turn, self._store = turn, turn.gateway.store
         self._capabilities = turn.capabilities
         self._address = address = turn.entry.address
@@ -35,10 +41,13 @@ class Presence:
         self._tasks = Background()
         self._timers: list[asyncio.TimerHandle] = []
         self._words: list[str] = []
-        self._previewing = False
+        self._is_writing = False
+        self._steps, self._tool = 0, ""
+        self._is_long = False
+        self._previewing = self._is_showing = False
         self._in_flight = asyncio.Lock()
         if address and turn.tenant.previews and self._capabilities.preview_interval is not None:
-            run.stream = True
+            run.stream = not task
             run.listeners = [*run.listeners, self._hear]
 
     async def __aenter__(self) -> None:
@@ -54,12 +63,17 @@ class Presence:
                 async with asyncio.timeout(_IN_FLIGHT_SECONDS):
                     await self._in_flight.acquire()
         await self._tasks.close()
+        if self._task and not any(error):
+            _drop_preview(self._turn)  # An edit notifies nobody, so the report is a new message.
 
     def _later(self, seconds: float, work: Callable[[], Coroutine[Any, Any, None]]) -> None:
         loop = asyncio.get_running_loop()
         self._timers.append(loop.call_later(seconds, lambda: self._tasks.spawn(work())))
 
     def _hear(self, event: events.Event) -> None:
+        # A connected client, such as the API's, would take a line of progress for the answer.
+        if isinstance(event, events.ToolStart) and self._bot:
+            self._take_step(event.call.name)
         if event.depth:
             return
         if isinstance(event, events.MessageRejected):
@@ -68,9 +82,32 @@ class Presence:
             if event.index == 0:
                 self._words = []
             self._words.append(event.text)
+            self._is_writing = True
             if not self._previewing:
                 self._previewing = True
                 self._later(PREVIEW_AFTER if self._bot else 0.05, self._preview)
+
+    def _take_step(self, tool: str) -> None:
+        self._steps, self._is_writing = self._steps + 1, False
+        # The model chose the name, and may have put anything in it.
+        self._tool = tool if any(each.name == tool for each in self._run.tools) else "…"
+        if self._steps == 1:
+            due = self._began + (TASK_INTERVAL if self._task else PROGRESS_AFTER)
+            self._later(due - asyncio.get_running_loop().time(), self._progress)
+
+    async def _progress(self) -> None:
+        self._is_long = True
+        await self._preview()
+
+    def _text(self) -> str:
+        """The answer so far, or else how far the work has come."""
+        # Only the first part is previewed, so a long reply stops changing it.
+        start = "".join(self._words)[: self._capabilities.max_reply_chars]
+        text = self._turn.config.masker.mask_start(start)[0]
+        if self._is_long and not (self._is_writing and visible(text).strip()):
+            sentence = "task_progress" if self._task else "progress"
+            return self._turn.sentence(sentence, id=self._task, step=self._steps, tool=self._tool)
+        return text
 
     async def _acknowledge(self) -> None:
         bot, message = self._bot, self._turn.entry.message
@@ -85,22 +122,23 @@ class Presence:
                 await asyncio.sleep(interval)
 
     async def _preview(self) -> None:
-        address = self._address
+        if self._is_showing:
+            return
+        self._is_showing, address = True, self._address
         assert address
         capabilities, clock = self._capabilities, asyncio.get_running_loop().time
         shown, renew_at = "", math.inf
         with suppress(ChannelError, StoreError):
             while True:
-                # Only the first part is previewed, so a long reply stops changing it.
-                start = "".join(self._words)[: capabilities.max_reply_chars]
-                text = self._turn.config.masker.mask_start(start)[0]
-                text = text if visible(text).strip() else shown
+                text = text if visible(text := self._text()).strip() else shown
                 with suppress(RetryLater):
                     if (text != shown or clock() > renew_at) and await self._show(address, text):
                         # Early enough for a second try before it fades.
-                        lifetime = capabilities.preview_lifetime or math.inf
+                        lifetime = (not self._task and capabilities.preview_lifetime) or math.inf
                         shown, renew_at = text, clock() + lifetime / 3
-                await asyncio.sleep(capabilities.preview_interval or 0)
+                await asyncio.sleep(
+                    max(capabilities.preview_interval or 0, TASK_INTERVAL if self._task else 0)
+                )
 
     async def _show(self, address: Address, text: str) -> bool:
         turn, store, bot = self._turn, self._store, self._bot
@@ -118,7 +156,12 @@ class Presence:
             return False
         async with self._in_flight:
             try:
-                preview = await (await bot.ready()).show_preview(address, parts[0])
+                channel = await bot.ready()
+                # A task's line is a real message, since a draft would stand in the chat's way.
+                is_new = self._task and not parts[0].replaces
+                preview = await (channel.send_reply if is_new else channel.show_preview)(
+                    address, parts[0]
+                )
             except RetryLater as error:
                 if error.wait:
                     change = store.flags.set(Change(), f"slowed/{bot.id}", error.wait)

@@ -16,6 +16,7 @@ from gateway.core.feature import Ability, EntryHandler, Feature, TimerHandler
 from gateway.core.gateway import Gateway
 from gateway.core.personal_data import Erasure
 from gateway.core.turns.agent_run import equip, new_run
+from gateway.core.turns.previews import Presence
 from gateway.core.turns.turn import Turn
 from gateway.core.turns.withheld_tools import NOT_UNASKED, withheld
 from gateway.features.approvals.service import Approvals
@@ -101,7 +102,8 @@ class BackgroundTasks(Feature):
             await equip(turn, run)
         except Stop as cap:
             await self._block(records, task, cap.text)
-        await run_task(records, task.id, lambda tenant, name: turn.history, lambda task: run)
+        async with Presence(turn, run, task.id):
+            await run_task(records, task.id, lambda tenant, name: turn.history, lambda task: run)
         task = await task_in(records, task.id)
         if task.waiting and _is_news(turn, task.waiting[0].id):
             if await self._approvals.ask(turn, run, task.waiting):
