@@ -176,7 +176,8 @@ class SearchIndex:
                 count = max(limit + ROUND, NEAR_TO_SIFT if tiers else 0)
                 near = await self._meaning.nearest(query, names, count)
         hits: list[Hit] = []
-        for only in tiers or [None]:
+        passes: Sequence[Only | None] = tiers or (None,)
+        for only in passes:
             hits += await self._db.read(_search, query, names, near, limit, only)
         return hits
 

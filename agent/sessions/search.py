@@ -146,7 +146,7 @@ class HistorySearch:
 
     def tools(self) -> list[Tool]:
         whole = "Search this conversation's whole history. Dates are ISO; speaker is a name."
-        others = "The same, in all conversations that you may see here."
+        others = "Search all conversations that you may see here."
         return [
             search_tool(self, "search-session-memory", whole, everywhere=False),
             search_tool(self, "search-tenant-memory", others, everywhere=True),

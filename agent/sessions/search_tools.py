@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Collection
+from dataclasses import replace
 from datetime import datetime, timedelta, tzinfo
 from typing import TYPE_CHECKING, Annotated
 
@@ -19,6 +20,13 @@ MORE = "There are more. Raise topK, or narrow the words, dates or speaker."
 NOTHING = "Nothing matches. Try other words, other dates, or no query."
 
 _DATE_CHARS = len("2027-01-31")
+_TEXT = {"type": "string"}
+_PARAMETERS = {
+    "type": "object",
+    "properties": {"query": _TEXT, "topK": {"type": "integer", "maximum": 20}}
+    | dict.fromkeys(("since", "until", "speaker"), _TEXT),
+}
+"""Without the defaults, which every request would pay for."""
 _ALIASES = {"you": ASSISTANT, "bot": ASSISTANT, "tools": TOOL, "people": USER}
 
 
@@ -61,7 +69,8 @@ def search_tool(history: "HistorySearch", name: str, description: str, everywher
             details={QUOTES: [hit.entry.message.id for hit in shown]},
         )
 
-    return tool(search, name=name, description=description, side_effects=False)
+    made = tool(search, name=name, description=description, side_effects=False)
+    return replace(made, parameters=_PARAMETERS)
 
 
 def _span(written: str, zone: tzinfo, unbounded: float) -> tuple[float, float]:

@@ -1,6 +1,7 @@
 """How a model learns of skills and loads one."""
 
 import json
+from collections import ChainMap
 from collections.abc import Iterable
 from dataclasses import replace
 
@@ -11,7 +12,7 @@ from agent.run import Run
 from agent.sessions.modes import is_from_a_person
 from agent.skills.catalog import Skills
 from agent.skills.skill import Skill, SkillError
-from agent.tools.base import Tool, ToolError, tool
+from agent.tools.base import Tool, ToolContext, ToolError, tool
 
 NAME = "resolve-skill"
 MAX_LISTED_CHARS = 6000
@@ -24,13 +25,20 @@ PURPOSE = "Load a skill's instructions before doing a task that it covers."
 def resolve_skill_tool(skills: Skills) -> Tool:
     """One tool for all skills. Its description lists them, for as long as that stays short."""
 
-    def resolve(name: str, variables: dict[str, str | int | float | bool] = {}) -> str:  # noqa: B006
-        if (skill := skills.by_name.get(name)) is None:
-            close = _listing(skills.suggest(name))
+    def resolve(
+        context: ToolContext,
+        name: str,
+        variables: dict[str, str | int | float | bool] = {},  # noqa: B006
+    ) -> str:
+        own = (hook.skills.by_name for hook in context.run.hooks if isinstance(hook, OwnSkills))
+        known = ChainMap({**skills.by_name}, *map(dict, own))
+        if (skill := known.get(name)) is None:
+            close = _listing((Skills(known) if known.parents else skills).suggest(name))
             advice = f"Use one of these:\n{close}" if close else "Try other words, or go without."
             raise ToolError(f"No skill is named {name!r}. {advice}")
         try:
-            return f"{_heading(skill)}\n\n{skill.body(variables)}"
+            heading = _heading(skill) if name in skills.by_name else f"Skill: {name}"
+            return f"{heading}\n\n{skill.body(variables)}"
         except SkillError as error:
             raise ToolError(f"The skill cannot be loaded: {error}. Go on without it.") from None
 
@@ -47,19 +55,38 @@ class SuggestSkills(Hook):
     """Where the tool cannot list every skill, names those that suit the latest request."""
 
     def __init__(self, skills: Skills) -> None:
-        self._skills = skills
-        self._needed = _full_listing(skills) is None
+        self.skills = skills
+        self._are_many = _full_listing(skills) is None
 
     async def before_model(self, request: Request, run: Run) -> Request:
-        if not self._needed or not any(offered.name == NAME for offered in request.tools):
+        if not any(tool.name == NAME for tool in request.tools) or not (
+            named := self._named(request)
+        ):
             return request
-        asked = filter(is_from_a_person, reversed(request.messages))
-        suggested = self._skills.suggest(next((message.content for message in asked), ""))
-        if not suggested:
-            return request
-        parts = {f"skill {skill.name}": _listing([skill]) for skill in suggested}
+        parts = {source_of(skill.name): _listing([skill]) for skill in named}
         note = Note(parts, f"Skills that may help, to load with {NAME}:")
         return replace(request, notes=(*request.notes, note))
+
+    def _named(self, request: Request) -> list[Skill]:
+        if not self._are_many:
+            return []
+        asked = filter(is_from_a_person, reversed(request.messages))
+        return self.skills.suggest(next((message.content for message in asked), ""))
+
+
+class OwnSkills(SuggestSkills):
+    """Skills without files that one run has besides the tool's.
+
+    They are named in notes, so a new one leaves the start of the prompt as it was.
+    """
+
+    def _named(self, request: Request) -> list[Skill]:
+        return super()._named(request) if self._are_many else [*self.skills.by_name.values()]
+
+
+def source_of(name: str) -> str:
+    """What a stored note calls the skill."""
+    return f"skill {name}"
 
 
 def _full_listing(skills: Skills) -> str | None:

@@ -22,10 +22,12 @@ from gateway.features.privacy.feature import Privacy
 from gateway.features.profile.feature import ProfileFeature
 from gateway.features.schedules.feature import Schedules
 from gateway.features.services import Services
+from gateway.features.skills.feature import TaughtSkills
 from gateway.features.tasks.feature import BackgroundTasks
 from gateway.features.telemetry.feature import Telemetry
 from gateway.features.tools.feature import Tools
 from gateway.features.triggers.feature import Triggers
+from gateway.features.undo.feature import Undo
 from gateway.features.usage.feature import UsageFeature
 from gateway.features.workbench.feature import Workbenches
 from gateway.store.store import Store
@@ -40,6 +42,7 @@ def install(gateway: Gateway) -> Services:
     memories = add(Memories(gateway, history.speakers))
     add(history)
     add(Privacy(gateway, history))
+    add(Undo(gateway, history))
     add(ProfileFeature(gateway))
     add(Files(gateway))
     add(Schedules(gateway))
@@ -51,6 +54,7 @@ def install(gateway: Gateway) -> Services:
     tasks = add(BackgroundTasks(gateway, approvals))
     tools = add(Tools(gateway))
     add(Workbenches(gateway))
+    add(TaughtSkills(gateway))
     add(Plugins(gateway))
     add(Actions(gateway))
     add(ApprovalsFeature(gateway, approvals, resumers={TASK.name: tasks.go_on}))

@@ -23,4 +23,3 @@ class MediaKeys(CoreKeys):
     def models_named(self) -> dict[str, Sequence[str]]:
         named = {key: getattr(self, key) for key in ("transcriber", "speaker", "illustrator")}
         return super().models_named() | {key: (name,) for key, name in named.items() if name}
-

@@ -22,7 +22,8 @@ _TYPOGRAPHY = str.maketrans("\u2018\u2019\u201c\u201d\u2010\u2013\u2014", "''\"\
 
 
 class Order(Record):
-    what: Literal["everything", "speaker", "words", "own words", "expired"]
+    what: Literal["everything", "speaker", "words", "own words", "expired", "undone"]
+    """With "undone", only `pending` is called, for the work that certain messages started."""
     person: str = ""
     """Whose session it is or, for "speaker" and "own words" in a room, whose messages go."""
     words: str = ""
@@ -76,7 +77,7 @@ class Erasure:
 
     def takes(self, text: str) -> bool:
         """Whether a belonging with this text goes: all do, unless the order names words."""
-        return self.has_words is None or self.has_words(text)
+        return self.order.what != "undone" and (self.has_words is None or self.has_words(text))
 
 
 @dataclass
@@ -88,6 +89,7 @@ class Inventory:
     team_staying: set[str] = field(default_factory=set)
     team_unknown: set[str] = field(default_factory=set)
     reminders: dict[str, str] = field(default_factory=dict)
+    skills: set[str] = field(default_factory=set)
     has_profile: bool = False
 
 

@@ -1,4 +1,4 @@
-"""Erases, in every history, the stored notes that quote a deleted memory."""
+"""Erases, in every history, the stored notes that quote a deleted memory or skill."""
 
 import json
 from collections.abc import Sequence
@@ -17,14 +17,14 @@ from gateway.store.ledger import sessions_named
 from gateway.store.store import Store
 
 WITHDRAW = EntryKind[list[str]]("withdraw", json.dumps, json.loads)
-"""The ids of the deleted memories."""
+"""The sources that are gone, as notes name them."""
 
 _TEAM_READER = "team_reader"
 """A session's setting, so that a team memory's deletion need not visit every guest's chat."""
 
 
 async def withdraw_here(turn: Turn) -> None:
-    if ids := quoting(await standing(turn.history), sources_of(WITHDRAW.payload(turn.entry))):
+    if ids := quoting(await standing(turn.history), WITHDRAW.payload(turn.entry)):
         await erase(turn.history, ids=ids)
     # Its last turn, or a try that died, may have erased them already.
     ask_for_scrub(turn.change, turn.config)
@@ -39,10 +39,14 @@ async def mark_as_team_reader(turn: Turn) -> None:
 
 
 async def withdraw_everywhere(store: Store, scope: Scope, ids: Sequence[str]) -> None:
+    await withdraw_sources(store, scope, sorted(sources_of(ids)))
+
+
+async def withdraw_sources(store: Store, scope: Scope, sources: list[str]) -> None:
     """Each session does it in a turn of its own, so that nothing else is writing meanwhile."""
     change = Change()
     for session in await _readers(store, scope):
-        change.post(WITHDRAW.entry(list(ids), tenant=scope.tenant, session=session, actor=NOBODY))
+        change.post(WITHDRAW.entry(sources, tenant=scope.tenant, session=session, actor=NOBODY))
     await store.commit(change)
 
 

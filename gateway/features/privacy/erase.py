@@ -56,6 +56,16 @@ class Eraser(Service):
             await leftovers.erase_the_rest(turn, erasure)
         ask_for_scrub(turn.change, turn.config)
 
+    async def take_back(self, turn: Turn, messages: list[Message]) -> None:
+        """From the history alone, with their open work. The transcript keeps what was said."""
+        order = Order(what="undone", person=turn.actor.person)
+        await self._end_open_work(turn, Erasure(turn.tenant, turn.session, order, messages))
+        had_summary = _has_summary(await turn.history.load())
+        assets = self.gateway.files.assets(turn.config, turn.tenant.name)
+        await erase(turn.history, ids={each.id for each in messages}, assets=assets)
+        if had_summary and not _has_summary(turn.history.messages):
+            await self._history.compaction.refill(turn)
+
     async def report_failure(self, turn: Turn) -> None:
         tenant, failure = turn.tenant.name, turn.ending.detail
         request = ERASE.payload(turn.entry).request

@@ -54,7 +54,7 @@ class Survey(Inventory):
     @property
     def is_empty(self) -> bool:
         belongings = self.memories, self.team, self.has_profile, self.reminders, self.files
-        return not (self.messages or any(belongings))
+        return not (self.messages or self.skills or any(belongings))
 
     def told(self, say: Callable[..., str], *, in_private: bool) -> str:
         """A room may have guests, so the team's memories are only counted there."""
@@ -63,6 +63,7 @@ class Survey(Inventory):
             *_item(say, "memories", len(self.memories)),
             *_item(say, "team_memories", len(self.team), self.team.values() if in_private else ()),
             *_item(say, "profile", self.has_profile),
+            *_item(say, "skills", len(self.skills), sorted(self.skills)),
             *_item(say, "reminders", len(self.reminders), self.reminders.values()),
             *_item(say, "files", len(self.files), self.files.values()),
         ]

@@ -33,7 +33,7 @@ def obedient(body):
     return call(name, **json.loads(arguments))
 
 
-async def use(site, person, name, where=None, **arguments):
+async def use(site, person, name, where=None, /, **arguments):
     """Have an `obedient` model call a tool for the person, and return the reply."""
     return await site.ask(person, f"USE {name} {json.dumps(arguments)}", **where or {})
 

@@ -59,6 +59,17 @@ async def tools(site, marker):
     await use(site, ADA, "task", room, prompt=marker, agent_name="assistant")
 
 
+async def skills(site, marker):
+    for name in ("own", "shared"):
+        await use(site, ADA, "skill_save", name=name, description=marker, instructions=marker)
+        await site.drain()
+        # An earlier exercise may have brought outside content, and then she is asked first.
+        for waiting in await site.gateway.services.approvals.waiting("acme"):
+            await site.ask(ADA, f"/approve {waiting.id}")
+            await site.drain()
+    assert "the team's" in await site.ask(ADA, "/skills promote shared")
+
+
 async def tasks(site, marker):
     assert "Started" in await use(site, ADA, "task_start", prompt=marker, agent_name="assistant")
 
@@ -99,6 +110,7 @@ EXERCISES = {
     "profile": profile,
     "files": files,
     "tools": tools,
+    "skills": skills,
     "tasks": tasks,
     "schedules": schedules,
     "heartbeats": heartbeats,
@@ -113,6 +125,7 @@ KEEPS_NOTHING = {
     "loop_guard": "keeps a 16-bit checksum of the last message",
     "plugins": "only offers other packages' tools, whose calls are in the history",
     "telemetry": "counts by tenant, and sends its traces away",
+    "undo": "keeps only the ids of messages, and the names of tools",
     "triggers": "acts as nobody, and keeps no history",
     "workbench": "builds only the operator's packages; the agent's own are in its workspace",
 }

@@ -9,7 +9,7 @@ import pytest
 from gateway.features.tools import feature as equipping
 from tests.agent.mcp.hosting import serving_http
 from tests.agent.mcp.test_tools import TINY, tiny
-from tests.gateway.features.tools.obedient import bash, do, heard, install, offered, running
+from tests.gateway.features.tools.obedient import bash, do, heard, install, running
 from tests.site import ADA, CHECKOUT, MEMBER, STRANGER
 from tests.waiting import until
 
@@ -39,7 +39,7 @@ async def test_a_skill_that_is_added_or_removed_needs_no_reload(site, skills, cl
 
     shutil.rmtree(skills / "deploy")
     clock.advance(equipping.SKILLS_SECONDS + 1)
-    assert "no tool named" in await site.ask(ADA, do("resolve-skill", name="deploy"))
+    assert "No skill is named" in await site.ask(ADA, do("resolve-skill", name="deploy"))
 
 
 async def test_no_tool_can_install_or_change_a_skill(sandbox, site, skills):
@@ -56,14 +56,12 @@ async def test_no_tool_can_install_or_change_a_skill(sandbox, site, skills):
     assert "No skill is named" in await site.ask(ADA, do("resolve-skill", name="dep1oy"))
 
 
-async def test_skills_are_never_read_from_a_workspace(site, skills, model):
+async def test_skills_are_never_read_from_a_workspace(site, skills):
     install(skills.parent / "workspaces" / "person:ada" / "mine", "deploy")
     site.tenant["skills"] = {"path": "workspaces/person:ada/mine"}
     gateway = await site.start()
 
-    await site.ask(ADA, "Hello")
-
-    assert "resolve-skill" not in offered(model.requests[0])
+    assert "No skill is named" in await site.ask(ADA, do("resolve-skill", name="deploy"))
     assert any("tools can write" in each for each in equipping.Tools.warnings(gateway.config))
 
 

@@ -1,0 +1,1 @@
+"""Skills that people teach in chat."""
