@@ -10,7 +10,7 @@ from typing import Generic, Protocol, TypeVar
 from agent.shares import Party, Places, current_party
 
 
-class PoolBusy(Exception):
+class NoPlace(Exception):
     pass
 
 
@@ -76,6 +76,10 @@ class Pool(Generic[K, R]):
                 entry.reaper = loop.call_later(self._idle_seconds, self.stop, key)
                 self._changed.set()
 
+    def refusal(self) -> Exception:
+        """For a caller who has waited for a place in vain."""
+        return NoPlace()
+
     def stop(self, key: K) -> None:
         if entry := self._entries.pop(key, None):
             if entry.reaper:
@@ -108,7 +112,7 @@ class Pool(Generic[K, R]):
                     self._places.give_back(party)
                     raise
         except TimeoutError:
-            raise PoolBusy("your share of the places is busy") from None
+            raise self.refusal() from None
         if self._is_in_use(key):
             self._places.give_back(party)
 

@@ -2,8 +2,8 @@
 
 import asyncio
 import os
-from collections.abc import AsyncIterator, Callable, Sequence
-from contextlib import AbstractAsyncContextManager, ExitStack, asynccontextmanager, suppress
+from collections.abc import AsyncIterator, Callable
+from contextlib import AbstractAsyncContextManager, ExitStack, asynccontextmanager
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -12,20 +12,17 @@ from agent.mcp.installation import Installation, find_installation
 from agent.mcp.pins import Pins
 from agent.mcp.reach import Reach, reach_of
 from agent.mcp.settings import McpServer, McpServerSettings, revealed
-from agent.mcp.types import Caller, McpError
+from agent.mcp.types import Caller
 from agent.sandbox import Grant, Launch, Sandbox, root
 from agent.sandbox.disk import DiskMeter
-from agent.sandbox.family import kill_group
 from agent.sandbox.launch import PATH
 from agent.sandbox.layout import ReadOnly
-from agent.sandbox.process import yielding
+from agent.sandbox.resident import WATCH_SECONDS, Process, piped, watched
 from agent.sandbox.watch import Watch
 
-WATCH_SECONDS = 1
 HOME = Path("/var/lib/mcp")
 """Where a server sees the folder for its own files."""
 
-Process = asyncio.subprocess.Process
 Spawn = Callable[[], AbstractAsyncContextManager[Process]]
 """Starts a server with all three streams piped. Leaving the block kills all that it started."""
 
@@ -34,7 +31,7 @@ def spawn_on_host(settings: McpServerSettings) -> AbstractAsyncContextManager[Pr
     """Run the server with no sandbox, though without this process's secrets."""
     assert settings.command
     env = _inherited() | revealed(settings.env)
-    return _spawn(Launch(command=settings.command, args=list(settings.args), env=env, cwd=Path()))
+    return piped(Launch(command=settings.command, args=list(settings.args), env=env, cwd=Path()))
 
 
 @asynccontextmanager
@@ -65,7 +62,7 @@ async def spawn_in_sandbox(
             disk = await asyncio.to_thread(DiskMeter, home)
             of_home = replace(launch, workspace=home, disk=disk, limits=None, loans=())
             launches = replace(launch, limits=sandbox.limits), of_home
-            async with _watched(
+            async with watched(
                 launch, [Watch(each, WATCH_SECONDS) for each in launches]
             ) as process:
                 yield process
@@ -84,41 +81,5 @@ def _prepare(
     return find_installation(program, reach.args), reach
 
 
-@asynccontextmanager
-async def _watched(launch: Launch, watches: Sequence[Watch]) -> AsyncIterator[Process]:
-    command, *args = yielding(launch)
-    try:
-        with ExitStack() as watching:
-            async with _spawn(replace(launch, command=command, args=args)) as process:
-                for watch in watches:
-                    watching.enter_context(watch.over(process.pid))
-                yield process
-    finally:
-        for watch in watches:
-            if watch.complaint:
-                raise McpError(f"it was stopped: {watch.complaint}")
-
-
 def _inherited() -> dict[str, str]:
     return {name: os.environ[name] for name in ("HOME", "LANG", "PATH") if name in os.environ}
-
-
-@asynccontextmanager
-async def _spawn(launch: Launch) -> AsyncIterator[Process]:
-    process = await asyncio.create_subprocess_exec(
-        launch.command,
-        *launch.args,
-        env=launch.env,
-        cwd=launch.cwd,
-        stdin=asyncio.subprocess.PIPE,
-        stdout=asyncio.subprocess.PIPE,
-        stderr=asyncio.subprocess.PIPE,
-        start_new_session=True,
-    )
-    try:
-        yield process
-    finally:
-        kill_group(process.pid)
-        with suppress(TimeoutError):
-            async with asyncio.timeout(1):
-                await process.communicate()  # the pipes close once drained

@@ -18,12 +18,13 @@ from agent.mcp.listing import Listing
 from agent.mcp.offering import MAX_DESCRIPTION_CHARS, McpTool, contents, digest, names_for
 from agent.mcp.pins import Pins
 from agent.mcp.pool import McpPool
-from agent.mcp.process import Process, spawn_in_sandbox
+from agent.mcp.process import spawn_in_sandbox
 from agent.mcp.settings import McpServer, revealed
 from agent.mcp.types import Account, Caller, McpError, PoolBusy, RemoteTool, SignInRequired
 from agent.quota import current_quota
 from agent.sandbox import Sandbox
 from agent.sandbox.layout import ReadOnly
+from agent.sandbox.resident import Process
 from agent.shares import Party, charged_to, current_party
 from agent.tools.base import ToolContext, ToolError, ToolResult
 from agent.tools.masking import Masker

@@ -16,10 +16,6 @@ WATCH_SECONDS = 1
 Process = asyncio.subprocess.Process
 
 
-class OverShare(SandboxError):
-    pass
-
-
 @asynccontextmanager
 async def watched(launch: Launch, watches: Sequence[Watch]) -> AsyncIterator[Process]:
     """Like `piped`, but it gives way to us, and is stopped if it takes more than its share."""
@@ -33,7 +29,7 @@ async def watched(launch: Launch, watches: Sequence[Watch]) -> AsyncIterator[Pro
     finally:
         for watch in watches:
             if watch.complaint:
-                raise OverShare(f"it was stopped: {watch.complaint}")
+                raise SandboxError(f"it was stopped: {watch.complaint}")
 
 
 @asynccontextmanager
