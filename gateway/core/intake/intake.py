@@ -14,7 +14,7 @@ from gateway.core.intake.fairness import Pacer, WaitingLine
 from gateway.ids import (
     reference,
 )
-from gateway.records import COMMAND, Actor, CommandLine, Entry, Letter
+from gateway.records import COMMAND, Actor, CommandLine, Entry, Letter, route_of
 from gateway.store.change import Change
 from gateway.store.clients import StoreError
 
@@ -62,6 +62,18 @@ class Intake(Service):
         entry = await self._entry(tenant, actor, message)
         await self._store(tenant, [(await self._admission(tenant, entry), entry)])
         return entry.id
+
+    async def offer(self, tenant: Tenant, actor: Actor, message: InboundMessage) -> str:
+        """As `accept_from`, for a hosted chat. Return why it is refused, as a sentence's name.
+
+        The caller tells its sender. Nothing is then stored, however many new ids they come with.
+        """
+        await self.pace(tenant.name, "events", _LONGEST_WAIT)
+        change = await self._admission(tenant, await self._entry(tenant, actor, message))
+        self.gateway.people.note_use(change, tenant.name, actor, message.address)
+        change.signal("mail", to=route_of(tenant.name, message.address))
+        (refusal,) = await self.store.attempt(change)
+        return "" if refusal == "duplicate" else refusal
 
     async def _arrivals(self, tenant: Tenant, event: Inbound) -> list[Arrival]:
         gateway, rooms = self.gateway, self.gateway.people.rooms
@@ -134,7 +146,7 @@ class Intake(Service):
         is_whole = entry.message.address.channel in CONNECTED or not entry.batch
         settle = MOMENT_SECONDS if not is_whole and Shape.of(entry.message).is_partial else 0
         if entry.actor.role == "guest":
-            who, rates, charge = f"{tenant.name}/{entry.actor.person}", tenant.guests, Change()
+            who, rates, charge = f"{tenant.name}/{entry.actor.counted_as}", tenant.guests, Change()
             flags.count(charge, "rate_day", f"day/{who}", rates.per_day, _DAY)
             flags.count(charge, "rate_minute", f"minute/{who}", rates.per_minute, 60)
             # Parts that share a turn are one message.
@@ -168,9 +180,9 @@ class Intake(Service):
 
     async def _tell(self, tenant: Tenant, entry: Entry, refusal: str) -> Change:
         """One notice at a limit, however many more messages come."""
-        is_over = entry.message and len(entry.message.text) > LONGEST_MESSAGE
+        assert entry.message
         sender = await self.gateway.profiles.of_sender(tenant, entry)
-        text = sender.say(refusal, limit=LONGEST_MESSAGE if is_over else _LONGEST_WITH_NO_ROOM)
+        text = sender.say(refusal, limit=length_limit(entry.message.text))
         letter = Letter(
             tenant=tenant.name,
             to=entry.target,
@@ -180,3 +192,8 @@ class Intake(Service):
         )
         once = f"notice/{refusal}/{letter.route}/{entry.actor.person}"
         return self.store.flags.once(Change(), once, _NOTICE_SECONDS.get(refusal, 1)).send(letter)
+
+
+def length_limit(refused: str) -> int:
+    """The one that a text has passed, if it was refused as too long."""
+    return LONGEST_MESSAGE if len(refused) > LONGEST_MESSAGE else _LONGEST_WITH_NO_ROOM
