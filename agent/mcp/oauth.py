@@ -66,7 +66,8 @@ async def is_offered(server: McpServer) -> bool:
 
 
 def auth_of(server: McpServer, account: Account | None) -> httpx2.Auth:
-    return _auth(server, _Kept(account) if account else _Draft({}))
+    with _explained():
+        return _auth(server, _Kept(account) if account else _Draft({}))
 
 
 async def secrets_of(account: Account) -> list[str]:
@@ -169,5 +170,7 @@ def _explained() -> Iterator[None]:
             "oauth.client_secret"
         ) from None
     except oauth.OAuthError as error:
+        if error.reason == "insecure_server_url":
+            raise McpError("both its url and gateway.public_url must be HTTPS") from None
         kind = SignInDeclined if error.reason == "access_denied" else McpError
         raise kind(str(error)) from None

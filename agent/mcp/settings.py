@@ -2,7 +2,7 @@
 
 from pathlib import Path
 from typing import Annotated, Literal, Self
-from urllib.parse import quote
+from urllib.parse import quote, urlsplit
 
 from pydantic import BaseModel, ConfigDict, Field, SecretStr, StringConstraints, model_validator
 
@@ -98,8 +98,10 @@ class McpServer(McpServerSettings):
 
     @property
     def takes_accounts(self) -> bool:
-        """Whether a sign-in is worth a try. A server with `headers` has its credentials."""
-        return self.url is not None and (self.oauth is not None or not self.headers)
+        """Whether a sign-in is worth a try. It is not, if the settings hold credentials."""
+        if self.url is None or "@" in urlsplit(self.url).netloc:
+            return False
+        return self.oauth is not None or not self.headers
 
     def secrets(self) -> list[str]:
         secret = self.oauth.client_secret if self.oauth else None
@@ -108,9 +110,10 @@ class McpServer(McpServerSettings):
     @model_validator(mode="after")
     def _can_be_started(self) -> Self:
         Grant(hosts=self.hosts or (), env=self.env, mounts=(self.cwd,) if self.cwd else ())
-        # Reading the package also refuses a command line that cannot be read.
-        if self.package is None and self.command and self.oauth:
-            raise ValueError("oauth needs a url")
+        if self.command:
+            published(self.command, self.args)
+        if not self.takes_accounts and self.oauth:
+            raise ValueError("oauth needs a url, with no password in it")
         return self
 
 

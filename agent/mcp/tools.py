@@ -244,7 +244,10 @@ class McpTools:
         if listing.failure:
             listing.renew()
         text, images = await asyncio.to_thread(contents, result)
-        text = await cap(text, context.run.workspace, masker=await masker())
+        # A guest could not open the file that the rest of a long result is kept in.
+        text = await cap(
+            text, None if caller.is_guest else context.run.workspace, masker=await masker()
+        )
         if result.is_error:
             raise ToolError(f"{text}\n{_NOT_WRITABLE}" if _READ_ONLY.search(text) else text)
         return ToolResult(text, images)

@@ -20,6 +20,7 @@ from agent.models.scripted import calls
 from agent.run import Identity
 from agent.sandbox import Sandbox, SandboxLimits
 from tests.agent.mcp import mcp_server
+from tests.agent.mcp.hosting import serving_http
 from tests.agent.tools.calling import play
 from tests.waiting import until
 
@@ -227,6 +228,13 @@ async def test_a_broken_server_is_reported_holds_up_no_later_turn_and_may_recove
         assert len(await mcp.tools()) == 1
     await until(lambda: not mcp.problems)
     assert len(await mcp.tools()) == 2
+
+
+async def test_a_password_in_a_servers_address_is_sent(offer, call):
+    async with serving_http() as port:
+        mcp = offer({"t": {"url": f"http://ada:pw@127.0.0.1:{port}/mcp"}}, first_wait=60)
+        assert (await call(mcp, "mcp_t_header", name="authorization")).content == "Basic YWRhOnB3"
+        await mcp.close()
 
 
 async def test_a_server_that_hangs_is_not_waited_for(offer):
