@@ -70,8 +70,8 @@ def with_remedy(program: str) -> str:
 
 
 def _names(tables: list[dict[str, Any]], key: str) -> tuple[str, ...]:
-    """From a list, or from text with commas."""
+    """From a list, or from text with commas. Prose names nothing that can be checked."""
     values = (table.get(key) for table in tables)
     texts = (text for value in values for text in (value if isinstance(value, list) else [value]))
     names = (name.strip() for text in texts if isinstance(text, str) for name in text.split(","))
-    return tuple(dict.fromkeys(filter(None, names)))
+    return tuple(dict.fromkeys(name for name in names if name and " " not in name))

@@ -12,7 +12,8 @@ from gateway.config.tenant import Tenant
 from gateway.features.tools.toolset import shell_of
 from gateway.ops.findings import Diagnosis, failed, fine, warning
 
-_IMPORTS = "import docx, matplotlib, openpyxl, pandas, PIL, pptx, pypdf, reportlab"
+_MODULES = {"pillow": "PIL", "python-docx": "docx", "python-pptx": "pptx"}
+"""Those whose names are not their packages'."""
 
 
 async def workbenches(config: Config, tenants: Sequence[Tenant]) -> list[Diagnosis]:
@@ -30,8 +31,9 @@ async def _workbench(config: Config, tenant: Tenant) -> list[Diagnosis]:
         return [warning(subject, "It is not built, so commands have no pandas or the like.", fix)]
     if tenant.packages and bench.folder != folder_for(tenant.packages):
         return [warning(subject, f"It does not have {', '.join(tenant.packages)} yet.", fix)]
+    modules = ", ".join(_MODULES.get(name, name) for name in office.PYTHON)
     try:
-        said = (await shell.run(f"python -c '{_IMPORTS}' && echo ok")).content.strip()
+        said = (await shell.run(f"python -c 'import {modules}' && echo ok")).content.strip()
     except ToolError as error:
         said = str(error)
     if not said.endswith("ok"):
