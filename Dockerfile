@@ -1,8 +1,12 @@
 FROM debian:bookworm-slim AS base
+# For document skills. An empty value makes a much smaller image.
+ARG OFFICE_PROGRAMS="fonts-liberation libreoffice-calc libreoffice-writer pandoc poppler-utils qpdf tesseract-ocr"
 RUN apt-get update \
- && apt-get install -y --no-install-recommends \
+ && apt-get install -y --no-install-recommends $OFFICE_PROGRAMS \
       bubblewrap ca-certificates curl git python3 redis-server tini util-linux \
  && rm -rf /var/lib/apt/lists/*
+# Debian's npm is too old to refuse dependencies from URLs.
+COPY --from=node:24-bookworm-slim /usr/local /usr/local
 
 FROM base AS build
 RUN apt-get update && apt-get install -y --no-install-recommends python3-venv
@@ -19,6 +23,7 @@ COPY agent agent
 COPY channels channels
 COPY gateway gateway
 RUN /opt/uv/bin/uv pip install --python /opt/pulsegate --no-cache --compile-bytecode --no-deps .
+RUN /opt/pulsegate/bin/pulsegate workbench --shared
 # Never loaded: the web pages and bytecode of litellm's proxy server, numpy's tests, and the
 # bytecode of Twilio's other products.
 RUN cd /opt/pulsegate/lib/python3*/site-packages \

@@ -5,9 +5,9 @@ from collections import defaultdict
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
-from agent.sandbox.layout import ReadOnly
+from agent.sandbox.layout import WORKSPACE, ReadOnly
 from agent.search.words import query_terms, terms
 from agent.skills.requirements import with_remedy
 from agent.skills.skill import MOUNT, Skill, SkillError, load_skill
@@ -31,12 +31,13 @@ class Skills:
     def suited_to(self, shell: Shell) -> "Skills":
         """Without those whose `os` or `requires` is not met. `problems` says what is missing."""
         kept, problems = {}, list(self.problems)
+        workspace = PurePosixPath() if shell.sandbox.mode == "none" else WORKSPACE
         for name, skill in self.by_name.items():
             if unmet := "; ".join(skill.requirements.unmet(shell)):
                 problems.append(f"The skill {name} is not offered: {unmet}.")
                 continue
             lacking = tuple(each for each in skill.requirements.mentioned if not shell.finds(each))
-            kept[name] = replace(skill, lacking=lacking)
+            kept[name] = replace(skill, lacking=lacking, workspace=workspace)
             if remedies := ", ".join(map(with_remedy, lacking)):
                 problems.append(f"The skill {name} uses what commands do not find: {remedies}.")
         return replace(self, by_name=kept, problems=tuple(problems))

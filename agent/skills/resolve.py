@@ -109,7 +109,7 @@ def _heading(skill: Skill) -> str:
         "Metadata": json.dumps(skill.metadata, ensure_ascii=False) if skill.metadata else "",
         "Folder (read-only)": skill.mounted_at,
         "Files in it": ", ".join(files[:MAX_FILES]) + more,
-        "Its scripts": "run them by their full paths, from /workspace" if files else "",
+        "Its scripts": "run them from the workspace, by way of that folder" if files else "",
         "Not on this host, so find another way or say so": ", ".join(skill.lacking),
     }
     return "\n".join(f"{label}: {value}" for label, value in facts.items() if value)

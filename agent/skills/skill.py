@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from agent.sandbox.layout import mount_point
+from agent.sandbox.layout import WORKSPACE
 from agent.skills.requirements import KEYS, Requirements
 
 FILE = "SKILL.md"
@@ -35,11 +35,13 @@ class Skill:
     requirements: Requirements = field(default_factory=Requirements)
     lacking: tuple[str, ...] = ()
     """Programs that its instructions mention, and that commands do not find."""
+    workspace: PurePosixPath = WORKSPACE
+    """What commands call theirs."""
 
     @property
     def mounted_at(self) -> PurePosixPath:
         """Where tools see its folder."""
-        return mount_point(f"{MOUNT}/{self.folder.name}")
+        return self.workspace / MOUNT / self.folder.name
 
     def body(self, variables: Mapping[str, object] | None = None) -> str:
         """Read the instructions. A `{{variable}}` that is not given stays as it is."""

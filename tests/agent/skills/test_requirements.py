@@ -3,7 +3,7 @@ import sys
 import pytest
 
 from agent.models.scripted import calls
-from agent.sandbox import Grant, launch
+from agent.sandbox import Grant, Sandbox, launch
 from agent.skills import discover_skills, resolve_skill_tool
 from agent.tools.bash import Shell
 from tests.agent.tools.calling import play
@@ -78,3 +78,15 @@ async def test_the_model_is_told_its_folder_and_what_the_host_lacks(suited, monk
     assert "Not on this host, so find another way or say so: python, pandoc\n" in result.content
     remedies = "python (pulsegate workbench), pandoc (apt install pandoc)"
     assert skills.problems == (f"The skill one uses what commands do not find: {remedies}.",)
+
+
+@pytest.mark.parametrize("mode", ["bubblewrap", "none"])
+async def test_commands_find_the_base_dir(suited, tmp_path, mode):
+    if problem := (sandbox := Sandbox(mode=mode)).problem():
+        pytest.skip(problem)
+    skills = suited(body='head -n 2 "{baseDir}/SKILL.md"', shell=Shell(sandbox=sandbox))
+    shell = Shell(sandbox=sandbox, read_only=skills.read_only)
+
+    done = await shell.run(skills.by_name["one"].body(), workspace=tmp_path / "work")
+
+    assert done.content == "---\nname: one\n"
