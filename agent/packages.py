@@ -94,7 +94,7 @@ class Installer:
             env={**env, "NO_COLOR": "1"},
             cwd=cwd,
             workspace=self.scratch,
-            disk=self.scratch and DiskMeter(self.scratch),
+            disk=DiskMeter(self.scratch) if self.scratch else None,
         )
         code = await process.run(launch, take)
         await take(b"\n")

@@ -1,7 +1,6 @@
 """Each tenant's search index and what reads it. A process holds only a few open at once."""
 
 import asyncio
-import os
 import socket
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
@@ -10,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from agent.documents import Collection
+from agent.home import cache_home
 from agent.memory import IndexedStore, MemoryService, MemoryStore, memory_tools
 from agent.run import Run
 from agent.search import PgVectors, SearchIndex
@@ -42,8 +42,7 @@ def index_path(config: Config, tenant: str) -> Path:
     settings = config.gateway
     if settings.redis_url is None:
         return settings.data_dir / "indexes" / f"{tenant}.db"
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache").expanduser()
-    return cache / "pulsegate" / reference(str(settings.data_dir)) / f"{tenant}.db"
+    return cache_home() / reference(str(settings.data_dir)) / f"{tenant}.db"
 
 
 class TenantIndex:
