@@ -39,7 +39,10 @@ class Workbench:
 def show_packages(
     mounts: Mounts, path: str, workbench: Workbench | None, workspace: Path | None
 ) -> dict[str, str]:
-    """Add their mounts, and return the variables by which programs find them."""
+    """Add their mounts, and return the variables by which programs find them.
+
+    `workspace` is None for a command that has a grant.
+    """
     variables, modules = {"PATH": path}, None
     if workbench:
         for file in workbench.needs:
@@ -48,6 +51,8 @@ def show_packages(
         # With a buffer for each core, numpy alone would pass the memory limit on a large host.
         variables = {"PATH": f"{WORKBENCH}/bin:{path}", "OPENBLAS_NUM_THREADS": "2"}
         modules = WORKBENCH / "node_modules"
+    if workbench and workspace:  # Skills say `npm install`, which would try for over a minute.
+        variables["npm_config_offline"] = "true"
     own = WORKSPACE / INSTALLED
     if workspace and os.path.lexists(workspace / INSTALLED / "python"):
         variables |= {

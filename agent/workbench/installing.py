@@ -21,7 +21,7 @@ from agent.sandbox import Grant
 from agent.sandbox.launch import PATH
 from agent.sandbox.workbench import INSTALLED, WORKBENCH, Workbench
 from agent.shares import Places
-from agent.tools.base import ToolError
+from agent.tools.base import ToolError, ToolResult
 from agent.tools.bash import Shell
 from agent.workbench.building import forget_registry
 from agent.workbench.package import KINDS, Kind, Package, merged
@@ -78,8 +78,11 @@ async def install_packages(shell: Shell, workspace: Path | None, names: Sequence
 async def _with_earlier(
     shell: Shell, workspace: Path, kind: Kind, asked: Sequence[Package]
 ) -> list[Package]:
-    listed = await shell.run(f"cat {INSTALLED}/{kind}/{_LIST}", workspace=workspace, timeout=30)
-    earlier = listed.content.split() if _has_worked(listed.details) else []
+    file = f"{INSTALLED}/{kind}/{_LIST}"
+    listed = await shell.run(f"[ ! -e {file} ] || cat {file} && echo .", workspace=workspace)
+    if not _has_worked(listed):
+        raise ToolError(f"Nothing was installed, as {file} cannot be read.\n{listed.content}")
+    *earlier, _ = listed.content.split()  # The dot keeps the output from being empty.
     try:
         wanted = [each for each in merged([*earlier, *map(str, asked)]) if each.kind == kind]
     except ValueError:
@@ -153,13 +156,13 @@ async def _copy_in(shell: Shell, workspace: Path, fetched: Path, kinds: Sequence
     steps += [f"rm -rf {INSTALLED}/{kind} && mv {new}/{kind} {INSTALLED}" for kind in kinds]
     script, grant = " && ".join([*steps, f"rmdir {new}"]), Grant(mounts=(fetched,))
     copied = await shell.run(script, workspace=workspace, grant=grant, timeout=SECONDS)
-    if not _has_worked(copied.details):
+    if not _has_worked(copied):
         await shell.run(f"rm -rf {new}", workspace=workspace)
         raise ToolError(f"Nothing was installed. Make room, and retry.\n{copied.content[-500:]}")
 
 
-def _has_worked(details: object) -> bool:
-    return isinstance(details, dict) and details["exit_code"] == 0
+def _has_worked(result: ToolResult) -> bool:
+    return (result.details or {}).get("exit_code") == 0
 
 
 @asynccontextmanager

@@ -161,6 +161,7 @@ async def test_the_docx_skill_writes_edits_and_converts(site, skills, ask):
     async def script(words):
         return await ask(bash(f"python skills/docx/scripts/{words}"))
 
+    assert "ENOTCACHED" in await ask(bash("npm install -g docx || true"))
     await ask(bash(LETTER))
     assert "PASSED" in await script("office/validate.py letter.docx")
     assert "deletion" in await ask(bash("pandoc --track-changes=all letter.docx -t markdown"))
