@@ -174,6 +174,8 @@ class Shell:
             lines[0] += " It has no network, and only files in the workspace are kept."
         if self.workbench:
             lines.append(self.workbench.summary)
+        else:
+            lines[0] += " The operator's `pulsegate workbench` would add python, pandas and more."
         if self.grants:
             lines.append("`grant` adds access for one call, once a person approves:")
         for name, grant in self.grants.items():
