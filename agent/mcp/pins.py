@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
+from agent.mcp.reach import HOME, MEMORY_SERVER
 from agent.mcp.runners import Published, project_of
 from agent.mcp.types import McpError
 from agent.messages import Record
@@ -126,6 +127,8 @@ async def _from_npm(server: Published, draft: Path, installer: Installer, script
     installed = json.loads((draft / _NPM_FILES[0]).read_text())["dependencies"]
     names = [name for name in installed if name not in _FOR_PROXY]
     name = next(filter(server.packages[0].startswith, names), names[0])
+    if name == MEMORY_SERVER:  # Its first versions take no other path.
+        (draft / "node_modules" / name / "dist/memory.json").symlink_to(HOME / "memory.jsonl")
     manifest = json.loads((draft / "node_modules" / name / "package.json").read_text("utf-8-sig"))
     bins, program = manifest.get("bin"), server.program or name.rpartition("/")[2]
     if not server.program and isinstance(bins, dict) and len(set(bins.values())) == 1:

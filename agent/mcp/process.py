@@ -10,7 +10,7 @@ from tempfile import TemporaryDirectory
 
 from agent.mcp.installation import Installation, find_installation
 from agent.mcp.pins import Pins
-from agent.mcp.reach import Reach, reach_of
+from agent.mcp.reach import HOME, Reach, reach_of
 from agent.mcp.settings import McpServer, McpServerSettings, revealed
 from agent.mcp.types import Caller
 from agent.sandbox import Grant, Launch, Sandbox, root
@@ -19,9 +19,6 @@ from agent.sandbox.launch import PATH
 from agent.sandbox.layout import ReadOnly
 from agent.sandbox.resident import WATCH_SECONDS, Process, piped, watched
 from agent.sandbox.watch import Watch
-
-HOME = Path("/var/lib/mcp")
-"""Where a server sees the folder for its own files."""
 
 Spawn = Callable[[], AbstractAsyncContextManager[Process]]
 """Starts a server with all three streams piped. Leaving the block kills all that it started."""

@@ -11,10 +11,15 @@ from agent.sandbox import Grant, Sandbox
 from agent.sandbox.layout import WORKSPACE
 from agent.sandbox.mounts import SYSTEM
 
+HOME = Path("/var/lib/mcp")
+"""Where a server sees the folder for its own files."""
+MEMORY_SERVER = "@modelcontextprotocol/server-memory"
+"""Left to itself, it writes beside its own code."""
+
 _NEVER_SHOWN = (*SYSTEM, "/dev", "/etc", "/proc", "/run", "/sys", str(WORKSPACE))
 """The sandbox has its own of these."""
 _NO_PLACES = ("HOME", "PATH", "TMPDIR")
-_MEMORY_SERVER, _MEMORY_FILE = "@modelcontextprotocol/server-memory", "MEMORY_FILE_PATH"
+_MEMORY_FILE = "MEMORY_FILE_PATH"
 
 
 @dataclass(slots=True)
@@ -55,7 +60,7 @@ def reach_of(server: McpServer, package: Published, sandbox: Sandbox, home: Path
 
     if server.hosts is None:
         reach.hosts.append("*")
-    if package.packages[0].startswith(_MEMORY_SERVER):  # It would write beside its own code.
+    if package.packages[0].startswith(MEMORY_SERVER):
         named = reach.env.get(_MEMORY_FILE, "")
         reach.env[_MEMORY_FILE] = named if named.startswith(("/", "~/")) else f"{home}/memory.jsonl"
     reach.args = [meant(word) for word in package.args]

@@ -160,7 +160,8 @@ class Sandbox:
         line = [bwrap, "--die-with-parent", "--unshare-all", "--unshare-user", "--disable-userns"]
         line += ["--share-net"] if connect else []
         line += ["--uid", "1000", "--gid", "1000", "--hostname", "sandbox", *mounts.inner]
-        line += ["--remount-ro", "/dev", "--remount-ro", "/", "--chdir", str(WORKSPACE / cwd)]
+        line += [*mounts.last, "--remount-ro", "/dev", "--remount-ro", "/"]
+        line += ["--chdir", str(WORKSPACE / cwd)]
         # Not --new-session: the sandbox's init must stay in the process group that we kill.
         line += ["--", _program("setsid"), _program("prlimit"), "--core=0"]
         # The data limit, unlike the one on address space, lets Node, Go and Java start.

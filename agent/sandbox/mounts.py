@@ -40,6 +40,8 @@ class Mounts:
         self.between: list[str] = []
         """A program that the outer sandbox runs first, and that goes on to the inner one."""
         self.inner: list[str] = []
+        self.last: list[str] = []
+        """Makes folders read-only, once nothing more is to be mounted in them."""
 
     def hidden_in(self, folder: Path) -> list[Path]:
         start = _with_slash(folder)
@@ -85,7 +87,7 @@ class Mounts:
             yield from ("--tmpfs", str(at))
             for child in source.iterdir():
                 yield from self._show(child, via / child.name, at / child.name)
-            yield from ("--remount-ro", str(at))
+            self.last += ["--remount-ro", str(at)]
 
     def _can_enter(self, folder: Path) -> bool:
         if self._staged:

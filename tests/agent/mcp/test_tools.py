@@ -230,6 +230,17 @@ async def test_a_broken_server_is_reported_holds_up_no_later_turn_and_may_recove
     assert len(await mcp.tools()) == 2
 
 
+async def test_a_server_may_be_installed_in_a_hidden_part_of_a_folder_that_it_reads(
+    offer, call, tmp_path
+):
+    (data := tmp_path / "home/data").mkdir(parents=True)
+    (data / "server.py").write_text(TINY)
+    server = {"command": sys.executable, "args": [f"{data}/server.py", "life"]}
+    mcp = offer({"t": server | {"mounts": [data.parent]}}, sandbox=Sandbox(hide=[data]))
+    assert await mcp.check() == []
+    assert (await call(mcp, "mcp_t_life")).status == "ok"
+
+
 async def test_a_password_in_a_servers_address_is_sent(offer, call):
     async with serving_http() as port:
         mcp = offer({"t": {"url": f"http://ada:pw@127.0.0.1:{port}/mcp"}}, first_wait=60)
