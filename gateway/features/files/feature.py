@@ -12,6 +12,7 @@ from gateway.core.personal_data import Erasure
 from gateway.core.session_files import remove_kept, sent_files
 from gateway.core.turns.turn import Turn
 from gateway.features.files.inbound import InboundFiles, remove_copies
+from gateway.features.files.listing import FileListing
 from gateway.features.files.outbound import sending_tools
 from gateway.ids import parts_of
 from gateway.records import Entry
@@ -41,6 +42,8 @@ class Files(Feature):
     async def equip(self, turn: Turn, run: Run) -> None:
         await self._inbound.equip(turn, run)
         run.tools = [*run.tools, *sending_tools(turn)]
+        if turn.session.is_chat:
+            run.hooks = [*run.hooks, FileListing(turn)]
 
     async def pending(self, turn: Turn, erasure: Erasure) -> None:
         await asyncio.to_thread(remove_copies, turn.workspace, erasure.messages)

@@ -54,7 +54,7 @@ class Exposure(Hook):
         self.turn = turn
         self._in_a_child = False
         self._reader = _Reader(turn.gateway, turn.identity, turn.entry.id)
-        self._has_marked_files = _FILES in turn.claim.settings
+        self._has_marked_files = has_marked_files(turn)
         self._stored: tuple[list[Message], int | None] | None = None
 
     @classmethod
@@ -159,6 +159,11 @@ async def held_outside(gateway: "Gateway", who: Identity, positions: range) -> b
     stored = await ledger.read(positions.start, positions.stop)
     during, _ = await asyncio.to_thread(_parse, [*stored], is_whole=True)
     return start is None or await _Reader(gateway, who).finds_it([*before[start:], *during])
+
+
+def has_marked_files(turn: Turn) -> bool:
+    """Whether anything was written in the workspace while outside content was loaded."""
+    return _FILES in turn.claim.settings
 
 
 def unmark_files(turn: Turn) -> None:

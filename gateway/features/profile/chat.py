@@ -64,7 +64,7 @@ async def profile(
     assistant_name: str = "",
     notes: str = "",
 ) -> str:
-    """Set what changes. IANA timezone. notes replaces all notes. "-" clears."""
+    """Change this chat's profile. timezone is IANA. notes replaces all notes. "-" clears."""
     turn: Turn = context.run.deps
     given = dict(zip(FIELDS, (timezone, language, name, assistant_name, notes), strict=True))
     try:

@@ -46,10 +46,12 @@ async def task_start(
         raise ToolError(f"This user has {len(own)} unfinished tasks, the most allowed. Tell them.")
     # By name, so that it never has a tool that its creator lacked, nor one that starts another.
     names = tuple(t.name for t in agents[agent_name].narrow(run.tools) if t not in task_tools())
+    # With none of its own, it has the whole system prompt, and so the person's profile.
+    own_words = tenant.agents[agent_name].instructions if agent_name in tenant.agents else ""
     task_id = new_id()[:8]
     task = ChatTask(
         id=task_id,
-        agent=agents[agent_name].model_copy(update={"tools": names}),
+        agent=agents[agent_name].model_copy(update={"tools": names, "instructions": own_words}),
         identity=run.identity,
         input=prompt,
         session=f"task-{task_id}",

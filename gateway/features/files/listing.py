@@ -1,0 +1,62 @@
+"""Tells the model which files there are, in a note, whenever that has changed."""
+
+import asyncio
+import os
+from dataclasses import replace
+from itertools import islice
+from pathlib import Path
+
+from agent.hooks import Hook
+from agent.models.base import Request
+from agent.notes import Note, told_in
+from agent.run import Run
+from gateway.core.turns.turn import Turn
+from gateway.features.outside.exposure import has_marked_files
+
+MOST_NAMED = 30
+
+_MOST_SEEN = 1000
+_LONGEST_NAME = 80
+_WORKSPACE, _SHARED = "/workspace", "shared/"
+_UNNAMED = "Read the folder for their names."
+
+
+class FileListing(Hook):
+    """As they are when the turn begins. What the model writes after that, it knows."""
+
+    def __init__(self, turn: Turn) -> None:
+        self._turn = turn
+        self._note: Note | None = None
+
+    async def before_model(self, request: Request, run: Run) -> Request:
+        if not any(tool.name == "read" for tool in run.tools):
+            return request
+        if self._note is None:
+            found, told = await asyncio.to_thread(self._look), told_in(request.messages)
+            parts = {f"files in {place}": names for place, names in found.items()}
+            news = {source: names for source, names in parts.items() if names or source in told}
+            self._note = Note({s: f"{s.capitalize()}: {n or 'none'}" for s, n in news.items()})
+        return replace(request, notes=(*request.notes, self._note))
+
+    def for_child(self) -> None:
+        return None
+
+    def _look(self) -> dict[str, str]:
+        turn = self._turn
+        own = _names_in(turn.workspace)
+        # Outside content may have chosen these names, and reading the folder counts as loading it.
+        if own and has_marked_files(turn):
+            own = _UNNAMED
+        return {_WORKSPACE: own, _SHARED: _names_in(turn.config.shared_dir(turn.tenant.name))}
+
+
+def _names_in(folder: Path) -> str:
+    try:
+        with os.scandir(folder) as entries:
+            seen = [each for each in islice(entries, _MOST_SEEN) if not each.name.startswith(".")]
+            names = sorted(e.name + "/" * e.is_dir(follow_symlinks=False) for e in seen)
+    except OSError:
+        return ""
+    shown = [name for name in names if name.isprintable() and len(name) <= _LONGEST_NAME]
+    more = ["and more"] if len(shown[:MOST_NAMED]) < len(names) else []
+    return ", ".join([*shown[:MOST_NAMED], *more])
