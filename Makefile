@@ -2,7 +2,7 @@ BIN := .venv/bin
 PIN := $(BIN)/uv pip compile --quiet --universal --generate-hashes --python-version 3.11 \
 	--custom-compile-command "make lock"
 
-.PHONY: run install test test-models test-mcp test-workbench check eval eval-live bench lock
+.PHONY: run install test test-models test-browser test-mcp test-workbench check eval eval-live bench lock
 
 run: install
 	@$(BIN)/pulsegate chat
@@ -21,6 +21,10 @@ test-models: .venv/.dev
 	@scripts/need redis bubblewrap espeak-ng
 	@scripts/llama-server
 	$(BIN)/pytest -q -m real_model
+
+test-browser: .venv/.dev
+	@scripts/need redis bubblewrap chromium
+	$(BIN)/pytest -q -m real_browser
 
 test-mcp: .venv/.dev
 	@scripts/need redis bubblewrap git

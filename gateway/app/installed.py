@@ -10,11 +10,13 @@ from gateway.core.run_kinds import TASK
 from gateway.features.actions.feature import Actions
 from gateway.features.approvals.feature import ApprovalsFeature
 from gateway.features.approvals.service import Approvals
+from gateway.features.browser.feature import Browsers
 from gateway.features.files.feature import Files
 from gateway.features.handover.feature import HandoverChat
 from gateway.features.heartbeats.feature import Heartbeats
 from gateway.features.history.feature import History
 from gateway.features.loop_guard.feature import LoopGuard
+from gateway.features.media.feature import MediaMaking
 from gateway.features.memory.feature import Memories
 from gateway.features.outside.feature import OutsideContent
 from gateway.features.plugins.feature import Plugins
@@ -29,6 +31,7 @@ from gateway.features.tools.feature import Tools
 from gateway.features.triggers.feature import Triggers
 from gateway.features.undo.feature import Undo
 from gateway.features.usage.feature import UsageFeature
+from gateway.features.web_search.feature import WebSearch
 from gateway.features.workbench.feature import Workbenches
 from gateway.store.store import Store
 from gateway.web.api.turns import ApiTurns
@@ -55,6 +58,9 @@ def install(gateway: Gateway) -> Services:
     tools = add(Tools(gateway))
     add(Workbenches(gateway))
     add(TaughtSkills(gateway))
+    add(WebSearch(gateway))
+    add(Browsers(gateway))
+    add(MediaMaking(gateway))
     add(Plugins(gateway))
     add(Actions(gateway))
     add(ApprovalsFeature(gateway, approvals, resumers={TASK.name: tasks.go_on}))

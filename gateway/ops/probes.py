@@ -13,8 +13,6 @@ from agent.extras import MissingExtra
 from agent.messages import Message
 from agent.models import ModelSettings, connect, connect_embedder, connect_transcriber
 from agent.models.base import Connection, ModelError, Request
-from agent.models.illustrators import Illustrator
-from agent.models.speakers import Speaker
 from channels.host import SimpleHost
 from channels.protocol import Channel
 from channels.settings import ChannelSettings
@@ -52,6 +50,9 @@ async def try_bot(settings: ChannelSettings, http: ClientSession, webhook_url: s
 
 async def try_model(settings: ModelSettings, kind: str = "chat") -> None:
     """Make one tiny call, of the kind that the model is for, or raise `ModelError`."""
+    from agent.models.illustrators import Illustrator
+    from agent.models.speakers import Speaker
+
     model: Connection
     call: Callable[[], Awaitable[object]]
     if kind == "embed":

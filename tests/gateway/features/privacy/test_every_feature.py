@@ -7,6 +7,7 @@ import time
 
 import pytest
 
+from agent.browser.jar import Jar
 from agent.messages import Record
 from channels.messages import Reply
 from gateway.core.feature import Feature
@@ -15,6 +16,7 @@ from gateway.features.approvals.hosts import set_hosts
 from gateway.features.heartbeats.service import wake_heartbeat
 from gateway.features.privacy.export import export_of
 from gateway.features.usage.personal_data import usage_of
+from gateway.store.archive import session_dir
 from gateway.store.change import Change
 from tests.fakes.model import call
 from tests.fakes.platform import Upload
@@ -89,6 +91,11 @@ async def outside(site, marker):
     await store.commit(change)
 
 
+async def browser(site, marker):
+    folder = session_dir(site.gateway.config.tenant_dir("acme"), "person:ada") / "browser"
+    Jar(folder).save([{"domain": "shop.example", "name": "id", "value": marker}])
+
+
 async def approvals(site, marker):
     room = {"room": site.platform.room(1)}
     assert "approve" in await use(site, ADA, "memory_recall", room, query=marker)
@@ -115,12 +122,15 @@ EXERCISES = {
     "schedules": schedules,
     "heartbeats": heartbeats,
     "outside": outside,
+    "browser": browser,
     "privacy": privacy,
     "approvals": approvals,
     "handover": handover,
     "usage": chat,  # It keeps no words, only her name, which the test looks for too.
 }
 KEEPS_NOTHING = {
+    "media": "makes only sent files and files in the workspace",
+    "web_search": "has its queries and results only in the history",
     "actions": "only makes requests, whose calls are in the history",
     "loop_guard": "keeps a 16-bit checksum of the last message",
     "plugins": "only offers other packages' tools, whose calls are in the history",
@@ -195,10 +205,10 @@ async def test_nothing_is_left_of_an_erased_person(site, redis, erase):
     assert await usage_of(gateway, tenant, "ada") == []
 
 
-@pytest.mark.parametrize("name", sorted(EXERCISES.keys() - {"core", "history", "usage"}))
+@pytest.mark.parametrize("name", sorted(EXERCISES.keys() - {"browser", "core", "history", "usage"}))
 async def test_an_exercise_reaches_what_only_its_feature_erases(site, redis, monkeypatch, name):
-    """Or else it would pass however forgetful the feature was. The three that are left out
-    have no words of their own to erase.
+    """Or else it would pass however forgetful the feature was. Those that are left out have no
+    words of their own to erase, or keep them in the session's folder, which goes whole.
     """
     gateway = await site.start()
     for feature in (each for each in gateway.features if name_of(each) == name):

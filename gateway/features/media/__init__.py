@@ -1,0 +1,1 @@
+"""Voice notes and pictures that the agent makes."""
