@@ -64,10 +64,10 @@ def command(
 
 def _row(job: "Job") -> list[str]:
     from gateway.core.people.phrasing import span
-    from gateway.features.schedules.descriptions import gist, local_time
+    from gateway.features.schedules.descriptions import local_time
 
     timing, last = job.timing, job.last
     when = timing.cron or (f"every {span(timing.every)}" if timing.every else "once")
     due = local_time(timing, job.next_run) if job.next_run else "paused" if job.paused else "-"
     results = [last.run, last.delivery] if last else ["-", "-"]
-    return [job.tenant, job.id, job.person, job.kind, when, due, *results, gist(job)]
+    return [job.tenant, job.id, job.person, job.kind, when, due, *results, job.gist]

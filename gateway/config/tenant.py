@@ -8,6 +8,7 @@ from gateway.config.heartbeats import HeartbeatKeys
 from gateway.config.memory import MemoryKeys
 from gateway.config.schedules import ScheduleKeys
 from gateway.config.search import SearchKeys
+from gateway.config.team import TeamKeys
 
 
 class Tenant(
@@ -15,6 +16,7 @@ class Tenant(
     ConsoleKeys,
     ScheduleKeys,
     SearchKeys,
+    TeamKeys,
     HeartbeatKeys,
     SpendKeys,
     MediaKeys,

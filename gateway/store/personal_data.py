@@ -34,9 +34,16 @@ def keep_copy(change: Change, place: str, flag: str, seconds: float, copy: Recor
     return Flags.set(change, flag, seconds, copy.model_dump_json())
 
 
+async def copies(store: Store, place: str, kind: type[R]) -> dict[str, R]:
+    """By their flags."""
+    flags = await store.client.zrange(key("copies", place), 0, -1)
+    rows = await store.client.mget([key("flag", each) for each in flags]) if flags else []
+    return {f: kind.model_validate_json(row) for f, row in zip(flags, rows, strict=True) if row}
+
+
 async def drop_copies(store: Store, place: str, kind: type[R], chosen: Callable[[R], bool]) -> None:
-    for flag in await store.client.zrange(key("copies", place), 0, -1):
-        if (copy := await store.flags.get(flag)) and chosen(kind.model_validate_json(copy)):
+    for flag, copy in (await copies(store, place, kind)).items():
+        if chosen(copy):
             await store.commit(
                 Flags.clear(Change(), flag).command("ZREM", key("copies", place), flag)
             )

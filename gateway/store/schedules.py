@@ -1,4 +1,4 @@
-"""Schedules and reminders, and the signatures that triggers have seen.
+"""Schedules, reminders and watches, and the signatures that triggers have seen.
 
 jobs:<tenant>               jobs by id
 jobs-of:<tenant>/<person>   the ids of one person's jobs
@@ -25,8 +25,10 @@ DUE_TIMER = "schedule"
 SIGNATURES_KEPT = 10_000
 
 _CHANGES_A_WRITE = 200
+_GIST_CHARS = 120
 _DECLARED, _HELD = key("jobs-declared", "all"), key("jobs-held", "all")
 
+Kind = Literal["reminder", "run", "watch"]
 Delivery = Literal["none", "sending", "late", "held", "delivered", "failed", "unknown"]
 
 
@@ -51,8 +53,12 @@ class Job(Record):
     id: str
     person: str
     """Its creator."""
-    kind: Literal["reminder", "run"]
+    kind: Kind
     text: str
+    to: str = ""
+    """Whom a reminder is for, if not its creator."""
+    url: str = ""
+    """The page that a watch compares."""
     timing: Timing
     grace: float
     asked_in: Target | None = None
@@ -71,6 +77,11 @@ class Job(Record):
     @property
     def name(self) -> str:
         return f"{self.tenant}/{self.id}"
+
+    @property
+    def gist(self) -> str:
+        text = " ".join(self.text.split())
+        return text if len(text) <= _GIST_CHARS else f"{text[: _GIST_CHARS - 1]}…"
 
     def first_due(self) -> float | None:
         """On starting or resuming. A single run whose time has passed is still owed."""

@@ -136,7 +136,7 @@ async def test_an_assistant_on_telegram(telegram, reader, claude):
 
     claude.will(call("schedule", text="Drain the rice", delay="2s"), "Done.")
     await reader.chat("You: Remind", ADA)
-    await reader.chat("Bot: Drain", ADA)
+    await reader.chat("Bot: Reminder: Drain", ADA)
     assert "delivered" in await reader.type("pulsegate doctor")
 
 

@@ -16,9 +16,10 @@ from channels.messages import Reply
 from gateway.core.delivery.letters import unasked
 from gateway.core.feature import ChatCommand, EntryHandler, Feature, Restriction, TimerHandler
 from gateway.core.personal_data import Erasure
-from gateway.core.run_kinds import kind_of
+from gateway.core.run_kinds import HEARTBEAT, SCHEDULE, kind_of
 from gateway.core.turns.agent_run import converse, new_run
 from gateway.core.turns.chat import reply_with
+from gateway.core.turns.incoming import marked
 from gateway.core.turns.previews import Presence
 from gateway.core.turns.turn import Turn
 from gateway.core.turns.withheld_tools import NOT_UNASKED
@@ -126,7 +127,7 @@ class ApprovalsFeature(Feature):
             turn.reply(Reply(text=notice, verbatim=True))
             if approval.verdict == "expired":
                 await self._pass_on(turn, approval, "call_expired")
-            _leave_no_history_if_nobodys(turn)
+            _end_afresh(turn, approval)
 
     async def _go_on(self, turn: Turn, approval: Approval, incoming: list[Message]) -> None:
         run = new_run(turn, kind_of(approval.purpose))
@@ -134,25 +135,28 @@ class ApprovalsFeature(Feature):
         run.identity, run.workspace = replace(approval.identity, team=team), approval.workspace
         history = await turn.history.load()
         if approval.request and all(message.id != approval.waiting.id for message in history):
-            incoming = [resume.reminder(approval.waiting, approval.request), *incoming]
-        if turn.entry.address is None:
+            reminder = resume.reminder(approval.waiting, approval.request)
+            # A watch's request held its page, or what earlier ticks found.
+            incoming = [marked(reminder) if _is_a_tick(approval) else reminder, *incoming]
+        if turn.entry.address is None or approval.purpose == SCHEDULE.name:
             run.hooks = [*run.hooks, Telling(Note({f"decision {approval.id}": UNATTENDED}))]
         async with Presence(turn, run):
             outcome = await converse(turn, run, incoming)
         await reply_with(turn, outcome)
         if outcome.status not in ("interrupted", "cancelled"):
             await self._pass_on(turn, approval, "call_result", visible(outcome.text).strip())
-            _leave_no_history_if_nobodys(turn)
+            _end_afresh(turn, approval)
 
     async def _pass_on(
         self, turn: Turn, approval: Approval, sentence: str, answer: str | None = None
     ) -> None:
-        """With no chat to answer in, tell whoever decided, or else every owner."""
+        """With no chat to answer in, tell the run's person, whoever decided, or every owner."""
         if turn.entry.address:
             return
         tenant = turn.tenant
         values = {"tool": approval.tool, "who": approval.who, "reference": turn.entry.id}
-        for person in [p for p in approval.told if p == approval.decided_by] or tenant.owners:
+        deciders = [each for each in approval.told if each == approval.decided_by]
+        for person in [*filter(None, [turn.actor.person])] or deciders or tenant.owners:
             if targets := await self.gateway.people.targets(tenant, person):
                 history = SessionId.of_person(person)
                 reader = await self.gateway.profiles.audience(tenant, history)
@@ -163,9 +167,13 @@ class ApprovalsFeature(Feature):
                 turn.change.send(unasked(tenant.name, targets, reply, history, noted=True))
 
 
-def _leave_no_history_if_nobodys(turn: Turn) -> None:
+def _is_a_tick(approval: Approval) -> bool:
+    return approval.purpose == HEARTBEAT.name
+
+
+def _end_afresh(turn: Turn, approval: Approval) -> None:
     """A heartbeat or a trigger starts each run afresh."""
-    if not turn.actor.person and turn.entry.address is None:
+    if turn.entry.address is None and (_is_a_tick(approval) or not turn.actor.person):
         turn.ending.messages.clear()
         discard_history(turn.change, turn.tenant.name, turn.session)
 

@@ -129,8 +129,8 @@ class Approval(Record):
             Button(label=reader.say(f"{name}_button"), command=command)
             for name, command in (commands | {"deny": f"/deny {self.id}"}).items()
         )
-        # The address that it asks about must not be fetched for a preview.
-        is_address = self.tool == "web_fetch"
+        # An address that it asks about must not be fetched for a preview.
+        is_address = self.tool == "web_fetch" or bool(self.waiting.details.get(PERSONAL))
         return Reply(text="\n".join(lines), verbatim=True, buttons=buttons, outside=is_address)
 
 

@@ -1,7 +1,7 @@
 """Puts a tick's result into letters, each traced so that its delivery is known apart."""
 
 from agent.heartbeat.records import Notice, Result, State
-from agent.heartbeat.tick import CHECK_KEY
+from agent.heartbeat.tick import CHECK_KEY, UNREACHABLE
 from agent.heartbeat.verdict import BLANK
 from agent.messages import new_id
 from channels.messages import Button, Reply
@@ -12,6 +12,7 @@ from gateway.core.turns.turn import Turn
 from gateway.features.heartbeats.heartbeat import TenantHeartbeat
 from gateway.features.heartbeats.recipients import Recipients, owners_to_tell
 from gateway.features.heartbeats.state import Delivery
+from gateway.features.heartbeats.watch import Watch
 from gateway.records import Entry
 
 NOBODY_TO_ALERT = (
@@ -23,6 +24,7 @@ _CAUSES = {
     "auth": "account",
     "rate_limit": "model",
     "unavailable": "model",
+    "billing": "budget",
     "max_budget_usd": "budget",
 }
 
@@ -43,38 +45,46 @@ async def send_notices(
     return sent
 
 
-async def tell_of_health(turn: Turn, beat: TenantHeartbeat, result: Result) -> list[Delivery]:
-    """To the owners' own chats and the operator's, wherever the heartbeat's alerts go."""
-    # The owners have just heard, from the meter, that all background work is paused.
-    if result.health is None or result.cause == "billing":
+async def tell_of_health(
+    turn: Turn, beat: TenantHeartbeat, result: Result, recipients: Recipients
+) -> list[Delivery]:
+    """A watch's goes to its person. Any other's to the owners' own chats and the operator's."""
+    if result.health is None:
         return []
-    is_plain = result.cause == "checklist"
+    is_plain = result.cause in ("checklist", UNREACHABLE)
 
-    def words(reader: Audience) -> str:
-        known = reader.say(f"heartbeat_cause_{_CAUSES.get(result.cause, 'other')}")
-        cause = result.error if is_plain else known
-        return reader.say(f"heartbeat_{result.health}", name=beat.name, cause=cause)
+    def words(reader: Audience) -> Reply:
+        known = beat.say_to(reader, f"cause_{_CAUSES.get(result.cause, 'other')}")
+        text = beat.say_to(reader, str(result.health), cause=result.error if is_plain else known)
+        is_a_servers = result.cause == UNREACHABLE
+        return Reply(text=text, verbatim=is_a_servers, outside=is_a_servers)
 
-    text = words(Audience(beat.tenant))
-    detail = f"{beat.tenant.label}: {text}\n{'' if is_plain else result.error}".strip()
-    await turn.gateway.operator.tell(f"heartbeat/{beat.id}/{turn.entry.id}", detail)
-    if beat.settings.target == "none":
-        return []
-    owners = await owners_to_tell(turn.gateway.people, beat.tenant)
-    owners.pop(turn.gateway.operator.person_in(beat.tenant), None)
-    sent = [Delivery(to=owner, reference=new_id()) for owner in owners]
+    if not isinstance(beat, Watch):
+        # The owners have just heard, from the meter, that all background work is paused.
+        if result.cause == "billing":
+            return []
+        text = words(Audience(beat.tenant)).text
+        detail = f"{beat.tenant.label}: {text}\n{'' if is_plain else result.error}".strip()
+        await turn.gateway.operator.tell(f"heartbeat/{beat.id}/{turn.entry.id}", detail)
+        if beat.settings.target == "none":
+            return []
+        recipients = await owners_to_tell(turn.gateway.people, beat.tenant)
+        recipients.pop(turn.gateway.operator.person_in(beat.tenant), None)
+    sent = [Delivery(to=person, reference=new_id()) for person in recipients]
     for each in sent:
-        owner = await turn.gateway.profiles.audience(beat.tenant, person=each.to)
-        _send(turn, each.reference, owners[each.to], Reply(text=words(owner)), noted=True)
+        reader = await turn.gateway.profiles.audience(beat.tenant, person=each.to)
+        _send(turn, each.reference, recipients[each.to], words(reader), noted=True)
     return sent
 
 
 def _reply(reader: Audience, beat: TenantHeartbeat, notice: Notice, key: str) -> Reply:
     text = notice.text
     if text == BLANK.text:
-        text = reader.say("heartbeat_blank", name=beat.name)
+        text = beat.say_to(reader, "blank")
+    elif isinstance(beat, Watch) and key == CHECK_KEY:
+        text = reader.say("watch_changed", text=text)
     if notice.kind != "alert":
-        text = reader.say(f"heartbeat_{notice.kind}", name=beat.name, text=text)
+        text = beat.say_to(reader, notice.kind, text=text)
     buttons = tuple(
         Button(label=reader.say(f"{command}_button"), command=f"/{command} {notice.problem}")
         for command in (("ack", "snooze") if notice.problem else ())

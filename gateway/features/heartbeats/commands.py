@@ -10,6 +10,7 @@ from gateway.config.values import parse_duration
 from gateway.core.turns.turn import Turn
 from gateway.features.heartbeats.heartbeat import TenantHeartbeat
 from gateway.features.heartbeats.state import HeartbeatStates
+from gateway.features.heartbeats.watch import Watch
 
 SNOOZE = "4h"
 
@@ -39,7 +40,8 @@ async def snooze(turn: Turn, words: str) -> None:
 async def _hush(turn: Turn, chosen: str, until: float | None) -> str:
     """Hush the problem with that id, or all. Return a line for each."""
     books, here, lines = HeartbeatStates(turn.gateway.store), _recipient(turn), []
-    for beat in TenantHeartbeat.every(turn.config, turn.tenant):
+    watches = await Watch.all_of(turn.gateway.store, turn.config, turn.tenant, turn.actor.person)
+    for beat in [*TenantHeartbeat.every(turn.config, turn.tenant), *watches]:
         for problem in (await books.logbook(beat)).state.problems:
             if here in problem.told and chosen in ("", "all", problem.id):
                 hush = Hush(until=until, by=turn.tenant.name_of(turn.actor.person))

@@ -10,6 +10,7 @@ from agent.heartbeat.tick import Rules
 from gateway.config.heartbeats import DEFAULT, HeartbeatSettings
 from gateway.config.schema import Config
 from gateway.config.tenant import Tenant
+from gateway.core.people.profiles import Audience
 from gateway.core.run_kinds import HEARTBEAT
 from gateway.ids import SessionId
 from gateway.records import Actor
@@ -88,4 +89,7 @@ class TenantHeartbeat:
         )
 
     def say(self, sentence: str, /, **values: object) -> str:
-        return self.tenant.say(f"heartbeat_{sentence}", name=self.name, **values)
+        return self.say_to(Audience(self.tenant), sentence, **values)
+
+    def say_to(self, reader: Audience, sentence: str, /, **values: object) -> str:
+        return reader.say(f"heartbeat_{sentence}", name=self.name, **values)

@@ -37,7 +37,7 @@ async def ask(
     if beat.person:
         run.identity = replace(run.identity, person=beat.person)
         summary = await _summary_of(turn, beat.person)
-        run.hooks = [*run.hooks, Telling(_about(beat.person, summary))]
+        run.hooks = [*run.hooks, Telling(_about(turn.tenant.name_of(beat.person), summary))]
     outcome = await run_unattended(turn, run, request.model_copy(update={"id": turn.entry.id}))
     verdict = await reporting.verdict(outcome, known)
     return replace(verdict, error=turn.config.masker.mask(verdict.error))

@@ -5,17 +5,20 @@ from dataclasses import replace
 from functools import partial
 
 from agent.heartbeat.records import Result, State
-from agent.heartbeat.tick import Observation, consult, observe, settle
+from agent.heartbeat.tick import UNREACHABLE, Observation, consult, observe, settle
 from agent.heartbeat.verdict import Verdict
 from agent.outcome import Outcome
+from agent.tools.web import Unreachable
 from gateway.core.feature import Service
 from gateway.core.turns.turn import Turn
 from gateway.features.heartbeats.alerts import NOBODY_TO_ALERT, send_notices, tell_of_health
 from gateway.features.heartbeats.checks import ping, run_check
 from gateway.features.heartbeats.heartbeat import KIND, TenantHeartbeat
+from gateway.features.heartbeats.pages import NotFetchable, check_page
 from gateway.features.heartbeats.recipients import Recipients, recipients_of
 from gateway.features.heartbeats.run import ask
 from gateway.features.heartbeats.state import HeartbeatState, HeartbeatStates
+from gateway.features.heartbeats.watch import Watch
 from gateway.store.ledger import discard_history
 
 ASKS_EVERY = 24 * 3600
@@ -28,21 +31,22 @@ class Ticks(Service):
         if turn.entry.kind != "decision" or outcome.waiting:
             return
         books = HeartbeatStates(self.store)
-        for beat in TenantHeartbeat.every(turn.config, turn.tenant):
-            if beat.session == turn.session:
+        for beat in [*TenantHeartbeat.every(turn.config, turn.tenant), await Watch.running(turn)]:
+            if beat and beat.session == turn.session:
                 logbook = await books.logbook(beat)
                 await books.write(turn.change, beat, logbook.model_copy(update={"asked_at": 0}))
 
     async def give_up(self, turn: Turn) -> None:
-        if beat := beat_of(turn):
+        if beat := await beat_of(turn):
             failed = Observation(verdict=Verdict.failed(turn.ending.detail))
             await self._record(turn, beat, await HeartbeatStates(self.store).logbook(beat), failed)
         if turn.entry.kind == KIND:
             discard_history(turn.change, turn.tenant.name, turn.session)
 
     async def run(self, turn: Turn) -> None:
-        if beat := beat_of(turn):
-            turn = replace(turn, actor=beat.actor)
+        if beat := await beat_of(turn):
+            # A watch acts as its person.
+            turn = turn if turn.actor.person else replace(turn, actor=beat.actor)
             logbook = await HeartbeatStates(self.store).logbook(beat)
             await self._record(turn, beat, logbook, await self._observe(turn, beat, logbook))
         turn.ending.messages.clear()
@@ -57,8 +61,16 @@ class Ticks(Service):
             if saved.id == turn.entry.id:
                 return await consult(model, state, saved)
         check = partial(run_check, beat) if beat.settings.check else None
+        if isinstance(beat, Watch) and beat.job.url:
+            check = partial(check_page, beat, state.reading)
         no_model = check and turn.config.models[beat.model].model == "demo"
-        return await observe(beat.rules, state, time.time(), None if no_model else model, check)
+        try:
+            return await observe(beat.rules, state, time.time(), None if no_model else model, check)
+        except Unreachable as error:
+            cause = f"{error.cause}."
+        except NotFetchable as error:
+            cause = str(error)
+        return Observation(verdict=Verdict.failed(cause, UNREACHABLE))
 
     async def _record(
         self, turn: Turn, beat: TenantHeartbeat, logbook: HeartbeatState, seen: Observation
@@ -75,7 +87,7 @@ class Ticks(Service):
             lambda reading: beat.say("check_failed", status=reading.status),
         )
         sent = await send_notices(turn, beat, result, state, recipients)
-        sent += await tell_of_health(turn, beat, result)
+        sent += await tell_of_health(turn, beat, result, recipients)
         await self._tell_of_nobody(beat, recipients, logbook, state)
         asked_at = result.at if seen.verdict.needs_approval else logbook.asked_at
         after = logbook.model_copy(
@@ -109,12 +121,12 @@ class Ticks(Service):
             turn.ending.afterwards.append(lambda: background.spawn(ping(beat.id, url)))
 
 
-def beat_of(turn: Turn) -> TenantHeartbeat | None:
-    """None for any other turn, and for a tick of a heartbeat that a reload has taken away."""
+async def beat_of(turn: Turn) -> TenantHeartbeat | None:
+    """None for any other turn, and for a tick of one that has been paused or taken away."""
     entry = turn.entry
-    beat = (
-        TenantHeartbeat.find(turn.config, entry.tenant, entry.subject)
-        if entry.kind == KIND
-        else None
-    )
+    if entry.kind != KIND:
+        return None
+    if watch := await Watch.running(turn):
+        return None if watch.job.paused else watch
+    beat = TenantHeartbeat.find(turn.config, entry.tenant, entry.subject)
     return beat if beat and beat.session == entry.session else None

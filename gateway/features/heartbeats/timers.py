@@ -8,7 +8,7 @@ from gateway.core.feature import Service
 from gateway.features.heartbeats.heartbeat import KIND, TenantHeartbeat
 from gateway.features.heartbeats.state import EVERY_TENANT, HeartbeatStates, Plan
 from gateway.ids import parts_of, tenant_and_name
-from gateway.records import Actor, EntryKind
+from gateway.records import Actor, Entry, EntryKind
 from gateway.store.change import Change, Timer
 from gateway.store.clock import Correction
 from gateway.store.mailboxes import Mailboxes
@@ -22,12 +22,15 @@ TICK = EntryKind[float](KIND, "{:.3f}".format, float)
 """Carries the time at which it was due."""
 
 
+def tick(tenant: str, name: str, session: str, due: float, actor: Actor) -> Entry:
+    return TICK.entry(due, tenant=tenant, session=session, actor=actor, subject=name)
+
+
 def post_tick(change: Change, beat_id: str, session: str, due: float) -> Change:
     """The change is refused while an earlier tick waits or runs."""
-    tenant, name = tenant_and_name(beat_id)
     # The turn takes its grants from the config that is in force when it begins.
     actor = Actor(person="", role="member", grants=())
-    entry = TICK.entry(due, tenant=tenant, session=session, actor=actor, subject=name)
+    entry = tick(*tenant_and_name(beat_id), session, due, actor)
     return Mailboxes.require_room(change, entry, 1).post(entry)
 
 

@@ -11,12 +11,11 @@ from gateway.config.sentences import LANGUAGES, spoken
 from gateway.core.people.phrasing import moment
 from gateway.core.turns.turn import Turn
 from gateway.core.turns.withheld_tools import NOT_UNASKED, withheld
-from gateway.features.outside.exposure import Exposure, personal_approval
+from gateway.features.outside.asking import ask_if_exposed
 from gateway.features.profile.fields import FIELDS, LONGEST_NAME, LONGEST_NOTES, BadField, checked
 from gateway.features.profile.service import ProfileEditor
 
 _NOT_A_GUEST = "Only owners and members may change a group's profile."
-_APPROVED = "notes"
 _REFUSALS = {"timezone": "profile_bad_zone", "notes": "profile_long_notes"}
 _ASKED = (
     "They have been asked whether their schedules should move too, so do not ask again. "
@@ -73,9 +72,8 @@ async def profile(
         raise ToolError(f"{error} Nothing was changed.") from None
     was, old_zone = turn.audience.profile, turn.audience.zone
     is_new = changes.get("notes", was.notes) != was.notes
-    is_approved = _APPROVED in (context.call.resumed or {})
-    if is_new and not is_approved and await Exposure.of(context.run).is_loaded(context.run):
-        raise personal_approval({_APPROVED: True})
+    if is_new:
+        await ask_if_exposed(context)
     has_asked = await ProfileEditor(turn.gateway).update(turn, changes)
     lines = [f"The profile is now:\n{shown(turn)}"]
     if is_new and (lost := [n for n in was.notes.splitlines() if n not in changes["notes"]]):

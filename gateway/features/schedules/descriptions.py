@@ -8,7 +8,6 @@ from gateway.core.people import phrasing
 from gateway.core.people.profiles import Audience
 from gateway.store.schedules import Job
 
-_GIST_CHARS = 120
 _CRON_LOCALES = {"es": "es_ES", "pt": "pt_PT", "fr": "fr_FR", "de": "de_DE"}
 
 
@@ -19,7 +18,13 @@ def describe(to: Audience, job: Job) -> str:
         state = to.say("schedule_next", time=local_time(job.timing, job.next_run, to.language))
     if job.failing:
         state += f" {to.say('schedule_is_failing')}"
-    return to.say("schedule_job", id=job.id, text=gist(job), timing=how_often(to, job), state=state)
+    lines = to.say("schedule_job", id=job.id, text=job.gist, timing=how_often(to, job), state=state)
+    if job.to:
+        return f"{lines}\n{to.say('schedule_for', person=to.tenant.name_of(job.to))}"
+    if job.kind == "watch":
+        watches = "schedule_watches_page" if job.url else "schedule_watches"
+        return f"{lines}\n{to.say(watches, url=job.url)}"
+    return lines
 
 
 def how_often(to: Audience, job: Job) -> str:
@@ -33,11 +38,6 @@ def how_often(to: Audience, job: Job) -> str:
 
 def local_time(timing: Timing, moment: float, language: str = ENGLISH) -> str:
     return f"{phrasing.moment(timing.local(moment), language)} {timing.zone}"
-
-
-def gist(job: Job) -> str:
-    text = " ".join(job.text.split())
-    return text if len(text) <= _GIST_CHARS else f"{text[: _GIST_CHARS - 1]}…"
 
 
 def _cron_in_words(timing: Timing, language: str) -> str:

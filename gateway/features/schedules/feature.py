@@ -21,15 +21,15 @@ from gateway.features.schedules.chat import schedules_command, tools_for
 from gateway.features.schedules.clock_correction import correct_jobs
 from gateway.features.schedules.declared import store_declared, timing_warnings
 from gateway.features.schedules.personal_data import (
-    erase_person,
+    erase_jobs,
     occurrences_of,
+    reminders_sent_for,
     schedules_of,
     schedules_taken,
 )
 from gateway.features.schedules.results import RESULT_TIMER, RunResults
 from gateway.features.schedules.run import RUN, run_job
 from gateway.features.schedules.timers import ScheduleTimers
-from gateway.store.change import Change
 from gateway.store.clock import Correction
 from gateway.store.schedules import DUE_TIMER, Jobs
 
@@ -81,14 +81,14 @@ class Schedules(Feature):
             turn.ending.replied = True
 
     async def erase(self, turn: Turn, erasure: Erasure) -> None:
-        if erasure.is_whole and erasure.owner:
-            await erase_person(self.gateway, turn.tenant, erasure.owner)
-        elif erasure.takes_belongings:
-            while taken := await schedules_taken(self.gateway, erasure):
-                await self.store.attempt(*(each.remove(Change()) for each in taken))
+        if erasure.takes_belongings:
+            await erase_jobs(self.gateway, erasure)
 
     async def export(self, subject: Subject) -> Mapping[str, object]:
-        return {"schedules": await schedules_of(self.gateway, subject.tenant, subject.names[0])}
+        return {
+            "schedules": await schedules_of(self.gateway, subject.tenant, subject.names[0]),
+            "reminders_sent": await reminders_sent_for(self.gateway, subject),
+        }
 
     async def take_stock(self, erasure: Erasure, inventory: Inventory) -> None:
         taken = await schedules_taken(self.gateway, erasure)

@@ -8,10 +8,12 @@ from agent.dispatch import parse_arguments
 from agent.messages import Message
 from agent.tools.base import ToolError
 from gateway.config.tenant import Tenant
-from gateway.core.personal_data import Erasure
+from gateway.core.personal_data import Erasure, Subject
 from gateway.features.schedules.chat import schedule
-from gateway.features.schedules.service import soonest_first, stored_for
+from gateway.features.schedules.service import remove, soonest_first, stored_for
+from gateway.features.schedules.snoozing import sent_reminders
 from gateway.store.change import Change
+from gateway.store.personal_data import copies, drop_copies
 from gateway.store.schedules import Job, Jobs, Stored
 
 if TYPE_CHECKING:
@@ -22,28 +24,43 @@ async def schedules_of(gateway: "Gateway", tenant: Tenant, person: str) -> list[
     return soonest_first(each.job for each in await stored_for(gateway, tenant, person))
 
 
-async def erase_person(gateway: "Gateway", tenant: Tenant, person: str) -> int:
-    """Remove all that they made, and return how many. What the config declares stays."""
-    erased = 0
-    while own := [s for s in await stored_for(gateway, tenant, person) if not s.job.declared]:
-        refusals = await gateway.store.attempt(*(each.remove(Change()) for each in own))
-        erased += refusals.count("")
-    return erased
+async def reminders_sent_for(gateway: "Gateway", subject: Subject) -> list[Job]:
+    """Those of theirs that can still be snoozed."""
+    kept = await copies(gateway.store, sent_reminders(subject.tenant.name), Job)
+    return [job for job in kept.values() if job.person in subject.names]
+
+
+async def erase_jobs(gateway: "Gateway", erasure: Erasure) -> None:
+    """What the config declares stays."""
+    store, place = gateway.store, sent_reminders(erasure.tenant.name)
+    while taken := await schedules_taken(gateway, erasure):
+        await store.attempt(*(remove(store, Change(), s, erasure.order.request) for s in taken))
+    kept = (await copies(store, place, Job)).values()
+    doomed = {job.id for job in kept if await _is_taken(gateway, erasure, job)}
+    await drop_copies(store, place, Job, lambda job: job.id in doomed)
 
 
 async def schedules_taken(gateway: "Gateway", erasure: Erasure) -> list[Stored]:
-    """A room's are their creators', and go only if they have the words."""
-    jobs, tenant, rooms = Jobs(gateway.store), erasure.tenant, gateway.people.rooms
-    if not erasure.who.group:
-        found = await jobs.of_people(tenant.name, [erasure.order.person])
+    jobs, tenant = Jobs(gateway.store), erasure.tenant
+    if erasure.who.group:
+        found = await jobs.of_tenant(tenant.name) if erasure.order.words else []
     else:
-        here = [
-            job.name
-            for job in (await jobs.of_tenant(tenant.name) if erasure.order.words else ())
-            if job.asked_in and await rooms.session(tenant, job.asked_in.address) == erasure.session
-        ]
-        found = list((await jobs.many(here)).values())
-    return [each for each in found if not each.job.declared and erasure.takes(each.job.text)]
+        found = [each.job for each in await stored_for(gateway, tenant, erasure.order.person)]
+    names = [job.name for job in found if await _is_taken(gateway, erasure, job)]
+    return list((await jobs.many(names)).values())
+
+
+async def _is_taken(gateway: "Gateway", erasure: Erasure, job: Job) -> bool:
+    """A room's are their creators', and go only if they have the words."""
+    if job.declared or not erasure.takes(f"{job.text} {job.url}"):
+        return False
+    if not erasure.who.group:
+        return job.person in erasure.tenant.keys_of(erasure.order.person)
+    if not (erasure.order.words and job.asked_in):
+        return False
+    return (
+        await gateway.people.rooms.session(erasure.tenant, job.asked_in.address) == erasure.session
+    )
 
 
 def occurrences_of(messages: Iterable[Message]) -> Callable[[Message], bool]:
@@ -52,7 +69,7 @@ def occurrences_of(messages: Iterable[Message]) -> Callable[[Message], bool]:
 
     def is_one(message: Message) -> bool:
         if message.origin == "note":
-            return message.content in texts
+            return message.content.endswith(tuple(texts))
         return message.origin == "schedule" and message.content.partition("\n")[2] in texts
 
     return is_one

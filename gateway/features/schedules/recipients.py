@@ -8,6 +8,8 @@ from channels.messages import Reply
 from gateway.config.tenant import Tenant
 from gateway.core.delivery.letters import unasked
 from gateway.core.people.recipients import Recipient, find_person, find_room
+from gateway.core.run_kinds import SCHEDULE
+from gateway.records import Entry
 from gateway.store.change import Change
 from gateway.store.schedules import Job
 
@@ -19,6 +21,8 @@ async def recipient_of(gateway: "Gateway", tenant: Tenant, job: Job) -> Recipien
     """None once its creator is no longer let in, its room not served, or they have no chat."""
     people, asked = gateway.people, job.asked_in
     if (creator := await find_person(people, tenant, job.person)) is None:
+        return None
+    if job.kind == "watch" and creator.actor.role == "guest":
         return None
     if asked and job.in_room:
         if not await people.rooms.is_served(tenant, asked.address):
@@ -32,6 +36,18 @@ async def recipient_of(gateway: "Gateway", tenant: Tenant, job: Job) -> Recipien
     elif asked and len(others) < len(chats):
         chats = [asked, *others]
     return replace(creator, targets=chats) if chats else None
+
+
+def entry_for(job: Job, to: Recipient) -> Entry:
+    """Of one due time. A reminder's is only traced."""
+    return Entry(
+        kind=SCHEDULE.name if job.kind == "run" else "reminder",
+        tenant=job.tenant,
+        session=to.session,
+        actor=to.actor,
+        address=to.targets[0].address,
+        subject=job.id,
+    )
 
 
 async def tell_creator(

@@ -2,7 +2,10 @@
 
 import time
 from collections.abc import Callable
+from contextlib import suppress
+from datetime import datetime
 from typing import NamedTuple, TypeVar
+from zoneinfo import ZoneInfo
 
 from agent.tools.base import ToolError
 from gateway.config.cron import cron_doubt, parse_cron
@@ -13,7 +16,7 @@ from gateway.config.zones import parse_zone, zone_doubt
 from gateway.core.people.phrasing import span
 from gateway.core.turns.turn import Turn
 from gateway.features.schedules.descriptions import local_time
-from gateway.store.schedules import Job
+from gateway.store.schedules import Job, Kind
 
 T = TypeVar("T")
 
@@ -32,7 +35,20 @@ def allowance(turn: Turn) -> Allowance:
     return Allowance(limits.per_person, limits.shortest)
 
 
-def timing_for(turn: Turn, *, at: str, delay: str, every: str, cron: str, timezone: str) -> Timing:
+def is_asked(turn: Turn) -> bool:
+    """Only a person's own message can set a job, so none can ever multiply."""
+    return turn.entry.message is not None and turn.session.is_chat
+
+
+def timing_for(
+    turn: Turn,
+    *,
+    at: str = "",
+    delay: str = "",
+    every: str = "",
+    cron: str = "",
+    timezone: str = "",
+) -> Timing:
     if bool(cron) == bool(at or delay or every) or (at and delay):
         raise ToolError("Give either `cron` alone, or one of `at` and `delay`, `every`, or both.")
     zone = turn.audience.zone
@@ -51,28 +67,63 @@ def timing_for(turn: Turn, *, at: str, delay: str, every: str, cron: str, timezo
     return Timing(zone=zone.key, start=start, every=interval)
 
 
-def job_for(turn: Turn, job_id: str, text: str, timing: Timing, *, run: bool) -> Job:
-    now, shortest = time.time(), allowance(turn).shortest
+def job_for(turn: Turn, job_id: str, text: str, timing: Timing, kind: Kind) -> Job:
     if not text.strip():
         raise ToolError("`text` is empty. Say what the reminder is about.")
-    if run and turn.actor.role == "guest":
+    if kind != "reminder" and turn.actor.role == "guest":
         raise ToolError("A guest may set only plain reminders. Leave `run` out, or tell them.")
-    if timing.shortest_gap() < shortest:
-        raise ToolError(f"It may repeat every {span(shortest)} at the most. Tell the user.")
-    if (due := timing.after(now)) is None:
-        raise ToolError(f"That time has passed: it is {local_time(timing, now)}. Pick a later one.")
     return Job(
         tenant=turn.tenant.name,
         id=job_id,
         person=turn.actor.person,
-        kind="run" if run else "reminder",
+        kind=kind,
         text=text,
         timing=timing,
         grace=GRACE_SECONDS,
         asked_in=turn.entry.target,
         in_room=not turn.entry.private,
-        next_run=due,
+        next_run=_first_due(turn, timing),
     )
+
+
+def moved(turn: Turn, job: Job, when: str) -> Job:
+    """`when` is a time, a delay or a cron expression. An interval stays as it is."""
+    was, when = job.timing, when.strip()
+    if when.startswith("@") or (len(when.split()) == 5 and ":" not in when):
+        if job.kind == "watch":
+            raise ToolError("A watch goes by an interval. Cancel it, and set another.")
+        timing = timing_for(turn, cron=when)
+    elif was.cron:
+        raise ToolError(f'It goes by the cron expression "{was.cron}". Give the new one.')
+    else:
+        zone = turn.audience.zone
+        timing = Timing(zone=zone.key, start=_new_start(job, when, zone), every=was.every)
+    due = _first_due(turn, timing)
+    return job.model_copy(update={"timing": timing, "next_run": due, "paused": False, "last": None})
+
+
+def _new_start(job: Job, when: str, zone: ZoneInfo) -> float:
+    """A time alone keeps the day: "make it 4 pm" does not bring Friday's reminder to today."""
+    now = time.time()
+    with suppress(ValueError):
+        return later(now, _parse_span(when.removeprefix("in ")), zone)
+    moment = _parsed("to", parse_moment, when)
+    if not isinstance(moment, Upcoming):
+        return instant(moment, zone)
+    if moment.weekday is None and job.next_run:
+        day = datetime.fromtimestamp(job.next_run, zone).date()
+        if (start := instant(datetime.combine(day, moment.clock), zone)) > now:
+            return start
+    return moment.after(now, zone)
+
+
+def _first_due(turn: Turn, timing: Timing) -> float:
+    now, shortest = time.time(), allowance(turn).shortest
+    if timing.shortest_gap() < shortest:
+        raise ToolError(f"It may repeat every {span(shortest)} at the most. Tell the user.")
+    if (due := timing.after(now)) is None:
+        raise ToolError(f"That time has passed: it is {local_time(timing, now)}. Pick a later one.")
+    return due
 
 
 def _parse_span(written: str) -> float:

@@ -7,12 +7,8 @@ import json
 import time
 from functools import partial
 
-from channels.messages import Reply
 from gateway.config.tenant import Tenant
-from gateway.core.delivery.letters import unasked
 from gateway.core.feature import Service
-from gateway.core.people.recipients import Recipient
-from gateway.features.schedules.descriptions import gist
 from gateway.features.schedules.recipients import tell_creator
 from gateway.ids import parts_of
 from gateway.records import Letter
@@ -20,6 +16,8 @@ from gateway.store.change import Change, Timer
 from gateway.store.reports import Trace
 from gateway.store.schedules import Delivery, Job, RunResult, Stored
 
+NOTHING_TO_SAY = "it had nothing to say"
+"""The detail of the trace of a run that rightly sent nothing."""
 RESULT_TIMER = "schedule-result"
 FIRST_LOOK_SECONDS = 3
 LATE_SECONDS = 15 * 60
@@ -50,9 +48,10 @@ class RunResults(Service):
     ) -> Job:
         undelivered = result.delivery in ("failed", "late")
         failed = undelivered or result.run == "failed"
-        if failed == job.failing or not (failed or result.delivery == "delivered"):
+        works = result.delivery == "delivered" or result.detail == NOTHING_TO_SAY
+        if failed == job.failing or not (failed or works):
             return job
-        values = {"id": job.id, "text": gist(job), "reference": result.reference}
+        values = {"id": job.id, "text": job.gist, "reference": result.reference}
         creator = await self.gateway.profiles.audience(tenant, person=job.person)
         if undelivered:
             text = creator.say("schedule_not_delivered", place=address, **values)
@@ -68,12 +67,10 @@ def look_again(change: Change, job: Job, reference: str, seconds: float) -> None
     change.set_timer(RESULT_TIMER, f"{job.name}/{reference}", time.time() + seconds)
 
 
-def followed_letter(
-    job: Job, to: Recipient, reply: Reply, reference: str, *, noted: bool = False
-) -> Letter:
+def followed(letter: Letter, job: Job, reference: str) -> Letter:
     """Its result is looked at again when it is delivered, as after being held or given up."""
-    letter = unasked(job.tenant, to.targets, reply, to.session, noted=noted, answers=reference)
-    return letter.model_copy(update={"timer": (RESULT_TIMER, f"{job.name}/{reference}")})
+    timer = RESULT_TIMER, f"{job.name}/{reference}"
+    return letter.model_copy(update={"answers": (reference,), "timer": timer})
 
 
 def settle(change: Change, stored: Stored, job: Job) -> None:
@@ -96,5 +93,7 @@ def _result(reference: str, trace: Trace | None) -> RunResult:
         return result(run="failed" if trace.state == "failed" else "cancelled")
     if any(step.get("status") == "waiting" for step in json.loads(trace.steps)):
         return result(run="asked")
+    if trace.detail == NOTHING_TO_SAY:
+        return result(run="ok")
     late = time.time() - trace.times["answered"] > LATE_SECONDS
     return result(run="ok", delivery=_DELIVERIES.get(trace.state, "late" if late else "sending"))

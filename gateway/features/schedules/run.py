@@ -1,22 +1,34 @@
 """A scheduled run: a turn as its creator, in the conversation that it was asked for in."""
 
+import re
 import time
 
+from agent.hooks import Hook
 from agent.messages import Message
+from agent.run import Run
+from channels.markup import visible
 from channels.messages import Reply
+from gateway.core.delivery.letters import unasked
 from gateway.core.run_kinds import SCHEDULE
 from gateway.core.turns.agent_run import new_run
 from gateway.core.turns.incoming import marked
 from gateway.core.turns.turn import Turn
 from gateway.core.turns.unattended import fault_of, run_unattended
 from gateway.features.schedules.recipients import recipient_of
-from gateway.features.schedules.results import followed_letter, look_again
+from gateway.features.schedules.results import NOTHING_TO_SAY, followed, look_again
 from gateway.store.schedules import Job, Jobs
 
 RUN = SCHEDULE.name
 """The kind of its mailbox entry."""
 
-_PREFACE = "[A schedule that was set earlier is due. Do this now; your answer is sent as it is.]"
+QUIET = "NO_REPLY"
+
+_PREFACE = (
+    "[A schedule that was set earlier is due. Do this now; your answer is sent as it is. "
+    f"If there is nothing to tell, answer only {QUIET}.]"
+)
+_TOKEN = re.compile(r"[*_`\"'\[(]{0,3}(?:NO|HEARTBEAT)\\?_(?:REPLY|OK)[*_`\"'\]).!]{0,4}")
+"""A model that has seen a heartbeat's word for it may use that."""
 
 
 async def run_job(turn: Turn) -> None:
@@ -33,16 +45,44 @@ async def run_job(turn: Turn) -> None:
         return
     request = Message(id=entry.id, role="user", origin=RUN, content=f"{_PREFACE}\n{job.text}")
     request = marked(request) if job.outside else request
-    outcome = await run_unattended(turn, new_run(turn, SCHEDULE), request)
+    run = new_run(turn, SCHEDULE)
+    run.hooks = [*run.hooks, _MaySayNothing()]
+    outcome = await run_unattended(turn, run, request)
     if outcome.status in ("interrupted", "cancelled"):
         return
     if fault := fault_of(turn, outcome):
         ending.state, ending.detail = "failed", fault
         # Left unanswered in the history, it would pass for a request in their next turn.
         ending.messages[:] = [each for each in ending.messages if each.id != request.id]
+    elif text := _words(outcome.text):
+        reply = Reply(text=text, outside=ending.outside)
+        turn.change.send(
+            followed(unasked(job.tenant, to.targets, reply, to.session), job, entry.id)
+        )
     else:
-        reply = Reply(text=outcome.text, outside=ending.outside)
-        turn.change.send(followed_letter(job, to, reply, entry.id))
+        ending.detail = NOTHING_TO_SAY
+
+
+class _MaySayNothing(Hook):
+    """A blank answer becomes the word for one, so no lint asks for more."""
+
+    async def after_model(self, message: Message, run: Run) -> Message:
+        if message.tool_calls or message.finish_reason not in ("", "stop"):
+            return message
+        if not visible(message.content).strip():
+            return message.model_copy(update={"content": QUIET, "provider_data": None})
+        if not _words(message.content):
+            run.keeps_asides = False
+        return message
+
+    def for_child(self) -> None:
+        return None
+
+
+def _words(answer: str) -> str:
+    """What the person is to get of it. Words beside the token are sent: doubt is never quiet."""
+    text = _TOKEN.sub("", answer).strip()
+    return text if visible(text).strip() else ""
 
 
 def _is_stale(turn: Turn, job: Job) -> bool:

@@ -5,10 +5,14 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING, Literal
 
 from gateway.config.tenant import Tenant
+from gateway.core.personal_data import Order
 from gateway.core.turns.turn import Turn
+from gateway.features.heartbeats.watch import session_of
+from gateway.features.privacy.orders import Orders
 from gateway.problem import OperatorError
 from gateway.store.change import Change
 from gateway.store.schedules import Job, Jobs, Stored
+from gateway.store.store import Store
 
 if TYPE_CHECKING:
     from gateway.core.gateway import Gateway
@@ -37,34 +41,32 @@ async def stored_for(gateway: "Gateway", tenant: Tenant, person: str) -> list[St
 async def stored_here(turn: Turn) -> list[Stored]:
     """The actor's own. In a room, only what they set in that room."""
     own = await stored_for(turn.gateway, turn.tenant, turn.actor.person)
-    if turn.entry.private:
-        return own
+    return [each for each in own if turn.entry.private or is_set_here(turn, each.job)]
+
+
+def is_set_here(turn: Turn, job: Job) -> bool:
+    """Whether it was asked for in the turn's room, in whichever thread."""
     here = turn.entry.target.address
-    return [
-        each
-        for each in own
-        if each.job.in_room
-        and (asked := each.job.asked_in)
-        and (asked.address.channel, asked.address.chat) == (here.channel, here.chat)
-    ]
+    there = job.asked_in.address if job.in_room and job.asked_in else None
+    return there is not None and (there.channel, there.chat) == (here.channel, here.chat)
 
 
 async def change_schedule(gateway: "Gateway", tenant: str, job_id: str, action: Action) -> Job:
     """Pause, resume or cancel anyone's schedule. Return it as it is now, or last was."""
     while stored := await Jobs(gateway.store).get(f"{tenant}/{job_id}"):
         change = Change()
-        job = act_on(change, stored, action)
+        job = act_on(gateway.store, change, stored, action)
         if await gateway.store.commit(change):
             return job
     raise NoSuchSchedule(f'{tenant} has no schedule "{job_id}".')
 
 
-def act_on(change: Change, stored: Stored, action: Action) -> Job:
+def act_on(store: Store, change: Change, stored: Stored, action: Action) -> Job:
     job = stored.job
     if action == "cancel":
         if job.declared:
             raise Declared(f'"{job.id}" is set in the config. Remove it there, or pause it.')
-        stored.remove(change)
+        remove(store, change, stored)
         return job
     if action == "pause":
         job = job.model_copy(update={"paused": True, "next_run": None})
@@ -72,6 +74,14 @@ def act_on(change: Change, stored: Stored, action: Action) -> Job:
         job = job.model_copy(update={"paused": False, "next_run": job.first_due()})
     stored.replace(change, job)
     return job
+
+
+def remove(store: Store, change: Change, stored: Stored, request: str = "") -> Change:
+    """A watch's session is erased, which stops its tick. `request` is as in an `Order`."""
+    if stored.job.kind == "watch":
+        order = Order(what="everything", request=request)
+        Orders(store).give(change, stored.job.tenant, session_of(stored.job), order)
+    return stored.remove(change)
 
 
 def soonest_first(jobs: Iterable[Job]) -> list[Job]:

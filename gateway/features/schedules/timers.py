@@ -3,24 +3,21 @@
 import logging
 import time
 
-from channels.local import CONNECTED
-from channels.messages import Reply
 from gateway.config.schema import Config
 from gateway.config.tenant import Tenant
-from gateway.core.delivery.letters import delivered
 from gateway.core.feature import Service
 from gateway.core.people.recipients import Recipient
+from gateway.features.heartbeats.timers import tick
+from gateway.features.heartbeats.watch import name_of, session_of
 from gateway.features.schedules.descriptions import local_time
-from gateway.features.schedules.recipients import recipient_of, tell_creator
+from gateway.features.schedules.recipients import entry_for, recipient_of, tell_creator
+from gateway.features.schedules.reminders import Reminders
 from gateway.features.schedules.results import (
     FIRST_LOOK_SECONDS,
-    followed_letter,
     look_again,
     settle,
 )
-from gateway.features.schedules.run import RUN
 from gateway.features.schedules.service import act_on
-from gateway.records import Entry
 from gateway.store.change import Change, Timer
 from gateway.store.schedules import DUE_TIMER, Job, Jobs, RunResult, Stored
 
@@ -33,7 +30,7 @@ class ScheduleTimers(Service):
         for stored in await Jobs(self.store).held():
             tenant = config.tenants.get(stored.job.tenant)
             if tenant and await recipient_of(self.gateway, tenant, stored.job):
-                act_on(change := Change(), stored, "resume")
+                act_on(self.store, change := Change(), stored, "resume")
                 await self.store.commit(change)
 
     async def fire(self, change: Change, stored: Stored, timer: Timer) -> None:
@@ -46,7 +43,9 @@ class ScheduleTimers(Service):
             self._hold(change, stored)
             return
         now = max(time.time(), job.next_run)
-        if await self._is_pending(job):
+        if job.kind == "watch":
+            await self._tick(change, job, to)
+        elif await self._is_pending(job):
             log.warning("a run is skipped, as the last has not ended", extra={"job": job.name})
         else:
             job = await self._catch_up(change, tenant, job, to, now)
@@ -70,19 +69,26 @@ class ScheduleTimers(Service):
         self, change: Change, tenant: Tenant, job: Job, to: Recipient, now: float
     ) -> Job:
         """However many due times have passed: one report for the stale, one run for the rest."""
-        due, last = job.next_run, job.last
+        due = job.next_run
         if due is not None and now - due > job.grace:
-            last = await self._miss(change, tenant, job, to, due)
+            job = job.model_copy(update={"last": await self._miss(change, tenant, job, to, due)})
             due = job.timing.after(now - job.grace)
-        if due is not None and due <= now:
-            last = (_remind if job.kind == "reminder" else _start)(change, job, to)
-            look_again(change, job, last.reference, FIRST_LOOK_SECONDS)
-        return job.model_copy(update={"last": last})
+        if due is None or due > now:
+            return job
+        if job.kind == "reminder":
+            return await Reminders(self.gateway).send(change, tenant, job, to)
+        return _start(change, job, to)
+
+    async def _tick(self, change: Change, job: Job, to: Recipient) -> None:
+        """As with any heartbeat, ticks that were missed run once, and never two wait."""
+        session = session_of(job)
+        if not await self.store.mailboxes.depth(job.tenant, session):
+            change.post(tick(job.tenant, name_of(job.id), session, time.time(), to.actor))
 
     async def _miss(
         self, change: Change, tenant: Tenant, job: Job, to: Recipient, due: float
     ) -> RunResult:
-        entry = _entry(job, to)
+        entry = entry_for(job, to)
         detail = f"it was due {local_time(job.timing, due)}, and its grace period had passed"
         change.first_arrival(entry, "failed", detail)
         creator = await self.gateway.profiles.audience(tenant, person=job.person)
@@ -92,30 +98,9 @@ class ScheduleTimers(Service):
         return RunResult(reference=entry.id, at=time.time(), run="missed", detail=detail)
 
 
-def _entry(job: Job, to: Recipient) -> Entry:
-    return Entry(
-        kind=RUN if job.kind == "run" else "reminder",
-        tenant=job.tenant,
-        session=to.session,
-        actor=to.actor,
-        address=to.targets[0].address,
-        subject=job.id,
-    )
-
-
-def _start(change: Change, job: Job, to: Recipient) -> RunResult:
-    entry = _entry(job, to)
+def _start(change: Change, job: Job, to: Recipient) -> Job:
+    entry = entry_for(job, to)
     change.first_arrival(entry).post(entry)
-    return RunResult(reference=entry.id, at=time.time(), run="pending")
-
-
-def _remind(change: Change, job: Job, to: Recipient) -> RunResult:
-    entry = _entry(job, to)
-    reply = Reply(text=job.text, verbatim=True, outside=job.outside)
-    letter = followed_letter(job, to, reply, entry.id, noted=True)
-    if letter.to.address.channel in CONNECTED:
-        # Nobody may be there to collect it, and then the history is all that keeps it.
-        delivered(change, letter.model_copy(update={"answers": (), "timer": None}))
-        letter = letter.model_copy(update={"note_in": ""})
-    change.first_arrival(entry, "answered").send(letter)
-    return RunResult(reference=entry.id, at=time.time(), run="ok", delivery="sending")
+    look_again(change, job, entry.id, FIRST_LOOK_SECONDS)
+    last = RunResult(reference=entry.id, at=time.time(), run="pending")
+    return job.model_copy(update={"last": last})

@@ -10,10 +10,10 @@ from tests.waiting import until
 MONDAY = "2027-03-01 08:00:00+00:00"
 
 
-async def use(site, tool, person=ADA, *, on=None, room=None, thread=None, **arguments):
-    """Have the model call a tool for the person. Return the tool's result."""
+async def use(site, tool, asker=ADA, /, *, on=None, room=None, thread=None, **arguments):
+    """Have the model call a tool for the asker. Return the tool's result."""
     platform, model = on or site.platform, site.model
-    sender = platform.user(person)
+    sender = platform.user(asker)
     before = platform.replies(room or sender).count("Done.")
     model.will_call(tool, **arguments)
     model.will_say("Done.")

@@ -56,7 +56,7 @@ async def test_declared_schedules_follow_reloads(site, telegram, clock):
     await pass_to(site, clock, "2027-03-01 10:31Z")
 
     assert sorted(telegram.replies(telegram.user(ADA))[2:]) == ["new words", "retimed"]
-    assert "paused but not cancelled" in await site.ask(ADA, "/schedules cancel reworded")
+    assert "paused but not moved or cancelled" in await site.ask(ADA, "/schedules cancel reworded")
 
 
 @pytest.mark.parametrize(

@@ -1,8 +1,9 @@
 import pytest
 
 from agent.outcome import Abort
-from gateway.features.schedules.personal_data import erase_person, schedules_of
+from gateway.features.schedules.personal_data import schedules_of
 from tests.fakes.model import Reply
+from tests.gateway.features.memory.remembering import forget
 from tests.gateway.features.schedules.scheduling import (
     MONDAY,
     job_where,
@@ -44,10 +45,10 @@ async def test_a_reminder_calls_no_model_so_it_cannot_schedule_itself_again(
 
     await pass_to(site, clock, 601)
 
-    assert telegram.replies(telegram.user(ADA))[2:] == [text]
+    assert telegram.replies(telegram.user(ADA))[2:] == [f"Reminder: {text}"]
     assert len(model.requests) == 2
     await site.ask(ADA, "What was that?")
-    assert {"role": "assistant", "content": text} in [
+    assert {"role": "assistant", "content": f"Reminder: {text}"} in [
         {"role": m["role"], "content": str(m.get("content")).rpartition("\n")[2]}
         for m in model.requests[-1]["messages"]
     ]
@@ -77,10 +78,10 @@ async def test_a_nine_oclock_job_is_not_an_hour_off_after_the_clocks_change(
     await site.start()
 
     await pass_to(site, clock, an_hour_off)
-    assert "Pills" not in telegram.replies(telegram.user(ADA))
+    assert "Reminder: Pills" not in telegram.replies(telegram.user(ADA))
     await pass_to(site, clock, nine)
 
-    assert telegram.replies(telegram.user(ADA)).count("Pills") == 1
+    assert telegram.replies(telegram.user(ADA)).count("Reminder: Pills") == 1
 
 
 @pytest.mark.parametrize(
@@ -103,7 +104,9 @@ async def test_a_run_missed_in_an_outage_is_neither_lost_nor_sent_late_at_night(
         f"I missed “Pills” (id {job.id}), which was due Mon 2027-03-01 09:00 UTC. "
         "It is too late to run it now."
     )
-    assert telegram.replies(telegram.user(ADA))[2:] == [report] * missed + ["Pills"] * sent
+    assert (
+        telegram.replies(telegram.user(ADA))[2:] == [report] * missed + ["Reminder: Pills"] * sent
+    )
     assert job.last.run == ("ok" if sent else "missed")
 
 
@@ -113,7 +116,7 @@ async def test_many_due_times_within_the_grace_period_make_one_reminder(site, te
 
     await pass_to(site, clock, 1900)
 
-    assert telegram.replies(telegram.user(ADA)).count("Stretch") == 1
+    assert telegram.replies(telegram.user(ADA)).count("Reminder: Stretch") == 1
     assert "Next: Mon 2027-03-01 08:35 UTC" in await site.ask(ADA, "/schedules")
 
 
@@ -126,11 +129,14 @@ async def test_it_goes_where_it_was_asked_for_and_then_to_their_other_channel(
     await site.ask(ADA, "I am on Slack now.", on=slack)
 
     await pass_to(site, clock, 3601)
-    assert (telegram.sent[-1].text, "Water" in slack.replies(slack.user(ADA))) == ("Water", False)
+    assert (telegram.sent[-1].text, "Reminder: Water" in slack.replies(slack.user(ADA))) == (
+        "Reminder: Water",
+        False,
+    )
     telegram.fail(403)
     await pass_to(site, clock, 3600)
 
-    assert slack.replies(slack.user(ADA))[-1] == "Water"
+    assert slack.replies(slack.user(ADA))[-1] == "Reminder: Water"
 
 
 async def test_it_does_not_follow_an_id_that_has_passed_to_someone_else(
@@ -145,8 +151,8 @@ async def test_it_does_not_follow_an_id_that_has_passed_to_someone_else(
 
     await pass_to(site, clock, 3601)
 
-    assert "See the doctor" not in telegram.replies(telegram.user(ADA))
-    assert slack.replies(slack.user(ADA)) == ["See the doctor"]
+    assert "Reminder: See the doctor" not in telegram.replies(telegram.user(ADA))
+    assert slack.replies(slack.user(ADA)) == ["Reminder: See the doctor"]
 
 
 async def test_a_room_gets_its_own_reminders_and_lists_nothing_else(site, telegram, clock):
@@ -165,8 +171,8 @@ async def test_a_room_gets_its_own_reminders_and_lists_nothing_else(site, telegr
     for listing in (by_command, by_tool):
         assert [word in listing for word in ("Retro", "doctor", "Layoffs")] == [True, False, False]
     assert refused.startswith("You have no schedule with that id")
-    assert telegram.replies(room)[-1] == "Retro"
-    assert "Retro" not in telegram.replies(telegram.user(ADA))
+    assert telegram.replies(room)[-1] == "Reminder: Retro"
+    assert "Reminder: Retro" not in telegram.replies(telegram.user(ADA))
 
 
 async def test_nobody_sees_or_changes_anothers(site):
@@ -192,7 +198,7 @@ async def test_pause_resume_and_cancel(site, telegram, clock):
     cancelled = await site.ask(ADA, f"/schedules cancel {job.id}")
 
     assert "Every 1d. Next: Thu 2027-03-04 09:00 UTC" in resumed
-    assert telegram.replies(telegram.user(ADA)).count("Water") == 1
+    assert telegram.replies(telegram.user(ADA)).count("Reminder: Water") == 1
     assert cancelled == f"Cancelled {job.id}: “Water”"
     assert await jobs(site) == []
     assert (await site.ask(ADA, "/schedules delete")).startswith("Send /schedules")
@@ -240,7 +246,7 @@ async def test_a_guest_has_a_few_plain_reminders(site, telegram, clock):
     assert "the limit" in await use(site, "schedule", STRANGER, text="Cake", delay="1h")
     await pass_to(site, clock, 3601)
 
-    assert telegram.replies(telegram.user(STRANGER))[-1] == "Tea"
+    assert telegram.replies(telegram.user(STRANGER))[-1] == "Reminder: Tea"
 
 
 async def test_a_crash_just_after_storing_makes_one_job_and_one_confirmation(
@@ -277,11 +283,11 @@ async def test_a_persons_schedules_are_exported_and_erased(site, telegram, clock
     acme = gateway.config.tenants["acme"]
     bob = acme.key_of("bob")
     assert [job.text for job in await schedules_of(gateway, acme, bob)] == ["See the doctor"]
-    assert await erase_person(gateway, acme, bob) == 1
+    await forget(site, MEMBER)
     await pass_to(site, clock, 3601)
 
-    assert "See the doctor" not in telegram.replies(telegram.user(MEMBER))
-    assert telegram.replies(telegram.user(ADA))[-1] == "Tea"
+    assert "Reminder: See the doctor" not in telegram.replies(telegram.user(MEMBER))
+    assert telegram.replies(telegram.user(ADA))[-1] == "Reminder: Tea"
 
 
 @pytest.mark.parametrize(

@@ -244,7 +244,7 @@ async def test_from_the_api_it_goes_to_the_last_used_channel(slack, site, telegr
 
     await pass_to(site, clock, HOUR)
 
-    assert (slack.replies(slack.user(ADA))[-1], telegram.sent) == ("Tea", [])
+    assert (slack.replies(slack.user(ADA))[-1], telegram.sent) == ("Reminder: Tea", [])
 
 
 async def test_someone_with_no_chat_app_is_warned_and_gets_it_where_they_asked(site, clock):
@@ -255,4 +255,4 @@ async def test_someone_with_no_chat_app_is_warned_and_gets_it_where_they_asked(s
 
     confirmation, _, reminder = await gateway.store.outboxes.waiting("acme/api:call-1")
     assert "only while this chat is open" in confirmation.reply.text
-    assert reminder.reply.text == "Tea"
+    assert reminder.reply.text == "Reminder: Tea"

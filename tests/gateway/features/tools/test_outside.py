@@ -442,7 +442,7 @@ async def test_a_reminder_is_outside_content_only_if_it_was_set_after_some(
     await site.drain()
     await site.ask(MEMBER, "/new")
     await pass_to(site, clock, 3601)
-    assert telegram.replies(telegram.user(MEMBER))[-1] == "Dentist"
+    assert telegram.replies(telegram.user(MEMBER))[-1] == "Reminder: Dentist"
 
     assert (ASKS in await net.turn(net.fetch("other/"))) == exposed
     assert net.hits == ([] if exposed else ["other/"])

@@ -1,0 +1,1 @@
+"""What is said in a room without a mention of the bot."""

@@ -1,0 +1,59 @@
+"""Stores a new job, in the write that confirms it to its person."""
+
+from agent.tools.base import ToolContext, ToolError
+from channels.messages import Reply
+from gateway.core.turns.turn import Turn
+from gateway.features.outside.exposure import Exposure
+from gateway.features.schedules.descriptions import describe
+from gateway.features.schedules.requests import allowance
+from gateway.ids import reference
+from gateway.store.change import Change
+from gateway.store.schedules import Job, Jobs
+
+REMEMBERED_SECONDS = 48 * 3600
+SENT = "The user has been sent this, so do not repeat it:\n"
+
+
+def call_id(context: ToolContext) -> str:
+    """The same when a resumed turn makes the call again. Some models reuse their own ids."""
+    asking = next(message for message in reversed(context.run.exchange) if message.tool_calls)
+    return reference(context.run.identity.tenant, asking.id, context.call.id)
+
+
+def done_flag(request: str) -> str:
+    return f"scheduled/{request}"
+
+
+async def already_set(turn: Turn, call: str) -> str:
+    """The result for a call that has stored its job before. Otherwise ""."""
+    store = turn.gateway.store
+    if not (name := await store.flags.get(done_flag(call))):
+        return ""
+    stored = await Jobs(store).get(name)
+    return SENT + (describe(turn.audience, stored.job) if stored else "It was set, and is over.")
+
+
+async def set_job(context: ToolContext, job: Job, change: Change, remark: str = "") -> str:
+    """Commit it with `change`, and return the call's result. `remark` ends the confirmation."""
+    turn: Turn = context.run.deps
+    store, limit = turn.gateway.store, allowance(turn).jobs
+    if await Exposure.of(context.run).is_loaded(context.run):
+        job = job.model_copy(update={"outside": True})
+    lines = [turn.sentence(f"schedule_set_{job.kind}", job=describe(turn.audience, job)), remark]
+    has_a_chat = job.to or await turn.gateway.people.targets(turn.tenant, job.person)
+    if not (turn.capabilities.pushes or has_a_chat):
+        lines.append(turn.sentence("schedule_no_channel"))
+    words = "\n".join(filter(None, lines))
+    Jobs.add(Jobs.require_fewer(change, job, limit), job)
+    store.flags.set(change, done_flag(call_id(context)), REMEMBERED_SECONDS, job.name)
+    (refusal,) = await store.attempt(confirming(change, turn, words))
+    if refusal == "full":
+        raise ToolError(f"They have {limit} already, which is the limit. One must be cancelled.")
+    if refusal:
+        raise ToolError("Nothing was stored. Try again.")
+    return SENT + words
+
+
+def confirming(change: Change, turn: Turn, words: str) -> Change:
+    """The person hears what was stored in the same write, whatever the model goes on to say."""
+    return change.holding(turn.claim.lease).send(turn.letter(Reply(text=words, verbatim=True)))

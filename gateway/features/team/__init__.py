@@ -1,0 +1,1 @@
+"""Words that one person has passed on to another."""

@@ -1,0 +1,1 @@
+"""Setting a watch, or adding to the checklist, from chat. Heartbeats run both."""

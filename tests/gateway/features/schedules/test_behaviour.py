@@ -1,0 +1,101 @@
+"""Quiet runs, and moving and snoozing reminders."""
+
+import pytest
+
+from tests.fakes.model import Reply, call
+from tests.gateway.features.memory.remembering import forget, in_redis
+from tests.gateway.features.schedules.scheduling import (
+    MONDAY,
+    jobs,
+    pass_to,
+    result_is,
+    tool_result,
+    use,
+)
+from tests.gateway.features.tools.obedient import heard
+from tests.site import ADA, MEMBER
+from tests.waiting import until
+
+
+@pytest.fixture(autouse=True)
+def monday(clock):
+    clock.move_to(MONDAY)
+
+
+async def test_a_run_with_nothing_to_say_sends_nothing(site, model, telegram, clock):
+    await site.start()
+    await use(site, "schedule", text="Any news?", every="1h", run=True)
+    calls, sent = len(model.requests), len(telegram.sent)
+
+    for answer in ("", "NO_REPLY", "**NO_REPLY**."):
+        model.will(Reply(text=answer))
+        await pass_to(site, clock, 3601)
+        await result_is(site, clock, "ok", "none")
+
+    assert (len(model.requests), len(telegram.sent)) == (calls + 3, sent)
+    model.will("The shop has shut. NO_REPLY")
+    await pass_to(site, clock, 3601)
+    assert telegram.replies(telegram.user(ADA))[-1] == "The shop has shut."
+
+
+async def test_a_run_lists_reminders_and_cannot_change_them(site, model, clock):
+    await site.start()
+    await use(site, "schedule", text="Dentist", at="2027-03-01 15:00")
+    await use(site, "schedule", text="What is on today?", every="1h", run=True)
+    dentist = (await jobs(site))[1]
+
+    model.will(call("schedules", action="list"), "The dentist.")
+    await pass_to(site, clock, 3601)
+    assert "“Dentist”\nOnce. Next: Mon 2027-03-01 15:00" in tool_result(model)
+
+    model.will(call("schedules", action="cancel", job_id=dentist.id), "I could not.")
+    await pass_to(site, clock, 3601)
+    assert 'only "list"' in tool_result(model)
+    assert dentist in await jobs(site)
+
+
+async def test_a_reminder_is_moved_in_one_step(site, telegram, clock):
+    await site.start()
+    await use(site, "schedule", text="Dentist", at="2027-03-05 15:00")
+    await use(site, "schedule", text="Stand-up", cron="0 9 * * 1-5")
+    standup, dentist = await jobs(site)
+
+    for job, to, words in [
+        (dentist, "4 pm", "Fri 2027-03-05 16:00"),
+        (dentist, "Tuesday 9:00", "Tue 2027-03-02 09:00"),
+        (dentist, "2027-02-01 09:00", "has passed"),
+        (standup, "10:00", '"0 9 * * 1-5". Give the new one'),
+        (standup, "* * * * *", "at the most"),
+        (standup, "0 10 * * 1-5", "At 10:00 on Monday through Friday"),
+    ]:
+        assert words in await use(site, "schedules", action="move", job_id=job.id, to=to)
+    assert "cannot move" in await site.ask(ADA, f"/schedules move {dentist.id} soonish")
+    assert "Moved:" in await site.ask(ADA, f"/schedules move {dentist.id} 20m")
+
+    await pass_to(site, clock, 1201)
+    assert telegram.replies(telegram.user(ADA))[-1] == "Reminder: Dentist"
+
+
+async def test_a_reminder_that_is_over_can_be_snoozed(site, telegram, redis, clock):
+    await site.start()
+    ada = telegram.user(ADA)
+    await use(site, "schedule", text="Stir the zqx", delay="5m")
+    (job,) = await jobs(site)
+    await pass_to(site, clock, 301)
+
+    async def is_gone():
+        clock.advance(0.5)
+        return not await jobs(site)
+
+    await until(is_gone)
+    assert "No such reminder" in await site.ask(MEMBER, f"/schedules snooze {job.id}")
+    await telegram.press(ada, "Snooze 10 min")
+    await heard(telegram, ada, "Snoozed:")
+    assert "Snoozed:" in await site.ask(ADA, f"/schedules snooze {job.id} 30m")
+    await pass_to(site, clock, 900)
+    assert telegram.replies(ada).count("Reminder: Stir the zqx") == 1
+    await pass_to(site, clock, 901)
+    assert telegram.replies(ada).count("Reminder: Stir the zqx") == 2
+
+    await forget(site, ADA)
+    assert in_redis(redis.client, "zqx") == []
