@@ -14,6 +14,7 @@ from channels.messages import Reply
 from gateway.core import run_kinds
 from gateway.core.feature import Ability, EntryHandler, Feature, TimerHandler
 from gateway.core.gateway import Gateway
+from gateway.core.people.library_words import with_notice_translated
 from gateway.core.personal_data import Erasure
 from gateway.core.turns.agent_run import equip, new_run
 from gateway.core.turns.previews import Presence
@@ -125,7 +126,8 @@ class BackgroundTasks(Feature):
         how = "timed_out" if task.reason == "max_time" else task.state
         text = turn.sentence(f"task_{how}", id=task.id, task=label(task))
         if how in ("completed", "blocked"):
-            text = f"{text}\n\n{visible(task.output)}".strip()
+            output = with_notice_translated(visible(task.output), turn.audience.language)
+            text = f"{text}\n\n{output}".strip()
         # A turn that found the task ended has not seen what it read.
         outside = turn.ending.outside or turn.claim.attempt > 1
         turn.reply(Reply(text=text, outside=outside))
