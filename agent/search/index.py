@@ -162,7 +162,7 @@ class SearchIndex:
     ) -> list[Hit]:
         """The best entries of these scopes. No other scope has any effect on the result.
 
-        With `tiers`, up to `limit` that the first takes, then as many for each of the others.
+        With `tiers`, those that the first takes, and while they are too few, the next one's.
         """
         names = sorted(set(scopes))
         if len(query) > MAX_QUERY_CHARS:
@@ -178,7 +178,8 @@ class SearchIndex:
         hits: list[Hit] = []
         passes: Sequence[Only | None] = tiers or (None,)
         for only in passes:
-            hits += await self._db.read(_search, query, names, near, limit, only)
+            if len(hits) < limit:
+                hits += await self._db.read(_search, query, names, near, limit, only)
         return hits
 
     async def newest(self, scopes: Iterable[str], only: Only, limit: int) -> list[Hit]:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from pydantic import Field
 
-from agent.run import Identity
+from agent.run import Run
 from agent.sessions.rows import QUOTES
 from agent.tools.base import Tool, ToolContext, ToolError, ToolResult, tool
 
@@ -50,7 +50,7 @@ def search_tool(history: "HistorySearch", name: str, description: str, everywher
             topK + 2,
             everywhere=everywhere,
             during=(start, end),
-            speakers=await _speakers(history, run.identity, speaker.strip().lstrip("@")),
+            speakers=await _speakers(history, run, speaker.strip().lstrip("@")),
         )
         # The request is stored by now, and would be the best match for its own words.
         asking = {message.id for message in run.exchange[:1]}
@@ -86,15 +86,16 @@ def _span(written: str, zone: tzinfo, unbounded: float) -> tuple[float, float]:
         raise ToolError(f"{written!r} is no date. Write 2027-01-31 or 2027-01-31T14:00.") from None
 
 
-async def _speakers(history: "HistorySearch", who: Identity, name: str) -> Collection[str] | None:
+async def _speakers(history: "HistorySearch", run: Run, name: str) -> Collection[str] | None:
     if not name:
         return None
     if (role := _ALIASES.get(name.lower(), name.lower())) in (ASSISTANT, TOOL, USER):
         return [role]
     if name.lower() == "me":
-        return [f"{USER} {who.person}"]
+        asker = next(filter(None, map(history.terms.speaker, run.exchange)), "")
+        return [f"{USER} {asker}".strip()]
     if not (people := await history.terms.people_called(name)):
-        raise ToolError(f"Nobody is called {name!r}. Use a name, or user, assistant or tool.")
+        raise ToolError(f"Nobody is called {name!r}. Use a name, or me, user, assistant or tool.")
     return [f"{USER} {person}" for person in people]
 
 

@@ -17,7 +17,7 @@ from gateway.config.values import ConfigTable, Lifetime
 REDIS = "redis"
 
 _IN_SQLITE = ("cortex", "memoryflow", "graphflow")
-_PRIVATE_FOLDERS = ("workspaces", "sessions", "documents", "memories", "mcp")
+_PRIVATE_FOLDERS = ("workspaces", "sessions", "documents", "memories", "mcp", "taught")
 
 
 class MemorySettings(ConfigTable):

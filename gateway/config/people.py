@@ -85,8 +85,8 @@ class Person(ConfigTable):
 
 
 class TurnLimits(ConfigTable):
-    rounds: int = Field(default=50, ge=1)
-    """Model calls in one turn, before a closing call without tools."""
+    rounds: int = Field(default=50, ge=0)
+    """Model calls in one turn, before a closing call without tools. 0 means the default."""
     time: Duration = 900
     """How long one turn may take."""
     tokens: int = Field(default=2_000_000, ge=1)

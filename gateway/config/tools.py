@@ -112,8 +112,8 @@ class NamedAgent(ConfigTable):
     """Left out, the tenant's."""
     tools: Many[ToolGlob] = ("*",)
     """Globs that narrow the tools of whoever starts it. They never add one."""
-    rounds: int | None = Field(default=None, ge=1)
-    """Its model calls. Left out: 10 as a sub-agent, and `tasks.rounds` as a task."""
+    rounds: int | None = Field(default=None, ge=0)
+    """Its model calls. Left out or 0: 10 as a sub-agent, and `tasks.rounds` as a task."""
     time: Duration | None = None
     """How long it may take. Left out: a minute as a sub-agent, and `tasks.time` as a task."""
 
@@ -123,8 +123,8 @@ class TaskLimits(ConfigTable):
     """Unfinished background tasks that one person may have."""
     in_all: int = Field(default=20, ge=1)
     """Unfinished background tasks that the tenant may have."""
-    rounds: int = Field(default=200, ge=1)
-    """Model calls in a task, before a closing call without tools."""
+    rounds: Annotated[int, AfterValidator(lambda n: n or 200)] = Field(default=200, ge=0)
+    """Model calls in a task, before a closing call without tools. 0 means the default."""
     time: Duration = 3600
     """How long a task may run at a stretch."""
     tokens: int = Field(default=2_000_000, ge=1)

@@ -73,7 +73,7 @@ class Learner(Service):
         """Before a person deletes or corrects it, lest what they had said bring it back."""
         tenant, session, mailboxes = memory.scope.tenant, memory.session, self.store.mailboxes
         if session and _CURSOR in (settings := await mailboxes.settings(tenant, session)):
-            until = max(memory.created_at, float(settings.get(_PASSED, 0)))
+            until = max(memory.changed_at, float(settings.get(_PASSED, 0)))
             change = background_jobs.interrupt(Change(), LEARN, in_tenant(tenant, session))
             await self.store.commit(mailboxes.set(change, tenant, session, _PASSED, str(until)))
 

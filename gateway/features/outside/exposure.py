@@ -70,10 +70,15 @@ class Exposure(Hook):
         # Such a run's history is gone, and the call that it goes on with came of what it had read.
         if self.turn.entry.kind == "decision" and not self.turn.actor.person:
             return True
-        if any([await self._reader.finds_it(await each.messages()) for each in lineage(run)]):
+        if any(
+            [
+                await self._reader.finds_it(await each.messages(), run.identity)
+                for each in lineage(run)
+            ]
+        ):
             return True
         messages, start = await self._history()
-        return start is None or await self._reader.finds_it(messages[start:])
+        return start is None or await self._reader.finds_it(messages[start:], run.identity)
 
     async def since_new(self, run: Run) -> list[Message]:
         """Whatever has been summarised too. Some may come twice."""
@@ -121,7 +126,8 @@ class _Reader:
     request: str = ""
     """The id of the entry in hand."""
 
-    async def finds_it(self, messages: Sequence[Message]) -> bool:
+    async def finds_it(self, messages: Sequence[Message], acting_as: Identity) -> bool:
+        """A heartbeat may act as a person, and so be shown their documents."""
         if any(map(self._is_outside, messages)) or any(_brings_it(*r) for r in results(messages)):
             return True
         who, mailboxes = self.who, self.gateway.store.mailboxes
@@ -129,7 +135,7 @@ class _Reader:
         if reads_files and _FILES in await mailboxes.settings(who.tenant, who.session):
             return True
         # Unlike the operator's knowledge, the documents that people add were attachments or pages.
-        added = own_folder(self.gateway.config.tenant_dir(who.tenant), who)
+        added = own_folder(self.gateway.config.tenant_dir(who.tenant), acting_as)
         return any(PREFACE in message.content for message in messages) and added.exists()
 
     def is_own(self, message: Message) -> bool:
@@ -158,7 +164,7 @@ async def held_outside(gateway: "Gateway", who: Identity, positions: range) -> b
     before, start = await asyncio.to_thread(_parse, [*earlier], is_whole=not first)
     stored = await ledger.read(positions.start, positions.stop)
     during, _ = await asyncio.to_thread(_parse, [*stored], is_whole=True)
-    return start is None or await _Reader(gateway, who).finds_it([*before[start:], *during])
+    return start is None or await _Reader(gateway, who).finds_it([*before[start:], *during], who)
 
 
 def has_marked_files(turn: Turn) -> bool:

@@ -152,4 +152,6 @@ async def test_history_is_searched_by_name_and_by_the_askers_own_date(site, tele
     bobs = await search(query="launch", speaker="Bob", since="2031-03-04")
     assert ("June" in bobs, "May" in bobs) == (True, False)
     assert "from bob on telegram, 2031-03-04 05:" in bobs
+    mine = await search(query="launch May June", speaker="me")
+    assert ("in May" in mine, "in June" in mine) == (True, False)
     assert "Nothing matches" in await search(query="launch", until="2031-03-03")
