@@ -27,7 +27,7 @@ test-browser: .venv/.dev
 	$(BIN)/pytest -q -m real_browser
 
 test-mcp: .venv/.dev
-	@scripts/need redis bubblewrap git
+	@scripts/need redis bubblewrap git npm
 	$(BIN)/pytest -q -m real_mcp
 
 # ANTHROPIC_SKILLS names the `skills` folder of a clone of github.com/anthropics/skills.
