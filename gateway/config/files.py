@@ -1,13 +1,8 @@
 """The models that hear, speak and draw for a tenant."""
 
 from collections.abc import Sequence
-from typing import Annotated
 
-from pydantic import AfterValidator
-
-from agent.workbench.package import Package
 from gateway.config.people import CoreKeys
-from gateway.config.values import Many
 
 
 class MediaKeys(CoreKeys):
@@ -17,8 +12,6 @@ class MediaKeys(CoreKeys):
     """The table under `[models]` that makes voice notes. Left out, there is no `speak`."""
     illustrator: str | None = None
     """The table under `[models]` that makes pictures. Left out, there is no `draw`."""
-    packages: Many[Annotated[str, AfterValidator(lambda text: str(Package.parse(text)))]] = ()
-    """What its workbench has besides the office set, such as `scipy` or `npm:pptxgenjs`."""
 
     def models_named(self) -> dict[str, Sequence[str]]:
         named = {key: getattr(self, key) for key in ("transcriber", "speaker", "illustrator")}

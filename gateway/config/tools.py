@@ -19,6 +19,7 @@ from agent.profiles import ASSISTANT, Profile
 from agent.quota import WORKSPACE_BYTES
 from agent.sandbox import Grant
 from agent.sandbox.grants import Host
+from agent.workbench.package import Package
 from gateway.config.people import CoreKeys
 from gateway.config.values import ConfigTable, Duration, Many, Name, suggestion
 
@@ -140,6 +141,8 @@ class ToolKeys(CoreKeys):
     """With "none", commands run on the host, and each one asks an owner."""
     workspace_mb: int = Field(default=WORKSPACE_BYTES >> 20, ge=1)
     """The most that one conversation's workspace may hold, [if the disk has room](shares.md)."""
+    packages: Many[Annotated[str, AfterValidator(lambda text: str(Package.parse(text)))]] = ()
+    """What its workbench has besides the office set, such as `scipy` or `npm:pptxgenjs`."""
     skills: SkillRules = SkillRules()
     """Where skills are, and which to offer."""
     mcp_file: Path | None = None
