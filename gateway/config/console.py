@@ -7,11 +7,11 @@ import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, SecretStr, model_validator
 
-from gateway.config.people import CoreKeys
+from gateway.config.people import BUILT_IN_OWNERS, CoreKeys
 from gateway.config.values import Duration, Name, suggestion
 from gateway.problem import OperatorError
 
@@ -38,6 +38,8 @@ class ConsoleKeys(CoreKeys):
     """Opens the console, the API and `/metrics` for this tenant alone, with an owner's powers."""
     api_tokens: dict[Name, Token] = {}
     """For each of `people`, a token that stands for them on the `/v1` API and opens no more."""
+    api_users: dict[Name, Literal["guest", "member"]] = {}
+    """For each token that serves [many users](api.md#many-users-on-one-token), their role."""
     handover: bool = True
     """Whether people can ask for a person in place of the bot."""
     handover_wait: Duration = 1800
@@ -52,9 +54,20 @@ class ConsoleKeys(CoreKeys):
             )
         return self
 
+    @model_validator(mode="after")
+    def _api_users_come_by_a_token(self) -> Self:
+        holders = [*self.api_tokens, *BUILT_IN_OWNERS]
+        for name, role in self.api_users.items():
+            if name not in holders:
+                raise ValueError(f"api_users.{name}: has no token. {suggestion(name, holders)}")
+            if role == "member" and name in self.people and self.people[name].role == "guest":
+                raise ValueError(f"api_users.{name}: is a guest, so its users cannot be members")
+        return self
+
     def people_named(self, key_of: Callable[[str], str]) -> dict[str, Any]:
         tokens = {key_of(name): token for name, token in self.api_tokens.items()}
-        return super().people_named(key_of) | {"api_tokens": tokens}
+        users = {key_of(name): role for name, role in self.api_users.items()}
+        return super().people_named(key_of) | {"api_tokens": tokens, "api_users": users}
 
     def tokens(self) -> Iterator[tuple[str, str]]:
         """Each token, and the person that it stands for: "" for the console's."""

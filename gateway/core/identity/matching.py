@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import NamedTuple, TypeVar, get_args
 
 from gateway.config.people import clean_id
+from gateway.core.people.api_users import API
 from gateway.ids import reference
 from gateway.problem import OperatorError
 from gateway.store.roster import Known, Standing
@@ -84,7 +85,8 @@ def former_name(key: str) -> str:
 
 def spelt(written: str) -> str:
     """A name, or an id as its channel spells it."""
-    written = written.strip()
+    if (written := written.strip()).startswith(f"{API}:"):
+        return written
     try:
         return clean_id(written) if ":" in written and not written.endswith(".former") else written
     except ValueError as error:

@@ -4,6 +4,7 @@ from agent.messages import Record
 from channels.messages import Address
 from gateway.config.people import BUILT_IN_OWNERS
 from gateway.config.tenant import Tenant
+from gateway.core.people.api_users import API, admit_api_user
 from gateway.core.people.rooms import Rooms
 from gateway.records import Actor, Entry, Role, Target
 from gateway.store.change import Change
@@ -24,6 +25,8 @@ class People:
     async def admit(self, tenant: Tenant, sender: str, name: str = "") -> Actor | None:
         """The actor behind an id such as "telegram:1000", or None for a stranger."""
         channel, _, own_id = sender.partition(":")
+        if channel == API:
+            return admit_api_user(tenant, sender)
         if (settings := tenant.channels.get(channel)) is None:
             return None
         person = tenant.key_of(sender)

@@ -43,6 +43,8 @@ class ChatRequest(_Shape):
     n: int | None = None
     response_format: _Format | None = None
     tool_choice: JsonValue = None
+    user: str | int | None = None
+    safety_identifier: str | None = None
 
     @classmethod
     def parse(cls, body: bytes) -> "ChatRequest":
@@ -63,6 +65,11 @@ class ChatRequest(_Shape):
         if asked.tool_choice not in (None, "auto", "none"):
             raise _invalid("tool_choice", "The agent runs its own tools, and never calls yours.")
         return asked
+
+    @property
+    def end_user(self) -> str:
+        """OpenAI now prefers `safety_identifier` for what `user` said."""
+        return str((self.safety_identifier or "") if self.user in (None, "") else self.user)
 
     @property
     def wants_usage(self) -> bool:

@@ -17,6 +17,7 @@ from gateway.core.intake.intake import LONGEST_MESSAGE
 from gateway.store.change import Change
 from gateway.store.clients import StoreError
 from gateway.store.reports import Trace
+from gateway.web.api.callers import caller, not_let_in
 from gateway.web.api.idempotency import ApiCall, identify
 from gateway.web.api.request import ChatRequest, read_body
 from gateway.web.api.responses import Streamed, Whole
@@ -63,8 +64,7 @@ class Completions(Service):
         if len(text) > LONGEST_MESSAGE:
             refusal = tenant.say("message_too_long", limit=LONGEST_MESSAGE)
             raise ApiError(413, "message_too_long", refusal, param="messages")
-        if (actor := await self.gateway.people.named(tenant, request[PRINCIPAL].person)) is None:
-            raise _not_let_in()
+        actor = await caller(self.gateway, tenant, request[PRINCIPAL], asked.end_user)
         call = await identify(self.store, request, f"{tenant.name}/{actor.person}", body, text)
         address, answer = address_of_call(call.id, streamed=bool(asked.stream)), Answer()
         connection = OneCall(self.gateway, tenant, actor, address, answer)
@@ -141,7 +141,7 @@ def _failure(trace: Trace, told: str) -> ApiError | None:
         status, code, wait = _REFUSALS[trace.detail]
         return ApiError(status, code, told, retry_after=wait)
     if trace.state == "refused":
-        return _not_let_in()
+        return not_let_in()
     if trace.state == "cancelled":
         return ApiError(409, "cancelled", f"This message was cancelled by /stop. {told}".strip())
     if trace.state == "failed":
@@ -152,10 +152,6 @@ def _failure(trace: Trace, told: str) -> ApiError | None:
 
 def _as_model(name: str) -> dict[str, object]:
     return {"id": name, "object": "model", "created": 0, "owned_by": "pulsegate"}
-
-
-def _not_let_in() -> ApiError:
-    return ApiError(403, "not_allowed", "This token's person is no longer let in.")
 
 
 def _redis_is_away() -> ApiError:
