@@ -44,37 +44,44 @@ def command(
         raise OperatorError("Choose one of --json and --csv.")
     if since and until and since > until:
         raise OperatorError("--since is after --until.")
-    from gateway.features.usage.reports import columns, to_csv, usage
+    from gateway.features.usage.reports import columns, ever_served, has_markup, to_csv, usage
 
     by = tuple(dict.fromkeys(by))
     config = shared.config_at(path)
     first, last = since.date() if since else None, until.date() if until else None
 
     async def read(gateway: "Gateway") -> list["Row"]:
-        tenants = shared.tenant_names(gateway.config, tenant_name)
+        tenants = await ever_served(gateway)
+        if tenant_name:
+            called = [each for each in tenants if gateway.config.name_of(each) == tenant_name]
+            tenants = called or shared.tenant_names(gateway.config, tenant_name)
         rows = await usage(gateway, tenants, by, since=first, until=last)
         return [gateway.config.named(row) for row in rows]
 
     rows = shared.attached(config, read)
+    charged = has_markup(config, rows)
     if as_json:
-        shared.print_json([row.model_dump(include=set(columns(by))) for row in rows])
+        shared.print_json([row.model_dump(include={*columns(by, charged=charged)}) for row in rows])
     elif as_csv:
-        click.echo(to_csv(rows, by), nl=False)
+        click.echo(to_csv(rows, by, charged=charged), nl=False)
     elif rows:
-        _print_rows(rows, ["tenant", *by])
+        _print_rows(rows, ["tenant", *by], charged)
     else:
         click.echo("No model was called on those days.")
 
 
-def _print_rows(rows: list["Row"], labels: list[str]) -> None:
-    lines = [[*(getattr(row, name) or "-" for name in labels), *_figures([row])] for row in rows]
+def _print_rows(rows: list["Row"], labels: list[str], charged: bool) -> None:
+    lines = [
+        [*(getattr(row, name) or "-" for name in labels), *_figures([row], charged)] for row in rows
+    ]
     if len(rows) > 1:
-        lines.append(["Total", *[""] * (len(labels) - 1), *_figures(rows)])
-    headings = [*map(str.upper, labels), "CALLS", "IN", "OUT", "CACHED", "COST", "NOTE"]
+        lines.append(["Total", *[""] * (len(labels) - 1), *_figures(rows, charged)])
+    money = ["COST", "CHARGED"] if charged else ["COST"]
+    headings = [*map(str.upper, labels), "CALLS", "IN", "OUT", "CACHED", *money, "NOTE"]
     shared.print_table(headings, lines)
 
 
-def _figures(rows: list["Row"]) -> list[str]:
+def _figures(rows: list["Row"], charged: bool) -> list[str]:
     from gateway.core.budget.accounts import dollars
     from gateway.features.usage.reports import FIGURES
 
@@ -84,5 +91,6 @@ def _figures(rows: list["Row"]) -> list[str]:
     return [
         *(f"{sums[name]:,}" for name in counted),
         "unknown" if doubts["unpriced"] and not sums["usd"] else dollars(sums["usd"]),
+        *([dollars(sums["charged_usd"])] if charged else []),
         ", ".join(f"{count:,} {doubt}" for doubt, count in doubts.items() if count),
     ]

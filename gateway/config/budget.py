@@ -57,9 +57,16 @@ class Budget(Caps):
         return self.per_person.model_copy(update=own.model_dump(exclude_unset=True))
 
 
+class Billing(ConfigTable):
+    markup: float = Field(default=1, ge=0, le=1000)
+    """The tenant is shown, and [charged](../guides/budgets.md#invoices), its cost times this."""
+
+
 class SpendKeys(CoreKeys):
     budget: Budget = Budget()
     """Caps on what the tenant's model calls may use."""
+    billing: Billing = Billing()
+    """What the tenant pays you for them."""
 
     @model_validator(mode="after")
     def _each_cap_is_someones(self) -> Self:

@@ -48,6 +48,13 @@ class Counts(NamedTuple):
     """What money caps count for the calls that have no price."""
     unpriced_calls: int = 0
     estimated_calls: int = 0
+    markup_nano_usd: int = 0
+    """What the tenant is charged on top of `nano_usd`, by its markup at the time."""
+
+    @property
+    def charged(self) -> "Counts":
+        """As the tenant sees them."""
+        return self._replace(nano_usd=self.nano_usd + self.markup_nano_usd, markup_nano_usd=0)
 
     def amount(self, unit: Unit) -> int:
         if unit == "usd":

@@ -36,17 +36,17 @@ _USAGE = {
 
 async def metrics_for(gateway: Gateway, principal: Principal) -> str:
     config = gateway.config
-    tenants = principal.tenants(config)
+    tenants, is_client = principal.tenants(config), principal.kind != "operator"
     try:
         whole, runs = await overview(gateway, tenants), await timings(gateway.store, tenants)
         by_name = {config.name_of(key): each for key, each in whole.tenants.items()}
         readings = _Readings(
             overview=whole.model_copy(update={"tenants": by_name}),
             timings=[replace(each, tenant=config.name_of(each.tenant)) for each in runs],
-            usage=[*map(config.named, await totals(gateway, tenants))],
+            usage=[*map(config.named, await totals(gateway, tenants, for_client=is_client))],
             standings=[*map(config.named, await standings(gateway, tenants))],
             broken=[config.name_of(name) for name in config.broken if principal.sees(name)],
-            is_operator=principal.kind == "operator",
+            is_operator=not is_client,
         )
     except StoreError:
         return _redis_up(False)

@@ -17,7 +17,7 @@ ERASED = "(erased)"
 async def usage_of(gateway: "Gateway", tenant: Tenant, person: str) -> list[Row]:
     """All that is kept, by day, model and purpose."""
     by: list[By] = ["day", "person", "model", "purpose"]
-    return await usage(gateway, [tenant.name], by, since=date.min, person=person)
+    return await usage(gateway, [tenant.name], by, since=date.min, person=person, for_client=True)
 
 
 async def anonymise(gateway: "Gateway", tenant: Tenant, person: str) -> None:

@@ -1,16 +1,21 @@
-"""Reads usage back, for the command line, the console and Prometheus."""
+"""Reads usage back, for the command line, the console and Prometheus.
+
+With `for_client`, dollars are what the tenant is charged, and nothing shows the cost.
+"""
 
 import asyncio
 import csv
 import io
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from datetime import date, timedelta
+from datetime import UTC, date, datetime, timedelta
 from operator import attrgetter
 from typing import TYPE_CHECKING, Literal
 
 from agent.messages import Record
+from gateway.config.schema import Config
 from gateway.core.budget.accounts import ANY_GUEST, Account, today, whose
+from gateway.store.roster import Roster
 from gateway.store.usage import KEPT_DAYS, NANO, Cell, Counts, Labels, Span, Unit, UsageSheets
 
 if TYPE_CHECKING:
@@ -36,6 +41,8 @@ class Row(Record):
     """Of the calls that have a price."""
     unpriced_calls: int
     estimated_calls: int
+    charged_usd: float
+    """`usd` with the tenant's markup."""
 
 
 FIGURES = tuple(name for name in Row.model_fields if name not in Labels._fields)
@@ -52,6 +59,12 @@ class Standing(Record):
     cap: float
 
 
+async def ever_served(gateway: "Gateway") -> list[str]:
+    """The config's tenants, then those that have left it, whose usage is still to be invoiced."""
+    known = (each.key for each in await Roster(gateway.store).tenants())
+    return list(dict.fromkeys([*gateway.config.tenants, *known]))
+
+
 async def usage(
     gateway: "Gateway",
     tenants: Iterable[str],
@@ -60,10 +73,11 @@ async def usage(
     since: date | None = None,
     until: date | None = None,
     person: str | None = None,
+    for_client: bool = False,
 ) -> list[Row]:
     """One row for each tenant and each value of `by`, in order."""
     named = person is not None or "person" in by
-    found = await cells(gateway, tenants, since, until, named=named)
+    found = await cells(gateway, tenants, since, until, named=named, for_client=for_client)
     return await summed((cell for cell in found if person in (None, cell[0].person)), by)
 
 
@@ -74,6 +88,7 @@ async def cells(
     until: date | None,
     *,
     named: bool = False,
+    for_client: bool = False,
 ) -> list[Cell]:
     """By day, model and purpose, and if `named`, by person.
 
@@ -82,11 +97,13 @@ async def cells(
     sheets = await _up_to_date(gateway)
     ranges = []
     for tenant in tenants:
-        now = today(gateway.config.tenants[tenant])
+        listed = gateway.config.tenants.get(tenant)
+        now = today(listed) if listed else datetime.now(UTC).date()
         last = min(until or date.max, now + timedelta(2))
         first = since or min(last, now).replace(day=1)
         ranges.append((tenant, max(first, now - timedelta(KEPT_DAYS + 2)), last))
-    return await (sheets.by_person(ranges) if named else sheets.by_day(ranges))
+    found = await (sheets.by_person(ranges) if named else sheets.by_day(ranges))
+    return _charged(found) if for_client else found
 
 
 async def summed(found: Iterable[Cell], by: Sequence[By] = ()) -> list[Row]:
@@ -105,13 +122,18 @@ async def summed(found: Iterable[Cell], by: Sequence[By] = ()) -> list[Row]:
     return await asyncio.to_thread(list, rows())
 
 
-async def totals(gateway: "Gateway", tenants: Iterable[str]) -> list[Row]:
+async def totals(
+    gateway: "Gateway", tenants: Iterable[str], *, for_client: bool = False
+) -> list[Row]:
     """By model and purpose, since the first call. They only grow, as Prometheus's counters must."""
-    sheets = await _up_to_date(gateway)
-    return [_row(labels._asdict(), counts) for labels, counts in await sheets.ever(tenants)]
+    found = await (await _up_to_date(gateway)).ever(tenants)
+    found = _charged(found) if for_client else found
+    return [_row(labels._asdict(), counts) for labels, counts in found]
 
 
-async def standings(gateway: "Gateway", tenants: Iterable[str]) -> list[Standing]:
+async def standings(
+    gateway: "Gateway", tenants: Iterable[str], *, for_client: bool = False
+) -> list[Standing]:
     """The caps of these tenants, and of their guests together."""
     sheets = await _up_to_date(gateway)
     accounts = (Account(gateway.config.tenants[name], ANY_GUEST) for name in tenants)
@@ -122,14 +144,19 @@ async def standings(gateway: "Gateway", tenants: Iterable[str]) -> list[Standing
         for cap in its_caps
         if whose(tab) != "person"
     ]
+
+    def shown(amount: int, tenant: str, unit: Unit) -> float:
+        markup = gateway.config.tenants[tenant].billing.markup if for_client else 1
+        return amount * markup / NANO if unit == "usd" else amount
+
     return [
         Standing(
             tenant=tab.tenant,
             scope=tab.scope,
             span=tab.span,
             unit=unit,
-            used=counts.amount(unit) / (NANO if unit == "usd" else 1),
-            cap=limit / (NANO if unit == "usd" else 1),
+            used=shown(counts.amount(unit), tab.tenant, unit),
+            cap=shown(limit, tab.tenant, unit),
         )
         for (tab, unit, limit), counts in zip(
             caps, await sheets.spent([cap.tab for cap in caps]), strict=True
@@ -137,14 +164,21 @@ async def standings(gateway: "Gateway", tenants: Iterable[str]) -> list[Standing
     ]
 
 
-def columns(by: Sequence[By]) -> list[str]:
-    return ["tenant", *dict.fromkeys(by), *FIGURES]
+def has_markup(config: Config, rows: Iterable[Row]) -> bool:
+    """Whether the operator's reports need the charge beside the cost."""
+    is_set = any(tenant.billing.markup != 1 for tenant in config.tenants.values())
+    return is_set or any(row.charged_usd != row.usd for row in rows)
 
 
-def to_csv(rows: Iterable[Row], by: Sequence[By]) -> str:
+def columns(by: Sequence[By], *, charged: bool = False) -> list[str]:
+    figures = (name for name in FIGURES if charged or name != "charged_usd")
+    return ["tenant", *dict.fromkeys(by), *figures]
+
+
+def to_csv(rows: Iterable[Row], by: Sequence[By], *, charged: bool = False) -> str:
     text = io.StringIO()
     writer = csv.writer(text)
-    writer.writerow(names := columns(by))
+    writer.writerow(names := columns(by, charged=charged))
     writer.writerows([_cell(getattr(row, name)) for name in names] for row in rows)
     return text.getvalue()
 
@@ -162,5 +196,10 @@ async def _up_to_date(gateway: "Gateway") -> UsageSheets:
     return spending.sheets
 
 
+def _charged(found: Iterable[Cell]) -> list[Cell]:
+    return [(labels, counts.charged) for labels, counts in found]
+
+
 def _row(labels: dict[str, str], counts: Counts) -> Row:
-    return Row.model_validate(labels | counts._asdict() | {"usd": counts.nano_usd / NANO})
+    money = {"usd": counts.nano_usd / NANO, "charged_usd": counts.charged.nano_usd / NANO}
+    return Row.model_validate(labels | counts._asdict() | money)

@@ -64,7 +64,7 @@ async def path(visit: Visit) -> web.Response:
     return await visit.show(
         "message",
         trace=trace,
-        stages=_stages(trace),
+        stages=_stages(trace, visit.markup),
         said=said,
         conversation=conversation,
         position=work[-1].sequence if work and conversation == trace.session else None,
@@ -95,7 +95,7 @@ async def _work_of(visit: Visit, trace: Trace) -> list[LedgerEntry]:
     return await between(visit, trace.session, began - _ROUNDING, ended + _ROUNDING)
 
 
-def _stages(trace: Trace) -> list[Stage]:
+def _stages(trace: Trace, markup: float) -> list[Stage]:
     """In order. A stage that does not say how long it took began when the one before ended."""
     # Each process stamps by its own clock, so a turn may seem to start before its message came.
     times = dict(trace.times)
@@ -114,6 +114,7 @@ def _stages(trace: Trace) -> list[Stage]:
             stages.append(Stage("tool", step["tool"], began, at, status=step["status"]))
         elif "model" in step:
             facts = {name: step[name] for name in ("status", "tokens", "usd") if name in step}
+            facts |= {"usd": step["usd"] * markup} if step.get("usd") else {}
             stages.append(Stage("model", step["model"], began, at, **facts))
         else:
             stages.append(Stage("state", step["state"], began, at))

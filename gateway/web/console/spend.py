@@ -2,7 +2,7 @@
 
 import asyncio
 from dataclasses import dataclass
-from datetime import date, timedelta
+from datetime import UTC, date, datetime, timedelta
 from typing import cast, get_args
 
 from aiohttp import web
@@ -31,13 +31,14 @@ class Period:
 async def charted(visit: Visit) -> web.Response:
     period, now = _period(visit), _today(visit)
 
+    gateway, tenants, is_client = visit.gateway, await _tenants(visit), visit.is_client
     found = await reports.cells(
-        visit.gateway, visit.names, period.first, period.last, named=visit.scope is not None
+        gateway, tenants, period.first, period.last, named=bool(visit.scope), for_client=is_client
     )
     totals = _dearest_first(await reports.summed(found))
     page = visit.paged(totals, _TENANTS_A_PAGE)
     unit = visit.request.query.get("unit") or ("usd" if any(r.usd for r in totals) else "tokens")
-    series = {name: visit.config.name_of(name) for name in visit.names}
+    series = {name: visit.config.name_of(name) for name in tenants}
     points = (
         (
             labels.day,
@@ -59,10 +60,11 @@ async def charted(visit: Visit) -> web.Response:
         page=page,
         unit=unit,
         totals=totals,
+        charged=any(row.charged_usd != row.usd for row in totals),
         chart=await asyncio.to_thread(stacked, points, period.first, period.last),
         tables=tables or {"tenant": page.rows},
         shown=_ROWS_SHOWN if visit.scope else _TENANTS_A_PAGE,
-        caps=await reports.standings(visit.gateway, visit.names) if visit.scope else [],
+        caps=await reports.standings(gateway, tenants, for_client=is_client) if visit.scope else [],
     )
 
 
@@ -72,16 +74,27 @@ async def as_csv(visit: Visit) -> web.Response:
         raise Trouble(400, "Spend cannot be grouped so", f"`by` takes {', '.join(known)}.")
     by = cast("list[reports.By]", list(dict.fromkeys(asked)))
     rows = await reports.usage(
-        visit.gateway, visit.names, by, since=period.first, until=period.last
+        visit.gateway,
+        await _tenants(visit),
+        by,
+        since=period.first,
+        until=period.last,
+        for_client=visit.is_client,
     )
+    charged = not visit.is_client and reports.has_markup(visit.config, rows)
+    text = reports.to_csv(map(visit.config.named, rows), by, charged=charged)
     name = f"spend-{period.first}-to-{period.last}.csv"
     return web.Response(
         # Without the byte-order mark, Excel misreads every name that is not ASCII.
-        body=reports.to_csv(map(visit.config.named, rows), by).encode("utf-8-sig"),
+        body=text.encode("utf-8-sig"),
         content_type="text/csv",
         charset="utf-8",
         headers={"Content-Disposition": f'attachment; filename="{name}"'},
     )
+
+
+async def _tenants(visit: Visit) -> list[str]:
+    return visit.names if visit.scope else await reports.ever_served(visit.gateway)
 
 
 def _period(visit: Visit) -> Period:
@@ -97,7 +110,8 @@ def _period(visit: Visit) -> Period:
 
 def _today(visit: Visit) -> date:
     """Where it is latest, so that no tenant's current day is left out."""
-    return max(today(visit.config.tenants[name]) for name in visit.names)
+    days = (today(visit.config.tenants[name]) for name in visit.names)
+    return max(days, default=datetime.now(UTC).date())
 
 
 def _dearest_first(rows: list[reports.Row]) -> list[reports.Row]:

@@ -54,8 +54,8 @@ async def one(visit: Visit) -> web.Response:
         workers=whole.workers,
         bots=whole.tenants[visit.tenant.name].bots,
         load=(await visit.loads())[visit.tenant.name],
-        spent=await reports.usage(visit.gateway, visit.names),
-        caps=await reports.standings(visit.gateway, visit.names),
+        spent=await reports.usage(visit.gateway, visit.names, for_client=visit.is_client),
+        caps=await reports.standings(visit.gateway, visit.names, for_client=visit.is_client),
         month=_this_month(visit, visit.tenant.name),
         traces=traces,
     )

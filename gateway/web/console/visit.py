@@ -65,6 +65,16 @@ class Visit:
         assert self.scope, "the route is under /t/{tenant}"
         return self.scope
 
+    @property
+    def is_client(self) -> bool:
+        """A client sees what it is charged, and never the cost."""
+        return self.principal.kind != "operator"
+
+    @property
+    def markup(self) -> float:
+        """For showing what one of the tenant's calls cost."""
+        return self.tenant.billing.markup if self.is_client else 1
+
     async def actor(self) -> Actor:
         actor = await self.gateway.people.named(self.tenant, self.principal.person)
         assert actor, "a token that opens pages stands for a built-in owner"
