@@ -57,6 +57,11 @@ class PgVectors:
             ids,
         )
 
+    async def delete_scopes(self, beginning: str) -> None:
+        await (await self._connect()).execute(
+            "DELETE FROM pulsegate_vectors WHERE starts_with(scope, $1)", beginning
+        )
+
     async def close(self) -> None:
         if self._pool:
             await self._pool.close()

@@ -2,11 +2,15 @@
 
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
 from gateway.cli import shared
 from gateway.problem import OperatorError
+
+if TYPE_CHECKING:
+    from gateway.ops.backup import Taken
 
 
 @click.command()
@@ -28,10 +32,14 @@ def command(target: Path, path: Path | None, as_json: bool) -> None:
         raise OperatorError(f"There is no folder {target.parent}.")
     with shared.progress("Backing up") as advance:
         taken = shared.run_interruptibly(back_up(config.gateway, target, advance))
+    report(taken, as_json)
+
+
+def report(taken: "Taken", as_json: bool) -> None:
     if as_json:
         shared.print_json(taken)
         return
     for line in taken.left_out:
         click.echo(shared.printable(f"Left out {line}"), err=True)
-    megabytes = target.stat().st_size / 1e6
-    click.echo(f"Wrote {target}: {taken.keys} keys, {taken.files} files, {megabytes:.1f} MB.")
+    megabytes = taken.path.stat().st_size / 1e6
+    click.echo(f"Wrote {taken.path}: {taken.keys} keys, {taken.files} files, {megabytes:.1f} MB.")

@@ -39,7 +39,7 @@ def command(
     config = shared.config_at(path)
 
     async def gather(gateway: "Gateway") -> tuple["Config", "Subject", Export]:
-        tenant = shared.tenant_named(gateway.config, tenant_name)
+        tenant = await shared.present_or_former(gateway, tenant_name)
         subject = await subject_typed(gateway, tenant, person)
         try:
             return gateway.config, subject, await export_of(gateway, subject)

@@ -4,6 +4,7 @@ import os
 import shlex
 import shutil
 import sys
+from collections.abc import Callable
 from pathlib import Path
 
 import click
@@ -11,6 +12,38 @@ import click
 from gateway.cli.shared import config_option
 
 _USUAL = Path("pulsegate.toml")
+_BOT_OPTIONS = (
+    click.option("--channel", help="telegram, slack, whatsapp, zoom or none."),
+    click.option(
+        "--set",
+        "pairs",
+        multiple=True,
+        metavar="KEY=VALUE",
+        help="A channel's setting, such as token=123:abc. token='${NAME}' keeps it in a variable.",
+    ),
+    click.option("--public-url", metavar="URL", help="The address that webhooks come to."),
+    click.option("--owner", metavar="ID", help="The first owner's id on the channel."),
+    click.option("--owner-name", metavar="NAME", help="Their name under `people`."),
+    click.option(
+        "--pair/--no-pair",
+        default=None,
+        help="Wait for the owner to send the bot a code. Default: on a terminal, without --owner.",
+    ),
+    click.option("--no-check", is_flag=True, help="Do not try the model and the credentials."),
+)
+
+
+def bot_options(function: Callable[..., None]) -> Callable[..., None]:
+    """Those that `tenant add` has too."""
+    for option in reversed(_BOT_OPTIONS):
+        function = option(function)
+    return function
+
+
+def settings_in(pairs: tuple[str, ...]) -> dict[str, str]:
+    if not all("=" in each for each in pairs):
+        raise click.UsageError("--set takes KEY=VALUE, such as token=123:abc.")
+    return {key.strip(): value for key, _, value in (each.partition("=") for each in pairs)}
 
 
 @click.command()
@@ -19,29 +52,13 @@ _USUAL = Path("pulsegate.toml")
 @click.option("--model", help="Such as anthropic/claude-sonnet-5-5.")
 @click.option("--api-key", help="Default: the provider's usual variable.")
 @click.option("--api-base", metavar="URL", help="For an OpenAI-compatible server of your own.")
-@click.option("--channel", help="telegram, slack, whatsapp, zoom or none.")
-@click.option(
-    "--set",
-    "pairs",
-    multiple=True,
-    metavar="KEY=VALUE",
-    help="A channel's setting, such as token=123:abc. token='${NAME}' keeps it in a variable.",
-)
-@click.option("--public-url", metavar="URL", help="The address that webhooks come to.")
-@click.option("--owner", metavar="ID", help="The first owner's id on the channel.")
-@click.option("--owner-name", metavar="NAME", help="Their name under `people`.")
-@click.option(
-    "--pair/--no-pair",
-    default=None,
-    help="Wait for the owner to send the bot a code. Default: on a terminal, without --owner.",
-)
+@bot_options
 @click.option(
     "--workbench/--no-workbench",
     "builds",
     default=None,
     help="Build the workbench, for charts and documents. Default: ask on a terminal.",
 )
-@click.option("--no-check", is_flag=True, help="Do not try the model and the credentials.")
 @click.option("--force", is_flag=True, help="Replace an existing config, keeping it as .bak.")
 def command(
     path: Path | None,
@@ -64,8 +81,7 @@ def command(
     from gateway.cli.init_questions import Interview
     from gateway.ops.first_config import FirstConfig, refuse_unless
 
-    if not all("=" in each for each in pairs):
-        raise click.UsageError("--set takes KEY=VALUE, such as token=123:abc.")
+    settings = settings_in(pairs)
     draft = FirstConfig(path or _USUAL, tenant)
     if os.path.lexists(draft.path):
         refuse_unless(force, draft.path)
@@ -75,17 +91,12 @@ def command(
     draft.model = {key: model[key] or "" for key in ("model", "api_base", "api_key") if model[key]}
     interview = Interview(draft, asks=sys.stdin.isatty(), tries=not no_check)
     interview.model()
-    interview.channel(channel, {k.strip(): v for k, _, v in (p.partition("=") for p in pairs)})
+    interview.channel(channel, settings)
     if draft.channel:
-        waits = interview.asks and interview.tries if pair is None else pair
-        interview.owner(owner, owner_name, waits=waits)
+        interview.owner(owner, owner_name, pair)
     draft.config()
     click.echo(f"\nWrote {', '.join(map(str, reversed(draft.write(replace=force))))}.")
-    if draft.channel and not draft.people:
-        click.echo(
-            "Nobody is let in yet. Once it runs, write to the bot: its answer has your id. Then add"
-            f'\n  [tenants.{tenant}.people.me]\n  role = "owner"\n  ids = ["{draft.channel}:<id>"]'
-        )
+    interview.remind_of_people()
     _offer_workbench(builds, asks=interview.asks)
     place = [] if draft.path == _USUAL else ["--config", str(draft.path)]
     click.echo(f"Next: {shlex.join([_program(), 'serve' if draft.channel else 'chat', *place])}")

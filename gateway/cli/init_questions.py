@@ -1,10 +1,12 @@
-"""The questions of `pulsegate init`. What a flag has given is not asked."""
+"""The questions of `init` and `tenant add`. What a flag has given is not asked."""
 
 import asyncio
 import os
 import re
+import socket
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import click
 
@@ -12,19 +14,25 @@ from agent.models.base import ModelError
 from agent.models.connecting import DEFAULT_MODELS, default_model_name
 from agent.proxies import proxy_for
 from channels.errors import ChannelError
+from channels.messages import Sender
 from channels.pool import open_pool
 from channels.registry import channel_names, settings_for
 from channels.settings import ChannelSettings
-from gateway.cli.shared import printable
+from gateway.cli.shared import attached, config_at, printable
 from gateway.config.describe import descriptions
 from gateway.config.errors import BadConfig
 from gateway.config.people import BUILT_IN_OWNERS
 from gateway.config.sources import with_variables
-from gateway.config.values import suggestion
+from gateway.config.values import Listen, suggestion
 from gateway.ops.first_config import FirstConfig, is_secret
 from gateway.ops.first_owner import first_owner
+from gateway.ops.new_tenant import NewTenant
 from gateway.ops.probes import hook_url, try_bot, try_model
 from gateway.problem import OperatorError
+
+if TYPE_CHECKING:
+    from gateway.core.gateway import Gateway
+    from gateway.core.people.pairing import PairingRequest
 
 NO_CHANNEL = "none"
 
@@ -52,19 +60,33 @@ class Interview:
             self.draft.channel, self.draft.bot = name, given
             self._until_right(self._ask_bot, self._try_bot)
 
-    def owner(self, given: str | None, name: str | None, *, waits: bool) -> None:
+    def owner(self, given: str | None, name: str | None, pair: bool | None) -> None:
         draft = self.draft
-        if given is None and waits:
+        if given is None and (self.asks and self.tries if pair is None else pair):
             try:
-                sender = asyncio.run(first_owner(draft.config(), click.echo))
+                sender = self._wait_for_owner()
             except (KeyboardInterrupt, OperatorError, ChannelError) as error:
                 click.echo(f"\nSkipped. {error}".rstrip())
+                return
+            if sender is None:
                 return
             given, name = sender.id, name or _as_name(sender.name)
             click.echo(printable(f"{sender.name or 'That'} ({sender.id}) is the owner."))
         if given is not None:
             listed = given if given.startswith(f"{draft.channel}:") else f"{draft.channel}:{given}"
             draft.people = {name or "owner": {"role": "owner", "ids": [listed]}}
+
+    def remind_of_people(self) -> None:
+        draft = self.draft
+        if draft.channel and not draft.people:
+            click.echo(
+                "Nobody is let in yet. Once it runs, write to the bot: its answer has your id. "
+                f"Then add\n  [tenants.{draft.tenant}.people.me]\n"
+                f'  role = "owner"\n  ids = ["{draft.channel}:<id>"]'
+            )
+
+    def _wait_for_owner(self) -> Sender | None:
+        return asyncio.run(first_owner(self.draft.config(), self.draft.tenant, click.echo))
 
     def _until_right(self, ask: Callable[[bool], None], attempt: Callable[[], None]) -> None:
         again = False
@@ -101,7 +123,8 @@ class Interview:
         table |= {"api_key": key} if key else {}
 
     def _try_model(self) -> None:
-        settings = self.draft.config().models["default"]
+        config = self.draft.config()
+        settings = config.models[config.tenants[self.draft.tenant].model]
         if self.tries and settings.model != "demo":
             asyncio.run(try_model(settings))
             click.echo(f"{settings.model} answers.")
@@ -150,6 +173,50 @@ class Interview:
             click.echo(f"{draft.channel.title()} takes those credentials.")
         if settings.needs_public_url:
             click.echo(f"The bot's webhook address is {url}")
+
+
+@dataclass
+class TenantInterview(Interview):
+    """For a config that exists, and perhaps a daemon that runs on it."""
+
+    draft: NewTenant
+    _owner_comes_later: bool = False
+
+    def owner_once_running(self, name: str | None) -> None:
+        """The daemon gives a stranger a pairing code, and so knows whose that is."""
+        draft = self.draft
+        while self._owner_comes_later and not draft.people:
+            click.echo("In a few seconds, write to the bot in private. It answers with a code.")
+            if not (code := _ask("That code (Enter skips this)", secret=False, default="")):
+                return
+            if request := attached(config_at(draft.path), self._pairing_requests).get(code.upper()):
+                self.owner(request.id, name or _as_name(request.name), False)
+                draft.write_people()
+                click.echo(printable(f"{request.name or 'That'} ({request.id}) is the owner."))
+
+    async def _pairing_requests(self, gateway: "Gateway") -> dict[str, "PairingRequest"]:
+        return await gateway.pairing.waiting(gateway.config.key_of(self.draft.tenant))
+
+    def _wait_for_owner(self) -> Sender | None:
+        """Only a daemon that has the public port can hear a webhook."""
+        listen = self.draft.existing.gateway.listen
+        self._owner_comes_later = self._is_called() and _is_taken(listen)
+        return None if self._owner_comes_later else super()._wait_for_owner()
+
+    def _ask_model(self, again: bool) -> None:
+        keys, models = self.draft.keys, list(self.draft.existing.models)
+        if self.asks and (again or ("model" not in keys and len(models) > 1)):
+            usual = "default" if "default" in models else None
+            keys["model"] = click.prompt("Model", default=usual, type=click.Choice(models))
+
+
+def _is_taken(address: Listen) -> bool:
+    family = socket.AF_INET6 if ":" in address.host else socket.AF_INET
+    try:
+        socket.create_server(address, family=family).close()
+    except OSError:
+        return True
+    return False
 
 
 def _ask(label: str, *, secret: bool, default: str | None) -> str:

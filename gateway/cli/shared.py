@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from gateway.app.installed import InstalledGateway
     from gateway.config.schema import Config
     from gateway.config.tenant import Tenant
+    from gateway.core.gateway import Gateway
 
 T = TypeVar("T")
 
@@ -66,6 +67,18 @@ def tenant_named(config: "Config", name: str | None) -> "Tenant":
         unknown = f'There is no tenant "{name}". {suggestion(name, names)}'
         raise OperatorError(config.broken.get(key, unknown))
     return config.tenants[key]
+
+
+async def present_or_former(gateway: "Gateway", name: str | None) -> "Tenant":
+    """For export and erasure. One that has left the config joins this command's own."""
+    from gateway.core.identity.former_tenants import stand_in, tenant_on_record
+
+    config = gateway.config
+    if name is None or config.key_of(name):
+        return tenant_named(config, name)
+    tenant = stand_in(await tenant_on_record(gateway, name))
+    gateway.config = config.replacing(tenants=config.tenants | {tenant.name: tenant})
+    return tenant
 
 
 def tenant_names(config: "Config", only: str | None) -> list[str]:

@@ -68,6 +68,11 @@ def _build(
     config = _validated(tables, written, context, sources.path)
     if folder := config.gateway.tenants_dir:
         config = _TenantFiles(config, sources, context, written, defaults, before).add(folder)
+    # An empty [tenants] says that there is to be none, as after the last was deleted.
+    if not config.tenants and (config.broken or "tenants" not in written):
+        fix = "Add one, such as [tenants.home.channels.telegram]"
+        none = "\n".join(config.broken.values()) or f"tenants: there is none. {fix}"
+        raise BadConfig(sources.path, none)
     if faults := [fault for _, fault in config.faults()]:
         raise BadConfig(sources.path, *faults)
     return config.replacing(path=sources.path, stamps=sources.stamps)

@@ -62,6 +62,11 @@ class MemorySettings(ConfigTable):
             self.open_store(Path())
         return self
 
+    @property
+    def is_remote(self) -> bool:
+        """Whether its memories may be on a server of their own."""
+        return bool(self.dsn) or ":" in self.store
+
     def open_store(self, folder: Path, embedder: Embedder | None = None) -> MemoryStore:
         """Any store but "redis". Nothing is connected or written yet."""
         dsn = self.dsn.get_secret_value() if self.dsn else ""

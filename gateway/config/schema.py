@@ -114,6 +114,8 @@ class Config(ConfigTable):
     """Each tenant's key, by its name."""
     folders: dict[str, str] = Field(default={}, exclude=True)
     """The name of each tenant's folder, where that is not its key."""
+    dormant: frozenset[str] = Field(default=frozenset(), exclude=True)
+    """The keys of tenants that are not here, and whose stored work no process may touch."""
 
     def __eq__(self, other: object) -> bool:
         """Two that say the same are equal, whenever each was read."""
@@ -127,6 +129,11 @@ class Config(ConfigTable):
         """All that it was read from: its file, secret files, the tenants' folder and its files."""
         return tuple(self.stamps)
 
+    def is_older_than(self, moment: float) -> bool:
+        """Whether none of its files had changed since then, when it was read."""
+        changes = [stamp[-1] for stamp in self.stamps.values() if stamp]
+        return bool(changes) and max(changes) / 1e9 < moment
+
     def replacing(self, **changes: Any) -> "Config":
         """Unlike `model_copy`, this carries over nothing that was cached."""
         fields = {name: getattr(self, name) for name in type(self).model_fields}
@@ -137,17 +144,27 @@ class Config(ConfigTable):
         return self.written or self
 
     def with_keys(
-        self, tenants: Sequence[Tenant], *, broken: dict[str, str], keys: dict[str, str]
+        self,
+        tenants: Sequence[Tenant],
+        *,
+        broken: dict[str, str],
+        keys: dict[str, str],
+        dormant: frozenset[str],
     ) -> "Config":
         keyed, gateway = {tenant.name: tenant for tenant in tenants}, self.gateway
         if route := gateway.operator:
             operator = None
-            if tenant := keyed.get(keys[route.tenant]):
+            if tenant := keyed.get(keys.get(route.tenant, "")):
                 to = tenant.naming.by_name.get(route.to, route.to)
                 operator = route.model_copy(update={"tenant": tenant.name, "to": to})
             gateway = gateway.model_copy(update={"operator": operator})
         return self.replacing(
-            gateway=gateway, tenants=keyed, broken=broken, tenant_keys=keys, written=self
+            gateway=gateway,
+            tenants=keyed,
+            broken=broken,
+            tenant_keys=keys,
+            dormant=dormant,
+            written=self,
         )
 
     def key_of(self, tenant: str) -> str:
@@ -175,17 +192,14 @@ class Config(ConfigTable):
             for name, value in fields.items()
             if isinstance(value, BaseModel)
         }
-        if tenant and "tenant" in fields:
-            shown["tenant"] = tenant.label
+        if "tenant" in fields:
+            shown["tenant"] = tenant.label if tenant else self.name_of(fields["tenant"])
         if tenant and "person" in fields:
             shown["person"] = tenant.name_of(fields["person"])
         return record.model_copy(update=shown)
 
     def faults(self) -> Iterator[Fault]:
         """Where its tables do not fit together."""
-        if not self.tenants:
-            fix = "Add one, such as [tenants.home.channels.telegram]"
-            yield "", "\n".join(self.broken.values()) or f"tenants: there is none. {fix}"
         for name, model in self.models.items():
             yield from self._missing_models("", f"models.{name}.fallbacks", model.fallbacks)
         for name, tenant in self.tenants.items():
@@ -208,9 +222,9 @@ class Config(ConfigTable):
         return Masker(found)
 
     def is_suspended(self, name: str) -> bool:
-        """Whether a tenant, or the one in "<tenant>/…", waits for its file to be mended."""
+        """Whether a tenant, or the one in "<tenant>/…", is dormant, or its file is broken."""
         tenant = tenant_of(name)
-        return tenant in self.broken and tenant not in self.tenants
+        return (tenant in self.broken or tenant in self.dormant) and tenant not in self.tenants
 
     def tenant_dir(self, tenant: str) -> Path:
         return self.gateway.data_dir / "tenants" / self.name_of(tenant)

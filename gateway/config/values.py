@@ -89,7 +89,7 @@ def _parse_listen(written: Any) -> Listen:
     return Listen(host.strip("[]") or "127.0.0.1", int(port))
 
 
-def _check_name(name: str) -> str:
+def check_name(name: str) -> str:
     if not re.fullmatch(r"\w[\w-]{0,63}", name):
         raise ValueError("a name may have only letters, digits, - and _, and 64 of them at most")
     return name
@@ -112,7 +112,7 @@ Lifetime = Annotated[Duration, BeforeValidator(_refuse_lone_m)]
 """How long data is kept, where "6m" is likelier to mean months, and a wrong guess erases it."""
 Zone = Annotated[ZoneInfo, PlainValidator(parse_zone)]
 ListenAddress = Annotated[Listen, PlainValidator(_parse_listen)]
-Name = Annotated[str, AfterValidator(_check_name)]
+Name = Annotated[str, AfterValidator(check_name)]
 Url = Annotated[str, AfterValidator(_check_url)]
 Many = Annotated[tuple[T, ...], BeforeValidator(_listed)]
 """A list, or its one item written bare."""

@@ -185,5 +185,8 @@ class Feature(Service):
     async def hang_up(self) -> None:
         """The public listener is closing: end the responses that would otherwise go on."""
 
+    async def release(self, tenant: str) -> None:
+        """The tenant is being deleted: end what this process runs for it, such as its servers."""
+
     async def close(self) -> None:
         pass

@@ -15,6 +15,7 @@ from gateway.ops.backup_files import Packer
 from gateway.problem import OperatorError
 from gateway.store.open import open_store
 from gateway.store.snapshots import snapshot
+from gateway.store.tenant_data import part_of
 from gateway.store.volume import require_own_folder
 
 
@@ -27,7 +28,22 @@ class Taken:
     """Each with the reason."""
 
 
-async def back_up(settings: GatewaySettings, target: Path, advance: backup_format.Advance) -> Taken:
+@dataclass
+class Part:
+    """One tenant's, to write in place of everything."""
+
+    key: str
+    folder: str
+    label: str
+    left_out: list[str]
+
+
+async def back_up(
+    settings: GatewaySettings,
+    target: Path,
+    advance: backup_format.Advance,
+    part: Part | None = None,
+) -> Taken:
     """Redis is read first, so that each file which it names is there by the time we look."""
     place = _checked_place(settings, target)
     taken, advance = Taken(target), _short_of_the_reserve(settings.data_dir, place, advance)
@@ -37,13 +53,19 @@ async def back_up(settings: GatewaySettings, target: Path, advance: backup_forma
         with unfinished.open("wb") as file:
             with ZipFile(file, "w", ZIP_DEFLATED, compresslevel=1) as zipped:
                 manifest = backup_format.Manifest(
-                    format=backup_format.FORMAT, taken=datetime.now(UTC), data_dir=settings.data_dir
+                    format=backup_format.FORMAT,
+                    taken=datetime.now(UTC),
+                    data_dir=settings.data_dir,
+                    tenant=part.key if part else "",
                 )
                 zipped.writestr(backup_format.MANIFEST, manifest.model_dump_json())
-                taken.keys = await _add_keys(zipped, settings, scratch, advance)
+                if part:
+                    zipped.writestr(backup_format.LABEL, part.label)
+                taken.keys = await _add_keys(zipped, settings, scratch, advance, part)
                 packer = Packer(zipped, settings.data_dir, scratch, advance)
-                packer.pack()
+                packer.pack(("tenants", part.folder) if part else ())
                 taken.files, taken.left_out = packer.files, packer.left_out
+                taken.left_out += part.left_out if part else []
             file.flush()
             os.fsync(file.fileno())
         unfinished.rename(target)
@@ -79,14 +101,19 @@ def _short_of_the_reserve(
 
 
 async def _add_keys(
-    zipped: ZipFile, settings: GatewaySettings, scratch: Path, advance: backup_format.Advance
+    zipped: ZipFile,
+    settings: GatewaySettings,
+    scratch: Path,
+    advance: backup_format.Advance,
+    part: Part | None,
 ) -> int:
     count = 0
     async with open_store(settings) as store, aclosing(snapshot(store, scratch)) as pages:
         if settings.redis_url:
             await require_own_folder(store)
         with zipped.open(backup_format.KEYS, "w", force_zip64=True) as member:
-            async for page in pages:
+            async for whole in pages:
+                page = [own for k in whole if (own := part_of(k, part.key))] if part else whole
                 count += len(page)
                 advance(member.write("".join(f"{k.model_dump_json()}\n" for k in page).encode()))
     return count

@@ -37,8 +37,12 @@ class Packer:
     """Numbers the files that have several names."""
     _members: int = 0
 
-    def pack(self) -> None:
+    def pack(self, only: tuple[str, ...] = ()) -> None:
+        """`only` leads to one folder, to take nothing beside it."""
+
         def is_not_data(node: Node) -> bool:
+            if len(node.trail) < len(only):
+                return node.name != only[len(node.trail)]
             return not (node.trail or backup_format.is_data(node.name))
 
         for node in walk(self.root, skip=is_not_data, on_error=self._cannot_read):

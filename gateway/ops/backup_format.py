@@ -1,6 +1,7 @@
 """The layout of a backup, which is a zip file.
 
 manifest.json   the format's version, and when and where it was taken
+tenant.json     in one tenant's export: whose it is
 redis.jsonl     one key a line
 data/…          the data folder, with `%` and bytes that are not UTF-8 percent-encoded
 deep/<number>   what is nested too deeply to name that way
@@ -20,6 +21,7 @@ from pydantic import BaseModel, Field
 
 FORMAT = 2
 MANIFEST, KEYS, DATA, DEEP = "manifest.json", "redis.jsonl", "data/", "deep/"
+LABEL = "tenant.json"
 SPECIAL = (stat.S_IFLNK, stat.S_IFIFO)
 """The kinds that are kept only in a workspace."""
 PIECE = struct.Struct("<QI")
@@ -38,6 +40,8 @@ class Manifest(BaseModel):
     format: int
     taken: datetime
     data_dir: Path
+    tenant: str = ""
+    """In one tenant's export, its key."""
 
 
 class Extra(BaseModel):

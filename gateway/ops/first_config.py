@@ -41,24 +41,16 @@ class FirstConfig:
         """Return the files written. With `replace`, one that is there is kept as `<name>.bak`."""
         files: dict[Path, str] = {}
 
-        def filed(table: dict[str, str], model: type[BaseModel], prefix: str) -> dict[str, Any]:
-            keys = [
-                key for key, text in table.items() if is_secret(model, key) and "${" not in text
-            ]
-            places = {key: f"secrets/{prefix}-{key}" for key in keys}
-            files.update({self.path.parent / places[key]: table[key].strip() for key in keys})
-            return table | {key: {"file": place} for key, place in places.items()}
-
-        model = filed(self.model, ModelSettings, "model")
-        bot = self.bot and filed(
-            self.bot, settings_for(self.channel), f"{self.tenant}-{self.channel}"
-        )
-        files[self.path] = _HEAD + _toml(self._tables(model, bot))
+        secrets = self.path.parent / "secrets"
+        model = filed(self.model, ModelSettings, secrets / "model", files)
+        prefix = secrets / f"{self.tenant}-{self.channel}"
+        bot = self.bot and filed(self.bot, settings_for(self.channel), prefix, files)
+        files[self.path] = _HEAD + as_toml(self._tables(model, bot))
         try:
             for place in filter(os.path.lexists, files):
                 refuse_unless(replace, place)
             for place, text in files.items():
-                _write(place, text)
+                write_private(place, text)
         except OSError as error:
             raise OperatorError(f"Cannot write {error.filename}: {error.strerror}.") from None
         return list(files)
@@ -71,6 +63,15 @@ class FirstConfig:
         }
 
 
+def filed(
+    table: dict[str, str], model: type[BaseModel], prefix: Path, files: dict[Path, str]
+) -> dict[str, Any]:
+    """The table with each secret in a file of secrets/, which is added to `files`."""
+    keys = [key for key, text in table.items() if is_secret(model, key) and "${" not in text]
+    files.update({Path(f"{prefix}-{key}"): table[key].strip() for key in keys})
+    return table | {key: {"file": f"secrets/{prefix.name}-{key}"} for key in keys}
+
+
 def refuse_unless(replace: bool, existing: Path) -> None:
     if not replace:
         raise OperatorError(
@@ -78,7 +79,7 @@ def refuse_unless(replace: bool, existing: Path) -> None:
         )
 
 
-def _write(place: Path, text: str) -> None:
+def write_private(place: Path, text: str) -> None:
     place.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     if os.path.lexists(place):
         names = (f"{place}.bak{number or ''}" for number in itertools.count())
@@ -87,18 +88,18 @@ def _write(place: Path, text: str) -> None:
     place.write_text(text + "\n", "utf-8")
 
 
-def _toml(table: dict[str, Any], path: tuple[str, ...] = ()) -> str:
+def as_toml(table: dict[str, Any], path: tuple[str, ...] = ()) -> str:
     """tomli-w would give each `{ file = … }` a heading, and each id a line."""
     inner = {k: v for k, v in table.items() if isinstance(v, dict) and list(v) != ["file"]}
-    lines = [f"{key} = {_value(value)}" for key, value in table.items() if key not in inner]
-    heading = ".".join(part if part.isascii() else _value(part) for part in path)
-    own = ["\n".join([f"\n[{heading}]", *lines])] if lines or not inner else []
-    return "\n".join(own + [_toml(value, (*path, key)) for key, value in inner.items()])
+    lines = [f"{key} = {toml_value(value)}" for key, value in table.items() if key not in inner]
+    heading = ".".join(part if part.isascii() else toml_value(part) for part in path)
+    own = ["\n".join([f"\n[{heading}]" if path else "", *lines])] if lines or not inner else []
+    return "\n".join(own + [as_toml(value, (*path, key)) for key, value in inner.items()])
 
 
-def _value(value: Any) -> str:
+def toml_value(value: Any) -> str:
     if isinstance(value, dict):
-        return f"{{ file = {_value(value['file'])} }}"
+        return f"{{ file = {toml_value(value['file'])} }}"
     if isinstance(value, list):
-        return f"[{', '.join(map(_value, value))}]"
+        return f"[{', '.join(map(toml_value, value))}]"
     return tomli_w.dumps({"v": value}).removeprefix("v = ").strip()

@@ -22,9 +22,9 @@ from gateway.ops.probes import hook_path, hook_url, set_up
 _CONFIRMING_SECONDS = 0.5
 
 
-async def first_owner(config: Config, show: Callable[[str], None]) -> Sender:
-    """Wait for the code on the config's only bot. Whoever merely writes first gets nothing."""
-    (tenant,) = config.tenants.values()
+async def first_owner(config: Config, tenant_name: str, show: Callable[[str], None]) -> Sender:
+    """Wait for the code on the tenant's only bot. Whoever merely writes first gets nothing."""
+    tenant = config.tenants[tenant_name]
     ((name, settings),) = tenant.channels.items()
     code = f"{secrets.randbelow(10**8):08}"
     found: asyncio.Future[InboundMessage] = asyncio.get_running_loop().create_future()

@@ -28,10 +28,10 @@ _LONGEST_SMALL_MEMBER = 4096
 class Backup:
     def __init__(self, path: Path) -> None:
         self.path = path
-        with self._reading():
+        with self.reading():
             self._zipped = ZipFile(path)
             self.manifest = backup_format.Manifest.model_validate_json(
-                self._small(backup_format.MANIFEST)
+                self.member(backup_format.MANIFEST)
             )
         if self.manifest.format > backup_format.FORMAT:
             raise OperatorError(
@@ -55,21 +55,12 @@ class Backup:
             self._restore(store.url, folder, advance)
 
     def _restore(self, url: str, folder: Path, advance: backup_format.Advance) -> None:
-        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        if self._least_bytes > (free := shutil.disk_usage(folder).free):
-            needs = self._least_bytes >> 20
-            raise OperatorError(f"The backup needs {needs} MB, and {folder} has {free >> 20}.")
-        with ExitStack() as stack, ExitStack() as undo:
-            scratch, twins = (
-                Path(mkdtemp(prefix=backup_format.SCRATCH, dir=folder)) for _ in range(2)
-            )
-            for each in (scratch, twins):
-                stack.callback(remove_tree, each)
-            with self._reading():
-                Unpacker(self._zipped, twins, advance).unpack(scratch)
+        with self.unpacked(folder, advance) as scratch, ExitStack() as undo:
 
             def keys_then_files() -> Iterator[snapshots.SavedKey]:
-                yield from self._keys(folder, advance)
+                for saved in self.keys(advance):
+                    saved.words = moved(saved.name, saved.words, self.manifest.data_dir, folder)
+                    yield saved
                 # All is checked by now, and Redis has yet to commit.
                 for top in list(scratch.iterdir()):
                     undo.callback(top.rename(folder / top.name).rename, top)
@@ -78,20 +69,35 @@ class Backup:
             snapshots.load(url, keys_then_files())
             undo.pop_all()
 
-    def _keys(self, folder: Path, advance: backup_format.Advance) -> Iterator[snapshots.SavedKey]:
-        with self._reading(), self._zipped.open(backup_format.KEYS) as lines:
+    @contextmanager
+    def unpacked(self, folder: Path, advance: backup_format.Advance) -> Iterator[Path]:
+        """Its files, in a passing folder within that one."""
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        if self._least_bytes > (free := shutil.disk_usage(folder).free):
+            needs = self._least_bytes >> 20
+            raise OperatorError(f"The backup needs {needs} MB, and {folder} has {free >> 20}.")
+        with ExitStack() as stack:
+            scratch, twins = (
+                Path(mkdtemp(prefix=backup_format.SCRATCH, dir=folder)) for _ in range(2)
+            )
+            for each in (scratch, twins):
+                stack.callback(remove_tree, each)
+            with self.reading():
+                Unpacker(self._zipped, twins, advance).unpack(scratch)
+            yield scratch
+
+    def keys(self, advance: backup_format.Advance) -> Iterator[snapshots.SavedKey]:
+        with self.reading(), self._zipped.open(backup_format.KEYS) as lines:
             while line := lines.readline(_LONGEST_LINE):
                 advance(len(line))
-                saved = snapshots.SavedKey.model_validate_json(line)
-                saved.words = moved(saved.name, saved.words, self.manifest.data_dir, folder)
-                yield saved
+                yield snapshots.SavedKey.model_validate_json(line)
 
-    def _small(self, name: str) -> bytes:
+    def member(self, name: str, longest: int = _LONGEST_SMALL_MEMBER) -> bytes:
         with self._zipped.open(name) as member:
-            return member.read(_LONGEST_SMALL_MEMBER)
+            return member.read(longest)
 
     @contextmanager
-    def _reading(self) -> Iterator[None]:
+    def reading(self) -> Iterator[None]:
         try:
             yield
         except (

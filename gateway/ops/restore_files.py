@@ -15,6 +15,7 @@ from agent.trees import Cursor
 from gateway.ops import backup_format
 
 _LONGEST_LINK = 4096
+_NOT_FILES = (backup_format.MANIFEST, backup_format.KEYS, backup_format.LABEL)
 _NEW_FILE = os.O_WRONLY | os.O_CREAT | os.O_EXCL
 
 
@@ -30,7 +31,7 @@ class Unpacker:
     def unpack(self, root: Path) -> None:
         with closing(Cursor(root)) as self._cursor:
             for member in self._zipped.infolist():
-                if member.filename not in (backup_format.MANIFEST, backup_format.KEYS):
+                if member.filename not in _NOT_FILES:
                     extra = backup_format.Extra.model_validate_json(member.comment or "{}")
                     self._make(member, extra, self._go_to(member, extra))
             self._climb_to(0)

@@ -23,6 +23,11 @@ Standing = Literal["listed", "unlisted", "gone", "displaced"]
 """In the config; a person of one id with no name; in neither; gone, and the name is another's."""
 
 
+TenantState = Literal["", "dormant", "deleting", "deleted"]
+"""No process works for a dormant one until it is in the config. A deleted one is never matched
+again: its record only names its usage totals."""
+
+
 class Known(BaseModel):
     key: str
     name: str
@@ -44,6 +49,14 @@ class KnownTenant(Known):
     moving_from: str = ""
     is_parked: bool = False
     """Its folder has left `moving_from`, which another may have taken since."""
+    state: TenantState = ""
+    memory_store: str = ""
+    """Its table's, unless that is remote: for erasing once the table has gone."""
+    has_remote_memory: bool = False
+
+    @property
+    def is_deleted(self) -> bool:
+        return self.state in ("deleting", "deleted")
 
 
 class Roster:
@@ -68,6 +81,19 @@ class Roster:
     @staticmethod
     def put(change: Change, tenant: KnownTenant) -> Change:
         return change.command("HSET", ROSTER, tenant.key, tenant.model_dump_json())
+
+    @staticmethod
+    def drop(change: Change, tenant: str) -> Change:
+        return change.command("HDEL", ROSTER, tenant)
+
+    async def forget_bots(self, tenant: KnownTenant) -> None:
+        """Those that no other tenant is known by."""
+        others = {
+            bot for each in await self.tenants() if each.key != tenant.key for bot in each.ids
+        }
+        for credentials, bot in (await self.bot_ids()).items():
+            if {credentials, bot} & {*tenant.ids} and bot not in others:
+                await self._client.hdel(BOT_IDS, credentials)
 
     async def bot_ids(self) -> dict[str, str]:
         return dict(await self._client.hgetall(BOT_IDS))

@@ -17,6 +17,7 @@ from pydantic import BaseModel, Field, model_validator
 
 from gateway.problem import OperatorError
 from gateway.store import keys
+from gateway.store.change import Change
 from gateway.store.clients import Script, connect, connect_blocking
 from gateway.store.migrations import current_format
 from gateway.store.private_redis import PrivateRedis
@@ -67,11 +68,11 @@ async def snapshot(store: Store, scratch: Path) -> AsyncGenerator[list[SavedKey]
         is_large = (await store.client.info("memory"))["used_memory"] > READ_IN_PLACE_BYTES
         if is_large and await _started(copy, store.url):
             database = store.client.connection_pool.connection_kwargs.get("db") or 0
-            pages = _read(f"{copy.url}?db={database}", whole=False)
+            stored = pages(f"{copy.url}?db={database}")
         else:
-            pages = _read(store.url, whole=True)
-        async with aclosing(pages):
-            async for page in pages:
+            stored = pages(store.url, whole=True)
+        async with aclosing(stored):
+            async for page in stored:
                 yield page
     finally:
         copy.stop()
@@ -84,13 +85,16 @@ async def holds_data(store: Store) -> bool:
     return False
 
 
-def load(url: str, saved: Iterable[SavedKey]) -> None:
-    """Write all of the keys or, if anything is raised or we are killed, none."""
+def load(url: str, saved: Iterable[SavedKey], first: Change | None = None) -> None:
+    """Write all of the keys or, if anything is raised or we are killed, none.
+
+    `first` is a part of that write. It may have only plain commands and timers.
+    """
     with connect_blocking(url) as client:
         connection: Any = client.connection_pool.get_connection()
         try:
             _send(connection, [("MULTI",)])
-            batch: list[tuple[Any, ...]] = []
+            batch = list(map(_as_command, first.steps if first else ()))
             for each in saved:
                 if each.name == keys.FORMAT and int(each.words[0]) > current_format():
                     raise OperatorError(
@@ -108,13 +112,18 @@ def load(url: str, saved: Iterable[SavedKey]) -> None:
             connection.disconnect()
 
 
+def _as_command(step: tuple[Any, ...]) -> tuple[Any, ...]:
+    return ("ZADD", keys.DUE, step[2], step[1]) if step[0] == "timer" else step[1:]
+
+
 def _send(connection: Any, commands: list[tuple[Any, ...]]) -> None:
     connection.send_packed_command(connection.pack_commands(commands))
     for _ in commands:
         connection.read_response()
 
 
-async def _read(url: str, *, whole: bool) -> AsyncGenerator[list[SavedKey], None]:
+async def pages(url: str, *, whole: bool = False) -> AsyncGenerator[list[SavedKey], None]:
+    """With `whole`, all is read at one moment."""
     async with connect(url, connections=1) as client:
         client.connection_pool.connection_kwargs["socket_timeout"] = _PATIENCE
         export, cursor = Script(client, 0, "export"), None

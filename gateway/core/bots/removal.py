@@ -51,6 +51,8 @@ class BotRemoval(Feature):
         """The config with the leaving bots put back."""
         tenants, models = dict(config.tenants), config.models
         for (name, channel), (old, _) in self._bots.items():
+            if name in config.dormant:
+                continue
             # A removed tenant's tokens end at once.
             tenant = tenants.get(name) or old.tenants[name].model_copy(update=_NO_TOKENS)
             channels = tenant.channels | {channel: old.tenants[name].channels[channel]}

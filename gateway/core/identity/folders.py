@@ -10,19 +10,19 @@ from gateway.store.roster import KnownTenant
 def park(root: Path, moving: Sequence[KnownTenant]) -> None:
     for tenant in moving:
         if not tenant.is_parked and tenant.moving_from != tenant.folder:
-            _move(root / tenant.moving_from, _parking(root, tenant))
+            join(root / tenant.moving_from, _parking(root, tenant))
 
 
 def unpark(root: Path, moving: Sequence[KnownTenant]) -> None:
     for tenant in moving:
-        _move(_parking(root, tenant), root / tenant.folder)
+        join(_parking(root, tenant), root / tenant.folder)
 
 
 def _parking(root: Path, tenant: KnownTenant) -> Path:
     return root / f"{tenant.key}.moving"
 
 
-def _move(source: Path, target: Path) -> None:
+def join(source: Path, target: Path) -> None:
     """The operator may have made the new folder already. Of two files, neither is lost."""
     if not (source.exists() or source.is_symlink()):
         return
@@ -31,7 +31,7 @@ def _move(source: Path, target: Path) -> None:
         sync_folder(target.parent)
     elif source.is_dir() and target.is_dir() and not source.is_symlink():
         for inner in list(source.iterdir()):
-            _move(inner, target / inner.name)
+            join(inner, target / inner.name)
         source.rmdir()
     else:
-        _move(source, target.with_name(f"{target.name}.former"))
+        join(source, target.with_name(f"{target.name}.former"))

@@ -17,9 +17,10 @@ async def move_tenant(gateway: "Gateway", old: str, new: Tenant) -> tuple[str, l
     """Return what the tenant's data until now is called, and what is left to do for its people."""
 
     async def edit(known: list[KnownTenant], change: Change) -> None:
-        source = meant_by(old, known) or await _from_before_the_roster(gateway, old, known)
+        kept = [each for each in known if not each.is_deleted]
+        source = meant_by(old, kept) or await _from_before_the_roster(gateway, old, known)
         if source is None:
-            formers = [each.folder for each in known if each.standing != "listed"]
+            formers = [each.folder for each in kept if each.standing != "listed"]
             fix = suggestion(old, formers) if formers else ""
             raise OperatorError(f'No tenant "{old}" has left the config. {fix}'.strip())
         heir = next(each for each in known if each.key == new.name)

@@ -7,6 +7,7 @@ from functools import partial
 from typing import Self
 
 from channels.settings import ChannelSettings
+from gateway.config.memory import REDIS
 from gateway.config.schema import Config
 from gateway.config.tenant import Tenant
 from gateway.core.identity import people
@@ -66,7 +67,7 @@ class Enrolment:
             record.ids = tuple(self.bot_ids.get(mark, mark) for mark in record.ids)
 
     def matched(self) -> dict[str, KnownTenant]:
-        real = [each for each in self.known if not _is_placeholder(each)]
+        real = [each for each in self.known if not (_is_placeholder(each) or each.is_deleted)]
         return match(self._listed(), real, are_people=False)
 
     async def run(self) -> Config:
@@ -79,21 +80,34 @@ class Enrolment:
         }
         for each in self._listed():
             if each.name not in found:
+                if self._is_a_leftover(each.name):
+                    continue
                 found[each.name] = unread.get(each.name) or await self._newcomer(each, is_first)
             relist(found[each.name], each)
+            found[each.name].state = ""
         for record in left_by(found, self.known):
             retire(record, "gone")
         for record in self.known:
             _place(record, found)
         keyed = []
         for name, tenant in self.written.tenants.items():
-            if name not in self.unsure:
+            if name in found and name not in self.unsure:
+                _note_memory(found[name], tenant)
                 keyed.append(await self._with_people(tenant, found[name]))
         faults = self.written.broken | dict(self.unsure)
         return self.written.with_keys(
             keyed,
-            broken={found[name].key: fault for name, fault in faults.items()},
+            broken={found[name].key: fault for name, fault in faults.items() if name in found},
             keys={name: record.key for name, record in found.items()},
+            dormant=frozenset(each.key for each in self.known if each.state),
+        )
+
+    def _is_a_leftover(self, name: str) -> bool:
+        """Whether the table is from before that tenant was deleted, as in a stale process."""
+        return any(
+            each.state == "deleting" or self.written.is_older_than(each.left_at)
+            for each in self.known
+            if each.is_deleted and each.name == name
         )
 
     def _listed(self) -> list[Listed]:
@@ -116,7 +130,7 @@ class Enrolment:
             # It left before there was a roster.
             self.known.append(KnownTenant(key=name, name=name, folder=name, standing="gone"))
         for earlier in (each for each in self.known if each.folder == name == each.name):
-            self.notices.append(_new_tenant(earlier))
+            self.notices += [] if earlier.is_deleted else [_new_tenant(earlier)]
         key = fresh_key(listed, {each.key for each in self.known})
         self.known.append(record := KnownTenant(key=key, name=name, folder=name))
         return record
@@ -136,7 +150,7 @@ class Enrolment:
 def fresh_starts(known: Sequence[KnownTenant], name: str) -> Iterator[str]:
     """The last week's notices about a tenant that no move has answered. A log is easily missed."""
     since = time.time() - _REMINDED_SECONDS
-    for record in (each for each in known if each.name == name):
+    for record in (each for each in known if each.name == name and not each.is_deleted):
         if record.standing == "listed":
             displaced = (p for p in record.people or () if p.standing == "displaced")
             names = {each.name for each in displaced if each.left_at > since}
@@ -159,6 +173,12 @@ def _new_person(tenant: str, name: str) -> str:
         "with nothing. If it is the same person, run "
         f"`pulsegate people move {name} {name} --tenant {tenant}`."
     )
+
+
+def _note_memory(record: KnownTenant, tenant: Tenant) -> None:
+    memory = tenant.memory
+    record.memory_store = "" if memory.is_remote or memory.store == REDIS else memory.store
+    record.has_remote_memory = memory.is_remote or bool(memory.vectors)
 
 
 def _is_placeholder(record: KnownTenant) -> bool:

@@ -1,0 +1,1 @@
+"""What a process lets go of when a tenant is deleted."""
