@@ -73,7 +73,7 @@ def whose(tab: UsageAccount) -> Whose:
     return cast("Whose", tab.scope.partition(" ")[0])
 
 
-def counts_of(usage: Usage) -> Counts:
+def counts_of(usage: Usage, markup: float = 1) -> Counts:
     unpriced = usage.cost_usd is None
     assumed = (assumed_cost(usage) or ASSUMED_RECORDING_USD) if unpriced else 0
     return Counts(
@@ -85,6 +85,7 @@ def counts_of(usage: Usage) -> Counts:
         assumed_nano_usd=round(assumed * NANO),
         unpriced_calls=int(unpriced),
         estimated_calls=int(usage.estimated),
+        markup_nano_usd=round((usage.cost_usd or 0) * (markup - 1) * NANO),
     )
 
 
@@ -93,8 +94,9 @@ def dollars(usd: float) -> str:
 
 
 def in_words(reader: Audience, amount: int, unit: Unit) -> str:
+    """For a cap, or what it has counted. Those are of cost, and a tenant is shown its charge."""
     if unit == "usd":
-        return dollars(amount / NANO)
+        return dollars(amount * reader.tenant.billing.markup / NANO)
     return reader.say("usage_tokens", tokens=number(amount, reader.language))
 
 

@@ -11,7 +11,7 @@ from gateway.core.budget.notices import Notices
 from gateway.core.budget.reservations import Reservations
 from gateway.core.budget.usage_writer import Charge, UsageWriter
 from gateway.core.feature import Service
-from gateway.store.usage import BilledCall, Cap, Hold, Labels, Obstacle, UsageSheets
+from gateway.store.usage import BilledCall, Cap, Counts, Hold, Labels, Obstacle, UsageSheets
 
 if TYPE_CHECKING:
     from gateway.core.gateway import Gateway
@@ -80,7 +80,7 @@ class AccountMeter:
         # A cap of their own is the operator's word on a guest's share.
         own = [tab for tab, its_caps in tabs.items() if whose(tab) == "person" and not its_caps]
         worst = BilledCall(
-            lost, counts_of(estimate), list(tabs), hold, own if account.is_guest else ()
+            lost, self._counts(estimate), list(tabs), hold, own if account.is_guest else ()
         )
         if caps:
             sparing = self.only_if_ample and estimate.output_tokens > SHORT_ANSWER
@@ -96,14 +96,14 @@ class AccountMeter:
     async def extend(self, reservation: Reservation, used: Usage, estimate: Usage) -> None:
         if not (caps := reservation.caps):
             return
-        worst = replace(reservation.worst, counts=counts_of(estimate))
+        worst = replace(reservation.worst, counts=self._counts(estimate))
         if obstacle := await self.spending.reservations.extend(worst, caps, counts_of(used)):
             raise await self._refused(obstacle)
         if worst.counts.output_tokens > reservation.worst.counts.output_tokens:
             reservation.worst = worst
 
     async def settle(self, reservation: Reservation, model: str, usage: Usage) -> None:
-        used, worst, caps = counts_of(usage), reservation.worst, reservation.caps
+        used, worst, caps = self._counts(usage), reservation.worst, reservation.caps
         if worst.hold:
             self.spending.reservations.end(worst.hold)
         call = BilledCall(reservation.labels._replace(model=model), used, worst.tabs, worst.hold)
@@ -113,6 +113,9 @@ class AccountMeter:
         self.spending.books.enter(Charge(call, self.account, caps, overran))
         if usage.cost_usd is None and any(cap.unit == "usd" for cap in caps):
             self.spending.flag_unpriced(model)
+
+    def _counts(self, usage: Usage) -> Counts:
+        return counts_of(usage, self.account.tenant.billing.markup)
 
     async def _refused(self, obstacle: Obstacle) -> Stop:
         if obstacle.is_spent and not obstacle.is_share:

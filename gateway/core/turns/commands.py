@@ -61,7 +61,7 @@ class Commands(Feature):
         tenant, conversation = turn.tenant, turn.entry.subject
         settings = await self.store.mailboxes.settings(tenant.name, conversation)
         turn.say(
-            "status",
+            "status_guest" if turn.actor.role == "guest" else "status",
             model=turn.config.models[tenant.model_for(settings.get("model"))].model,
             person=turn.actor.person,
             role=turn.sentence(f"role_{turn.actor.role}"),

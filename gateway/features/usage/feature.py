@@ -5,14 +5,14 @@ from collections.abc import Iterable, Mapping
 from agent.models.connecting import is_priced
 from agent.outcome import Outcome
 from gateway.config.schema import Config
-from gateway.core.budget.accounts import ANY_GUEST, Account, in_words, today, whose
+from gateway.core.budget.accounts import ANY_GUEST, Account, dollars, in_words, today, whose
 from gateway.core.budget.notices import unpriced_warning
 from gateway.core.feature import ChatCommand, Feature
 from gateway.core.people.profiles import Audience
 from gateway.core.personal_data import Erasure, Subject
 from gateway.core.turns.turn import Turn
 from gateway.features.usage.personal_data import anonymise, usage_of
-from gateway.store.usage import Cap, Counts, UsageAccount
+from gateway.store.usage import NANO, Cap, Counts, UsageAccount
 
 
 class UsageFeature(Feature):
@@ -63,7 +63,7 @@ def _line(reader: Audience, tab: UsageAccount, counts: Counts, caps: list[Cap] |
     facts = [in_words(reader, counts.amount("tokens"), "tokens")]
     if caps is not None:
         if counts.nano_usd or not counts.unpriced_calls:
-            facts.append(in_words(reader, counts.nano_usd, "usd"))
+            facts.append(dollars(counts.charged.nano_usd / NANO))
         if counts.unpriced_calls:
             facts.append(reader.say("usage_unpriced", calls=counts.unpriced_calls))
         for _, unit, limit in caps:
