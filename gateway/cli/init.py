@@ -109,7 +109,7 @@ def _offer_workbench(builds: bool | None, *, asks: bool) -> None:
     if find_workbench():
         return
     if builds is None and asks:
-        question = "\nBuild the workbench now, for charts and documents? It takes about 350 MB"
+        question = "\nBuild the workbench now, for charts and documents? It takes about 400 MB"
         builds = click.confirm(question, default=True)
     if not (builds and build(folder_for())):
         click.echo(f"For charts and documents, run: {shlex.quote(_program())} workbench")
