@@ -128,6 +128,8 @@ class Reply(Value):
 class Part(Value):
     """One platform message: text within the limit, or one file."""
 
+    id: str = ""
+    """24 hex digits that are the same on every try, for a platform that can drop a repeat."""
     text: str = ""
     """In the channel's markup."""
     plain: str = ""

@@ -5,7 +5,7 @@ import asyncio
 import psutil
 
 from channels.messages import Reply
-from gateway.core.delivery import delivery_reports
+from gateway.core.delivery import delivery_reports, sender
 from gateway.core.delivery.letters import unasked
 from gateway.records import NOBODY, Entry
 from gateway.store.change import Change
@@ -197,3 +197,21 @@ async def test_a_private_redis_that_cannot_be_started_at_once_is_tried_again(
     finally:
         supervisor.cancel()
         private.stop()
+
+
+async def test_each_part_has_an_id_of_its_own_that_a_retry_keeps(site, telegram, monkeypatch):
+    send_part, ids = sender.send_part, []
+
+    async def noting(channel, to, part):
+        ids.append(part.id)
+        return await send_part(channel, to, part)
+
+    monkeypatch.setattr(sender, "send_part", noting)
+    gateway = await site.start()
+    telegram.fail(502, times=1)
+
+    await write_to_ada(gateway, "Same", "Same")
+
+    await until(lambda: telegram.replies(telegram.user(ADA)) == ["Same", "Same"])
+    failed, again, other = ids
+    assert failed == again != other

@@ -1,6 +1,7 @@
 """Sends each outbox's letters in order, and decides what a failure means."""
 
 import asyncio
+import hashlib
 import logging
 import time
 from contextlib import suppress
@@ -144,8 +145,9 @@ class LetterSender(Service):
         is_stale = abs(time.time() - parcel.leased_at) > self.store.leases.seconds / 4
         if len(parts) > 1 or is_stale:
             await self.store.commit_held(parcel.receipt(parts, index))
+        part = _named(parcel.letter, parts, index)
         try:
-            message_id = await send_part(channel, parcel.letter.to.address, parts[index])
+            message_id = await send_part(channel, parcel.letter.to.address, part)
         except (ChannelError, OSError) as error:
             may_pass = isinstance(error, RetryLater) and parcel.tries < _UPLOAD_TRIES
             if may_pass or isinstance(error, WindowClosed):
@@ -179,3 +181,10 @@ class LetterSender(Service):
             return self.store.flags.set(parcel.retry_in(stated), f"slowed/{bot.id}", stated)
         long = tries > _LONG_OUTAGE_TRIES
         return parcel.retry_in(_LONG_OUTAGE_BACKOFF if long else backoff(tries, _LONGEST_BACKOFF))
+
+
+def _named(letter: Letter, parts: list[Part], index: int) -> Part:
+    """Its words count, so that a part which takes a failed one's place is not taken for it."""
+    part = parts[index]
+    facts = f"{letter.id} {letter.route} {index} {len(parts)} {part.plain}".encode(errors="replace")
+    return part.model_copy(update={"id": hashlib.blake2b(facts, digest_size=12).hexdigest()})
