@@ -25,12 +25,12 @@ from tests.gateway.core.budget.spending import (
 )
 from tests.gateway.features.memory.remembering import forget, holders
 from tests.gateway.features.tools.obedient import heard, offered, workspace
+from tests.gateway.features.tools.test_outside import ASKS, Web
 from tests.site import ADA, MEMBER
 from tests.waiting import until
 
 pytestmark = pytest.mark.usefixtures("sandbox")
 
-ASKS = "Approval needed"
 COOKIE = "zqxcrumbwvk"
 SHOP = """<title>Shop</title><h1 id="hello"></h1>
 <script>hello.textContent = "Made by " + "a script"</script><img src="{cdn}">
@@ -42,13 +42,10 @@ Buy</button>
 <iframe src="{frame}"></iframe>"""
 
 
-class Pages:
+class Pages(Web):
     def __init__(self, site):
-        self.site, self.hits, self.looked_up, self.port = site, [], set(), 0
-
-    def __call__(self, address):
-        host, _, path = address.partition("/")
-        return f"http://{host}.example:{self.port}/{path}"
+        super().__init__(site)
+        self.looked_up = set()
 
     async def handle(self, request):
         self.hits.append(request.host.partition(".")[0] + request.path_qs)
