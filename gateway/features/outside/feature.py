@@ -19,6 +19,7 @@ from gateway.core.turns.incoming import marked
 from gateway.core.turns.turn import Turn
 from gateway.features.approvals.hosts import allowed_hosts, set_hosts
 from gateway.features.heartbeats.heartbeat import TenantHeartbeat
+from gateway.features.heartbeats.watch import Watch
 from gateway.features.outside.addresses import (
     host_of,
     is_linked,
@@ -110,7 +111,11 @@ class _FreeAddresses(AddressGuard):
     async def _is_free(self, address: str, run: Run) -> bool:
         if await self._has_free_host(address) or await _was_found(address, run):
             return True
-        texts = chain(await Exposure.of(run).own_words(run), _operators_words(self._turn))
+        own = await Exposure.of(run).own_words(run)
+        # It was set with nothing from outside loaded, or else approved as it stands.
+        if watch := await Watch.running(self._turn):
+            own += [watch.job.text, watch.job.url]
+        texts = chain(own, _operators_words(self._turn))
         texts_with_it = _with_its_fragment(address, texts)
         return await asyncio.to_thread(any, (is_written(address, text) for text in texts_with_it))
 

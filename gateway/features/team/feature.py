@@ -61,7 +61,7 @@ class Teamwork(Feature):
         return tool(self._tell, name="tell")
 
     async def _tell(self, context: ToolContext, person: str, text: str) -> str:
-        """Send a teammate `text` now, marked as from the user."""
+        """Send a teammate `text` now."""
         turn: Turn = context.run.deps
         tenant, sender = turn.tenant, turn.actor.person
         if not 0 < len(text.strip()) <= LONGEST_TEXT:

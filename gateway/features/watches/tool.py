@@ -44,7 +44,8 @@ async def watch(
     url: Annotated[str, Field(max_length=_LONGEST_URL)] = "",
     team: bool = False,
 ) -> str:
-    """Check `prompt` `every` ("1h"), with `url` only on a change. `team`: add to its checklist."""
+    """Check `prompt` `every` ("1h"); with `url`, only if the page changed.
+    `team`: add to the team's checklist."""
     turn: Turn = context.run.deps
     if team:
         return await _add_to_checklist(context, f"{prompt} {url}")
