@@ -90,7 +90,7 @@ class ToolRules(ConfigTable):
     off: Many[ToolGlob] = ()
     """Globs of the tools that nobody gets."""
     fetch_hosts: Many[Host] = ("*",)
-    """The public hosts that `web_fetch` may reach, as in a grant. Named ones never ask."""
+    """The hosts that `web_fetch` and the browser may reach, as in a grant. Named ones are free."""
 
     def is_off(self, tool: str) -> bool:
         return any(fnmatch.fnmatchcase(tool, glob) for glob in self.off)
