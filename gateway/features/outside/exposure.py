@@ -42,7 +42,7 @@ _BRINGERS = ("web_fetch", "web_search", "browser", "mcp_", "read_attachment", "s
 _REACHES_OUT = re.compile(rf'inbox|{re.escape(FOLDER)}|"grant"\s*:\s*"[^"]')
 """Attachments, and the rest of long pages, stay in those folders after `/new`. With a grant, a
 command may reach the network."""
-_WRITERS = ("write", "edit", "bash")
+_WRITERS = ("write", "edit", "bash", "install")
 _FILES = "outside-files"
 """A conversation's setting. It is for the whole workspace, since a command may write anywhere."""
 
