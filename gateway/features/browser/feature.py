@@ -93,6 +93,9 @@ class Browsers(Feature):
         cookies = [each for jar in jars for each in await asyncio.to_thread(jar.load) or ()]
         return {"cookies": [{"domain": each["domain"], "name": each["name"]} for each in cookies]}
 
+    async def release(self, tenant: str) -> None:
+        await self._pool.close(lambda key: key.tenant == tenant)
+
     async def close(self) -> None:
         await self._pool.close()
 

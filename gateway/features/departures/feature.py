@@ -52,7 +52,7 @@ async def _release(gateway: "Gateway", tenant: str) -> None:
 
 def _drop_caches(config: Config, tenant: str) -> None:
     index = index_path(config, tenant)
-    for file in index.parent.glob(f"{escape(index.name)}*"):
+    for file in (index, *index.parent.glob(f"{escape(index.name)}[-.]*")):
         file.unlink(missing_ok=True)
     for folder in (config.gateway.data_dir / "cache").glob(f"*/{escape(tenant)}"):
         remove_tree(folder)

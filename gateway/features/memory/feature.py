@@ -117,6 +117,9 @@ class Memories(Feature):
         with suppress(Unsupported, StoreError):
             await Belongings(self.indexes, erasure).take_stock(inventory)
 
+    async def release(self, tenant: str) -> None:
+        await self._knowledge.stop(tenant)
+
     async def close(self) -> None:
         self._upkeep.close()
         self._recall.close()

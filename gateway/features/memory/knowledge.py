@@ -65,6 +65,12 @@ class KnowledgeFolders(Service):
             await asyncio.wait([task], timeout=max(began + PATIENCE - time.monotonic(), 0))
         return self._indexed.get(tenant.name) != 0
 
+    async def stop(self, tenant: str) -> None:
+        """End the indexing of its folder, if that is under way."""
+        if sync := self._syncs.get(tenant):
+            sync[0].cancel()
+            await asyncio.wait([sync[0]])
+
     async def _refill(self, tenant: Tenant) -> None:
         self._indexed.pop(tenant.name, None)
         await self.has_files(tenant)
