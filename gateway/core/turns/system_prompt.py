@@ -24,7 +24,8 @@ def system_prompt(turn: Turn, run: Run) -> str:
         for ability in feature.abilities(turn):
             is_on = ability.is_on and (not ability.tool or ability.tool in tools)
             (on if is_on else off).append(ability)
-    lines = [ability.advice for ability in on]
+    # A heartbeat or a trigger must stay cheap, so its tools' own descriptions have to do.
+    lines = [each.advice for each in on if turn.session.is_with_people or not each.tool]
     if turn.session.is_chat:
         lines = [*_the_chat(turn), *lines, _what_is_off(turn, off)]
     facts = "\n".join(filter(None, [*lines, f"{_DATA} {_HONESTY}"]))
