@@ -11,7 +11,7 @@ from agent.run import Run
 from agent.skills import Skills, resolve_skill_tool
 from agent.tools.base import Tool, ToolContext, ToolError, tool
 from gateway.core.turns.turn import Turn
-from gateway.features.outside.exposure import Exposure, personal_approval
+from gateway.features.outside.asking import ask_if_exposed
 from gateway.features.skills.folders import MOST_OWN, FolderFull, SkillFolder, Taught, skill_name
 from gateway.features.tools.toolset import skills_of
 
@@ -21,7 +21,6 @@ ONLY_A_FILE = (
     "To learn it, call skill_save with its name, description and instructions."
 )
 
-_APPROVED = "skill"
 _WRITES_ONE = {
     "write": re.compile(r'"path"\s*:\s*"([^"]*/)?SKILL\.md"', re.IGNORECASE),
     "bash": re.compile(r"(?:>|\b(?:tee|cp|mv)\b|\bopen\()[^|;&<>]{0,300}SKILL\.md", re.IGNORECASE),
@@ -53,8 +52,7 @@ async def skill_save(context: ToolContext, name: str, description: str, instruct
             raise ToolError(f"Nothing was saved: {field} may have {longest:,} characters at most.")
     if taught.name in (await asyncio.to_thread(skills_of, turn.config, turn.tenant)).by_name:
         raise ToolError(f"The operator has a skill named {taught.name!r}. Pick another name.")
-    if _APPROVED not in (context.call.resumed or {}) and await Exposure.of(run).is_loaded(run):
-        raise personal_approval({_APPROVED: True})
+    await ask_if_exposed(context)
     folder = SkillFolder.of_person(turn.config, turn.tenant.name, person)
     try:
         replaced = await asyncio.to_thread(folder.save, taught)

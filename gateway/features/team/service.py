@@ -100,4 +100,4 @@ class Team(Service):
 
 def _counter(tenant: Tenant, sender: str, person: str) -> str:
     """It names nobody, since the count outlives an erasure."""
-    return f"tells/{reference(tenant.name, sender, person)}"
+    return f"tells/{tenant.name}/{reference(tenant.name, sender, person)}"
