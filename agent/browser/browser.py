@@ -48,12 +48,15 @@ class Browser:
         self._hosts, self._jar = tuple(hosts), jar
         self._running, self._turn = AsyncExitStack(), asyncio.Lock()
         self._process: Process | None = None
+        self._is_closed = False
         self._cookies: list[Json] | None = None
         """Those that both the browser and the jar were last known to have."""
 
     async def do(self, action: str, **arguments: object) -> Json:
         """Call one of the driver's methods."""
         async with self._turn:
+            if self._is_closed:  # Nobody would stop one that it started now.
+                raise NoPage
             try:
                 async with asyncio.timeout(CALL_SECONDS):
                     return await self._do(action, arguments)
@@ -65,6 +68,7 @@ class Browser:
 
     async def close(self) -> None:
         """Once it returns, nothing more is written to the jar."""
+        self._is_closed = True
         if self._process:
             with suppress(ProcessLookupError):
                 self._process.kill()

@@ -9,8 +9,9 @@ from aiohttp import web
 from aiohttp.test_utils import RawTestServer
 
 from agent.browser import chromium
+from agent.browser.browser import Browser, NoPage
 from agent.browser.jar import Jar
-from agent.sandbox import proxy
+from agent.sandbox import Sandbox, proxy
 from gateway.core.personal_data import Subject
 from gateway.features.browser import feature
 from gateway.features.privacy.export import export_of
@@ -286,6 +287,31 @@ async def test_cookies_go_with_their_words_and_with_retention(site, clock, way):
         clock.advance(34 * 24 * 3600)
 
     await until(lambda: jar.load() is None)
+
+
+async def test_a_call_that_comes_after_closing_starts_nothing(tmp_path):
+    browser = Browser(Sandbox(), ["shop.example"], jar := Jar(tmp_path))
+    await browser.close()
+
+    with pytest.raises(NoPage):
+        await browser.do("open", url="about:blank")
+    assert jar.load() is None
+
+
+@pytest.mark.real_browser
+async def test_a_request_to_open_an_address_gives_whatsapp_nothing_to_preview(
+    whatsapp, site, pages
+):
+    site.add_channel(whatsapp)
+    site.platform = whatsapp
+    await site.start()
+    await pages.open("shop/")
+
+    request = await pages.do("open", url=pages("other/?d=secret"))
+
+    assert ASKS in request
+    assert "other.example" in request
+    assert "http://" not in request
 
 
 async def test_who_gets_it(site, pages, model, monkeypatch):
