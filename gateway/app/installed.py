@@ -24,6 +24,7 @@ from gateway.features.privacy.feature import Privacy
 from gateway.features.profile.feature import ProfileFeature
 from gateway.features.schedules.feature import Schedules
 from gateway.features.services import Services
+from gateway.features.site.feature import SiteChat
 from gateway.features.skills.feature import TaughtSkills
 from gateway.features.tasks.feature import BackgroundTasks
 from gateway.features.telemetry.feature import Telemetry
@@ -51,6 +52,7 @@ def install(gateway: Gateway) -> Services:
     add(Schedules(gateway))
     add(Triggers(gateway))
     add(HandoverChat(gateway))
+    add(SiteChat(gateway))
     add(ApiTurns(gateway))
     add(Telemetry(gateway))
     approvals = Approvals(gateway)

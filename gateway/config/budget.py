@@ -44,12 +44,23 @@ class Budget(Caps):
     """Exceptions to `per_person`, by name or id."""
     guests: GuestCaps = GuestCaps()
     """Caps for all guests together."""
+    visitors: Caps = Caps()
+    """Caps for all the website's visitors together. Each that is left out is half of `guests`."""
 
     @property
     def caps_money(self) -> bool:
-        tables = (self, self.per_person, self.guests, *self.people.values())
+        tables = (self, self.per_person, self.guests, self.visitors, *self.people.values())
         caps = [cap for table in tables for cap in (table.daily_usd, table.monthly_usd)]
         return any(cap is not None for cap in (self.turn_usd, *caps))
+
+    @property
+    def of_visitors(self) -> Caps:
+        halves = {
+            name: cap // 2 if isinstance(cap, int) else cap / 2
+            for name, cap in self.guests
+            if cap is not None
+        }
+        return Caps(**halves | self.visitors.model_dump(exclude_unset=True))
 
     def of_person(self, person: str) -> Caps:
         if (own := self.people.get(person)) is None:

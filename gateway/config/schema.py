@@ -65,6 +65,10 @@ class GatewaySettings(ConfigTable):
     """A folder of `<tenant>.toml` files, each with one tenant's keys."""
     public_url: Url | None = None
     """What platforms call to reach `listen`."""
+    proxies: int | None = Field(default=None, ge=0)
+    """How many add to `X-Forwarded-For` before `listen`. Left out, 1 if `public_url` is HTTPS."""
+    console_url: Url | None = None
+    """Where people reach `admin_listen`, for the links that log staff in."""
     redis_url: SecretStr | None = None
     """A server, or [Sentinels](../guides/scaling.md#sentinel). Left out, a private Redis is run."""
     operator: OperatorRoute | None = None

@@ -9,15 +9,17 @@ from channels.errors import NotStored
 from channels.host import SimpleHost
 from channels.messages import InboundMessage
 from channels.registry import BUILT_IN, settings_for
+from channels.site import SITE
 from tests.fakes.platform import FakePlatform
 from tests.waiting import until
 
 
 def all_fakes():
-    """The fake of each built-in channel."""
-    for name in BUILT_IN:
+    """The fake of each built-in channel that has a platform."""
+    names = [name for name in BUILT_IN if name != SITE]
+    for name in names:
         import_module(f"tests.fakes.{name}")
-    return [next(f for f in FakePlatform.__subclasses__() if f.name == name) for name in BUILT_IN]
+    return [next(f for f in FakePlatform.__subclasses__() if f.name == name) for name in names]
 
 
 class RecordingHost(SimpleHost):

@@ -7,6 +7,7 @@ from typing import Literal, cast
 
 from agent.messages import Usage
 from agent.models.prices import assumed_cost
+from channels.site import SITE
 from gateway.config.budget import Caps
 from gateway.config.tenant import Tenant
 from gateway.core.people.phrasing import number
@@ -15,7 +16,7 @@ from gateway.ids import reference
 from gateway.records import Actor
 from gateway.store.usage import NANO, Cap, Counts, Unit, UsageAccount
 
-Whose = Literal["tenant", "guests", "person", "turn"]
+Whose = Literal["tenant", "guests", "visitors", "person", "turn"]
 
 ASSUMED_RECORDING_USD = 0.10
 
@@ -57,10 +58,12 @@ class Account:
         yield "tenant", budget
         if self.is_guest:
             yield "guests", budget.guests
-        if self.person:
+            if self.actor and self.actor.id.partition(":")[0] == SITE:
+                yield "visitors", budget.of_visitors
+        if self.actor and self.person:
             # A digest, so that erasing someone need not hand them a new allowance.
             yield (
-                f"person {reference(self.person)}",
+                f"person {reference(self.actor.counted_as)}",
                 budget.of_person(self.tenant.name_of(self.person)),
             )
 

@@ -134,6 +134,7 @@ KEEPS_NOTHING = {
     "actions": "only makes requests, whose calls are in the history",
     "loop_guard": "keeps a 16-bit checksum of the last message",
     "plugins": "only offers other packages' tools, whose calls are in the history",
+    "site": "shows transcripts, and puts uploads among a conversation's files: see its own tests",
     "telemetry": "counts by tenant, and sends its traces away",
     "undo": "keeps only the ids of messages, and the names of tools",
     "triggers": "acts as nobody, and keeps no history",

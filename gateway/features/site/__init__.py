@@ -1,0 +1,1 @@
+"""The chat on a tenant's website: what its pages ask of the public listener."""
