@@ -36,7 +36,7 @@ class Names:
         ]
 
     def _entry(self, person: str) -> _Known:
-        known = self._known[person] = self._known.pop(person, None) or _Known(Sender(id=person))
+        known = self._known[person] = self._known.pop(person, _Known(Sender(id=person)))
         if len(self._known) > KEPT:
             del self._known[next(iter(self._known))]
         if known.due <= time.time():

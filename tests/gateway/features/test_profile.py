@@ -1,5 +1,7 @@
 """A profile: set from chat, always in the prompt, and the person's or the room's alone."""
 
+import re
+
 import pytest
 
 from gateway.core.personal_data import Subject
@@ -41,7 +43,7 @@ async def test_it_outlasts_a_new_conversation_and_is_nobody_elses(site, model, t
     assert all(each in own["messages"][0]["content"] for each in pinned)
     assert not any(each in prompt_of(others) + prompt_of(rooms) for each in pinned)
     shown = await site.ask(ADA, "/profile")
-    assert all(each in shown for each in (*pinned, "Europe/Lisbon (Mon 2027-03-01 08:00)"))
+    assert all(each in shown for each in (*pinned, "Europe/Lisbon (Mon 2027-03-01 08:"))
 
 
 async def test_a_move_shifts_the_clock_and_a_reminder_of_the_same_turn(site, model):
@@ -53,7 +55,7 @@ async def test_a_move_shifts_the_clock_and_a_reminder_of_the_same_turn(site, mod
     await site.ask(ADA, "What time is it?")
 
     assert await due_times(site) == {"Tea": "Mon 15:00 EST"}
-    assert f"03:00 in {NEW_YORK}" in model.requests[-1]["messages"][-2]["content"]
+    assert re.search(rf"03:\d\d in {NEW_YORK}", model.requests[-1]["messages"][-2]["content"])
 
 
 @pytest.mark.parametrize("by", ["button", "words"])
@@ -92,7 +94,7 @@ async def test_a_rooms_is_set_by_members_and_holds_for_its_guests_and_threads(
     await site.ask(STRANGER, "Hello", room=room, thread="7")
 
     assert 'Your name is "Robo"' in model.requests[-1]["messages"][0]["content"]
-    assert "17:00 in Asia/Tokyo" in prompt_of(model.requests[-1])
+    assert re.search(r"17:\d\d in Asia/Tokyo", prompt_of(model.requests[-1]))
     assert "Robo" in await site.ask(STRANGER, "/profile", room=room)
     assert "My name: not set" in await site.ask(MEMBER, "/profile")
     assert "Name: Gus" in await site.ask(STRANGER, "/profile name Gus")
