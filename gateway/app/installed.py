@@ -19,6 +19,7 @@ from gateway.features.loop_guard.feature import LoopGuard
 from gateway.features.media.feature import MediaMaking
 from gateway.features.memory.feature import Memories
 from gateway.features.outside.feature import OutsideContent
+from gateway.features.overhearing.feature import Overhearing
 from gateway.features.plugins.feature import Plugins
 from gateway.features.privacy.feature import Privacy
 from gateway.features.profile.feature import ProfileFeature
@@ -27,11 +28,13 @@ from gateway.features.services import Services
 from gateway.features.site.feature import SiteChat
 from gateway.features.skills.feature import TaughtSkills
 from gateway.features.tasks.feature import BackgroundTasks
+from gateway.features.team.feature import Teamwork
 from gateway.features.telemetry.feature import Telemetry
 from gateway.features.tools.feature import Tools
 from gateway.features.triggers.feature import Triggers
 from gateway.features.undo.feature import Undo
 from gateway.features.usage.feature import UsageFeature
+from gateway.features.watches.feature import Watches
 from gateway.features.web_search.feature import WebSearch
 from gateway.features.workbench.feature import Workbenches
 from gateway.store.store import Store
@@ -50,6 +53,9 @@ def install(gateway: Gateway) -> Services:
     add(ProfileFeature(gateway))
     add(Files(gateway))
     add(Schedules(gateway))
+    add(Watches(gateway))
+    add(Teamwork(gateway))
+    add(Overhearing(gateway))
     add(Triggers(gateway))
     add(HandoverChat(gateway))
     add(SiteChat(gateway))

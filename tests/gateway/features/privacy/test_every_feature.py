@@ -80,6 +80,20 @@ async def schedules(site, marker):
     await use(site, ADA, "schedule", text=f"Ring {marker}", delay="2h")
 
 
+async def watches(site, marker):
+    assert marker in await site.ask(ADA, f"/checklist add {marker}")
+
+
+async def team(site, marker):
+    assert "nothing more" in await site.ask(ADA, f"/mute telegram:{marker}")
+
+
+async def overhearing(site, marker):
+    platform = site.platform
+    await platform.say(platform.user(ADA), marker, room=platform.room(9), mention=False)
+    await site.ask(ADA, "/status")
+
+
 async def heartbeats(site, marker):
     site.model.will(call("write", path="seen.txt", content=marker), f"I found {marker}.")
     assert await wake_heartbeat(site.gateway, site.gateway.config.tenants["acme"], "default")
@@ -120,6 +134,9 @@ EXERCISES = {
     "skills": skills,
     "tasks": tasks,
     "schedules": schedules,
+    "watches": watches,
+    "team": team,
+    "overhearing": overhearing,
     "heartbeats": heartbeats,
     "outside": outside,
     "browser": browser,
@@ -182,6 +199,7 @@ def _settings(site, telegram, model, monkeypatch):
         "context": "person",
         "to": "ada",
     }
+    site.tenant["heartbeats"] = {"team": {"every": "100d"}}
     model.answer_with(obedient)
 
 
