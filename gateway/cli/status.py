@@ -32,6 +32,8 @@ def command(path: Path | None, as_json: bool) -> None:
 
 
 def _print(found: dict[str, Any]) -> None:
+    from gateway.features.mcp.health import is_down
+
     click.echo(f"Workers: {found['workers']}" if found["workers"] else "Pulsegate is not running.")
     rows = (
         [
@@ -42,5 +44,9 @@ def _print(found: dict[str, Any]) -> None:
         for name, tenant in found["tenants"].items()
     )
     shared.print_table(["TENANT", *_COLUMNS, "BOTS"], rows)
+    for name, tenant in found["tenants"].items():
+        for server, state in tenant["servers"].items():
+            if is_down(state):
+                click.echo(shared.printable(f"{name}'s MCP server {server} is down: {state}"))
     for name, fault in found["broken"].items():
         click.echo(f"{name} is not shown, because {fault}")

@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 
+from agent.mcp.search import ToolSearch
 from agent.models.base import Request
 from agent.sessions.ledger import Window
 from agent.sessions.session import Session
@@ -52,4 +53,5 @@ async def owners_request(gateway: Gateway, tenant: Tenant) -> Request:
         with suppress(StoreError):
             await feature.equip(turn, run)
     run.tools = allowed_tools(turn, run.tools, ())  # No feature restricts an owner's chat.
-    return Request(messages=[], instructions=system_prompt(turn, run), tools=run.tools)
+    request = Request(messages=[], instructions=system_prompt(turn, run), tools=run.tools)
+    return await ToolSearch(tenant.tools.most_listed).before_model(request, run)

@@ -5,12 +5,15 @@ from typing import Any
 
 from agent.messages import Record
 from gateway.core.gateway import Gateway
+from gateway.features.mcp.health import ServerHealth, is_down
 from gateway.store.reports import Load
 
 
 class TenantOverview(Record):
     bots: dict[str, str]
     """For each channel: "ok", "not started", or what is wrong."""
+    servers: dict[str, str] = {}
+    """For each MCP server: as for a bot, or "needs sign-in"."""
     load: Load
 
     @property
@@ -18,11 +21,15 @@ class TenantOverview(Record):
         return {bot: state for bot, state in self.bots.items() if state != "ok"}
 
     @property
+    def servers_down(self) -> dict[str, str]:
+        return {name: state for name, state in self.servers.items() if is_down(state)}
+
+    @property
     def needs(self) -> int:
         """How many things wait for a person."""
         load = self.load
         waiting = load.approvals + load.pairings + load.handovers + load.dead_letters
-        return waiting + len(self.faults)
+        return waiting + len(self.faults) + len(self.servers_down)
 
 
 class Overview(Record):
@@ -34,6 +41,7 @@ async def overview(gateway: Gateway, tenants: Sequence[str]) -> Overview:
     config, reports = gateway.config, gateway.store.reports
     workers = 0 if gateway.store.is_ours and not gateway.store.courier else await reports.workers()
     health = await gateway.bots.health.all("all") if workers else {}
+    servers = await ServerHealth(gateway).of([config.tenants[name] for name in tenants])
 
     def state(bot: str) -> str:
         return (health[bot].fault or "ok") if bot in health else "not started"
@@ -43,6 +51,7 @@ async def overview(gateway: Gateway, tenants: Sequence[str]) -> Overview:
         tenants={
             name: TenantOverview(
                 bots={bot: state(f"{name}/{bot}") for bot in config.tenants[name].channels},
+                servers=servers.get(name, {}),
                 load=load,
             )
             for name, load in (await reports.loads(tenants)).items()

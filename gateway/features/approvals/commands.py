@@ -23,14 +23,18 @@ class ApprovalCommands:
         return [
             ChatCommand("approve", partial(self._decide, approve=True), aside=True),
             ChatCommand("deny", partial(self._decide, approve=False), aside=True),
+            ChatCommand(
+                "allowed", self._approvals.allowed.command, ("owner", "member"), aside=True
+            ),
         ]
 
     async def _decide(self, turn: Turn, words: str, *, approve: bool) -> None:
         approvals, tenant = self._approvals, turn.tenant
         waiting = await approvals.waiting(tenant.name)
         typed = words.lower().strip(" .`()")
-        if for_host := typed.split()[-1:] == ["host"]:
-            typed = typed.removesuffix("host").strip()
+        for_host, always = (typed.split()[-1:] == [word] for word in ("host", "always"))
+        if for_host or always:
+            typed = typed.rpartition(" ")[0].strip()
         if typed and not approve and await self._take_back(turn, typed):
             return
         named = [
@@ -56,6 +60,7 @@ class ApprovalCommands:
             approval.id,
             turn.actor,
             approve=approve,
+            always=always,
             change=once,
             answering=turn.entry if awaited else None,
         )
@@ -65,6 +70,8 @@ class ApprovalCommands:
             turn.entries[-1] = turn.entry.model_copy(update={"id": new_id()})
         elif settled and for_host:
             turn.say("approval_host_allowed", host=approval.host)
+        elif result == "approved" and always and approval.may_stand:
+            turn.say("approval_stands", tool=approval.tool, who=approval.who)
         elif not (result == "denied" and _arose_here(approval, turn)):
             turn.say(f"approval_{result}", tool=approval.tool, id=approval.id)
 

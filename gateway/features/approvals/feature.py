@@ -15,7 +15,7 @@ from channels.markup import visible
 from channels.messages import Reply
 from gateway.core.delivery.letters import unasked
 from gateway.core.feature import ChatCommand, EntryHandler, Feature, Restriction, TimerHandler
-from gateway.core.personal_data import Erasure
+from gateway.core.personal_data import Erasure, Subject
 from gateway.core.run_kinds import HEARTBEAT, SCHEDULE, kind_of
 from gateway.core.turns.agent_run import converse, new_run
 from gateway.core.turns.chat import reply_with
@@ -94,6 +94,10 @@ class ApprovalsFeature(Feature):
 
     async def pending(self, turn: Turn, erasure: Erasure) -> None:
         await self._approvals.erase(turn, erasure)
+
+    async def export(self, subject: Subject) -> Mapping[str, object]:
+        allowed = await self._approvals.allowed.of(subject.tenant.name)
+        return {"allowed_tools": [each.tool for each in allowed if each.person in subject.names]}
 
     async def give_up(self, turn: Turn) -> None:
         if approval := await self._decided(turn):

@@ -10,7 +10,7 @@ from agent.lints.context import goal_of
 from agent.messages import Record
 from agent.outcome import Waiting
 from agent.run import Identity, Run
-from agent.tools.policy import CONFIRM
+from agent.tools.policy import CALLS_MCP, CONFIRM
 from channels.messages import Button, Reply
 from gateway.config.tenant import Tenant
 from gateway.core.delivery.letters import unasked
@@ -19,6 +19,7 @@ from gateway.core.people.profiles import Audience
 from gateway.core.personal_data import Erasure
 from gateway.core.turns.incoming import one_line
 from gateway.core.turns.turn import Turn
+from gateway.features.approvals.allowed_tools import AllowedTools
 from gateway.ids import SessionId, reference, tenant_and_name
 from gateway.records import Actor, Entry
 from gateway.store.change import Change, Timer
@@ -64,7 +65,8 @@ class Approval(Record):
 
     @property
     def tool(self) -> str:
-        return self.waiting.call.name
+        """The one that would run, which for a found tool is not the one that was called."""
+        return str(self.waiting.details.get("tool", self.waiting.call.name))
 
     @property
     def arguments(self) -> str:
@@ -99,6 +101,13 @@ class Approval(Record):
         """One that may be allowed for good."""
         return str(self.waiting.details.get("host", ""))
 
+    @property
+    def may_stand(self) -> bool:
+        """Whether an owner may allow its tool for good, for whoever asked."""
+        actor = self.origin.actor
+        is_waivable = self.waiting.details.get("reason") == CALLS_MCP
+        return is_waivable and bool(actor.person) and not _is_guest(actor)
+
     def concerns(self, actor: Actor) -> bool:
         """An owner may deny any call."""
         return actor.role == "owner" or actor.person == self.decider != ""
@@ -121,6 +130,9 @@ class Approval(Record):
         if self.host:
             lines.append(reader.say("approval_for_host", id=self.id, host=self.host, prefix=prefix))
             commands["approve_host"] = f"/approve {self.id} host"
+        if self.may_stand:
+            lines.append(reader.say("approval_always", **facts, prefix=prefix))
+            commands["approve_always"] = f"/approve {self.id} always"
         if self.tool == "bash" and reader.tenant.sandbox == "none":
             lines.append(reader.say("approval_on_host"))
         if self.second_person:
@@ -139,6 +151,7 @@ class Approvals(Service):
         super().__init__(gateway)
         self._waiting = self.store.table("approvals", Approval)
         self.decided = self.store.table("decisions", Approval)
+        self.allowed = AllowedTools(gateway)
 
     async def waiting(self, tenant: str) -> list[Approval]:
         """Oldest first."""
@@ -152,6 +165,7 @@ class Approvals(Service):
         actor: Actor,
         *,
         approve: bool,
+        always: bool = False,
         change: Change | None = None,
         answering: Entry | None = None,
     ) -> Result:
@@ -171,6 +185,8 @@ class Approvals(Service):
         if not await self.gateway.people.readmit(tenant, approval.origin):
             await self.store.commit(self.forget(change, approval))
             return "not_let_in"
+        if approve and always and approval.may_stand:
+            self.allowed.allow(change, tenant.name, approval.origin.actor.person, approval.tool)
         decided = approval.model_copy(update={"verdict": verdict, "decided_by": actor.person})
         committed = await self.store.commit(self._settle(change, decided, answering))
         return verdict if committed else "unknown"
@@ -211,6 +227,9 @@ class Approvals(Service):
         if erasure.is_retention:
             return
         tenant, change, ids = turn.tenant.name, Change(), {each.id for each in erasure.messages}
+        for allowed in await self.allowed.of(tenant, erasure.owner) if erasure.owner else ():
+            if erasure.takes(allowed.tool):
+                self.allowed.take_back(change, tenant, allowed)
         if erasure.is_whole:
             await self.withdraw(change, tenant, turn.session)
         for each in [*await self.waiting(tenant), *(await self.decided.all(tenant)).values()]:

@@ -76,7 +76,8 @@ def mount(app: web.Application, gateway: Gateway, services: Services) -> None:
         "chat/files/{id}": chats.download,
     }
     actions: dict[str, Action] = {
-        "approvals/{id}/{verdict:approve|deny}": approvals.decide,
+        "approvals/{id}/{verdict:approve|always|deny}": approvals.decide,
+        "allowed/{tool}/take-back": approvals.take_back,
         "pairing/{code}/{role:guest|member}": approvals.let_in,
         "unpair": people.unpair,
         "handovers/{code}/{step:take|answer|hand-back}": handovers.act,

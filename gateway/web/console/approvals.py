@@ -3,10 +3,12 @@
 from aiohttp import web
 
 from gateway.core.people.pairing import PairingRequest
+from gateway.features.approvals.allowed_tools import AllowedTool
 from gateway.features.approvals.service import Approval
+from gateway.store.change import Change
 from gateway.web.console.formats import gist
 from gateway.web.console.forms import Done
-from gateway.web.console.responses import Trouble
+from gateway.web.console.responses import Trouble, field
 from gateway.web.console.visit import Visit
 
 _REFUSALS = {
@@ -32,7 +34,10 @@ async def waiting(visit: Visit) -> web.Response:
     calls = [row for row in page.rows if isinstance(row[2], Approval)]
     strangers = [row for row in page.rows if isinstance(row[2], PairingRequest)]
     await visit.meet((t, call.asker) for t, _, call in page.rows if isinstance(call, Approval))
-    return await visit.show("approvals", page=page, calls=calls, strangers=strangers)
+    allowed = await visit.services.approvals.allowed.of(visit.tenant.name) if visit.scope else []
+    return await visit.show(
+        "approvals", page=page, calls=calls, strangers=strangers, allowed=allowed
+    )
 
 
 async def decide(visit: Visit) -> Done:
@@ -41,13 +46,25 @@ async def decide(visit: Visit) -> Done:
         (a for a in await approvals.waiting(visit.tenant.name) if a.id == visit["id"]), None
     )
     result = await approvals.decide(
-        visit.tenant, visit["id"], await visit.actor(), approve=visit["verdict"] == "approve"
+        visit.tenant,
+        visit["id"],
+        await visit.actor(),
+        approve=visit["verdict"] != "deny",
+        always=visit["verdict"] == "always",
     )
     if call is None or result in _REFUSALS:
         raise Trouble(409, "That call was not decided", _REFUSALS.get(result, _REFUSALS["unknown"]))
     what = f"{call.tool} {gist(call.arguments, 80)}"
     note = f"{result.capitalize()} for {await visit.title(call.asker)}: {what}"
     return Done(note=note, then="approvals")
+
+
+async def take_back(visit: Visit) -> Done:
+    allowed = AllowedTool(person=await field(visit.request, "id"), tool=visit["tool"])
+    change = visit.services.approvals.allowed.take_back(Change(), visit.tenant.name, allowed)
+    await visit.store.commit(change)
+    who = visit.tenant.name_of(allowed.person)
+    return Done(note=f"{allowed.tool} asks again for {who}.", then="approvals")
 
 
 async def let_in(visit: Visit) -> Done:

@@ -53,6 +53,8 @@ async def one(visit: Visit) -> web.Response:
         "tenant",
         workers=whole.workers,
         bots=whole.tenants[visit.tenant.name].bots,
+        servers=whole.tenants[visit.tenant.name].servers,
+        servers_down=whole.tenants[visit.tenant.name].servers_down,
         load=(await visit.loads())[visit.tenant.name],
         spent=await reports.usage(visit.gateway, visit.names, for_client=visit.is_client),
         caps=await reports.standings(visit.gateway, visit.names, for_client=visit.is_client),
