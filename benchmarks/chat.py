@@ -6,9 +6,10 @@ The model answers at once, so a wait is the daemon's own and its fakes'. CPU is 
 import asyncio
 import itertools
 
-from benchmarks.stage import PLATFORMS, prose, spread, staged
-from benchmarks.timing import report
+from benchmarks.stage import prose, spread, staged
+from benchmarks.timing import exit_by_targets, report
 from tests.agent.mcp.test_tools import tiny
+from tests.fakes.host import all_fakes
 from tests.fakes.telegram import FakeTelegram
 from tests.gateway.features.tools.obedient import bash, do
 from tests.site import ADA
@@ -34,8 +35,10 @@ async def timed(stage, turn, count):
 
 
 async def channels():
-    async with staged(*(platform() for platform in PLATFORMS), members=100) as stage:
+    """Every built-in channel, through its stand-in."""
+    async with staged(*(fake() for fake in all_fakes()), members=100) as stage:
         await stage.start()
+        [telegram] = [each for each in stage.platforms if each.name == "telegram"]
         numbers = {platform: itertools.count() for platform in stage.platforms}
 
         def turn(platform, words):
@@ -54,11 +57,12 @@ async def channels():
             for platform in stage.platforms:
                 report(
                     "chat_turn",
+                    at_most={"cpu_against_telegram": 2},
                     channel=platform.name,
                     size=size,
                     **spread(waits[platform]),
                     daemon_cpu_ms=cpu[platform] / turns,
-                    cpu_against_telegram=cpu[platform] / cpu[stage.platforms[0]],
+                    cpu_against_telegram=cpu[platform] / cpu[telegram],
                 )
 
 
@@ -108,3 +112,4 @@ async def main():
 
 if __name__ == "__main__":
     asyncio.run(main())
+    exit_by_targets()
