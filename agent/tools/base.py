@@ -9,8 +9,9 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, get_type_hints, overload
 
 from pydantic import BaseModel, ConfigDict, JsonValue, ValidationError, create_model
-from pydantic.json_schema import GenerateJsonSchema
+from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 from pydantic_core import to_json
+from pydantic_core.core_schema import WithDefaultSchema
 
 from agent.events import ToolUpdate
 from agent.messages import Media, ToolCall
@@ -77,11 +78,17 @@ class Tool:
     """Why it cannot be called in this run. The model is shown it all the same."""
 
 
-class _UntitledSchema(GenerateJsonSchema):
-    """Titles repeat the field names, and every prompt would pay for them."""
+class _LeanSchema(GenerateJsonSchema):
+    """Every prompt would pay for titles, which repeat the names, and for empty defaults."""
 
     def field_title_should_be_set(self, schema: object) -> bool:
         return False
+
+    def default_schema(self, schema: WithDefaultSchema) -> JsonSchemaValue:
+        made = super().default_schema(schema)
+        if made.get("type") == "string" and made.get("default") == "":
+            del made["default"]
+        return made
 
 
 @overload
@@ -119,7 +126,7 @@ def tool(
     if not re.fullmatch(r"[A-Za-z0-9_-]{1,64}", name):
         raise ValueError(f"{name!r} cannot name a tool. Pass name=, of letters, digits, _ or -.")
     inputs, injected = _inputs_of(function)
-    schema = inputs.model_json_schema(schema_generator=_UntitledSchema)
+    schema = inputs.model_json_schema(schema_generator=_LeanSchema)
     del schema["title"]
 
     async def execute(arguments: dict[str, Any], context: ToolContext) -> ToolResult:
