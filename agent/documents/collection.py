@@ -23,6 +23,16 @@ BATCH = 2_000
 EDITION = 2
 """Of the readers. Raise it when they read files better, and each indexed file is read again."""
 
+_NOT_SEARCHED = "what is left out"
+
+
+class Listed(NamedTuple):
+    name: str
+    passages: int
+    """0 if it is not searched."""
+    caveats: str
+    """What was left out of it, or assumed."""
+
 
 class _File(NamedTuple):
     name: str
@@ -85,6 +95,18 @@ class Collection:
                 changes = []
         await self._replace(changes, known)
         return report
+
+    async def files(self) -> list[Listed]:
+        """Those in the folder, with what the index has of each."""
+        cursors = await self.index.cursors(self.scope)
+        last = {name: _ids(name, cursor)[-1:] for name, cursor in cursors.items()}
+        texts = await self.index.texts(self.scope, [id_ for ids in last.values() for id_ in ids])
+        found = []
+        for name in await asyncio.to_thread(names_in, self.folder):
+            ending = "".join(texts.get(id_, "") for id_ in last.get(name, ()))
+            caveats = ending.partition(f"[{name}, {_NOT_SEARCHED}]\n")[2]
+            found.append(Listed(name, int(cursors.get(name, "0").split()[0]), caveats))
+        return found
 
     async def add(self, name: str, data: bytes) -> int:
         """Save a file in the folder and index it, or raise `DocumentError` and change nothing.
@@ -200,7 +222,13 @@ def _searchable(name: str, content: Content) -> Content:
     rest = " ".join(
         filter(None, [pictures and f"Pictures, not searched: {pictures}.", *content.caveats])
     )
-    return Content(sections=(*content.sections, Section(text=rest))) if rest else content
+    last = Section(text=rest, place=_NOT_SEARCHED)
+    return Content(sections=(*content.sections, last)) if rest else content
+
+
+def names_in(folder: Path) -> list[str]:
+    """The files that `sync` would read."""
+    return sorted(_scan(folder, []))
 
 
 def fingerprint(folder: Path) -> int:

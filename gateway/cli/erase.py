@@ -51,7 +51,8 @@ def command(
     remains = ["Backups made before now still hold their data.", *elsewhere]
     if config.gateway.redis_url:
         remains.append("So may your Redis's own files, until it runs BGREWRITEAOF and BGSAVE.")
-    if subject.names[0] in tenant.people and tenant.label in config.tenants:
+    written = config.tenants.get(tenant.label)
+    if written and tenant.name_of(subject.names[0]) in written.people:
         remains.append("They are still listed in the config.")
     if as_json:
         shared.print_json({"erased": subject.called, "remains": remains})

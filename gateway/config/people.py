@@ -46,6 +46,18 @@ class Naming:
     """For a history that lies beside a person's own, that person's key."""
 
 
+@dataclass(frozen=True, slots=True)
+class Overlay:
+    """What a table must remember once a client's changes are laid over it."""
+
+    instructions: str | None = None
+    """The operator's."""
+    raised: Mapping[str, Literal["owner", "member", "guest"]] = field(default_factory=dict)
+    """For each person whom the client has given a higher role, the one that the config gives."""
+    blocked: frozenset[str] = frozenset()
+    """Both ids and keys."""
+
+
 def _settings_class(channel: str) -> type[ChannelSettings]:
     try:
         return settings_for(channel)
@@ -104,6 +116,7 @@ class CoreKeys(ConfigTable):
     name: str = Field(exclude=True)
     """After `with_keys`, this and each mention of a person is a key, which no rename changes."""
     naming: InstanceOf[Naming] = Field(default=Naming(), exclude=True)
+    overlay: InstanceOf[Overlay] = Field(default=Overlay(), exclude=True)
     instructions: str = "You are a helpful assistant in a chat. Be brief and plain."
     """The agent's standing instructions."""
     model: str = "default"
@@ -167,6 +180,12 @@ class CoreKeys(ConfigTable):
         return [name for name, person in self.people.items() if person.role == "owner"]
 
     @property
+    def operators_instructions(self) -> str:
+        """Those in the config, whatever the client has put in their place."""
+        written = self.overlay.instructions
+        return self.instructions if written is None else written
+
+    @property
     def label(self) -> str:
         """What people call it: its name in the file."""
         return self.naming.label or self.name
@@ -180,10 +199,14 @@ class CoreKeys(ConfigTable):
         changes: dict[str, Any] = {"name": key, "naming": naming}
         if any(name != own for name, own in naming.by_name.items()):
             changes |= self.people_named(lambda name: naming.by_name.get(name, name))
-        keyed = self.model_copy(update=changes)
-        for cached in vars(keyed).keys() - type(self).model_fields.keys():
-            del vars(keyed)[cached]
-        return keyed
+        return self.replacing(**changes)
+
+    def replacing(self, **changes: Any) -> Self:
+        """Unlike `model_copy`, this carries over nothing that was cached."""
+        changed = self.model_copy(update=changes)
+        for cached in vars(changed).keys() - type(self).model_fields.keys():
+            del vars(changed)[cached]
+        return changed
 
     def people_named(self, key_of: Callable[[str], str]) -> dict[str, Any]:
         """Each key that names people, with their keys instead. A subclass adds its own."""

@@ -149,7 +149,8 @@ class ScheduleKeys(CoreKeys):
         }
 
     def runs_as(self, schedule: Schedule) -> str:
-        return schedule.person or next(iter(self.owners), OPERATOR)
+        listed = (each for each in self.owners if each not in self.overlay.raised)
+        return schedule.person or next(listed, OPERATOR)
 
     def _has_a_chat(self, person: str) -> bool:
         return person in self.people and any(map(self.knows, self.people[person].ids))

@@ -2,6 +2,7 @@
 
 from gateway.config.actions import ActionKeys
 from gateway.config.budget import SpendKeys
+from gateway.config.client import ClientKeys
 from gateway.config.console import ConsoleKeys
 from gateway.config.files import MediaKeys
 from gateway.config.heartbeats import HeartbeatKeys
@@ -13,6 +14,7 @@ from gateway.config.team import TeamKeys
 
 class Tenant(
     ActionKeys,
+    ClientKeys,
     ConsoleKeys,
     ScheduleKeys,
     SearchKeys,

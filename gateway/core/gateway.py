@@ -10,6 +10,7 @@ from gateway.core.address_watch import AddressWatch
 from gateway.core.aof_rewrite import AofRewrite
 from gateway.core.bots.bots import Bots
 from gateway.core.bots.removal import BotRemoval
+from gateway.core.clients import Clients
 from gateway.core.delivery.delivery_reports import DeliveryReports
 from gateway.core.delivery.media_links import MediaLinks
 from gateway.core.delivery.operator import Operator
@@ -50,6 +51,7 @@ class Gateway:
         self.chats = Chats(store, self.people)
         self.files = SessionFiles()
         self.operator = Operator(self)
+        self.clients = Clients(self)
         self.intake = Intake(self)
         self.bots = Bots(self)
         self.models = Models(self)

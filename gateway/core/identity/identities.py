@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from channels.errors import ChannelError
 from gateway.background import wait_at_most
 from gateway.config.schema import Config
+from gateway.core.client_folder import with_client_changes
 from gateway.core.feature import Feature
 from gateway.core.identity import folders
 from gateway.core.identity.matching import left_by
@@ -88,7 +89,7 @@ class Identities(Feature):
                 await self._move_folders(lease, known)
                 await self.store.signals.send(_CHANGED)
             self._notices += notices
-        return self._with_folders(config, known)
+        return await self._with_folders(config, known)
 
     async def follow(self) -> None:
         """Apply the roster as it is now. Whoever wrote it may have a newer config than ours."""
@@ -100,9 +101,15 @@ class Identities(Feature):
             else:
                 stored = [each.model_copy() for each in known]
                 config, _, _ = await self._enrolled(written, known)
-                config = self._with_folders(config, stored)
+                config = await self._with_folders(config, stored)
             if (config := gateway.bot_removal.beside(config)) != gateway.config:
                 await gateway.apply(config)
+
+    async def follow_everywhere(self) -> None:
+        """After a change in a tenant's folder. It is in force in this process on return."""
+        await self.store.signals.send(_CHANGED)
+        if self._watching:  # A command's process must not start the bots.
+            await self.follow()
 
     async def tell_operator(self) -> None:
         for text in self.take_notices():
@@ -122,9 +129,13 @@ class Identities(Feature):
         config = await enrolment.run()
         return config, before != [each.model_dump_json() for each in known], enrolment.notices
 
-    def _with_folders(self, config: Config, known: Sequence[KnownTenant]) -> Config:
+    async def _with_folders(self, config: Config, known: Sequence[KnownTenant]) -> Config:
+        """With each tenant's folder, and what its client has changed there."""
         self.store.folders = {each.key: each.folder for each in known if each.key != each.folder}
-        return config.replacing(folders=self.store.folders)
+        config = config.replacing(folders=self.store.folders)
+        config, faults = await asyncio.to_thread(with_client_changes, config)
+        self._notices += faults
+        return config
 
     async def _ask_platforms(self, written: Config) -> dict[str, str]:
         """A new token may be an old bot's. Return the tenants of which that is still unknown."""

@@ -93,7 +93,7 @@ class Intake(Service):
             # Or a catch-up would greet them again, or have this answered once they are let in.
             known_as = reference(tenant.name, event.address.channel, event.id)
             noted = Change().turn_away(tenant.name, known_as), None
-            if not event.private:
+            if not event.private or sender in tenant.overlay.blocked:
                 return [noted]
             greeting = gateway.pairing.greet(tenant, event).unless_repeated(known_as)
             return [(greeting, None), noted]

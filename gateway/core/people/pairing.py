@@ -84,10 +84,11 @@ class Pairing(Feature):
         return request if await self.store.commit(change) else None
 
     async def revoke(self, tenant: Tenant, who: str) -> bool:
-        """False if that id is not paired."""
+        """False if that id is not paired, and has no role from the client either."""
+        had_role = await self.gateway.clients.drop_roles(tenant, [who])
         paired = self.gateway.people.paired
         change = paired.require(Change(), tenant.name, who, present=True)
-        return await self.store.commit(paired.delete(change, tenant.name, who))
+        return await self.store.commit(paired.delete(change, tenant.name, who)) or had_role
 
     async def _pair(self, turn: Turn, words: str) -> None:
         turn.ending.relays = True

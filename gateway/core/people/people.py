@@ -10,6 +10,9 @@ from gateway.records import Actor, Entry, Role, Target
 from gateway.store.change import Change
 from gateway.store.store import Store
 
+TRIAL = "trial:"
+"""Before a person's key, it names the guest as whom they try the bot."""
+
 
 class Paired(Record):
     role: Role
@@ -23,7 +26,9 @@ class People:
         self.last_used = store.table("last-used", Target)
 
     async def admit(self, tenant: Tenant, sender: str, name: str = "") -> Actor | None:
-        """The actor behind an id such as "telegram:1000", or None for a stranger."""
+        """The actor behind an id such as "telegram:1000", or None for a stranger or one blocked."""
+        if sender in tenant.overlay.blocked:
+            return None
         channel, _, own_id = sender.partition(":")
         if channel == API:
             return admit_api_user(tenant, sender)
@@ -45,7 +50,10 @@ class People:
         """The actor for a person's key or id, or for the operator or the console."""
         if person in BUILT_IN_OWNERS:
             return Actor(person=person, role="owner", name=person)
-        holder = tenant.holder_of(person)
+        if person.startswith(TRIAL):
+            return Actor(person=person, role="guest")
+        if (holder := tenant.holder_of(person)) in tenant.overlay.blocked:
+            return None
         if listed := tenant.people.get(holder):
             return Actor(person=holder, role=listed.role, name=tenant.name_of(holder))
         ids = tenant.ids_of(holder)

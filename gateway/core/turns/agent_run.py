@@ -21,10 +21,11 @@ STOPPED = "(I was stopped before I finished this, and will not go on with it unl
 
 def new_run(turn: Turn, kind: RunKind = CHAT, *, model: str | None = None) -> Run:
     """The tenant's agent on the turn's history, for the caller to adjust before `converse`."""
-    limits = turn.tenant.limits
+    tenant, limits = turn.tenant, turn.tenant.limits
     return Run(
         model=turn.gateway.models.for_turn(turn, model or turn.model_name),
-        instructions=turn.tenant.instructions,
+        # A heartbeat that holds grants takes no orders from the client.
+        instructions=tenant.operators_instructions if turn.actor.grants else tenant.instructions,
         journal=turn.history,
         identity=turn.identity,
         workspace=turn.workspace,

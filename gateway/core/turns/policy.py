@@ -55,12 +55,14 @@ def guarded_hooks(turn: Turn, run: Run, restrictions: Sequence[Restriction]) -> 
 
 
 def grants_of(tenant: Tenant, actor: Actor) -> dict[str, Grant]:
-    if actor.role == "guest":
+    """Grants are the operator's to give, so a role that the client gave opens none."""
+    role = tenant.overlay.raised.get(actor.person, actor.role)
+    if "guest" in (role, actor.role):
         return {}
     return {
         name: grant
         for name, grant in tenant.grants.items()
-        if (grant.open_to(actor.role) if actor.grants is None else name in actor.grants)
+        if (grant.open_to(role) if actor.grants is None else name in actor.grants)
     }
 
 

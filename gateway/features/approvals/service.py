@@ -40,7 +40,14 @@ _DECIDED_SECONDS = 24 * 3600
 
 Verdict = Literal["approved", "denied", "expired"]
 Result = Literal[
-    "approved", "denied", "unknown", "not_an_owner", "second_person", "not_theirs", "not_let_in"
+    "approved",
+    "denied",
+    "unknown",
+    "not_an_owner",
+    "second_person",
+    "not_theirs",
+    "not_let_in",
+    "uses_grant",
 ]
 
 
@@ -117,6 +124,10 @@ class Approval(Record):
             return person == self.decider
         return not (self.second_person and person == self.origin.actor.person)
 
+    def is_beyond(self, tenant: Tenant, person: str) -> bool:
+        """An owner whom the client has appointed has no say over the operator's grants."""
+        return bool(self.waiting.details.get("grant")) and person in tenant.overlay.raised
+
     def shown(self, reader: Audience, prefix: str = "/") -> Reply:
         who = self.who if self.who == self.asker else f"{self.who} ({self.asker})"
         facts = {"id": self.id, "who": who, "tool": self.tool, "arguments": self.arguments}
@@ -180,6 +191,8 @@ class Approvals(Service):
             return "unknown"
         if approve and not approval.open_to(actor.person):
             return "not_theirs" if approval.decider else "second_person"
+        if approve and approval.is_beyond(tenant, actor.person):
+            return "uses_grant"
         verdict: Literal["approved", "denied"] = "approved" if approve else "denied"
         change = change or Change()
         if not await self.gateway.people.readmit(tenant, approval.origin):
@@ -296,11 +309,15 @@ def _approvers(turn: Turn, approval: Approval) -> Iterable[str]:
     """Whom to ask privately: nobody, if whoever is in the chat can decide."""
     entry, actor = turn.entry, turn.actor
     present = entry.address and (entry.private or entry.message)
-    if present and approval.concerns(actor) and approval.open_to(actor.person):
+
+    def may_approve(person: str) -> bool:
+        return approval.open_to(person) and not approval.is_beyond(turn.tenant, person)
+
+    if present and approval.concerns(actor) and may_approve(actor.person):
         return ()
     if approval.decider:
         return [approval.decider]
-    return filter(approval.open_to, turn.tenant.owners)
+    return filter(may_approve, turn.tenant.owners)
 
 
 def _is_guest(actor: Actor) -> bool:

@@ -59,7 +59,7 @@ class InboundFiles(Service):
             name, copy = _file_name(attachment, number), ""
             try:
                 async with _IN_MEMORY:
-                    data = await self._download(turn, attachment)
+                    data = await self.download(turn, attachment)
                     if attachment.kind == "audio":
                         words = await self._transcribe(turn, attachment, data)
                         lines.append(f"[Voice note] {words}")
@@ -82,7 +82,7 @@ class InboundFiles(Service):
         content = "\n".join(filter(None, lines))
         return message.model_copy(update={"content": content, "media": tuple(media)})
 
-    async def _download(self, turn: Turn, attachment: Attachment) -> bytes:
+    async def download(self, turn: Turn, attachment: Attachment) -> bytes:
         name, limit = attachment.name or attachment.kind, LARGEST_FILE_MB << 20
         if (attachment.size or 0) > limit:
             raise FileRefused(turn.sentence("file_too_large", name=name, megabytes=LARGEST_FILE_MB))

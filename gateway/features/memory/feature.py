@@ -43,8 +43,8 @@ class Memories(Feature):
     def __init__(self, gateway: "Gateway", speakers: Speakers) -> None:
         super().__init__(gateway)
         self.indexes = TenantIndexes(gateway, speakers)
-        self._knowledge = KnowledgeFolders(gateway, self.indexes)
-        self._recall = Recall(gateway, self.indexes, self._knowledge)
+        self.knowledge = KnowledgeFolders(gateway, self.indexes)
+        self._recall = Recall(gateway, self.indexes, self.knowledge)
         self._learner = Learner(gateway, self.indexes)
         self._upkeep = IndexUpkeep(gateway, self.indexes)
 
@@ -66,7 +66,7 @@ class Memories(Feature):
 
     async def configure(self, config: Config) -> None:
         self.indexes.retire_all()
-        self._knowledge.configure(config)
+        self.knowledge.configure(config)
         self._recall.watch()
         self._upkeep.configure(config)
         kept = {name: tenant.retention.memories for name, tenant in config.tenants.items()}
@@ -118,11 +118,12 @@ class Memories(Feature):
             await Belongings(self.indexes, erasure).take_stock(inventory)
 
     async def release(self, tenant: str) -> None:
-        await self._knowledge.stop(tenant)
+        await self.knowledge.stop(tenant)
 
     async def close(self) -> None:
         self._upkeep.close()
         self._recall.close()
+        self.knowledge.close()
         await self.indexes.close()
 
     async def _delete_old(self, name: str, lease: Lease) -> Change:

@@ -4,6 +4,8 @@ import asyncio
 import logging
 import time
 from collections.abc import Iterable
+from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -25,6 +27,7 @@ PATIENCE = 8
 _IDLE_SHARE = 200
 """Many files are looked at less often: for one part in so many of the time."""
 _PROBLEMS_TOLD = 10
+_CHANGED = "knowledge"
 
 
 class KnowledgeFolders(Service):
@@ -35,6 +38,8 @@ class KnowledgeFolders(Service):
         self._indexes = indexes
         self._indexed: dict[str, int] = {}
         """The fingerprint of what each tenant's index mirrors."""
+        self._problems: dict[str, list[str]] = {}
+        self._watching = ExitStack()
         self._paths: dict[str, str] = {}
         self._syncs: dict[str, tuple[asyncio.Task[None], float]] = {}
         self._watch: asyncio.Task[None] | None = None
@@ -54,22 +59,47 @@ class KnowledgeFolders(Service):
         for name, _ in self._paths.items() - paths.items():
             self._indexed.pop(name, None)
         self._paths = paths
+        self._watching.close()
+        for name in paths:
+            watch = self.store.signals.watching(_CHANGED, name, partial(self._doubt, name))
+            self._watching.enter_context(watch)
         if self._watch is None:
             self._indexes.refill = self._refill
             self._watch = self.gateway.background.spawn(self._watch_forever())
 
     async def has_files(self, tenant: Tenant) -> bool:
         # A process that is not at work, such as the doctor's, indexes nothing.
-        if self._watch and tenant.name not in self._indexed:
-            task, began = self._sync(tenant)
-            await asyncio.wait([task], timeout=max(began + PATIENCE - time.monotonic(), 0))
+        for _ in range(2):  # The first may only see out an indexing from before a change.
+            if self._watch and tenant.name not in self._indexed:
+                task, began = self._sync(tenant)
+                await asyncio.wait([task], timeout=max(began + PATIENCE - time.monotonic(), 0))
         return self._indexed.get(tenant.name) != 0
+
+    async def problems(self, tenant: Tenant) -> list[str]:
+        """Why some files are not searched."""
+        folder = _folder(self.gateway.config, tenant)
+        if self._indexed.get(tenant.name) != await asyncio.to_thread(fingerprint, folder):
+            await asyncio.wait([self._sync(tenant)[0]], timeout=PATIENCE)
+        return self._problems.get(tenant.name, [])
+
+    async def changed(self, tenant: str) -> None:
+        """Have the next turn in any process see the folder as it is now, ahead of the poll."""
+        self._doubt(tenant)
+        await self.store.signals.send(_CHANGED, tenant)
+
+    def close(self) -> None:
+        self._watching.close()
 
     async def stop(self, tenant: str) -> None:
         """End the indexing of its folder, if that is under way."""
         if sync := self._syncs.get(tenant):
             sync[0].cancel()
             await asyncio.wait([sync[0]])
+
+    def _doubt(self, tenant: str) -> None:
+        self._indexed.pop(tenant, None)
+        if sync := self._syncs.get(tenant):  # It may have looked before the change.
+            sync[0].add_done_callback(lambda _: self._indexed.pop(tenant, None))
 
     async def _refill(self, tenant: Tenant) -> None:
         self._indexed.pop(tenant.name, None)
@@ -100,6 +130,7 @@ class KnowledgeFolders(Service):
         if mark or index_path(config, tenant.name).exists():
             async with self._indexes.of(tenant) as shelf:
                 report = await shelf.knowledge.sync()
+        self._problems[tenant.name] = report.problems if mark else []
         if report.is_complete:
             self._indexed[tenant.name] = mark
         if mark and (problems := report.problems):

@@ -75,6 +75,10 @@ async def _kept_by_the_core(gateway: "Gateway", subject: Subject) -> dict[str, o
         "traces": await traces_of(gateway, subject),
         "display_names": await gateway.names.latest.some(tenant.name, subject.ids),
         "last_used": await people.last_used.get(tenant.name, subject.names[0]),
+        "roles": {
+            i: r for i, r in (await gateway.clients.roles(tenant)).items() if i in subject.ids
+        },
+        "blocked": sorted(tenant.overlay.blocked.intersection(subject.ids)),
         "paired": {
             n: found for n in subject.ids if (found := await people.paired.get(tenant.name, n))
         },

@@ -80,8 +80,9 @@ async def routes_of(gateway: "Gateway", subject: Subject) -> set[str]:
 
 
 async def unpair(gateway: "Gateway", subject: Subject, change: Change) -> None:
-    """An opt-out stays, so that they are still sent nothing."""
+    """An opt-out stays, so that they are still sent nothing, and so does a block."""
     tenant = subject.tenant.name
+    await gateway.clients.drop_roles(subject.tenant, subject.ids)
     for name in subject.ids:
         gateway.people.paired.delete(change, tenant, name)
         gateway.windows.last_written.delete(change, tenant, name)

@@ -15,6 +15,7 @@ _REFUSALS = {
     "unknown": "Someone has decided it already, or it has expired. Reload the list.",
     "not_theirs": "Only the person whose conversation it is can approve it.",
     "second_person": "It was asked for from the console, so another owner must approve it.",
+    "uses_grant": "It uses a grant, so it takes an owner whom the operator has named.",
     "not_let_in": "Whoever asked is no longer let in, so the call has been dropped.",
 }
 

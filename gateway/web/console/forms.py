@@ -6,6 +6,7 @@ from collections.abc import Awaitable, Callable
 from aiohttp import web
 
 from agent.messages import Record
+from gateway.core.clients import ChangeRefused
 from gateway.store.change import Change
 from gateway.web.console.login import LOGIN_SECONDS
 from gateway.web.console.responses import Trouble, field, is_own_path, redirect
@@ -50,7 +51,7 @@ async def _once(action: Action, visit: Visit, flag: str) -> Done:
         await asyncio.sleep(_LOOK_SECONDS)
     try:
         done = await action(visit)
-    except Trouble:
+    except (Trouble, ChangeRefused):
         await store.commit(flags.clear(flags.clear(Change(), flag), answer))
         raise
     await store.commit(flags.set(Change(), answer, _REPEAT_SECONDS, done.model_dump_json()))

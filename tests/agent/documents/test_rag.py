@@ -168,7 +168,13 @@ async def test_scanned_pages_are_named_as_not_searched(documents, faq):
     assert report.problems == ["scan.pdf is a scan, which has no text to search."]
     assert sorted(hit.entry.text for hit in await documents.search(ADA, "lease")) == [
         "[lease.pdf, page 1]\nThe lease ends in May.",
-        "[lease.pdf]\nPictures, not searched: page 2.",
+        "[lease.pdf, what is left out]\nPictures, not searched: page 2.",
+    ]
+    assert await documents.knowledge.files() == [
+        ("hr/leave.txt", 1, ""),
+        ("lease.pdf", 2, "Pictures, not searched: page 2."),
+        ("refunds.md", 1, ""),
+        ("scan.pdf", 0, ""),
     ]
 
 
