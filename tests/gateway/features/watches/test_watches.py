@@ -1,3 +1,5 @@
+import shutil
+
 import pytest
 
 from agent.heartbeat.changes import changed_passages
@@ -269,3 +271,27 @@ async def test_a_watch_is_exported_and_erased_with_its_person(site, shop, model,
 def test_the_passages_that_changed(old, new, shown):
     assert changed_passages(new, old).startswith(shown)
     assert changed_passages(new, new) == ""
+
+
+async def test_a_backup_keeps_the_copy_and_an_erasure_needs_no_daemon(
+    site, shop, model, redis, pulsegate, clock
+):
+    await site.start()
+    await watch(site, shop.url, ADA)
+    await site.drain()
+    config = "--config", site.path
+    assert (await pulsegate("backup", "all.zip", *config)).exit_code == 0
+    await site.stop()
+    redis.client.flushall()
+    shutil.rmtree(site.data_dir)
+    assert (await pulsegate("restore", "all.zip", *config)).exit_code == 0
+    await site.start()
+    shop.text = "Kettle\nPrice: 25"
+    model.will("HEARTBEAT_OK")
+
+    await pass_to(site, clock, TICK)
+    await site.stop()
+
+    assert "> Price: 40" in last_user_text(model.requests[-1])
+    assert (await pulsegate("erase", "ada", "--yes", *config)).exit_code == 0
+    assert (holders(site.data_dir, "Price: "), in_redis(redis.client, "Price: ")) == ([], [])
