@@ -92,8 +92,8 @@ async def _take_over(
     gateway: "InstalledGateway", subject: "Subject", change: "Change"
 ) -> list[str]:
     """A daemon would refuse the turns of a tenant that it does not have, so it must leave them."""
+    from gateway.core.identity.departures import release_everywhere
     from gateway.core.identity.former_tenants import tenant_on_record
-    from gateway.features.departures.feature import release_everywhere
     from gateway.ops.tenant_deletion import set_state
 
     tenant = subject.tenant

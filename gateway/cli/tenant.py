@@ -134,12 +134,13 @@ def delete(name: str, agreed: bool, path: Path | None, as_json: bool) -> None:
     from gateway.ops.tenant_deletion import delete_tenant
 
     config = shared.config_at(path, required=True)
-    record = shared.attached(config, lambda gateway: tenant_on_record(gateway, name))
     if not agreed:
+        shared.attached(config, lambda gateway: tenant_on_record(gateway, name))
         question = f"Delete {name}, with all its conversations and files? This cannot be undone."
         click.confirm(question, abort=True, err=True)
+        config = shared.config_at(path, required=True)  # It may have changed meanwhile.
     with shared.progress("Deleting"):
-        remains = shared.attached(config, lambda gateway: delete_tenant(gateway, record))
+        remains = shared.attached(config, lambda gateway: delete_tenant(gateway, name))
     if as_json:
         shared.print_json({"deleted": name, "remains": remains})
     else:

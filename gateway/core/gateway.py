@@ -17,6 +17,7 @@ from gateway.core.delivery.operator import Operator
 from gateway.core.delivery.reply_windows import ReplyWindows
 from gateway.core.delivery.sender import LetterSender
 from gateway.core.feature import ChatCommand, EntryHandler, Feature, TimerHandler
+from gateway.core.identity.departures import Departures
 from gateway.core.identity.identities import Identities
 from gateway.core.intake.intake import Intake
 from gateway.core.intake.known_chats import Chats
@@ -72,6 +73,7 @@ class Gateway:
         self.store_watch = self.add(StoreWatch(self))
         self.add(AddressWatch(self))
         self.add(AofRewrite(self))
+        self.add(Departures(self))
         self.bot_removal = BotRemoval(self)
 
     @property

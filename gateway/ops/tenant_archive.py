@@ -13,6 +13,7 @@ from gateway.core.gateway import Gateway
 from gateway.core.identity.folders import join
 from gateway.core.identity.former_tenants import tenant_on_record
 from gateway.core.identity.matching import Listed, former_name, fresh_key
+from gateway.core.identity.moves import from_before_the_roster
 from gateway.ids import reference
 from gateway.ops import backup_format
 from gateway.ops.backup import Part
@@ -113,6 +114,7 @@ class TenantArchive(Backup):
         Return whether its usage is here already, from before it was deleted.
         """
         own, roster, has_usage = self.label.tenant, gateway.identities.roster, False
+        await from_before_the_roster(gateway, own.key, known)
         for other in [each for each in known if each.key == own.key or each.name == own.name]:
             is_in_the_way = other.key == own.key
             if other.state == "deleted":

@@ -8,7 +8,8 @@ from pathlib import Path
 from agent.trees import remove_tree
 from gateway.config.tenant import Tenant
 from gateway.core.gateway import Gateway
-from gateway.features.departures.feature import release_everywhere
+from gateway.core.identity.departures import release_everywhere
+from gateway.core.identity.former_tenants import tenant_on_record
 from gateway.features.memory.elsewhere import erase_elsewhere
 from gateway.features.usage.personal_data import ERASED
 from gateway.features.usage.reports import cells
@@ -26,8 +27,9 @@ _LOOK_SECONDS = 0.1
 _MOST_PASSES = 5
 
 
-async def delete_tenant(gateway: Gateway, record: KnownTenant) -> list[str]:
+async def delete_tenant(gateway: Gateway, name: str) -> list[str]:
     """Return what is left for the operator to see to."""
+    record = await tenant_on_record(gateway, name)
     store, key, written = gateway.store, record.key, gateway.config.as_written
     # Its name may be another's by now.
     is_its_name = gateway.config.key_of(record.name) in (key, "")

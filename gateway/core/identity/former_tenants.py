@@ -7,6 +7,7 @@ from gateway.config.people import Person
 from gateway.config.tenant import Tenant
 from gateway.config.values import suggestion
 from gateway.core.identity.matching import meant_by
+from gateway.core.identity.moves import from_before_the_roster
 from gateway.core.identity.people import naming_of
 from gateway.problem import OperatorError
 from gateway.store.roster import KnownTenant
@@ -16,20 +17,14 @@ if TYPE_CHECKING:
 
 
 async def tenant_on_record(gateway: "Gateway", name: str) -> KnownTenant:
-    """Whom an operator means, in the config or not. A deletion that was cut short comes first."""
+    """Whom an operator means, in the config or not."""
     roster, key = gateway.identities.roster, gateway.config.key_of(name)
     everyone = await roster.tenants()
     known = [each for each in everyone if each.state != "deleted"]
-    found = (
-        next((each for each in known if each.state == "deleting" and each.name == name), None)
-        or next((each for each in known if each.key == key), None)
-        or meant_by(name, known)
-    )
-    if found:
+    if found := next((each for each in known if each.key == key), None) or meant_by(name, known):
         return found
-    if all(each.key != name for each in everyone) and await roster.is_used(name):
-        # It left before there was a roster.
-        return KnownTenant(key=name, name=name, folder=name, standing="gone")
+    if found := await from_before_the_roster(gateway, name, everyone):
+        return found
     fix = suggestion(name, [each.folder for each in known])
     raise OperatorError(f'There is no tenant "{name}", in the config or in the data. {fix}')
 

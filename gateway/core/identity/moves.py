@@ -18,7 +18,7 @@ async def move_tenant(gateway: "Gateway", old: str, new: Tenant) -> tuple[str, l
 
     async def edit(known: list[KnownTenant], change: Change) -> None:
         kept = [each for each in known if not each.is_deleted]
-        source = meant_by(old, kept) or await _from_before_the_roster(gateway, old, known)
+        source = meant_by(old, kept) or await from_before_the_roster(gateway, old, known)
         if source is None:
             formers = [each.folder for each in kept if each.standing != "listed"]
             fix = suggestion(old, formers) if formers else ""
@@ -99,7 +99,7 @@ async def _move_pairing(
                 paired.put(change, tenant.name, heir.ids[0], pairing)
 
 
-async def _from_before_the_roster(
+async def from_before_the_roster(
     gateway: "Gateway", name: str, known: list[KnownTenant]
 ) -> KnownTenant | None:
     is_unknown = all(each.key != name for each in known)

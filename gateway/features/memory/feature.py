@@ -1,5 +1,6 @@
 """Long-term memory, knowledge and search."""
 
+import asyncio
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from functools import partial
@@ -20,7 +21,7 @@ from gateway.features.history.speakers import Speakers
 from gateway.features.memory import notes
 from gateway.features.memory.command import MemoryCommand
 from gateway.features.memory.index_upkeep import ERASED, IndexUpkeep
-from gateway.features.memory.indexes import TenantIndexes
+from gateway.features.memory.indexes import TenantIndexes, drop_index
 from gateway.features.memory.knowledge import KnowledgeFolders
 from gateway.features.memory.learning import LEARN, Learner
 from gateway.features.memory.personal_data import Belongings, memories_of
@@ -119,6 +120,7 @@ class Memories(Feature):
 
     async def release(self, tenant: str) -> None:
         await self.knowledge.stop(tenant)
+        await asyncio.to_thread(drop_index, self.gateway.config, tenant)
 
     async def close(self) -> None:
         self._upkeep.close()

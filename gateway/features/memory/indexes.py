@@ -45,6 +45,13 @@ def index_path(config: Config, tenant: str) -> Path:
     return cache_home() / reference(str(settings.data_dir)) / f"{tenant}.db"
 
 
+def drop_index(config: Config, tenant: str) -> None:
+    """This host's, with its vectors and SQLite's journals."""
+    index = index_path(config, tenant)
+    for file in (index, *index.parent.glob(f"{index.name}[-.]*")):
+        file.unlink(missing_ok=True)
+
+
 class TenantIndex:
     """Making one does no I/O."""
 

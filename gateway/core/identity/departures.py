@@ -1,13 +1,11 @@
 """Drops what this process and its host hold of a dormant tenant: servers, caches and indexes."""
 
 import asyncio
-from glob import escape
 from typing import TYPE_CHECKING
 
 from agent.trees import remove_tree
 from gateway.config.schema import Config
 from gateway.core.feature import Feature
-from gateway.features.memory.indexes import index_path
 from gateway.store import questions
 
 if TYPE_CHECKING:
@@ -24,7 +22,7 @@ class Departures(Feature):
             self._answering = self.gateway.background.spawn(self._answer_forever())
             # This host may have been down when they went.
             for tenant in config.dormant:
-                await asyncio.to_thread(_drop_caches, config, tenant)
+                await _release(self.gateway, tenant)
 
     async def _answer_forever(self) -> None:
         async with questions.answering(self.store, _TOPIC, self._answer):
@@ -47,12 +45,6 @@ async def _release(gateway: "Gateway", tenant: str) -> None:
     for feature in gateway.features:
         await feature.release(tenant)
     await gateway.models.spending.books.flush()
-    await asyncio.to_thread(_drop_caches, gateway.config, tenant)
-
-
-def _drop_caches(config: Config, tenant: str) -> None:
-    index = index_path(config, tenant)
-    for file in (index, *index.parent.glob(f"{escape(index.name)}[-.]*")):
-        file.unlink(missing_ok=True)
-    for folder in (config.gateway.data_dir / "cache").glob(f"*/{escape(tenant)}"):
-        remove_tree(folder)
+    caches = gateway.config.gateway.data_dir / "cache"
+    for folder in await asyncio.to_thread(list, caches.glob(f"*/{tenant}")):
+        await asyncio.to_thread(remove_tree, folder)

@@ -1,1 +1,0 @@
-"""What a process lets go of when a tenant is deleted."""
