@@ -18,6 +18,7 @@ from channels.messages import Sender
 from channels.pool import open_pool
 from channels.registry import channel_names, settings_for
 from channels.settings import ChannelSettings
+from channels.site import SITE
 from gateway.cli.shared import attached, config_at, printable
 from gateway.config.describe import descriptions
 from gateway.config.errors import BadConfig
@@ -62,7 +63,8 @@ class Interview:
 
     def owner(self, given: str | None, name: str | None, pair: bool | None) -> None:
         draft = self.draft
-        if given is None and (self.asks and self.tries if pair is None else pair):
+        waits = self.asks and self.tries if pair is None else pair
+        if given is None and waits and draft.channel != SITE:
             try:
                 sender = self._wait_for_owner()
             except (KeyboardInterrupt, OperatorError, ChannelError) as error:
@@ -78,7 +80,7 @@ class Interview:
 
     def remind_of_people(self) -> None:
         draft = self.draft
-        if draft.channel and not draft.people:
+        if draft.channel and draft.channel != SITE and not draft.people:
             click.echo(
                 "Nobody is let in yet. Once it runs, write to the bot: its answer has your id. "
                 f"Then add\n  [tenants.{draft.tenant}.people.me]\n"
@@ -163,6 +165,11 @@ class Interview:
         draft, config = self.draft, self.draft.config()
         settings = config.tenants[draft.tenant].channels[draft.channel]
         url = hook_url(config, draft.tenant, draft.channel)
+        if draft.channel == SITE:
+            base = config.gateway.public_url or f"http://{config.gateway.listen}"
+            click.echo("Add this line to the website's pages:")
+            click.echo(f'  <script src="{base}/site/{draft.tenant}/chat.js" async></script>')
+            return
 
         async def attempt() -> None:
             async with open_pool(proxy_for) as http:

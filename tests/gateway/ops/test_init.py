@@ -91,6 +91,17 @@ async def test_flags_alone_set_up_each_channel_with_its_secrets_in_private_files
     assert len(config.files) > 2
 
 
+async def test_a_website_needs_only_its_origin_and_is_given_its_line(pulsegate):
+    channel = ("--channel=site", "--set=origins=https://shop.example.com", "--pair")
+
+    done = await pulsegate("init", "--model=demo", "--tenant=shop", *channel)
+
+    assert '<script src="http://127.0.0.1:8080/site/shop/chat.js" async>' in done.output
+    assert "Nobody is let in" not in done.output
+    settings = load_config(CONFIG).tenants["shop"].channels["site"]
+    assert settings.origins == ("https://shop.example.com",)
+
+
 async def test_a_secret_given_as_a_variable_stays_one(pulsegate, model, telegram, monkeypatch):
     monkeypatch.setenv("BOT_TOKEN", telegram.token)
 
