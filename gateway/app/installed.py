@@ -27,6 +27,7 @@ from gateway.features.schedules.feature import Schedules
 from gateway.features.services import Services
 from gateway.features.site.feature import SiteChat
 from gateway.features.skills.feature import TaughtSkills
+from gateway.features.staff.feature import Staff
 from gateway.features.tasks.feature import BackgroundTasks
 from gateway.features.team.feature import Teamwork
 from gateway.features.telemetry.feature import Telemetry
@@ -58,6 +59,7 @@ def install(gateway: Gateway) -> Services:
     add(Overhearing(gateway))
     add(Triggers(gateway))
     add(HandoverChat(gateway))
+    add(Staff(gateway))
     add(SiteChat(gateway))
     add(ApiTurns(gateway))
     add(Telemetry(gateway))

@@ -12,7 +12,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, SecretStr, model_validator
 
 from gateway.config.people import BUILT_IN_OWNERS, CoreKeys
-from gateway.config.values import Duration, Name, suggestion
+from gateway.config.values import Name, suggestion
 from gateway.problem import OperatorError
 
 SHORTEST_TOKEN = 16
@@ -40,10 +40,6 @@ class ConsoleKeys(CoreKeys):
     """For each of `people`, a token that stands for them on the `/v1` API and opens no more."""
     api_users: dict[Name, Literal["guest", "member"]] = {}
     """For each token that serves [many users](api.md#many-users-on-one-token), their role."""
-    handover: bool = True
-    """Whether people can ask for a person in place of the bot."""
-    handover_wait: Duration = 1800
-    """How long someone waits for a person's answer before the bot resumes."""
 
     @model_validator(mode="after")
     def _each_api_token_is_a_persons(self) -> Self:

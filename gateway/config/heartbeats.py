@@ -35,6 +35,9 @@ def _parse_hours(written: Any) -> ActiveHours:
     return ActiveHours.parse(str(written))
 
 
+Hours = Annotated[ActiveHours, PlainValidator(_parse_hours)]
+
+
 def _parse_reminder(written: Any) -> float | None:
     return None if written is False or written == "never" else parse_duration(written)
 
@@ -68,7 +71,7 @@ class HeartbeatSettings(ConfigTable):
     """A check that takes longer has failed."""
     check_on_host: bool = False
     """Run the check outside the sandbox."""
-    active_hours: Annotated[ActiveHours, PlainValidator(_parse_hours)] | None = None
+    active_hours: Hours | None = None
     """Hours, days or both, such as "09:00-17:00" or "mon-fri 22:00-06:00"."""
     timezone: Zone | None = None
     """The zone of `active_hours`, where it is not the tenant's."""

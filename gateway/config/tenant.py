@@ -5,6 +5,7 @@ from gateway.config.budget import SpendKeys
 from gateway.config.client import ClientKeys
 from gateway.config.console import ConsoleKeys
 from gateway.config.files import MediaKeys
+from gateway.config.handover import HandoverKeys
 from gateway.config.heartbeats import HeartbeatKeys
 from gateway.config.memory import MemoryKeys
 from gateway.config.schedules import ScheduleKeys
@@ -16,6 +17,7 @@ class Tenant(
     ActionKeys,
     ClientKeys,
     ConsoleKeys,
+    HandoverKeys,
     ScheduleKeys,
     SearchKeys,
     TeamKeys,

@@ -42,6 +42,13 @@ class ChatCommand:
     aside: bool = False
     """Run at once, beside the conversation: `turn.entry.subject` names it, and its history is not
     the turn's."""
+    for_staff: bool = False
+    """Staff may use it, whatever their role."""
+
+    def is_open_to(self, turn: "Turn") -> bool:
+        return turn.actor.role in self.roles or (
+            self.for_staff and turn.tenant.is_staff(turn.actor)
+        )
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)

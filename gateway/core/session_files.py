@@ -11,6 +11,7 @@ from urllib.parse import quote
 from aiohttp import web
 
 from agent.documents import Assets, FileAssetStore, Processors
+from agent.messages import Media
 from agent.quota import current_quota
 from agent.sessions.erasure import standing
 from channels.messages import File
@@ -52,6 +53,12 @@ def sent_files(config: Config, tenant: str, session: str) -> Path:
     return session_dir(config.tenant_dir(tenant), session) / "sent"
 
 
+def asset_file(config: Config, tenant: str, session: str, media: Media) -> File:
+    """An attachment, as a file that can be passed on."""
+    folder = _SessionAssets(config.tenant_dir(tenant)).folder(tenant, session)
+    return File(path=folder / (media.asset or ""), name=media.name or "file", mime=media.mime)
+
+
 def present_path(config: Config, tenant: str, sent: File) -> Path:
     """A rename or a restore may have moved the tenant's folder since the file was sent."""
     return config.tenant_dir(tenant).joinpath(*sent.path.parts[-4:])
@@ -72,7 +79,7 @@ def write_copy(copy: Path, data: bytes) -> None:
 async def keep_file(gateway: "Gateway", tenant: str, session: str, name: str, data: bytes) -> Path:
     """Keep what someone has sent, as `write_copy` does.
 
-    `name` is "<message's id>-<number>", by which an erasure of that message finds it.
+    If `name` is "<message's id>-<number>", an erasure of that message finds it.
     """
     copy = sent_files(gateway.config, tenant, session) / name
     await gateway.store.commit(expire_later(Change(), tenant, session, copy))

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from agent.messages import Record
+from channels.messages import File
 from gateway.records import Actor, Target
 from gateway.store.change import Change
 from gateway.store.keys import key
@@ -14,11 +15,12 @@ from gateway.store.keys import key
 
 class HandoverLine(Record):
     by: str
-    """The owner who wrote it, or "" for whoever asked."""
+    """Who of the staff wrote it, or "" for whoever asked."""
     text: str
     at: float
     letter: str = ""
-    """The id of the one that carries an owner's words."""
+    """The id of the one that carries the staff's words."""
+    files: tuple[File, ...] = ()
 
 
 class Handover(Record):
@@ -31,15 +33,39 @@ class Handover(Record):
     to: Target
     """Where the asker last wrote from."""
     reference: str
-    """Of the message that asked."""
+    """Of the message that asked: "" if staff stepped in."""
     asked_at: float
     expires_at: float
     holder: Actor | None = None
-    """The owner who took it."""
+    """Who of the staff took it."""
     holder_chat: Target | None = None
     """Where they took it: None for the console."""
     lines: tuple[HandoverLine, ...] = ()
     """The latest of what has been said since the asking."""
+    is_kept: bool = False
+    """It was asked for, or left unanswered, outside opening hours."""
+    opens_at: float | None = None
+    """When the staff are to be told of one that is kept, until they have been."""
+    heard: int = 0
+    """How many messages of the asker's it has had."""
+    read: dict[str, int] = {}
+    """What `heard` was when each of the staff last had it open in the console."""
+
+    @property
+    def waits_aside(self) -> bool:
+        """The wait may be long, so the bot goes on answering until someone takes it."""
+        return self.is_kept and self.holder is None
+
+    @property
+    def files(self) -> list[File]:
+        return [file for line in self.lines for file in line.files]
+
+    @property
+    def texts(self) -> list[str]:
+        return [*(line.text for line in self.lines), *(file.name for file in self.files)]
+
+    def is_unread(self, person: str) -> bool:
+        return self.read.get(person, -1) < self.heard
 
 
 class HandoverRecords:
@@ -61,11 +87,12 @@ class HandoverRecords:
         return Handover.model_validate_json(row) if row else None
 
     @staticmethod
-    def add(change: Change, handover: Handover, most: int) -> Change:
-        """Refused as "changed" if its code is in use, and as "full" if so many are open."""
+    def require_room(change: Change, handover: Handover, counted: int, most: int) -> Change:
+        """Refused as "changed" if its code is in use or the count is stale, and else as "full"."""
         rows = key("handovers", handover.tenant)
         change.require("changed", ("HEXISTS", rows, handover.code), equals="0")
-        return HandoverRecords.put(change.require("full", ("HLEN", rows), below=most), handover)
+        change.require("changed", ("HLEN", rows), equals=str(counted))
+        return change.require("full", ("HLEN", rows), below=most)
 
     @staticmethod
     def put(change: Change, handover: Handover) -> Change:

@@ -12,6 +12,7 @@ from gateway.config.console import admin_token
 from gateway.config.people import CONSOLE, OPERATOR
 from gateway.config.schema import Config
 from gateway.core.gateway import Gateway
+from gateway.features.staff.links import fingerprint_of
 
 _TYPES = {401: "authentication_error", 403: "permission_error", 429: "rate_limit_error"}
 
@@ -38,9 +39,17 @@ class ApiError(Exception):
 
 @dataclass(frozen=True, slots=True)
 class Principal:
-    kind: Literal["operator", "tenant", "person"]
+    """Who is asking. What they may reach goes by `kind` alone, however they have proved it.
+
+    operator  everything, in every tenant
+    owner     everything in one tenant: its console token, or one of its owners by a login link
+    staff     only the routes that are opened to staff, in one tenant, by a login link
+    api       only /v1, in one tenant
+    """
+
+    kind: Literal["operator", "owner", "staff", "api"]
     fingerprint: str = field(repr=False)
-    """Names its token, for a login that must end when the token does. Never send it out."""
+    """Names its token or its person's id, for a login that must end with that. Never send it."""
     tenant: str = ""
     person: str = OPERATOR
     """Whom its turns act as, for `gateway.people.named`."""
@@ -71,6 +80,7 @@ class Access:
         self.browser: Browser | None = None
         self._gateway = gateway
         self._open: set[web.AbstractResource | None] = set()
+        self._for_staff: set[web.AbstractResource | None] = set()
         self._config = gateway.config
         self._holders = _holders(gateway.config)
 
@@ -88,6 +98,9 @@ class Access:
         """Serve these paths to anyone. Takes what `add_get`, `add_static` and the like return."""
         self._open |= {r.resource if isinstance(r, web.AbstractRoute) else r for r in routes}
 
+    def open_to_staff(self, route: web.AbstractRoute) -> None:
+        self._for_staff.add(route.resource)
+
     @web.middleware
     async def guard(self, request: web.Request, handler: Handler) -> web.StreamResponse:
         if (resource := request.match_info.route.resource) is not None and resource in self._open:
@@ -104,8 +117,10 @@ class Access:
         if principal is None:
             text = "The token is missing or wrong. Send it as `Authorization: Bearer TOKEN`."
             return ApiError(401, "invalid_api_key", text).response()
-        if principal.kind == "person" and area != "v1":
+        if principal.kind == "api" and area != "v1":
             return ApiError(403, "not_allowed", "An API token opens only /v1.").response()
+        if principal.kind == "staff" and resource not in self._for_staff:
+            raise web.HTTPNotFound
         request[PRINCIPAL] = principal
         return await handler(request)
 
@@ -120,8 +135,13 @@ def _holders(config: Config) -> dict[str, Principal | None]:
     for name, tenant in config.tenants.items():
         for token, person in tenant.tokens():
             mark = _fingerprint(token)
-            holder = Principal("person" if person else "tenant", mark, name, person or CONSOLE)
+            holder = Principal("api" if person else "owner", mark, name, person or CONSOLE)
             holders[mark] = None if mark in holders else holder
+        for person in tenant.all_staff:
+            is_owner = tenant.people[person].role == "owner"
+            for own in tenant.ids_of(person):
+                mark = fingerprint_of(name, person, own)
+                holders[mark] = Principal("owner" if is_owner else "staff", mark, name, person)
     return holders
 
 

@@ -23,7 +23,7 @@ class Commands(Feature):
     async def _dispatch(self, turn: Turn) -> None:
         name, words = COMMAND.payload(turn.entry)
         command = self.gateway.commands[name]
-        if turn.actor.role in command.roles:
+        if command.is_open_to(turn):
             await command.run(turn, words)
         else:
             turn.say("command_not_allowed")
@@ -32,7 +32,7 @@ class Commands(Feature):
         lines = [
             f"{turn.capabilities.command_prefix}{name}: {turn.sentence(f'help_{name}')}"
             for name, command in self.gateway.commands.items()
-            if turn.actor.role in command.roles
+            if command.is_open_to(turn)
         ]
         turn.say("help", commands="\n".join(lines))
 

@@ -58,6 +58,8 @@ class InboundFiles(Service):
         for number, attachment in enumerate(entry.message.attachments, 1):
             name, copy = _file_name(attachment, number), ""
             try:
+                if attachment.kind == "audio" and not turn.tenant.transcriber:
+                    raise FileRefused(turn.sentence("voice_off"))
                 async with _IN_MEMORY:
                     data = await self.download(turn, attachment)
                     if attachment.kind == "audio":
@@ -86,8 +88,6 @@ class InboundFiles(Service):
         name, limit = attachment.name or attachment.kind, LARGEST_FILE_MB << 20
         if (attachment.size or 0) > limit:
             raise FileRefused(turn.sentence("file_too_large", name=name, megabytes=LARGEST_FILE_MB))
-        if attachment.kind == "audio" and not turn.tenant.transcriber:
-            raise FileRefused(turn.sentence("voice_off"))
         assert turn.entry.address
         bot = self.gateway.bots.get(turn.tenant.name, turn.entry.address.channel)
         assert bot, "its sender was let in, so its channel is configured"

@@ -10,11 +10,13 @@ from agent.outcome import Stop
 from agent.run import Run
 from agent.tools.base import Tool, ToolContext, ToolError, tool
 from channels.messages import InboundMessage, Reply
+from channels.notes import lines, note
 from gateway.core.feature import OWNERS, ChatCommand, Feature, TimerHandler
 from gateway.core.personal_data import Erasure
 from gateway.core.turns.incoming import message_of
 from gateway.core.turns.turn import Turn
 from gateway.core.turns.withheld_tools import withheld
+from gateway.features.handover.files import files_of
 from gateway.features.handover.service import HandoverRefused, Handovers, paused_for, speaking_in
 from gateway.records import Entry
 from gateway.store.handovers import Handover
@@ -22,7 +24,7 @@ from gateway.store.handovers import Handover
 if TYPE_CHECKING:
     from gateway.core.gateway import Gateway
 
-OwnersCommand = Callable[[Turn, str, str], Awaitable[None]]
+StaffCommand = Callable[[Turn, str, str], Awaitable[None]]
 """Takes the turn, a code and the words after it."""
 
 
@@ -34,20 +36,20 @@ class HandoverChat(Feature):
         self._handovers = Handovers(gateway)
 
     def commands(self) -> Iterable[ChatCommand]:
-        # None runs aside: an owner's words must keep their order with their /take and /back.
+        # None runs aside: a holder's words must keep their order with their /take and /back.
         return [
             ChatCommand("human", self._human),
-            ChatCommand("take", partial(_in_own_chat, self._take), OWNERS),
-            ChatCommand("reply", partial(_in_own_chat, self._reply), OWNERS),
+            ChatCommand("take", partial(_in_own_chat, self._take), OWNERS, for_staff=True),
+            ChatCommand("reply", partial(_in_own_chat, self._reply), OWNERS, for_staff=True),
             ChatCommand("back", self._back),
         ]
 
     def timers(self) -> Mapping[str, TimerHandler]:
-        return {"handover": self._handovers.expire}
+        return {"handover": self._handovers.on_time}
 
     async def equip(self, turn: Turn, run: Run) -> None:
         tenant = turn.tenant
-        if not (tenant.handover and tenant.owners != [turn.actor.person]):
+        if not (tenant.handover and tenant.all_staff != [turn.actor.person]):
             return
         if turn.entry.kind == "message" and turn.capabilities.pushes:
             run.tools = [*run.tools, self._tool]
@@ -57,7 +59,7 @@ class HandoverChat(Feature):
     async def intercept(self, turn: Turn) -> bool:
         settings = turn.claim.settings
         if code := settings.get(speaking_in(turn.entry.target)):
-            return await self._from_owner(turn, code)
+            return await self._from_staff(turn, code)
         if (code := settings.get(paused_for(turn.actor.person))) and turn.capabilities.pushes:
             return await self._from_asker(turn, code)
         return False
@@ -76,7 +78,7 @@ class HandoverChat(Feature):
             if erasure.is_whole:
                 goes = is_here or is_theirs
             else:
-                goes = is_here and any(erasure.takes(line.text) for line in handover.lines)
+                goes = is_here and any(map(erasure.takes, handover.texts))
             if goes:
                 await self._handovers.withdraw(turn.tenant, handover.code)
 
@@ -89,29 +91,31 @@ class HandoverChat(Feature):
         if context.run.parent:
             raise ToolError("Only the main agent can do that. Say so in your answer.")
         turn: Turn = context.run.deps
-        # Their own words and no summary, which could tell an owner what was said in private.
-        sentence = await self._handovers.ask(turn, _shown(turn, turn.entry))
-        raise Stop("completed", "stop_hook", turn.sentence(sentence))
+        # Their own words and no summary, which could tell staff what was said in private.
+        answer = await self._handovers.ask(turn, _message(turn.entry).text)
+        raise Stop("completed", "stop_hook", answer)
 
     async def _from_asker(self, turn: Turn, code: str) -> bool:
         if turn.claim.attempt > 1:
             open_ones = await self._handovers.open_ones([turn.tenant.name])
             if any(each.reference == turn.entry.id for each in open_ones):
                 return False  # This very turn asked, and was cut short: the loop must finish it.
+        desk, pauses = self._handovers, []
         for entry in turn.entries:
-            text = _shown(turn, entry)
-            if not await self._handovers.hear(turn.tenant, code, text, entry.target, entry.id):
-                return False
+            said = _message(entry).text, await files_of(turn, entry, turn.session)
+            pauses.append(await desk.hear(turn.tenant, code, *said, entry.target, entry.id))
+        if not all(pauses):
+            return False
         saved = {each.id for each in await turn.history.load()}
-        messages = [await message_of(turn, each) for each in turn.entries if each.id not in saved]
-        turn.ending.messages += [each for each in messages if each.content.strip() or each.media]
+        messages = [await _passed_on(turn, each) for each in turn.entries if each.id not in saved]
+        turn.ending.messages += [each for each in messages if each.content.strip()]
         turn.ending.detail = "passed to a person"
         return True
 
-    async def _from_owner(self, turn: Turn, code: str) -> bool:
+    async def _from_staff(self, turn: Turn, code: str) -> bool:
         chat = turn.entry.target
         held = await self._handovers.held_in(turn.tenant.name, chat)
-        if not held or turn.actor.role != "owner":
+        if not held or not turn.tenant.is_staff(turn.actor):
             turn.set(speaking_in(chat), None)
             return False
         await _as_go_between(turn)
@@ -120,20 +124,25 @@ class HandoverChat(Feature):
             message = _message(entry)
             if [each.code for each in held] != [code] or _is_doubtful(message, code, open_ones):
                 turn.say("handover_unclear", open=_listed(open_ones))
-            elif message.attachments:
-                turn.say("handover_text_only")
             else:
-                said = self._handovers.reply(
-                    turn.tenant, code, turn.actor, message.text, chat, entry.id
-                )
-                await _or_refusal(turn, said)
+                await _or_refusal(turn, self._answer(turn, entry, code, message.text))
         return True
 
+    async def _answer(
+        self, turn: Turn, entry: Entry, code: str, text: str, *, receipt: bool = False
+    ) -> None:
+        desk, tenant = self._handovers, turn.tenant
+        handover = await desk.find(tenant.name, code)
+        files = await files_of(turn, entry, handover.session) if handover else []
+        await desk.reply(
+            tenant, code, turn.actor, text, entry.target, entry.id, files=files, receipt=receipt
+        )
+
     async def _human(self, turn: Turn, words: str) -> None:
-        answer = turn.sentence(await self._handovers.ask(turn, words))
+        answer = await self._handovers.ask(turn, words)
         turn.reply(Reply(text=answer, verbatim=True))
         turn.ending.messages += [
-            await message_of(turn, turn.entry),
+            await _passed_on(turn, turn.entry),
             Message(role="assistant", origin="gateway", content=answer),
         ]
 
@@ -144,21 +153,16 @@ class HandoverChat(Feature):
         await self._handovers.take(turn.tenant, code, turn.actor, turn.entry.target, turn.entry.id)
 
     async def _reply(self, turn: Turn, code: str, words: str) -> None:
-        if not words:
+        if words or (code and _message(turn.entry).attachments):
+            await self._answer(turn, turn.entry, code, words, receipt=True)
+        else:
             await self._list(turn)
-            return
-        if _message(entry := turn.entry).attachments:
-            turn.say("handover_text_only")
-            return
-        await self._handovers.reply(
-            turn.tenant, code, turn.actor, words, entry.target, entry.id, receipt=True
-        )
 
     async def _back(self, turn: Turn, words: str) -> None:
         """From either side: a guest in a room has no /stop."""
-        settings, is_owner = turn.claim.settings, turn.actor.role == "owner"
-        holds_one = is_owner and (words or speaking_in(turn.entry.target) in settings)
-        if is_owner and (holds_one or paused_for(turn.actor.person) not in settings):
+        settings, is_staff = turn.claim.settings, turn.tenant.is_staff(turn.actor)
+        holds_one = is_staff and (words or speaking_in(turn.entry.target) in settings)
+        if is_staff and (holds_one or paused_for(turn.actor.person) not in settings):
             await _in_own_chat(self._hand_back, turn, words)
         else:
             await self.abandon(turn)
@@ -180,7 +184,7 @@ class HandoverChat(Feature):
         turn.say("handover_list" if open_ones else "handover_none", open=_listed(open_ones))
 
 
-async def _in_own_chat(run: OwnersCommand, turn: Turn, words: str) -> None:
+async def _in_own_chat(run: StaffCommand, turn: Turn, words: str) -> None:
     if not (turn.entry.private and turn.capabilities.pushes):
         turn.say("command_not_allowed")
         return
@@ -211,10 +215,13 @@ def _is_doubtful(message: InboundMessage, code: str, open_ones: list[Handover]) 
     )
 
 
-def _shown(turn: Turn, entry: Entry) -> str:
+async def _passed_on(turn: Turn, entry: Entry) -> Message:
+    """For the history. Its files were for a person, so the bot does not read or refuse them."""
     message = _message(entry)
-    files = [turn.sentence("handover_file")] * len(message.attachments)
-    return "\n".join([message.text, *files]).strip()
+    names = (file.name or file.kind for file in message.attachments)
+    text = lines(message.text, *(note("Sent to a person, and not read", name) for name in names))
+    wordy = message.model_copy(update={"text": text, "attachments": ()})
+    return await message_of(turn, entry.model_copy(update={"message": wordy}))
 
 
 def _listed(open_ones: list[Handover]) -> str:

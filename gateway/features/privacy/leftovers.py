@@ -76,11 +76,11 @@ async def _drop_held_parts(turn: Turn, order: Order) -> None:
 
 
 async def _drop_quotations(turn: Turn, erasure: Erasure) -> None:
-    """What owners were to be told of this conversation, and have not been sent yet."""
+    """What staff were to be told of this conversation, and have not been sent yet."""
     if erasure.order.what not in ("everything", "words"):
         return
     tenant = turn.tenant
-    ids = (own for owner in tenant.owners for own in tenant.ids_of(owner))
+    ids = (own for staff in tenant.all_staff for own in tenant.ids_of(staff))
     routes = {route_of(tenant.name, address_of(own)) for own in ids}
 
     def is_doomed(letter: Letter) -> bool:

@@ -9,6 +9,8 @@ from aiohttp import web
 
 from agent.sessions import rows
 from agent.sessions.ledger import LedgerError
+from gateway.features.handover.history import guest_in
+from gateway.features.staff.record import StaffRecord
 from gateway.ids import SessionId
 from gateway.store.ledger import sessions_named
 from gateway.transcript import TranscriptLine
@@ -27,6 +29,8 @@ from gateway.web.console.responses import Trouble, redirect
 from gateway.web.console.visit import PAGE_ROWS, Paged, Visit
 
 _MOST_FOUND = 500
+_MOST_LISTED = 2000
+"""Staff are listed the guests' among so many of the latest."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,7 +42,9 @@ class Conversation:
 
 async def listed(visit: Visit) -> web.Response:
     tenant, reports = visit.tenant.name, visit.store.reports
-    if visit.search:
+    if visit.principal.kind == "staff":
+        page = await _of_guests(visit)
+    elif visit.search:
         if not (matches := await _matching(visit)) and (path := await path_to_reference(visit)):
             return redirect(path)
         page = visit.paged(matches)
@@ -65,8 +71,11 @@ async def listed(visit: Visit) -> web.Response:
 
 async def one(visit: Visit) -> web.Response:
     """The transcript, or with `?history` all that the model is shown."""
-    session, is_history = visit["session"], "history" in visit.request.query
-    length = await histories.length_of(visit, session)
+    await visit.require_conversation(session := visit["session"])
+    # The model's history has the results of tools, which are not for staff.
+    is_staff = visit.principal.kind == "staff"
+    is_history = "history" in visit.request.query and not is_staff
+    length = 0 if is_staff else await histories.length_of(visit, session)
     # Only a name that the store knows may become a folder's.
     is_known = session in await sessions_named(visit.store, visit.tenant.name, session)
     transcript = await transcript_of(visit, session) if is_known else []
@@ -84,15 +93,37 @@ async def one(visit: Visit) -> web.Response:
     ids = [each.id if isinstance(each, TranscriptLine) else each.message.id for each in items]
     people = {session_person(session), *writers(items)}
     await visit.meet((visit.tenant.name, person) for person in people)
+    if guest := await guest_in(visit.gateway, visit.tenant, session):
+        await StaffRecord(visit.gateway).add_reading(
+            visit.tenant, visit.principal.person, guest.person
+        )
+    traces = [] if is_staff else await visit.store.reports.traces(ids)
     return await visit.show(
         "conversation",
+        may_step_in=guest and visit.tenant.handover,
         session=session,
         is_history=is_history,
         exchanges=exchanges(items, shown.resets, since),
         older=shown.start,
         newer=min(shown.stop + histories.ROWS_A_PAGE, length) if shown.stop < length else None,
-        traces={trace.reference: trace for trace in await visit.store.reports.traces(ids)},
+        traces={trace.reference: trace for trace in traces},
     )
+
+
+async def _of_guests(visit: Visit) -> Paged[tuple[str, float]]:
+    latest = visit.store.reports.sessions
+    among = (
+        await _matching(visit)
+        if visit.search
+        else (await latest(visit.tenant.name, 0, _MOST_LISTED)).items()
+    )
+    found = []
+    for session, at in among:
+        if await visit.sees_conversation(session):
+            found.append((session, at))
+        if len(found) > visit.page_number * PAGE_ROWS:
+            break
+    return visit.paged(found)
 
 
 async def _matching(visit: Visit) -> list[tuple[str, float]]:

@@ -1,4 +1,4 @@
-"""A token is exchanged for a cookie. Redis holds the cookie's digest, so every process knows it."""
+"""A token or a link is exchanged for a cookie. Redis has its digest, so every process knows it."""
 
 import hashlib
 import hmac
@@ -7,8 +7,10 @@ import secrets
 
 from aiohttp import web
 
+from gateway.core.gateway import Gateway
+from gateway.features.staff.links import LINK_MINUTES, LoginLinks
+from gateway.features.staff.record import StaffRecord
 from gateway.store.change import Change
-from gateway.store.store import Store
 from gateway.web.auth import ACCESS, PRINCIPAL, Access, Principal
 from gateway.web.console.responses import Trouble, field, html, is_own_path, redirect
 
@@ -19,8 +21,8 @@ LOGIN_SECONDS = 12 * 3600
 
 
 class Logins:
-    def __init__(self, store: Store, access: Access) -> None:
-        self._store, self._access = store, access
+    def __init__(self, gateway: Gateway, access: Access) -> None:
+        self._gateway, self._store, self._access = gateway, gateway.store, access
 
     async def identify(self, request: web.Request) -> Principal | None:
         """Every route behind the guard passes here, so no action can go without its CSRF check."""
@@ -51,26 +53,51 @@ class Logins:
         if principal is None:
             log.warning("a console login was refused", extra={"from": request.remote})
             return await _login_page(401, "That token is not known here. Copy it again.", then)
-        if principal.kind == "person":
+        if principal.kind == "api":
             fault = "That is an API token, which opens only /v1. Ask for a console token."
             return await _login_page(403, fault, then)
+        return await self._begin(request, Change(), principal, then)
+
+    async def link_form(self, request: web.Request) -> web.Response:
+        """Chat apps and virus scanners open links, so opening one must not spend it."""
+        principal = await self._invited(request, Change())
+        tenant = self._gateway.config.tenants[principal.tenant]
+        return await html("login_link", name=tenant.name_of(principal.person), tenant=tenant.label)
+
+    async def log_in_by_link(self, request: web.Request) -> web.Response:
+        if _is_cross_origin(request):
+            raise _forged()
+        principal = await self._invited(request, change := Change())
+        tenant = self._gateway.config.tenants[principal.tenant]
+        StaffRecord(self._gateway).add(change, tenant, principal.person, "logged in")
+        return await self._begin(request, change, principal, "/")
+
+    async def log_out(self, request: web.Request) -> web.Response:
+        await self._store.commit(self._ending(Change(), request))
+        response = redirect("/login")
+        response.del_cookie(COOKIE)
+        return response
+
+    async def _invited(self, request: web.Request, change: Change) -> Principal:
+        fingerprint = await LoginLinks(self._gateway).spend(change, request.match_info["secret"])
+        if (principal := self._access.with_fingerprint(fingerprint)) is None:
+            raise _spent()
+        return principal
+
+    async def _begin(
+        self, request: web.Request, change: Change, principal: Principal, then: str
+    ) -> web.Response:
         cookie = secrets.token_urlsafe(32)
-        change = self._ending(request)
         self._store.flags.set(change, _flag(cookie), LOGIN_SECONDS, principal.fingerprint)
-        await self._store.commit(change)
+        if not await self._store.commit(self._ending(change, request)):
+            raise _spent()
         log.info("console login", extra={"as": principal.tenant or principal.kind})
         response = redirect(then)
         set_cookie(request, response, COOKIE, cookie, LOGIN_SECONDS)
         return response
 
-    async def log_out(self, request: web.Request) -> web.Response:
-        await self._store.commit(self._ending(request))
-        response = redirect("/login")
-        response.del_cookie(COOKIE)
-        return response
-
-    def _ending(self, request: web.Request) -> Change:
-        return self._store.flags.clear(Change(), _flag(request.cookies.get(COOKIE, "")))
+    def _ending(self, change: Change, request: web.Request) -> Change:
+        return self._store.flags.clear(change, _flag(request.cookies.get(COOKIE, "")))
 
 
 async def is_still_in(request: web.Request) -> bool:
@@ -109,6 +136,11 @@ def _forged() -> Trouble:
         "Open the page again, and repeat what you did."
     )
     return Trouble(403, "Nothing was changed", advice)
+
+
+def _spent() -> Trouble:
+    advice = f"A link works once, within {LINK_MINUTES} minutes. Send the bot /login for another."
+    return Trouble(410, "That link no longer works", advice)
 
 
 async def _login_page(status: int, fault: str, then: str) -> web.Response:

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import re
+from collections.abc import Mapping
 from functools import cache
 from typing import TYPE_CHECKING
 
@@ -10,6 +11,7 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from agent.sessions.ledger import LedgerError
+from gateway.features.files.inbound import LARGEST_FILE_MB
 from gateway.store.clients import StoreError
 from gateway.web.console import formats
 
@@ -64,15 +66,35 @@ def redirect(to: str) -> web.Response:
     return web.Response(status=303, headers={"Location": to})
 
 
+@web.middleware
+async def allow_uploads(request: web.Request, handler: Handler) -> web.StreamResponse:
+    """A tenant's routes all need a login, so no stranger's form is read."""
+    if request.content_type == "multipart/form-data" and request.path.startswith("/t/"):
+        request = request.clone(client_max_size=(LARGEST_FILE_MB + 1) << 20)
+    return await handler(request)
+
+
+async def uploads(request: web.Request) -> list[web.FileField]:
+    """The files of the form that was posted."""
+    return [each for each in (await _form(request)).values() if isinstance(each, web.FileField)]
+
+
 async def field(request: web.Request, name: str) -> str:
     """Of the form that was posted."""
+    value = (await _form(request)).get(name)
+    return value.replace("\r\n", "\n") if isinstance(value, str) else ""
+
+
+async def _form(request: web.Request) -> Mapping[str, object]:
     try:
-        value = (await request.post()).get(name)
+        return await request.post()
     except (ValueError, LookupError):
         raise Trouble(400, "The form could not be read", "Go back and send it again.") from None
     except web.HTTPRequestEntityTooLarge:
-        raise Trouble(413, "That is too long", "Go back, and send it in smaller parts.") from None
-    return value.replace("\r\n", "\n") if isinstance(value, str) else ""
+        advice = (
+            f"Go back, and send it in smaller parts. Files may have {LARGEST_FILE_MB} MB in all."
+        )
+        raise Trouble(413, "That is too long", advice) from None
 
 
 async def protect(request: web.Request, response: web.StreamResponse) -> None:

@@ -12,6 +12,7 @@ from agent.messages import new_id
 from gateway.config.tenant import Tenant
 from gateway.core.gateway import Gateway
 from gateway.core.people.names import Label
+from gateway.features.handover.history import may_read
 from gateway.features.services import Services
 from gateway.ids import reference
 from gateway.records import Actor
@@ -77,8 +78,18 @@ class Visit:
 
     async def actor(self) -> Actor:
         actor = await self.gateway.people.named(self.tenant, self.principal.person)
-        assert actor, "a token that opens pages stands for a built-in owner"
+        assert actor, "whoever opens pages is a built-in owner, or one of the tenant's people"
         return actor
+
+    async def sees_conversation(self, session: str) -> bool:
+        """Staff see only guests', and only where the tenant allows that."""
+        if self.principal.kind != "staff":
+            return True
+        return await may_read(self.gateway, self.tenant, await self.actor(), session)
+
+    async def require_conversation(self, session: str) -> None:
+        if not await self.sees_conversation(session):
+            raise not_found()
 
     async def having(self, amount: Callable[[Load], int]) -> dict[str, int]:
         """The tenants that have any of something, and how many."""
@@ -140,7 +151,8 @@ class Visit:
         """The same when the same form is sent again with the same values. A script's has none."""
         if not await field(self.request, "once"):
             return ""
-        values = [*map(repr, (await self.request.post()).items())]
+        form = (await self.request.post()).items()
+        values = [repr((k, v.filename if isinstance(v, web.FileField) else v)) for k, v in form]
         return reference(self.csrf, self.request.raw_path, *values)
 
     async def meet(self, people: Iterable[tuple[str, str]]) -> None:

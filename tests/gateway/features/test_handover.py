@@ -7,7 +7,9 @@ import pytest
 
 from gateway.features.handover.service import HandoverRefused, Handovers
 from gateway.store.clients import StoreError
+from tests.admin import fetch
 from tests.fakes.platform import Upload
+from tests.fakes.zoom import FakeZoom
 from tests.site import ADA, MEMBER, STRANGER
 from tests.waiting import until
 
@@ -119,9 +121,7 @@ async def test_with_several_an_owners_plain_words_go_to_nobody(site, chats):
     assert "Invoice" not in str(chats.of(GUEST))
 
 
-async def test_a_mistyped_command_a_file_or_an_answer_to_another_is_not_passed_on(
-    site, chats, telegram
-):
+async def test_a_mistyped_command_or_an_answer_to_another_is_not_passed_on(site, chats, telegram):
     await site.start()
     await chats.taken(GUEST, "refund")
     await chats.asks(MEMBER, "invoice")
@@ -129,8 +129,6 @@ async def test_a_mistyped_command_a_file_or_an_answer_to_another_is_not_passed_o
 
     assert "does not go to them" in notice
     assert "sent that to nobody" in await site.ask(ADA, "/bakc")
-    photo = Upload("a.txt", "text/plain", b"hi")
-    assert "only text" in await site.ask(ADA, "See this.", file=photo)
     event = telegram.write(telegram.user(ADA), "Your invoice is 40 euros.")
     message = event.payload["message"]
     message["reply_to_message"] = {k: message[k] for k in ("chat", "date", "from")} | {
@@ -142,6 +140,38 @@ async def test_a_mistyped_command_a_file_or_an_answer_to_another_is_not_passed_o
 
     await site.drain()
     assert chats.of(GUEST)[-1] == "ada, a person, is here now."
+
+
+async def test_files_pass_both_ways_between_chats(site, chats, model):
+    platform = site.platform
+    await site.start()
+    code = await chats.asks(GUEST, "refund")
+
+    await chats.say(GUEST, "See this.", file=Upload("receipt.pdf", "application/pdf", b"theirs"))
+    await site.drain()
+    await site.ask(ADA, f"/take {code}")
+    await chats.hears(ADA, "See this.")
+    await chats.say(ADA, "Use this.", file=Upload("label.pdf", "application/pdf", b"ours"))
+    await chats.hears(GUEST, "Use this.")
+    await site.drain()
+
+    sent = [(each.chat, each.file.content) for each in platform.sent if each.file]
+    assert sent == [(platform.user(ADA), b"theirs"), (platform.user(GUEST), b"ours")]
+    assert model.requests == []
+
+
+async def test_a_channel_that_takes_no_files_is_sent_a_link(site, chats):
+    async with FakeZoom() as zoom:
+        site.add_channel(zoom)
+        await site.start()
+        await site.ask(MEMBER, "/human label", on=zoom)
+        code = (await chats.hears(ADA, "label"))[1:5]
+
+        await site.ask(ADA, f"/reply {code}", file=Upload("label.pdf", "application/pdf", b"ours"))
+
+        await site.drain()
+        assert await fetch(zoom.replies(zoom.user(MEMBER))[-1].split()[-1]) == (200, "ours")
+        await site.stop()
 
 
 async def test_of_two_owners_one_gets_it_and_only_that_one_reads_along(site, chats):

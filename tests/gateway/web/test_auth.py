@@ -16,7 +16,7 @@ from tests.admin import ADMIN, CONSOLE, TOKENS, fetch, give_tokens
 from tests.gateway.web.console.visitors import path_to
 from tests.site import ADA
 
-OPEN = re.compile(r"/login|/static\b.*")
+OPEN = re.compile(r"/login(/x)?|/static\b.*")
 """All that a visitor with no token may have."""
 
 

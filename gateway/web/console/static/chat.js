@@ -1,4 +1,5 @@
-import { LOGIN_ENDED, UNSURE, box, form, keepingToTheEnd, log, merge, notice, parsed, pause, renew, setDraft } from "./talk.js";
+import { LOGIN_ENDED, RECONNECTING, notice, parsed, pause } from "./live.js";
+import { UNSURE, box, form, keepingToTheEnd, log, merge, renew, setDraft } from "./talk.js";
 
 const draft = document.querySelector("#draft");
 const SETTLING_MS = 600;
@@ -90,6 +91,6 @@ box.onkeydown = (event) => {
 
 while (!stopped) {
   await listen().catch(() => {});
-  if (!stopped) notice.textContent = "Connecting again…";
+  if (!stopped) notice.textContent = RECONNECTING;
   await pause(1);
 }

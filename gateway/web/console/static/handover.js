@@ -1,35 +1,26 @@
-import { LOGIN_ENDED, UNSURE, box, form, keepingToTheEnd, log, merge, notice, parsed, pause, renew, setDraft } from "./talk.js";
+import { LOGIN_ENDED, RECONNECTING, notice, pause, poll, replaceLiveParts, request } from "./live.js";
+import { UNSURE, box, form, keepingToTheEnd, log, merge, renew, setDraft } from "./talk.js";
 
-const RECONNECTING = "Connecting again…";
+const UPLOAD_SECONDS = 120;
 const sendButton = form.querySelector("button");
 let isOver = false;
 let isSending = false;
 let asked = 0;
 
-async function request(url, options) {
-  const response = await fetch(url, { ...options, signal: AbortSignal.timeout(15_000) });
-  return { status: response.status, page: parsed(await response.text()) };
-}
-
 function show(page) {
-  for (const part of page.querySelectorAll("[data-live]")) {
-    const old = document.getElementById(part.id);
-    if (old.textContent === part.textContent) continue;
-    part.classList.add("settling");
-    old.replaceWith(part);
-  }
+  replaceLiveParts(page);
   merge(page, (bubble) => log.append(bubble));
 }
 
 function end(why) {
   isOver = sendButton.disabled = true;
   notice.textContent = why;
-  for (const stale of document.querySelectorAll("[data-live], main > .banner")) stale.hidden = true;
+  for (const stale of document.querySelectorAll("main [data-live], main > .banner")) stale.hidden = true;
 }
 
 async function look() {
   const number = ++asked;
-  const { status, page } = await request(location.pathname, { headers: { "X-Poll": "1" } }).catch(() => ({}));
+  const { status, page } = await poll();
   if (number !== asked) return;
   keepingToTheEnd(() => {
     if (status === 404) return end("This hand-over has ended, and the bot is answering again. Nothing more can be sent from here.");
@@ -42,13 +33,15 @@ async function look() {
 
 form.onsubmit = async (event) => {
   event.preventDefault();
-  if (isSending) return;
+  const hasFiles = form.elements.file.files.length > 0;
+  if (isSending || !(hasFiles || box.value.trim())) return;
   isSending = box.readOnly = true;
-  const body = new URLSearchParams(new FormData(form));
-  const { status, page } = await request(form.action, { method: "POST", body }).catch(() => ({}));
+  const body = new FormData(form);
+  const { status, page } = await request(form.action, { method: "POST", body }, hasFiles ? UPLOAD_SECONDS : undefined);
   isSending = box.readOnly = false;
   if (status === 200) {
     renew();
+    form.elements.file.value = "";
     setDraft((notice.textContent = ""));
     asked++;
     show(page);
@@ -61,5 +54,6 @@ form.onsubmit = async (event) => {
 
 while (!isOver) {
   await pause(2);
-  await look();
+  // What is fetched counts as read.
+  if (!document.hidden) await look();
 }

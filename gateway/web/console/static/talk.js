@@ -1,21 +1,15 @@
 // What the chat and a hand-over share: a log of bubbles, and a form to write in.
 export const form = document.querySelector("#composer");
 export const log = document.querySelector("#log");
-export const notice = document.querySelector("#notice");
 export const box = form.elements.text;
 
-export const LOGIN_ENDED = "Your login has ended. Reload to log in again.";
 export const UNSURE = "That may not have been sent. Send it again: it will not go twice.";
-export const pause = (seconds) => new Promise((resume) => setTimeout(resume, seconds * 1000));
 
 export function keepingToTheEnd(change) {
   const wasAtEnd = log.scrollHeight - log.scrollTop - log.clientHeight < 80;
   change();
   if (wasAtEnd) log.scrollTop = log.scrollHeight;
 }
-
-// The server makes all HTML, and escapes all text in it.
-export const parsed = (html) => new DOMParser().parseFromString(html, "text/html");
 
 // A bubble that has not changed is left alone, so that a selection in it lasts.
 export function merge(source, add) {

@@ -116,7 +116,8 @@ async def approvals(site, marker):
 
 
 async def handover(site, marker):
-    await site.ask(ADA, f"/human {marker}", room=site.platform.room(2))
+    scan = Upload("scan.txt", "text/plain", marker.encode())
+    await site.ask(ADA, f"/human {marker}", file=scan, room=site.platform.room(2))
 
 
 async def privacy(site, marker):
@@ -152,6 +153,7 @@ KEEPS_NOTHING = {
     "loop_guard": "keeps a 16-bit checksum of the last message",
     "plugins": "only offers other packages' tools, whose calls are in the history",
     "site": "shows transcripts, and puts uploads among a conversation's files: see its own tests",
+    "staff": "keeps ids and no words: test_inbox.py follows them through export and erasure",
     "telemetry": "counts by tenant, and sends its traces away",
     "undo": "keeps only the ids of messages, and the names of tools",
     "triggers": "acts as nobody, and keeps no history",

@@ -1,0 +1,41 @@
+"""Whose conversations staff may read, and what they are shown of one when they take it over."""
+
+from typing import TYPE_CHECKING
+
+from gateway.config.tenant import Tenant
+from gateway.ids import SessionId
+from gateway.records import Actor
+from gateway.store.handovers import Handover
+from gateway.transcript import TranscriptLine
+
+if TYPE_CHECKING:
+    from gateway.core.gateway import Gateway
+
+
+async def guest_in(gateway: "Gateway", tenant: Tenant, session: str) -> Actor | None:
+    """The guest whose private conversation it is. A colleague is no guest, whatever their role."""
+    own = SessionId(session)
+    actor = await gateway.people.named(tenant, own.person) if own.person else None
+    is_guest = actor and actor.role == "guest" and not tenant.is_staff(actor)
+    return actor if actor and is_guest and actor.session == own else None
+
+
+def is_shared(tenant: Tenant, session: str) -> bool:
+    """Whether some who take it over can read it. A group's has other people's words."""
+    return tenant.handover_history != "off" and not SessionId(session).in_room
+
+
+async def may_read(gateway: "Gateway", tenant: Tenant, reader: Actor, session: str) -> bool:
+    if not is_shared(tenant, session):
+        return False
+    return reader.role == "owner" or await guest_in(gateway, tenant, session) is not None
+
+
+def beside(handover: Handover, transcript: list[TranscriptLine]) -> list[TranscriptLine]:
+    """The lines that the hand-over itself lacks: earlier ones, and the bot's while it was kept."""
+    return [
+        line
+        for line in transcript
+        if not (line.is_withheld or line.id == handover.reference)
+        if line.at < handover.asked_at or (handover.is_kept and line.answers)
+    ]
