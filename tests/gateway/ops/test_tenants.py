@@ -13,6 +13,7 @@ from agent.search import PgVectors
 from gateway.config.load import load_config
 from gateway.ops import tenant_deletion, toml_text
 from gateway.problem import OperatorError
+from tests.admin import CONSOLE, fetch
 from tests.fakes.memory_servers import cortex_server
 from tests.fakes.postgres import postgres
 from tests.fakes.telegram import FakeTelegram
@@ -20,6 +21,8 @@ from tests.fakes.whatsapp import FakeWhatsApp
 from tests.gateway.features.memory.remembering import holders, in_redis, use
 from tests.gateway.features.privacy import test_every_feature as every
 from tests.gateway.features.privacy.test_every_feature import _settings  # noqa: F401
+from tests.gateway.features.site.conftest import guest  # noqa: F401
+from tests.gateway.features.site.visiting import add_site, signed
 from tests.site import ADA, MEMBER, Site
 from tests.terminal import Terminal
 from tests.waiting import until
@@ -97,6 +100,25 @@ async def test_deletion_leaves_only_the_usage_totals(site, tenant, pulsegate, ot
     assert (await usage(pulsegate, site))["acme"] >= before["acme"] > 0
     assert "zqxglobex" in json.dumps(site.model.requests[-1])
     assert "acme" not in await tenant("list")
+
+
+async def test_a_websites_visitors_and_an_apis_users_go_too(site, tenant, guest, redis):  # noqa: F811
+    add_site(site)
+    site.tenant |= {"console_token": CONSOLE, "api_users": {"console": "guest"}}
+    await site.start()
+    ivy = await guest(signed("zqxivy"))
+    await ivy.ask("See zqxwords", [("zqxname.txt", b"zqxcontent")])
+    await (await guest()).ask("And zqxmine")
+    asked = {"model": "acme", "user": "zqxal", "messages": [{"role": "user", "content": "zqxhi"}]}
+    url = f"{site.admin_url}/v1/chat/completions"
+    assert (await fetch(url, CONSOLE, "POST", json=asked))[0] == 200
+    assert await every.traces(site, redis, "zqxcontent")
+
+    await tenant("delete", "acme", "--yes")
+
+    assert await every.traces(site, redis, "zqx") == []
+    assert {name.split("/")[0] for name in redis.client.keys("*acme*")} == {"pg:usage:acme"}
+    assert (await ivy.send("Anyone?"))[0] == 404
 
 
 async def test_a_daemon_on_another_host_stops_its_bot_and_drops_its_index(site, tenant, redis):
