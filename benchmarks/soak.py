@@ -17,7 +17,7 @@ from statistics import linear_regression, median
 
 from benchmarks.stage import PATIENCE, PLATFORMS, prose, staged
 from benchmarks.timing import report
-from gateway.features.tools.feature import MCP_IDLE_SECONDS
+from gateway.features.mcp.feature import IDLE_SECONDS as MCP_IDLE_SECONDS
 from tests.agent.mcp.test_tools import tiny
 from tests.gateway.features.tools.obedient import bash, do
 from tests.waiting import until

@@ -11,11 +11,14 @@ from gateway.features.actions.feature import Actions
 from gateway.features.approvals.feature import ApprovalsFeature
 from gateway.features.approvals.service import Approvals
 from gateway.features.browser.feature import Browsers
+from gateway.features.connections.feature import ConnectionsFeature
+from gateway.features.connections.service import Connections
 from gateway.features.files.feature import Files
 from gateway.features.handover.feature import HandoverChat
 from gateway.features.heartbeats.feature import Heartbeats
 from gateway.features.history.feature import History
 from gateway.features.loop_guard.feature import LoopGuard
+from gateway.features.mcp.feature import McpServers
 from gateway.features.media.feature import MediaMaking
 from gateway.features.memory.feature import Memories
 from gateway.features.outside.feature import OutsideContent
@@ -71,6 +74,9 @@ def install(gateway: Gateway) -> Services:
     add(WebSearch(gateway))
     add(Browsers(gateway))
     add(MediaMaking(gateway))
+    connections = Connections(gateway)
+    add(ConnectionsFeature(gateway, connections))
+    mcp = add(McpServers(gateway, tools, connections, approvals.allowed))
     add(Plugins(gateway))
     add(Actions(gateway))
     add(ApprovalsFeature(gateway, approvals, resumers={TASK.name: tasks.go_on}))
@@ -81,6 +87,8 @@ def install(gateway: Gateway) -> Services:
     return Services(
         approvals=approvals,
         indexes=memories.indexes,
+        connections=connections,
+        mcp=mcp,
         tools=tools,
     )
 

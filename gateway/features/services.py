@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 
 from gateway.features.approvals.service import Approvals
+from gateway.features.connections.service import Connections
+from gateway.features.mcp.feature import McpServers
 from gateway.features.memory.indexes import TenantIndexes
 from gateway.features.tools.feature import Tools
 
@@ -11,4 +13,6 @@ from gateway.features.tools.feature import Tools
 class Services:
     approvals: Approvals
     indexes: TenantIndexes
+    connections: Connections
+    mcp: McpServers
     tools: Tools

@@ -40,7 +40,7 @@ class Doctor:
         self._seen = host_checks.Seen()
         self._gateway = Gateway(config, Store.unconnected(config.gateway.data_dir))
         """Never set to work. It shows what the daemon would warn of, and ask of a model."""
-        self._models = ModelChecks(self._gateway, install(self._gateway).tools, self.tenants)
+        self._models = ModelChecks(self._gateway, install(self._gateway).mcp, self.tenants)
 
     async def examine(self, advance: Callable[[int], None]) -> list[Diagnosis]:
         found = [*self._config(), *await host_checks.redis(self.config, self.tenants, self._seen)]

@@ -12,7 +12,8 @@ from agent.models.base import ModelError, Request
 from agent.models.prices import look_up
 from gateway.config.tenant import Tenant
 from gateway.core.gateway import Gateway
-from gateway.features.tools.feature import Tools
+from gateway.features.mcp.feature import McpServers
+from gateway.features.mcp.health import OK, is_down
 from gateway.ops.findings import Check, Diagnosis, failed, fine, warning
 from gateway.ops.probes import try_model
 from gateway.ops.rehearsal import owners_request
@@ -39,9 +40,9 @@ _FIXES = {
 
 
 class ModelChecks:
-    def __init__(self, gateway: Gateway, tools: Tools, tenants: Sequence[Tenant]) -> None:
+    def __init__(self, gateway: Gateway, mcp: McpServers, tenants: Sequence[Tenant]) -> None:
         self._gateway, self._config = gateway, gateway.config
-        self._tools, self._tenants = tools, tenants
+        self._mcp, self._tenants = mcp, tenants
         self._listing: dict[str, asyncio.Task[list[Diagnosis]]] = {}
 
     def checks(self) -> list[Check]:
@@ -69,10 +70,15 @@ class ModelChecks:
 
     async def _start_servers(self, tenant: Tenant) -> list[Diagnosis]:
         subject = f"mcp of {tenant.name}"
-        problems = await self._tools.try_servers(self._config, tenant)
+        tried = await self._mcp.try_servers(self._config, tenant)
         fix = "Correct its command or its url. Until then, turns go without its tools."
-        found = [failed(subject, problem, fix) for problem in problems]
-        return found or [fine(subject, f"each server lists its tools: {', '.join(tenant.mcp)}")]
+        found = [
+            failed(subject, f"The MCP server {name} does not work: {state}", fix)
+            for name, (state, _) in tried.items()
+            if is_down(state)
+        ]
+        names = (name + f" ({state})" * (state != OK) for name, (state, _) in tried.items())
+        return found or [fine(subject, f"each server lists its tools: {', '.join(names)}")]
 
     async def _model(self, name: str, kind: str, users: list[Tenant]) -> list[Diagnosis]:
         subject, settings = f"model {name}", self._config.models[name]

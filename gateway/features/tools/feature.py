@@ -2,7 +2,6 @@
 
 import asyncio
 import os
-import shutil
 import stat
 import time
 from collections.abc import Iterable, Iterator, Mapping
@@ -10,7 +9,6 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
-from agent.mcp import McpPool, McpTools
 from agent.outcome import Outcome
 from agent.run import Run
 from agent.sandbox import Sandbox
@@ -34,7 +32,6 @@ from gateway.store.change import Change, Timer
 if TYPE_CHECKING:
     from gateway.core.gateway import Gateway
 
-MCP_IDLE_SECONDS = 300.0
 SKILLS_SECONDS = 5
 """How long a tenant's skills and workbench are trusted before a turn looks at them again."""
 
@@ -52,8 +49,6 @@ class Tools(Feature):
         super().__init__(gateway)
         self._versions = OldVersions(gateway)
         self._kits: dict[str, _Kept] = {}
-        self._pool = McpPool(idle_seconds=MCP_IDLE_SECONDS)
-        self._servers: dict[str, tuple[object, McpTools]] = {}
         self._probe: asyncio.Task[object] | None = None
 
     @staticmethod
@@ -89,35 +84,17 @@ class Tools(Feature):
         yield Ability(name="network for commands", is_on=has_grants, setting="grants")
 
     async def equip(self, turn: Turn, run: Run) -> None:
-        kit = await self._kit(turn.config, turn.tenant)
+        kit = await self.kit(turn.config, turn.tenant)
         outfit = kit.outfit(turn.actor)
         run.tools, run.hooks = [*run.tools, *outfit.tools], [*run.hooks, *outfit.hooks]
-        if turn.tenant.mcp and turn.actor.role != "guest":
-            run.tools = [*run.tools, *await self._mcp(turn.config, turn.tenant, kit.shell).tools()]
 
     async def conclude(self, turn: Turn, outcome: Outcome) -> None:
         if outcome.ran:
             self._versions.prune_later(turn)
 
-    async def abandon(self, turn: Turn) -> None:
-        await self.stop_servers(turn.tenant.name, turn.session)
-
-    async def try_servers(self, config: Config, tenant: Tenant) -> list[str]:
-        """Start each of the tenant's MCP servers and ask for its tools. Return the problems."""
-        return await self._mcp(config, tenant, (await self._kit(config, tenant)).shell).check()
-
-    async def stop_servers(self, tenant: str, session: str) -> None:
-        """End the MCP servers that this process runs for a session."""
-        if tenant in self._servers:
-            await self._servers[tenant][1].close(session)
-
     async def pending(self, turn: Turn, erasure: Erasure) -> None:
         if not erasure.is_retention:
             erasure.children.update(sub_agents_of(turn.session, erasure.messages))
-
-    async def erase(self, turn: Turn, erasure: Erasure) -> None:
-        if erasure.is_whole:
-            await self.stop_servers(turn.tenant.name, turn.session)
 
     async def export(self, subject: Subject) -> Mapping[str, object]:
         workspace = partial(self.gateway.config.workspace, subject.tenant.name)
@@ -127,11 +104,7 @@ class Tools(Feature):
         workspace = self.gateway.config.workspace(erasure.tenant.name, erasure.session)
         return {versions_of(workspace): MOUNT}
 
-    async def close(self) -> None:
-        await asyncio.gather(*(servers.close() for _, servers in self._servers.values()))
-        await self._pool.close()
-
-    async def _kit(self, config: Config, tenant: Tenant) -> TenantTools:
+    async def kit(self, config: Config, tenant: Tenant) -> TenantTools:
         kept = self._kits.get(tenant.name)
         if kept and (kept.config is not config or (kept.kit.done() and kept.kit.exception())):
             kept = None
@@ -155,20 +128,6 @@ class Tools(Feature):
             await asyncio.wait([self._probe])
         return await asyncio.to_thread(make)
 
-    def _mcp(self, config: Config, tenant: Tenant, shell: Shell) -> McpTools:
-        """A reload keeps the servers that it does not change. The pool reaps the others."""
-        settings = (tenant.mcp, shell.sandbox, shell.read_only)
-        if tenant.name not in self._servers or self._servers[tenant.name][0] != settings:
-            servers = McpTools(
-                tenant.mcp,
-                sandbox=shell.sandbox,
-                read_only=shell.read_only,
-                pool=self._pool,
-                cache=config.gateway.data_dir / "cache" / "mcp" / tenant.name,
-            )
-            self._servers[tenant.name] = settings, servers
-        return self._servers[tenant.name][1]
-
     async def _drop_child(self, timer: Timer) -> None:
         tenant, session = tenant_and_session(timer.id)
         await self.store.commit(child_ledgers.drop_child(Change().firing(timer), tenant, session))
@@ -179,9 +138,6 @@ def _warnings(config: Config, tenant: Tenant) -> Iterator[str]:
     yield from skills.problems
     for glob in (glob for glob in tenant.tools.auto if not may_name_mcp_tools(glob)):
         yield f'tools.auto has "{glob}", but it covers only MCP tools. See a grant\'s own `auto`.'
-    for name, server in tenant.mcp.items():
-        if server.command and not shutil.which(Path(server.command).expanduser()):
-            yield f"mcp.{name} runs {server.command}, which was not found."
     for name, grant in tenant.grants.items():
         if not grant.self_approve and len(tenant.owners) < 2:
             yield f"grants.{name} needs a second person's approval, but there is no second owner."

@@ -14,6 +14,7 @@ from gateway.core.feature import Feature
 from gateway.core.personal_data import Subject
 from gateway.features.approvals.hosts import set_hosts
 from gateway.features.heartbeats.service import wake_heartbeat
+from gateway.features.mcp.folders import homes_of
 from gateway.features.privacy.export import export_of
 from gateway.features.usage.personal_data import usage_of
 from gateway.store.archive import session_dir
@@ -125,7 +126,20 @@ async def privacy(site, marker):
     assert "cannot be undone" in await site.ask(ADA, f"/forget {marker}")
 
 
+async def connections(site, marker):
+    kept = site.gateway.services.connections
+    await kept.keep(change := Change(), "acme", "ada", marker, "https://mail.example", "tokens")
+    await site.gateway.store.commit(change)
+
+
+async def mcp(site, marker):
+    (home := homes_of(site.gateway.config, "acme", "person:ada") / "memory").mkdir(parents=True)
+    (home / "memory.jsonl").write_text(marker)
+
+
 EXERCISES = {
+    "connections": connections,
+    "mcp": mcp,
     "core": chat,
     "history": history,
     "memory": memory,
@@ -226,7 +240,9 @@ async def test_nothing_is_left_of_an_erased_person(site, redis, erase):
     assert await usage_of(gateway, tenant, "ada") == []
 
 
-@pytest.mark.parametrize("name", sorted(EXERCISES.keys() - {"browser", "core", "history", "usage"}))
+@pytest.mark.parametrize(
+    "name", sorted(EXERCISES.keys() - {"browser", "core", "history", "mcp", "usage"})
+)
 async def test_an_exercise_reaches_what_only_its_feature_erases(site, redis, monkeypatch, name):
     """Or else it would pass however forgetful the feature was. Those that are left out have no
     words of their own to erase, or keep them in the session's folder, which goes whole.

@@ -6,6 +6,7 @@ import uuid
 
 import pytest
 
+from gateway.features.mcp import feature as mcp
 from gateway.features.tools import feature as equipping
 from tests.agent.mcp.hosting import serving_http
 from tests.agent.mcp.test_tools import TINY, tiny
@@ -128,13 +129,12 @@ async def test_a_remote_server_gets_its_token_and_cannot_tell_it(site, telegram)
         await site.stop()
 
 
-async def test_a_guest_gets_no_mcp_tool_and_starts_no_server(site):
+async def test_a_guest_gets_no_mcp_tool_by_default(site):
     site.tenant |= {"mcp": {"docs": tiny(marker := uuid.uuid4().hex)}, "tools": {"auto": "*"}}
     site.tenant["channels"]["telegram"]["allow"] = ["*"]
     await site.start()
 
     assert "no tool named" in await site.ask(STRANGER, do(f"mcp_docs_{marker}"))
-    assert not running(marker)
 
 
 async def test_each_session_has_its_own_server_until_new_or_shutdown(sandbox, site):
@@ -154,7 +154,7 @@ async def test_each_session_has_its_own_server_until_new_or_shutdown(sandbox, si
 
 
 async def test_idle_servers_do_not_outlive_their_conversations(sandbox, site, monkeypatch):
-    monkeypatch.setattr(equipping, "MCP_IDLE_SECONDS", 0.2)
+    monkeypatch.setattr(mcp, "IDLE_SECONDS", 0.2)
     site.tenant |= {"mcp": {"docs": tiny(marker := uuid.uuid4().hex)}, "tools": {"auto": "*"}}
     await site.start()
 

@@ -1,0 +1,1 @@
+"""Accounts that people, or the operator, connect to remote MCP servers."""
