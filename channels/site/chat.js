@@ -390,6 +390,7 @@
       try {
         if (!identity()) token.set((await (await ask("visitor")).json()).token);
         if (identity() !== listensAs) connect();
+        log.setAttribute("aria-live", "polite"); // The first reply may come with the history.
         await ask("message", { as: identity(), body });
         return true;
       } catch (error) {

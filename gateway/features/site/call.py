@@ -1,7 +1,9 @@
 """One request from a website's page: whose chat it is for, and who is asking."""
 
 import hmac
+import logging
 import secrets
+from functools import cache
 from ipaddress import IPv6Address, IPv6Network, ip_address
 
 from aiohttp import web
@@ -17,6 +19,8 @@ from gateway.config.sentences import first_spoken
 from gateway.core.gateway import Gateway
 from gateway.records import Actor
 from gateway.store.change import Change
+
+log = logging.getLogger(__name__)
 
 
 class Refusal(Exception):
@@ -62,7 +66,9 @@ class Call:
         keys, name = self.store.table("site", SigningKey), self.tenant.name
         while (found := await keys.get(name, "key")) is None:
             change = keys.require(Change(), name, "key", present=False)
-            await self.store.commit(keys.put(change, name, "key", SigningKey(key=_new_key())))
+            await self.store.commit(
+                keys.put(change, name, "key", SigningKey(key=secrets.token_urlsafe(32)))
+            )
         return found.key
 
     async def visitor(self) -> Actor:
@@ -89,19 +95,23 @@ def chat_of(actor: Actor) -> Address:
     return Address(channel=SITE, chat=actor.id.partition(":")[2])
 
 
-def _new_key() -> str:
-    return secrets.token_urlsafe(32)
+@cache
+def _warn_once(cause: str) -> None:
+    log.warning("all anonymous visitors may be sharing one rate, as %s", cause)
 
 
 def _network(request: web.Request, settings: GatewaySettings) -> str:
     """Each proxy adds its caller to X-Forwarded-For. What stands before that, anyone can write."""
     forwarded = ",".join(request.headers.getall("X-Forwarded-For", ()))
     hops = [*filter(None, map(str.strip, forwarded.split(","))), request.remote or ""]
-    proxies = settings.proxies
+    is_near, proxies = not ip_address(hops[-1]).is_global, settings.proxies
     if proxies is None:
         # The listener speaks plain HTTP, so an HTTPS address is that of a proxy.
-        is_https = (settings.public_url or "").startswith("https://")
-        proxies = int(is_https and not ip_address(hops[-1]).is_global)
+        proxies = int(is_near and (settings.public_url or "").startswith("https://"))
+        if is_near and forwarded and not proxies:
+            _warn_once("X-Forwarded-For is ignored. If a proxy sends it, set gateway.proxies")
+    if proxies and not forwarded:
+        _warn_once("the proxy sends no X-Forwarded-For. Have it add that header")
     written = hops[-1 - min(proxies, len(hops) - 1)]
     # Some proxies add the port, which changes with every connection.
     host = written.strip("[").partition("]")[0]

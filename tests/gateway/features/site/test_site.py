@@ -5,11 +5,12 @@ import jwt
 import pytest
 
 from channels.site.settings import Settings
+from gateway.config.budget import Budget
 from gateway.features.site import messages, pages
 from gateway.features.site.routes import SCRIPT
 from tests.gateway.features.memory.remembering import holders, in_redis
 from tests.gateway.features.site.visiting import ORIGIN, add_site, signed
-from tests.gateway.features.tools.obedient import do, obey
+from tests.gateway.features.tools.obedient import do, heard, obey
 from tests.site import ADA, STRANGER, free_port
 from tests.waiting import until
 
@@ -154,6 +155,24 @@ async def test_visitors_cannot_use_up_the_other_guests_tokens(site, guest):
     await until(lambda: "the website's visitors" in str(site.platform.replies(ada)))
 
 
+def test_the_visitors_caps_are_half_of_the_guests_unless_they_are_set():
+    guests = {"daily_usd": 3, "monthly_tokens": 101}
+    caps = Budget(guests=guests, visitors={"daily_tokens": False, "monthly_usd": 9}).of_visitors
+
+    assert Budget().of_visitors.daily_tokens == 1_000_000
+    assert [cap for _, cap in caps] == [1.5, None, 9, 50]
+
+
+async def test_the_chat_speaks_the_pages_language(site, guest):
+    await site.start()
+    ivy = await guest()
+
+    async with ivy.post("words", params={"language": "pt-BR"}) as response:
+        assert (await response.json())["words"]["send"] == "Enviar"
+    async with ivy.post("message", params={"language": "de"}, data={"id": "1", "text": "/human"}):
+        await ivy.hears("Ich habe einen Menschen angefordert")
+
+
 async def test_a_message_that_is_sent_again_is_taken_once(site, guest, model):
     await site.start()
     ivy, max_ = await guest(), await guest()
@@ -177,7 +196,8 @@ async def test_what_was_sent_while_the_page_was_closed_is_there_later(site, gues
     ada = site.platform.user(ADA)
     code = (await until(lambda: site.platform.replies(ada)))[0][1:5]
     await site.ask(ADA, f"/reply {code} On its way.")
-    await site.ask(ADA, f"/back {code}")
+    await site.platform.say(ada, f"/back {code}")
+    await heard(site.platform, ada, "talking to me again")
     await ivy.send("Thanks")
     await site.drain()
 

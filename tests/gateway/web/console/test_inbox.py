@@ -50,6 +50,7 @@ async def link_for(site, person):
 async def asks(site, person=GUEST, words="Help", **how):
     """The path of their hand-over's page."""
     await site.ask(person, f"/human {words}", **how)
+    await site.drain()  # Or the staff's notice could pass for the answer to their next message.
     return f"{INBOX}/{(await Handovers(site.gateway).open_ones(['acme']))[-1].code}"
 
 
@@ -185,10 +186,13 @@ async def test_staff_step_in_unasked_and_all_of_it_is_on_record(site, logged_in,
     page = await sam.press(await sam.get(conversation(site, GUEST)), "Step in")
     await heard(telegram, telegram.user(GUEST), "sam, a person, is here now.")
     await telegram.say(telegram.user(GUEST), "Oh, hello.")
-    await site.drain()
+
+    async def is_shown():
+        return "Oh, hello." in (await sam.get(page.url.path)).text
+
+    await until(is_shown)
     await sam.press(page, "Send", text="It is.")
     await heard(telegram, telegram.user(GUEST), "sam: It is.")
-    assert "Oh, hello." in (await sam.get(page.url.path)).text
     await sam.press(page, "Hand back to the bot")
     await heard(telegram, telegram.user(GUEST), "talking to the bot again")
 
@@ -236,7 +240,7 @@ async def test_files_pass_both_ways_and_are_erased_with_the_customer(site, logge
     assert (saved.html, saved.headers["Content-Type"]) == ("zqxtheirs", "application/octet-stream")
     (sent,) = [each.file for each in telegram.sent if each.file]
     assert (sent.name, sent.content[:7]) == ("label.pdf", b"zqxours")
-    assert [kind for _, kind, _ in await deeds(site)][-3:].count("sent a file") == 1
+    assert [kind for _, kind, _ in await deeds(site)][-2:] == ["took over", "sent a file"]
     await forget(site, GUEST)
     assert [*holders(site.data_dir, "zqxtheirs"), *holders(site.data_dir, "zqxours")] == []
 
