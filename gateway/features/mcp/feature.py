@@ -94,6 +94,10 @@ class McpServers(Feature):
     def folders(self, erasure: Erasure) -> Mapping[Path, str]:
         return {homes_of(self.gateway.config, erasure.tenant.name, erasure.session): FOLDER}
 
+    async def release(self, tenant: str) -> None:
+        if kept := self._servers.pop(tenant, None):
+            await kept[1].close()
+
     async def close(self) -> None:
         await asyncio.gather(*(servers.close() for _, servers in self._servers.values()))
         await self._pool.close()
