@@ -2,7 +2,7 @@ BIN := .venv/bin
 PIN := $(BIN)/uv pip compile --quiet --universal --generate-hashes --python-version 3.11 \
 	--custom-compile-command "make lock"
 
-.PHONY: run install test test-models test-browser test-mcp test-workbench check eval eval-live bench lock
+.PHONY: run install test test-models test-browser test-mcp test-workbench test-servers check eval eval-live bench lock
 
 run: install
 	@$(BIN)/pulsegate chat
@@ -35,6 +35,10 @@ test-workbench: .venv/.dev
 	@scripts/need redis bubblewrap npm libreoffice pandoc poppler qpdf
 	$(BIN)/pytest -q -m real_packages -rs
 
+test-servers: .venv/.dev .venv/synapse
+	@scripts/need redis bubblewrap
+	$(BIN)/pytest -q -m real_server
+
 check: .venv/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
@@ -57,6 +61,7 @@ lock: $(BIN)/uv
 	$(PIN) --group office --no-annotate -o agent/workbench/office.txt
 	echo uv | $(PIN) - --no-annotate -o requirements/uv.txt
 	echo channels | $(PIN) - --no-annotate -o requirements/django.txt
+	echo matrix-synapse | $(PIN) - --no-annotate -o requirements/synapse.txt
 
 $(BIN)/uv:
 	@scripts/make-venv
@@ -64,6 +69,12 @@ $(BIN)/uv:
 # For the test that our wheel leaves Django Channels alone.
 .venv/django: requirements/django.txt | $(BIN)/uv
 	@$(BIN)/uv pip install --quiet --python .venv --target $@ --require-hashes -r $<
+	@touch $@
+
+# A Matrix homeserver. It is only ever run, so it has an environment of its own.
+.venv/synapse: requirements/synapse.txt | $(BIN)/uv
+	@$(BIN)/uv venv --quiet --clear --python $(BIN)/python $@
+	@$(BIN)/uv pip install --quiet --python $@ --compile-bytecode --require-hashes -r $<
 	@touch $@
 
 .venv/.%: requirements/%.txt pyproject.toml | $(BIN)/uv

@@ -28,6 +28,7 @@ class SimpleHost:
     commands: Mapping[str, str] = field(default_factory=dict)
     translated_commands: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
     memory: MutableMapping[str, str] = field(default_factory=dict)
+    allow: frozenset[str] = frozenset({"*"})
     last_heard: float | None = field(default=None, init=False)
     _webhook: Webhook | None = field(default=None, init=False)
     _listeners: list[asyncio.Task[None]] = field(default_factory=list, init=False)
@@ -65,6 +66,18 @@ class SimpleHost:
 
     async def remember(self, key: str, value: str) -> None:
         self.memory[key] = value
+
+    async def swap(self, key: str, was: str | None, value: str | None) -> bool:
+        if self.memory.get(key) != was:
+            return False
+        if value is None:
+            self.memory.pop(key, None)
+        else:
+            self.memory[key] = value
+        return True
+
+    async def welcomes(self, sender: str, *, private: bool) -> bool:
+        return not self.allow.isdisjoint({"*", sender})
 
     async def note_chat(self, chat: Address) -> None:
         self.memory[CHAT + chat.key] = chat.model_dump_json()

@@ -43,6 +43,8 @@ class Capabilities:
     """False where replies reach a person only while they stay connected."""
     hosted: bool = False
     """The host shows the person their conversation's transcript, so the channel sends nothing."""
+    keeps_keys: bool = False
+    """Listening binds the credentials to keys in the host's memory, so that memory must last."""
 
 
 class Host(Protocol):
@@ -81,6 +83,12 @@ class Host(Protocol):
 
     async def remember(self, key: str, value: str) -> None: ...
 
+    async def swap(self, key: str, was: str | None, value: str | None) -> bool:
+        """Remember the value, or forget the key, unless another process changed it from `was`."""
+
+    async def welcomes(self, sender: str, *, private: bool) -> bool:
+        """Whether what they write would get any answer. In private, a pairing code is one."""
+
     async def note_chat(self, chat: Address) -> None:
         """Keep a chat that the bot takes part in, until its person is erased."""
 
@@ -116,6 +124,13 @@ class Channel(ABC):
     async def identify(self, http: ClientSession) -> str:
         """Where the settings have no `bot_id`, ask the platform for it. `setup` should too."""
         return self.bot_id
+
+    def name_preview(self) -> str:
+        """An id for a preview that is yet to be shown, where the platform lets us choose one.
+
+        The host stores it first, so that even a preview of unknown outcome gets replaced.
+        """
+        return ""
 
     async def show_preview(self, to: Address, part: Part) -> str:
         """Show an unfinished reply in place of `part.replaces`, and return the preview's id."""

@@ -1,7 +1,7 @@
 """Reply routing without the daemon: tenants' channels in, replies out."""
 
 from collections import OrderedDict
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping, MutableMapping
 from dataclasses import dataclass
 from typing import Any, Literal, Self
 
@@ -54,8 +54,12 @@ class Router:
         name: str,
         settings: ChannelSettings | Mapping[str, Any],
         on_message: Handler | None = None,
+        memory: MutableMapping[str, str] | None = None,
     ) -> Channel:
-        """Connect a tenant's bot, in place of any it had. With no `on_message` it only sends."""
+        """Connect a tenant's bot, in place of any it had. With no `on_message` it only sends.
+
+        The bot keeps its cursors and keys in `memory`, such as a `shelve`.
+        """
         if not isinstance(settings, ChannelSettings):
             try:
                 settings = settings_for(name).model_validate(settings)
@@ -65,6 +69,8 @@ class Router:
             http=self._http,
             receive=_admitting(settings, on_message) if on_message else None,
             webhook_url=self._public_url and f"{self._public_url}/hooks/{tenant}/{name}",
+            memory={} if memory is None else memory,
+            allow=settings.allow,
         )
         channel = settings.create()
         await self.remove(tenant, name)

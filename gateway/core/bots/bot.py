@@ -146,6 +146,20 @@ class Bot:
     async def remember(self, key: str, value: str) -> None:
         await self._store.commit(self._memory.put(Change(), self.id, key, Remembered(value=value)))
 
+    async def swap(self, key: str, was: str | None, value: str | None) -> bool:
+        before = None if was is None else Remembered(value=was)
+        change = self._memory.require_unchanged(Change(), self.id, key, before)
+        if value is None:
+            return await self._store.commit(self._memory.delete(change, self.id, key))
+        self._memory.put(change, self.id, key, Remembered(value=value))
+        return await self._store.commit(change)
+
+    async def welcomes(self, sender: str, *, private: bool) -> bool:
+        tenant = self._gateway.config.tenants[self.tenant]
+        if private and tenant.pairing:
+            return True
+        return await self._gateway.people.admit(tenant, f"{self.name}:{sender}") is not None
+
     async def note_chat(self, chat: Address) -> None:
         await self._gateway.chats.note(self.tenant, chat)
 

@@ -149,8 +149,11 @@ class Presence:
         # Previews give way: to a bot that was told to slow down, and to earlier replies.
         if await store.flags.get(f"slowed/{bot.id}") or await store.outboxes.is_busy(route):
             return False
-        if not (parts := split(Reply(text=text, replaces=turn.ending.preview), self._capabilities)):
+        if not (parts := split(Reply(text=text), self._capabilities)):
             return False
+        if not turn.ending.preview and (name := bot.channel.name_preview()):
+            await self._remember(name)
+        part = parts[0].model_copy(update={"replaces": turn.ending.preview})
         # A worker that stood still must not write its preview over another's final reply.
         if not await store.commit(Change().holding(turn.claim.lease)):
             return False
@@ -158,16 +161,16 @@ class Presence:
             try:
                 channel = await bot.ready()
                 # A task's line is a real message, since a draft would stand in the chat's way.
-                is_new = self._task and not parts[0].replaces
+                is_new = self._task and not part.replaces
                 preview = await (channel.send_reply if is_new else channel.show_preview)(
-                    address, parts[0]
+                    address, part
                 )
             except RetryLater as error:
                 if error.wait:
                     change = store.flags.set(Change(), f"slowed/{bot.id}", error.wait)
                     await store.commit(store.outboxes.pause(change, route, error.wait))
                 raise
-            if preview != parts[0].replaces:
+            if preview != part.replaces:
                 await self._remember(preview)
         return True
 
