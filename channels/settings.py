@@ -3,9 +3,10 @@
 import math
 import re
 from abc import abstractmethod
-from typing import TYPE_CHECKING, Any
+from importlib.util import find_spec
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
-from pydantic import BaseModel, ConfigDict, Field, SecretStr, field_validator
+from pydantic import BaseModel, ConfigDict, Field, SecretStr, field_validator, model_validator
 
 if TYPE_CHECKING:
     from channels.protocol import Channel
@@ -22,6 +23,9 @@ class ChannelSettings(BaseModel):
         hide_input_in_errors=True,
         allow_inf_nan=False,
     )
+
+    extras: ClassVar[dict[str, str]] = {}
+    """Each module that `create` needs and a plain install lacks, with the extra that has it."""
 
     allow: frozenset[str] = frozenset()
     """Ids let in as members. "*" lets anyone in as a guest."""
@@ -74,6 +78,16 @@ class ChannelSettings(BaseModel):
     def clean_id(cls, written: str) -> str:
         """A person's id as the platform sends it. A bad one raises `ValueError` with the fix."""
         return written.strip()
+
+    @model_validator(mode="after")
+    def _is_installed(self) -> Self:
+        for module, extra in self.extras.items():
+            if not find_spec(module):
+                raise ValueError(
+                    f"needs {module}, which comes with Pulsegate's {extra!r} extra: "
+                    f"in the checkout, run pip install '.[{extra}]'"
+                )
+        return self
 
     @field_validator("allow", "rooms", mode="before")
     @classmethod

@@ -89,6 +89,12 @@ class FakePlatform(ABC):
     """Whether people can send the bot files."""
     has_bots = True
     """Whether other bots' messages arrive."""
+    has_webhook = True
+    """False where the bot can only fetch its events. Those need none of the webhook's methods."""
+    states_waits = True
+    """Whether a rate limit says how long it lasts."""
+    longest_message = 40_000
+    """A text that is longer is refused."""
     signs_time = True
     """Whether a webhook can be told to be stale."""
     webhook_options: dict[str, Any] = {}
@@ -223,16 +229,16 @@ class FakePlatform(ABC):
     @abstractmethod
     def message_payload(self, event): ...
 
-    @abstractmethod
-    def press_payload(self, event, message, label): ...
+    def press_payload(self, event, message, label):
+        raise NotImplementedError
 
-    @abstractmethod
     def unknown_payload(self):
         """A well-formed event of a kind that no adapter knows."""
+        raise NotImplementedError
 
-    @abstractmethod
     def webhook_headers(self, body, *, forged, age, retry):
         """The content type and the signature: by the wrong key if `forged`, `age` seconds ago."""
+        raise NotImplementedError
 
     def encode(self, payload):
         return json.dumps(payload).encode()

@@ -26,6 +26,7 @@ def can(fake):
 
 
 everywhere = on_platforms()
+by_webhook = on_platforms(lambda fake: fake.has_webhook)
 
 
 async def send(host, to, text="", **reply):

@@ -1,9 +1,9 @@
-from tests.channels.conformance.kit import everywhere
+from tests.channels.conformance.kit import by_webhook
 from tests.channels.events import encode, samples
 from tests.properties import NUMBERS, damaged, drawn, json_values, places, replaced, texts
 
 
-@everywhere
+@by_webhook
 async def test_any_signed_event_is_refused_ignored_or_fit_to_store(platform, host, ada):
     wholes = samples(platform, ada)
     worst = (..., None, "\ud83d\0", "nan", NUMBERS[6], [[]])

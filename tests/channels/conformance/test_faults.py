@@ -11,6 +11,7 @@ from channels import (
     RetryLater,
     Undeliverable,
 )
+from channels.registry import settings_for
 from channels.sending import send_part
 from tests.channels.conformance.kit import FAKES, HELLO, everywhere, secrets_of, send
 from tests.fakes.host import hosted
@@ -23,7 +24,7 @@ async def test_a_rate_limit_is_reported_with_its_wait(platform, host, ada, chat)
     with pytest.raises(RetryLater) as refusal:
         await send_part(host.channel, chat, HELLO)
 
-    assert (refusal.value.wait, platform.attempts) == (17, 1)
+    assert (refusal.value.wait, platform.attempts) == (17 if platform.states_waits else None, 1)
 
 
 @everywhere
@@ -100,9 +101,20 @@ async def test_no_secret_reaches_an_error_or_a_log(platform, ada, caplog):
 
 @pytest.mark.parametrize("name", [fake.name for fake in FAKES])
 def test_reading_settings_loads_no_sdk(name):
+    sdks = {"telegram", "slack_bolt", "slack_sdk", "twilio", *settings_for(name).extras}
     script = (
         f"import sys; from channels.registry import settings_for; settings_for({name!r})\n"
-        "print(*{'telegram', 'slack_bolt', 'slack_sdk', 'twilio'} & sys.modules.keys())"
+        f"print(*{sdks} & sys.modules.keys())"
     )
 
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == ""
+
+
+@pytest.mark.parametrize("fake", FAKES, ids=lambda fake: fake.name)
+def test_a_missing_sdk_names_its_extra(fake, monkeypatch):
+    settings = settings_for(fake.name)
+    assert set(settings.extras.values()) <= {fake.name}
+    monkeypatch.setattr(settings, "extras", {"not_installed": fake.name})
+
+    with pytest.raises(ValueError, match=rf"needs not_installed, .* install '.\[{fake.name}]'"):
+        settings(**fake().settings | {"api_base": None})

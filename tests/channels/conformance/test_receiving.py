@@ -9,15 +9,26 @@ from channels import (
 )
 from channels.registry import settings_for
 from channels.webhooks import MAX_BODY_BYTES
-from tests.channels.conformance.kit import addressed, everywhere, on_platforms, secrets_of, send
+from tests.channels.conformance.kit import (
+    addressed,
+    by_webhook,
+    everywhere,
+    on_platforms,
+    secrets_of,
+    send,
+)
 from tests.fakes.platform import FakePlatform, Upload
+from tests.waiting import until
 
 
 @everywhere
 async def test_a_private_message_is_stored_before_it_is_confirmed(platform, host, ada):
     event = await platform.say(ada, "Olá 👋 <b> & 1 + 1 = 2\nsecond line")
 
-    assert 200 <= event.status < 300
+    if platform.has_webhook:
+        assert 200 <= event.status < 300
+    else:
+        await host.message()
     [message] = host.messages
     assert message.text == "Olá 👋 <b> & 1 + 1 = 2\nsecond line"
     assert message.sender.id == ada == settings_for(platform.name).clean_id(ada)
@@ -31,6 +42,7 @@ async def test_a_repeat_keeps_its_id_and_the_same_words_again_do_not(platform, h
     await platform.redeliver(await platform.say(ada, "yes"))
     await platform.say(ada, "yes")
 
+    await host.message(3)
     first, repeat, again = host.messages
     assert first.id == repeat.id != again.id
 
@@ -39,14 +51,17 @@ async def test_a_repeat_keeps_its_id_and_the_same_words_again_do_not(platform, h
 async def test_with_the_store_away_the_platform_is_told_to_try_again(platform, host, ada):
     host.storing = False
     event = await platform.say(ada, "Keep this")
-    assert (event.status, host.messages) == (503, [])
+    await until(lambda: host.refused)
+    assert (event.status, host.messages) == (503 if platform.has_webhook else None, [])
 
     host.storing = True
-    assert 200 <= (await platform.redeliver(event)).status < 300
+    if platform.has_webhook:
+        assert 200 <= (await platform.redeliver(event)).status < 300
+    await host.message()
     assert [message.text for message in addressed(host)] == ["Keep this"]
 
 
-@everywhere
+@by_webhook
 async def test_a_forged_webhook_is_refused(platform, host, ada):
     body = platform.encode(platform.write(ada, "Hi").payload)
 
@@ -56,7 +71,7 @@ async def test_a_forged_webhook_is_refused(platform, host, ada):
     assert host.events == []
 
 
-@on_platforms(lambda fake: fake.signs_time)
+@on_platforms(lambda fake: fake.has_webhook and fake.signs_time)
 @pytest.mark.parametrize("age", [600, -600])
 async def test_a_stale_webhook_is_refused(platform, host, ada, age):
     body = platform.encode(platform.write(ada, "Hi").payload)
@@ -65,7 +80,7 @@ async def test_a_stale_webhook_is_refused(platform, host, ada, age):
     assert host.events == []
 
 
-@everywhere
+@by_webhook
 async def test_an_oversized_webhook_is_refused(platform, host, ada):
     body = platform.encode(platform.write(ada, "x" * MAX_BODY_BYTES).payload)
 
@@ -73,7 +88,7 @@ async def test_an_oversized_webhook_is_refused(platform, host, ada):
     assert host.events == []
 
 
-@everywhere
+@by_webhook
 async def test_a_malformed_webhook_is_refused(platform, host):
     bodies = [b"", b"{", b"[]", b"{}", b"\xff\xfe", b"[" * 100_000, b'{"a":' * 5000]
 
@@ -92,13 +107,13 @@ def damaged(value):
                 yield value | {key: wrong}
 
 
-@on_platforms(lambda fake: fake.encode is FakePlatform.encode)
+@on_platforms(lambda fake: fake.has_webhook and fake.encode is FakePlatform.encode)
 async def test_a_damaged_field_never_crashes_the_webhook(platform, host, ada):
     for payload in damaged(platform.write(ada, "Hi").payload):
         assert 200 <= await platform.post(json.dumps(payload).encode()) < 500, payload
 
 
-@everywhere
+@by_webhook
 async def test_an_unknown_kind_of_event_is_confirmed_and_ignored(platform, host):
     assert 200 <= await platform.post(platform.encode(platform.unknown_payload())) < 300
     assert host.events == []

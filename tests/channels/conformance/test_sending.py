@@ -35,7 +35,7 @@ async def test_a_long_reply_with_awkward_markup_arrives_whole_and_in_order(
     await send(host, chat, text)
 
     replies = platform.replies(ada)
-    assert len(replies) > 1
+    assert len(replies) > 1 or host.channel.capabilities.max_reply_chars > len(text)
     assert [word for word in " ".join(replies).replace("`", " ").split() if "😀" in word] == words
     assert "a < b & c" in replies[0]
 
@@ -116,7 +116,7 @@ async def test_a_preview_can_be_taken_back_and_a_lost_one_costs_no_answer(platfo
 
 @everywhere
 async def test_the_fake_notices_a_message_over_the_limit(platform, host, chat):
-    text = "x" * 41_000
+    text = "x" * (platform.longest_message + 1000)
 
     with pytest.raises(ChannelError):
         await host.channel.send_reply(chat, Part(text=text, plain=text))
