@@ -1,16 +1,24 @@
 """Fetches the messages that a platform has given up delivering."""
 
 import asyncio
+import math
 import time
 from abc import ABC, abstractmethod
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from typing import TypeVar
 
-from channels.messages import InboundMessage
+from channels.errands import Errands
+from channels.errors import RetryLater
+from channels.messages import Address, InboundMessage
 from channels.protocol import Host
 from channels.settings import CATCH_UP_SECONDS
 
 OVERLAP_SECONDS = 120  # A message may be listed a little after its date.
 KEPT = 2000
+NOTE_AGAIN_SECONDS = 3600
+
+T = TypeVar("T")
 
 
 class CatchUp(ABC):
@@ -41,13 +49,13 @@ class CatchUp(ABC):
     async def run(self) -> None:
         while True:
             self._wake.clear()
-            await self._list_once()
+            await self.list_once()
             self.host.heard()
             with suppress(TimeoutError):
                 async with asyncio.timeout(self._interval):
                     await self._wake.wait()
 
-    async def _list_once(self) -> None:
+    async def list_once(self) -> None:
         now = time.time()
         if (cursor := await self.host.recall(self._cursor)) is None:
             await self.host.remember(self._cursor, cursor := str(int(self._started)))
@@ -56,3 +64,33 @@ class CatchUp(ABC):
         seen = min(now, await self.take_since(since, now))
         if (listed_until := str(max(since, int(seen) - OVERLAP_SECONDS))) != cursor:
             await self.host.remember(self._cursor, listed_until)
+
+
+class KnownChats:
+    """Tells the host of the chats that the bot takes part in, which a platform may not list."""
+
+    def __init__(self, host: Host, errands: Errands) -> None:
+        self._host, self._errands = host, errands
+        self._noted: dict[Address, float] = {}
+        """When each of the latest chats was given to the host."""
+
+    def know(self, chat: Address) -> None:
+        if time.monotonic() - self._noted.get(chat, -math.inf) > NOTE_AGAIN_SECONDS:
+            self._errands.start(self._note, chat)
+
+    async def _note(self, chat: Address) -> None:
+        await self._host.note_chat(chat)
+        self._noted[chat] = time.monotonic()
+        if len(self._noted) > KEPT:
+            del self._noted[next(iter(self._noted))]
+
+
+async def patiently(request: Callable[[], Awaitable[T]]) -> T:
+    """Waits where it is, since after a rate limit a new start would never reach the end."""
+    while True:
+        try:
+            return await request()
+        except RetryLater as error:
+            if error.wait is None:
+                raise
+            await asyncio.sleep(error.wait)

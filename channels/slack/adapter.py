@@ -6,6 +6,7 @@ from aiohttp import ClientSession, web
 from yarl import URL
 
 from channels import transport
+from channels.catch_up import KnownChats
 from channels.errands import Errands
 from channels.errors import (
     BadCredentials,
@@ -53,7 +54,8 @@ class Slack(Channel):
     async def setup(self, host: Host) -> None:
         self.host, self.names = host, Names(self._look_up, self.errands)
         await self.identify(host.http)
-        self.catch_up = SlackCatchUp(host, self.api, self.bot, self.errands, self._receive)
+        self.catch_up = SlackCatchUp(host, self.api, self.bot, self._receive)
+        self.chats = KnownChats(host, self.errands)
         if self.settings.app_token:
             host.listen(self._hold_socket)
         else:
@@ -91,7 +93,7 @@ class Slack(Channel):
 
     async def _receive(self, message: InboundMessage) -> None:
         if message.addressed:
-            self.catch_up.know(message.address)
+            self.chats.know(message.address)
         [message] = await self.names.attach(message)
         await self.catch_up.accept(message)
 
@@ -163,7 +165,7 @@ class Slack(Channel):
             **_content(part),
         )
         via = posted["channel"] if posted["channel"] != to.chat else ""
-        self.catch_up.know(to.model_copy(update={"via": via}))
+        self.chats.know(to.model_copy(update={"via": via}))
         return str(posted["ts"])
 
     async def _upload(self, to: Address, file: File) -> str:

@@ -1,15 +1,12 @@
 """Slack retries an event for six minutes. After that, it is only in its chat's history."""
 
-import asyncio
 import logging
-import math
-import time
 from collections.abc import Awaitable, Callable
+from functools import partial
 
-from channels.catch_up import KEPT, CatchUp
-from channels.errands import Errands
-from channels.errors import BadCredentials, RetryLater, Undeliverable
-from channels.messages import Address, InboundMessage
+from channels.catch_up import CatchUp, patiently
+from channels.errors import BadCredentials, Undeliverable
+from channels.messages import InboundMessage
 from channels.payloads import Json, Malformed, reading_event
 from channels.protocol import Host
 from channels.slack.api import Api
@@ -17,7 +14,6 @@ from channels.slack.events import read_message
 
 log = logging.getLogger(__name__)
 
-NOTE_AGAIN_SECONDS = 3600
 PARENT_SECONDS = 24 * 3600
 """A history shows no replies, only which posts have them. It is read this much further back."""
 LISTING_SCOPES = {
@@ -35,26 +31,12 @@ class SlackCatchUp(CatchUp):
         host: Host,
         api: Api,
         bot: str,
-        errands: Errands,
         receive: Callable[[InboundMessage], Awaitable[None]],
     ) -> None:
         # A socket says when it was down. Nothing says that a webhook's address was.
         settings = api.settings
         super().__init__(host, bot, None if settings.app_token else settings.catch_up_seconds)
-        self._api, self._bot, self._errands, self._receive = api, bot, errands, receive
-        self._noted: dict[Address, float] = {}
-        """When each of the latest chats was given to the host."""
-
-    def know(self, chat: Address) -> None:
-        """Note a chat that the bot takes part in. Slack lists no threads, and needs scopes."""
-        if time.monotonic() - self._noted.get(chat, -math.inf) > NOTE_AGAIN_SECONDS:
-            self._errands.start(self._note, chat)
-
-    async def _note(self, chat: Address) -> None:
-        await self.host.note_chat(chat)
-        self._noted[chat] = time.monotonic()
-        if len(self._noted) > KEPT:
-            del self._noted[next(iter(self._noted))]
+        self._api, self._bot, self._receive = api, bot, receive
 
     async def take_since(self, since: int, now: float) -> float:
         threads: dict[str, set[str]] = {each: set() for each in await self._conversations()}
@@ -99,18 +81,13 @@ class SlackCatchUp(CatchUp):
         return [message for _, message in sorted(said.items()) if message]
 
     async def _list(self, method: str, **query: str | int) -> list[Json]:
-        """Waits where it is, since after a rate limit a new start would never reach the end."""
         listed: list[Json] = []
         while True:
+            params = query | {"limit": 200}
             try:
-                page = await self._api.api_call(
-                    method, http_verb="GET", params=query | {"limit": 200}
+                page = await patiently(
+                    partial(self._api.api_call, method, http_verb="GET", params=params)
                 )
-            except RetryLater as error:
-                if error.wait is None:
-                    raise
-                await asyncio.sleep(error.wait)
-                continue
             except (Undeliverable, BadCredentials) as refusal:
                 # A channel that the bot has left, or lacks the scope for, holds up no other.
                 if isinstance(refusal, BadCredentials) and "missing_scope" not in str(refusal):

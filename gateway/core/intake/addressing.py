@@ -59,7 +59,7 @@ async def _addressed(gateway: "Gateway", tenant: Tenant, event: Inbound) -> list
             event = event.model_copy(update={"addressed": True})
     address, starts_thread = event.address, event.address.thread == event.platform_id
     follow_ups = gateway.bots.capabilities(tenant.name, address.channel).follow_ups
-    if follow_ups and (event.addressed or not starts_thread):
+    if follow_ups and address.thread and (event.addressed or not starts_thread):
         event = await _following_up(gateway.store, f"floor/{tenant.name}/{address.key}", event)
     is_command = event.addressed and event.text.startswith("/") and not Shape.of(event).is_partial
     if is_command or (event.edited and not event.album):
