@@ -33,6 +33,10 @@ class SimpleHost:
     _webhook: Webhook | None = field(default=None, init=False)
     _listeners: list[asyncio.Task[None]] = field(default_factory=list, init=False)
 
+    @property
+    def people(self) -> frozenset[str]:
+        return self.allow - {"*"}
+
     async def accept(self, *events: Inbound) -> None:
         if self.receive is None:
             raise NotStored("this host only sends")

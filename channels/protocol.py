@@ -1,7 +1,7 @@
 """The contract between a platform's adapter and the program that hosts it."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal, Protocol
 
@@ -10,7 +10,7 @@ from aiohttp import ClientSession, web
 from channels.errors import Unreadable
 from channels.messages import Address, Attachment, File, Inbound, InboundMessage, Part
 
-Markup = Literal["html", "mrkdwn", "whatsapp", "zoom", "markdown", "plain"]
+Markup = Literal["html", "mrkdwn", "whatsapp", "zoom", "discord", "markdown", "plain"]
 Webhook = Callable[[web.Request], Awaitable[web.StreamResponse]]
 
 
@@ -65,6 +65,10 @@ class Host(Protocol):
     @property
     def translated_commands(self) -> Mapping[str, Mapping[str, str]]:
         """The same by language, such as "es", for a platform that picks the menu itself."""
+
+    @property
+    def people(self) -> Collection[str]:
+        """The ids that the config lets in by name, for a platform that lists no private chats."""
 
     async def accept(self, *events: Inbound) -> None:
         """Store the events in order, or raise `NotStored`. Confirm to the platform only after."""

@@ -4,6 +4,7 @@ import html
 import re
 import unicodedata
 from itertools import groupby
+from typing import ClassVar
 
 from channels.markup.spans import Mark, Span, text_of
 from channels.protocol import Markup
@@ -95,7 +96,7 @@ class Markers(Dialect):
 
     def enclose(self, mark: Mark, text: str) -> str:
         if mark.kind == "pre":
-            return "```\n" + self.disarm(re.sub("(?<=``)(?=`)", GUARD, text)) + "\n```"
+            return "```\n" + self.disarm(_without_fences(text)) + "\n```"
         if mark.kind == "link":
             return self.link(text, mark.detail)
         return self.escape(text) if "`" in text else _hug("`", self.disarm(text))
@@ -128,6 +129,39 @@ class Zoom(Markers):
         return re.sub(r"<(?=[!@#]|\w+:|$)", f"<{GUARD}", text)
 
 
+class Discord(Dialect):
+    """Markdown with no tables. An address in angle brackets is a link that gets no preview."""
+
+    MARKERS: ClassVar = {"bold": "**", "italic": "*", "strike": "~~"}
+    SPECIAL = re.compile(
+        r"(https?://(?:[^\s<>()]|\([^\s<>()]*\))+(?<![.,:;!?\"']))"
+        r"|[\\*`]|(?<![^\W_])_|_(?![^\W_])|(?<=\|)\||\|(?=\|)|(?<=~)~|~(?=~)"
+        r"|\](?=\()|<(?=[@#/:]|\w+:)|^(?:>|#(?=#* )|-(?=#? ))",
+        re.MULTILINE,
+    )
+
+    def escape(self, text: str) -> str:
+        return self.SPECIAL.sub(lambda m: f"<{m[1]}>" if m[1] else f"\\{m[0]}", text)
+
+    def enclose(self, mark: Mark, text: str) -> str:
+        if mark.kind == "pre":
+            return f"```{mark.detail}\n{_without_fences(text)}\n```"
+        if mark.kind == "code":
+            return self.escape(text) if "`" in text else _hug("`", text)
+        if re.search(r"://|[][]", text) or not mark.detail.startswith("http"):
+            return f"{self.escape(text)} ({self.escape(mark.detail)})"  # Discord would not mask it.
+        return f"[{self.escape(text)}](<{mark.detail}>)"
+
+    def style(self, mark: Mark, inner: str, in_word: bool) -> str:
+        if mark.kind == "quote":
+            return super().style(mark, inner, in_word)
+        return "\n".join(_hug(self.MARKERS[mark.kind], line) for line in inner.split("\n"))
+
+
+def _without_fences(code: str) -> str:
+    return re.sub("(?<=``)(?=`)", GUARD, code)
+
+
 def _is_wide(character: str) -> bool:
     """Emoji are wide too, but do not keep a marker from counting."""
     is_wide = character and unicodedata.east_asian_width(character) in "WF"
@@ -146,6 +180,7 @@ DIALECTS: dict[Markup, Dialect] = {
     "whatsapp": Markers(),
     "mrkdwn": Mrkdwn(),
     "zoom": Zoom(),
+    "discord": Discord(),
 }
 
 

@@ -118,6 +118,13 @@ class Bot:
         own = self._gateway.config.tenants[self.tenant].language
         return {language: self._commands_in(language) for language in LANGUAGES if language != own}
 
+    @property
+    def people(self) -> frozenset[str]:
+        tenant, prefix = self._gateway.config.tenants[self.tenant], f"{self.name}:"
+        ids = (each for person in tenant.people.values() for each in person.ids)
+        named = {each.removeprefix(prefix) for each in ids if each.startswith(prefix)}
+        return (tenant.channels.get(self.name, self.settings).allow - {"*"}) | named
+
     def _commands_in(self, language: str) -> dict[str, str]:
         tenant = self._gateway.config.tenants[self.tenant]
         offered = (c.name for c in self._gateway.commands.values() if "guest" in c.roles)
