@@ -7,6 +7,7 @@ from aiohttp import web
 from aiohttp.test_utils import TestServer
 from axe_playwright_python.async_playwright import Axe
 
+from tests.fakes.platform import Upload
 from tests.gateway.features.site.visiting import add_site, signed
 from tests.gateway.web.console.browsing import PHONE
 from tests.site import ADA
@@ -110,11 +111,14 @@ async def test_by_keyboard_alone_and_across_a_reload(site, shop, window, model):
 
     await page.goto("about:blank")
     code = (await until(lambda: site.platform.replies(site.platform.user(ADA))))[0][1:5]
-    await site.ask(ADA, f"/reply {code} How can I help?")
+    await site.ask(ADA, f"/reply {code} Use this.", file=Upload("a.txt", "text/plain", b"Label"))
     await page.goto(shop.origin)
     await page.get_by_role("button", name="Open the chat. New messages: 2").click()
     lines = await page.get_by_role("log").locator(".text").all_inner_texts()
-    assert (lines[2], lines[-1], len(lines)) == ("Talk to a person", "ada: How can I help?", 6)
+    assert (lines[2], lines[5:]) == ("Talk to a person", ["ada: Use this.\n[File: a.txt]"])
+    async with page.expect_download() as saving:
+        await page.get_by_role("button", name="a.txt").press("Enter")
+    assert (await (await saving.value).path()).read_text() == "Label"
 
 
 async def test_on_a_phone_it_fills_the_screen_and_takes_files_and_presses(
