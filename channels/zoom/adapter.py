@@ -35,7 +35,7 @@ class Zoom(Channel):
 
     async def setup(self, host: Host) -> None:
         self._host, self._api = host, Api(host.http, self._settings)
-        await self._api.token()
+        await self._api.token.get()
         self._gaps = Gaps(host, await host.recall(LAST_STORED))
         host.mount(webhook(self._on_webhook))
 

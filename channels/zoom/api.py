@@ -1,18 +1,16 @@
 """Zoom's chatbot API, which has no Python SDK."""
 
-import asyncio
-import time
 from base64 import b64encode
 from typing import Any
 
 from aiohttp import ClientSession
 
 from channels import transport
+from channels.access_token import AccessToken
 from channels.errors import BadCredentials, MarkupRefused, RetryLater, Undeliverable
 from channels.zoom.settings import Settings
 
 BAD_BODY, BAD_BOT, BAD_TOKEN = 7001, (7002, 7003), 7010
-RENEW_EARLY_SECONDS = 60
 
 
 class NoSuchMessage(Undeliverable):
@@ -22,17 +20,9 @@ class NoSuchMessage(Undeliverable):
 class Api:
     def __init__(self, http: ClientSession, settings: Settings) -> None:
         self._http, self._settings = http, settings
-        self._token, self._renew_at = "", 0.0
-        self._renewing = asyncio.Lock()
+        self.token = AccessToken(self._request_token)
 
-    async def token(self, refused: str = "") -> str:
-        """The access token, fetched anew if it is about to expire or is the `refused` one."""
-        async with self._renewing:
-            if self._token == refused or time.time() >= self._renew_at:
-                await self._renew()
-            return self._token
-
-    async def _renew(self) -> None:
+    async def _request_token(self) -> dict[str, Any]:
         client = f"{self._settings.client_id}:{self._settings.client_secret.get_secret_value()}"
         status, answer = await self._call(
             "POST",
@@ -42,16 +32,13 @@ class Api:
         )
         if status >= 400:
             raise BadCredentials("Zoom refuses `client_id` and `client_secret`. Copy them again")
-        if "access_token" not in answer:
-            raise RetryLater("Zoom's answer held no access token")
-        self._token = answer["access_token"]
-        self._renew_at = time.time() + answer.get("expires_in", 3600) - RENEW_EARLY_SECONDS
+        return answer
 
     async def messages(self, method: str, path: str = "", **options: Any) -> dict[str, Any]:
         url = f"https://api.zoom.us/v2/im/chat/messages{path}"
         token = ""
         for _ in range(2):
-            token = await self.token(refused=token)
+            token = await self.token.get(refused=token)
             headers = {"Authorization": f"Bearer {token}"}
             status, answer = await self._call(method, url, headers=headers, **options)
             if 200 <= status < 300:
