@@ -132,7 +132,7 @@ async def test_in_a_room_only_a_mention_is_for_the_bot(platform, host, ada):
     await platform.say(ada, "Lunch, anyone?", room=room, mention=False)
     await platform.say(ada, "When is lunch?", room=room)
 
-    [message] = addressed(host)
+    [message] = await until(lambda: addressed(host))
     assert (message.text, message.private, message.address.chat) == ("When is lunch?", False, room)
     await send(host, message.address, "At noon.")
     assert (platform.replies(room), platform.replies(ada)) == (["At noon."], [])
@@ -142,13 +142,14 @@ async def test_in_a_room_only_a_mention_is_for_the_bot(platform, host, ada):
 async def test_a_reply_and_its_buttons_stay_in_their_thread(platform, host, ada):
     room, thread = platform.room(1), platform.thread(1)
     await platform.say(ada, "Deploy", room=room, thread=thread)
-    [message] = addressed(host)
+    [message] = await until(lambda: addressed(host))
 
     await send(host, message.address, "Sure?", buttons=[Button(label="Yes", command="/approve 1")])
     await platform.press(ada, "Yes")
 
     assert platform.replies(room, thread) == ["Sure?"]
-    assert addressed(host)[-1].address.key == message.address.key
+    [press] = await until(lambda: addressed(host)[1:])
+    assert press.address.key == message.address.key
 
 
 @on_platforms(lambda fake: fake.has_bots and fake.has_rooms)
@@ -156,7 +157,8 @@ async def test_another_bot_is_never_taken_for_a_person(platform, host, ada):
     await platform.say(platform.user(9), "Beep", room=platform.room(1), from_bot=True)
     await platform.say(ada, "Hi", room=platform.room(1))
 
-    assert [message.text for message in addressed(host) if not message.sender.is_bot] == ["Hi"]
+    people = await until(lambda: [each for each in addressed(host) if not each.sender.is_bot])
+    assert [message.text for message in people] == ["Hi"]
 
 
 @on_platforms(lambda fake: fake.has_files)

@@ -54,7 +54,7 @@ async def test_a_pressed_button_arrives_as_its_command(platform, host, ada, chat
 
     await platform.redeliver(await platform.press(ada, "Approve"))
 
-    _, press = addressed(host)
+    [press] = await until(lambda: addressed(host)[1:])
     assert (press.text, press.sender.id, press.private) == ("/approve 7", ada, True)
     assert press.address.key == chat.key
 
