@@ -136,7 +136,7 @@ class Documents(Hook):
         async def rag_query(
             context: ToolContext, query: str, limit: Annotated[int, Field(ge=1, le=20)] = 5
         ) -> str:
-            """Search the documents that you may read here. Name the sources that you use."""
+            """Search the documents that you may read here. Name your sources."""
             hits = await self.search(context.run.identity, query, limit)
             return str(_quote(hits)) if hits else "No document matches. Try other words."
 

@@ -17,6 +17,8 @@ from gateway.features.files.feature import Files
 from gateway.features.handover.feature import HandoverChat
 from gateway.features.heartbeats.feature import Heartbeats
 from gateway.features.history.feature import History
+from gateway.features.knowledge.feature import KnowledgeChat
+from gateway.features.knowledge.service import KnowledgeFiles
 from gateway.features.loop_guard.feature import LoopGuard
 from gateway.features.mcp.feature import McpServers
 from gateway.features.media.feature import MediaMaking
@@ -36,6 +38,7 @@ from gateway.features.team.feature import Teamwork
 from gateway.features.telemetry.feature import Telemetry
 from gateway.features.tools.feature import Tools
 from gateway.features.triggers.feature import Triggers
+from gateway.features.unanswered.feature import Unanswered
 from gateway.features.undo.feature import Undo
 from gateway.features.usage.feature import UsageFeature
 from gateway.features.watches.feature import Watches
@@ -51,6 +54,9 @@ def install(gateway: Gateway) -> Services:
     add(UsageFeature(gateway))
     history = History(gateway)
     memories = add(Memories(gateway, history.speakers))
+    knowledge = KnowledgeFiles(gateway, memories.indexes, memories.knowledge)
+    add(KnowledgeChat(gateway, knowledge))
+    unanswered = add(Unanswered(gateway, memories.knowledge))  # After memory finds passages.
     add(history)
     add(Privacy(gateway, history))
     add(Undo(gateway, history))
@@ -89,7 +95,9 @@ def install(gateway: Gateway) -> Services:
         indexes=memories.indexes,
         connections=connections,
         mcp=mcp,
+        knowledge=knowledge,
         tools=tools,
+        unanswered=unanswered,
     )
 
 

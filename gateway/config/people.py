@@ -228,6 +228,10 @@ class CoreKeys(ConfigTable):
             return self.naming.heirs.get(person, person)
         return self.key_of(person) if ":" in person else person
 
+    def has_a_name(self, own: str) -> bool:
+        """Whether the config lists that id in `people`. A client's people have only their id."""
+        return own in self.person_by_id and self.name_of(self.person_by_id[own]) != own
+
     def ids_of(self, person: str) -> tuple[str, ...]:
         if listed := self.people.get(person):
             return listed.ids

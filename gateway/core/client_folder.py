@@ -1,7 +1,8 @@
 """`client/` in a tenant's folder, where a client's changes are kept. It all blocks."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Literal, TypeVar
 
@@ -71,6 +72,18 @@ def with_client_changes(config: Config) -> tuple[Config, list[str]]:
         except DamagedChanges as error:
             faults.append(f"{error} Until then, {tenant.label} runs on the config alone.")
     return config.replacing(tenants=tenants), faults
+
+
+def overridden_instructions(config: Config) -> Iterator[str]:
+    """Warnings for an operator who may be editing instructions that are not in force."""
+    for name, tenant in config.tenants.items():
+        if "instructions" in tenant.model_fields_set and "instructions" not in tenant.locked:
+            with suppress(DamagedChanges):
+                if ClientFolder(config, name).changes().instructions:
+                    yield (
+                        f"tenants.{tenant.label}.instructions: the client has replaced them in the "
+                        'console. To have yours in force, set locked = ["instructions"].'
+                    )
 
 
 def notified_in(config: Config, tenant: str) -> str:

@@ -1,15 +1,15 @@
 """Makes a client's changes to their own bot, and puts them in force in every process."""
 
 import asyncio
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 
-from gateway.config.client import ClientChanges, Part
+from gateway.config.client import ClientChanges, Part, Standing
 from gateway.config.people import OPERATOR, clean_id
+from gateway.config.schema import Config
 from gateway.config.tenant import Tenant
-from gateway.core.client_folder import ClientFolder, Edit, notified_in
-from gateway.core.feature import Service
+from gateway.core.client_folder import ClientFolder, Edit, notified_in, overridden_instructions
+from gateway.core.feature import Feature
 from gateway.core.people.api_users import API
-from gateway.records import Role
 from gateway.store.change import Change
 
 LONGEST_INSTRUCTIONS = 20_000
@@ -38,7 +38,11 @@ def require_unlocked(tenant: Tenant, part: Part, person: str) -> None:
         raise ChangeLocked(f"The operator has locked the {part}.")
 
 
-class Clients(Service):
+class Clients(Feature):
+    @staticmethod
+    def warnings(config: Config) -> Iterable[str]:
+        return overridden_instructions(config)
+
     async def instruct(self, tenant: Tenant, text: str) -> None:
         """With no text, the config's hold again."""
         if len(text) > LONGEST_INSTRUCTIONS:
@@ -51,7 +55,7 @@ class Clients(Service):
     async def open_knowledge(self, tenant: Tenant, *, to_guests: bool) -> None:
         await self._change(tenant, lambda old: {"guests_know": to_guests})
 
-    async def give_role(self, tenant: Tenant, who: str, role: Role) -> None:
+    async def give_role(self, tenant: Tenant, who: str, role: Standing) -> None:
         ids = self._ids(tenant, who)
         if not all(map(tenant.knows, ids)):
             raise ChangeRefused("An API user has the role that the operator gave their token.")
@@ -70,7 +74,7 @@ class Clients(Service):
         ids = self._ids(tenant, who)
         await self._change(tenant, lambda old: {"blocked": old.blocked - ids})
 
-    async def roles(self, tenant: Tenant) -> dict[str, Role]:
+    async def roles(self, tenant: Tenant) -> dict[str, Standing]:
         """Those that the client has given, by id."""
         folder = ClientFolder(self.gateway.config, tenant.name)
         return (await asyncio.to_thread(folder.changes)).roles

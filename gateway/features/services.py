@@ -4,9 +4,11 @@ from dataclasses import dataclass
 
 from gateway.features.approvals.service import Approvals
 from gateway.features.connections.service import Connections
+from gateway.features.knowledge.service import KnowledgeFiles
 from gateway.features.mcp.feature import McpServers
 from gateway.features.memory.indexes import TenantIndexes
 from gateway.features.tools.feature import Tools
+from gateway.features.unanswered.feature import Unanswered
 
 
 @dataclass(frozen=True, slots=True)
@@ -15,4 +17,6 @@ class Services:
     indexes: TenantIndexes
     connections: Connections
     mcp: McpServers
+    knowledge: KnowledgeFiles
     tools: Tools
+    unanswered: Unanswered

@@ -42,6 +42,8 @@ async def move_person(gateway: "Gateway", tenant: Tenant, old: str, new: str) ->
             f'"{new}" is neither one of {tenant.label}\'s people nor an id there. {fix}'
         )
 
+    given_up = set[str]()
+
     async def edit(tenants: list[KnownTenant], change: Change) -> None:
         known = next(each.people for each in tenants if each.key == tenant.name)
         assert known is not None
@@ -60,12 +62,14 @@ async def move_person(gateway: "Gateway", tenant: Tenant, old: str, new: str) ->
         if (heir := _record(known, key, new)) not in known:
             known.append(heir)
         await _move_pairing(gateway, change, tenant, source, heir)
+        given_up.update(set(source.ids) - set(heir.ids))
         for earlier in (each for each in known if tenant.holder_of(each.key) == source.key):
             earlier.name, earlier.ids, earlier.tokens = heir.name, heir.ids, heir.tokens
         _hand_over(source, heir)
 
     had_data = await roster.has_data(tenant.name, key)
     await gateway.identities.settle(gateway.config.as_written, edit)
+    await gateway.clients.drop_roles(tenant, given_up)
     return former_name(key) if had_data else ""
 
 

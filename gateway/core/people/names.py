@@ -47,8 +47,7 @@ class DisplayNames:
         paired = await self._paired.some(tenant.name, ids)
         latest = await self.latest.some(tenant.name, ids)
         names = {who: each.name for who, each in (paired | latest).items()}
-        listed = {i: tenant.name_of(tenant.person_by_id.get(i, i)) for i in ids}
-        names |= {i: name for i, name in listed.items() if i in tenant.person_by_id and name != i}
+        names |= {i: tenant.name_of(tenant.person_by_id[i]) for i in ids if tenant.has_a_name(i)}
         return {
             who: Label(names[own], own) if names.get(own) else Label(own)
             for who, own in written.items()

@@ -120,7 +120,7 @@ def why_still_in(tenant: Tenant, who: str) -> str:
     """A warning for whoever unpairs that id, or "" if that shuts it out."""
     channel, _, own_id = who.partition(":")
     allowed = tenant.channels[channel].allow if channel in tenant.channels else ()
-    if who in tenant.person_by_id or own_id in allowed:
+    if tenant.has_a_name(who) or own_id in allowed:
         return "They can still chat, because the config lists them. Remove them there."
     if "*" in allowed:
         return f'They can still chat as a guest, because {channel} has allow = ["*"].'

@@ -1,6 +1,5 @@
 """The web console."""
 
-from collections.abc import Awaitable, Callable
 from functools import partial
 from pathlib import Path
 
@@ -15,6 +14,8 @@ from gateway.web.console import (
     conversations,
     handovers,
     heartbeats,
+    instructions,
+    knowledge,
     letters,
     messages,
     people,
@@ -23,13 +24,11 @@ from gateway.web.console import (
     staff_record,
     tenants,
 )
-from gateway.web.console.chat import WebChats
+from gateway.web.console.chat import WebChats, as_guest
 from gateway.web.console.forms import Action, submit
 from gateway.web.console.login import Logins
 from gateway.web.console.responses import allow_uploads, explain_trouble, protect, redirect
-from gateway.web.console.visit import Visit
-
-Page = Callable[[Visit], Awaitable[web.StreamResponse]]
+from gateway.web.console.visit import Page, Visit
 
 _LISTS: dict[str, Page] = {
     "approvals": approvals.waiting,
@@ -83,12 +82,27 @@ def mount(app: web.Application, gateway: Gateway, services: Services) -> None:
         "heartbeats/{name}": heartbeats.one,
         "chat": chats.page,
         "chat/files/{id}": chats.download,
+        "try": as_guest(chats.page),
+        "try/files/{id}": as_guest(chats.download),
+        "instructions": instructions.shown,
+        "knowledge": knowledge.listed,
+        "knowledge/file": knowledge.download,
+        "unanswered": knowledge.unanswered,
     }
     actions: dict[str, Action] = {
         "approvals/{id}/{verdict:approve|always|deny}": approvals.decide,
         "allowed/{tool}/take-back": approvals.take_back,
         "pairing/{code}/{role:guest|member}": approvals.let_in,
         "unpair": people.unpair,
+        "people/role": people.give_role,
+        "people/block": people.block,
+        "people/unblock": people.unblock,
+        "instructions": instructions.save,
+        "instructions/restore": instructions.restore,
+        "knowledge/delete": knowledge.delete,
+        "knowledge/readers": knowledge.choose_readers,
+        "unanswered/answer": knowledge.answer,
+        "unanswered/dismiss": knowledge.dismiss,
         "handovers/{code}/{step:take|answer|hand-back}": handovers.act,
         "conversations/{session}/step-in": handovers.step_in,
         "dead-letters/{id}/{fate:resend|discard}": letters.act,
@@ -97,6 +111,8 @@ def mount(app: web.Application, gateway: Gateway, services: Services) -> None:
     }
     posts: dict[str, Page] = {path: partial(submit, action) for path, action in actions.items()}
     posts |= {"chat": chats.send, "chat/listen": chats.listen}
+    posts |= {"try": as_guest(chats.send), "try/listen": as_guest(chats.listen)}
+    posts |= {"knowledge/upload": knowledge.upload}
     access.open_to_staff(app.router.add_get("/", served(_front_page)))
     for path, page in _LISTS.items():
         app.router.add_get(f"/{path}", served(page))

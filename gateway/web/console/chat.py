@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, suppress
+from dataclasses import replace
 from functools import partial
 
 from aiohttp import web
@@ -12,6 +13,7 @@ from agent.sessions.rows import SUMMARY, LedgerEntry
 from channels.messages import Address, InboundMessage, Reply, Sender
 from gateway.background import wait_at_most
 from gateway.core.delivery.connection import LiveConnection
+from gateway.core.people.people import TRIAL
 from gateway.core.session_files import download
 from gateway.records import route_of
 from gateway.store.change import Change
@@ -23,7 +25,7 @@ from gateway.web.console.exchanges import beginning, transcript_of
 from gateway.web.console.login import is_still_in
 from gateway.web.console.responses import Trouble, field, redirect, render
 from gateway.web.console.tab import BrowserTab
-from gateway.web.console.visit import Visit
+from gateway.web.console.visit import Page, Visit
 
 _LOOK_SECONDS = 1
 _TAKEOVER_SECONDS = 0.1
@@ -38,7 +40,7 @@ class WebChats:
         session = (await visit.actor()).session
         transcript = await transcript_of(visit, session)
         lines = [*await _before(visit, session, beginning(transcript)), *transcript][-_LINES_SHOWN:]
-        return await visit.show("chat", session=session, **_bubbles(lines, lines))
+        return await visit.show("chat", session=session, **_bubbles(visit, lines, lines))
 
     async def send(self, visit: Visit) -> web.Response:
         if not (text := (await field(visit.request, "text")).strip()):
@@ -51,7 +53,7 @@ class WebChats:
             text=text,
         )
         await visit.gateway.intake.accept_from(visit.tenant, actor, message)
-        return redirect(f"{visit.base}chat")
+        return redirect(visit.base + _path(visit))
 
     async def listen(self, visit: Visit) -> web.StreamResponse:
         """Stream previews and replies, until the tab closes, its login ends or another opens."""
@@ -84,6 +86,16 @@ class WebChats:
     async def hang_up(self, app: web.Application) -> None:
         for ending in self._endings:
             ending.set()
+
+
+def as_guest(page: Page) -> Page:
+    """The same chat, as a guest with a history that is this visitor's alone."""
+
+    async def serve(visit: Visit) -> web.StreamResponse:
+        visit.principal = replace(visit.principal, person=TRIAL + visit.principal.person)
+        return await page(visit)
+
+    return serve
 
 
 async def _keep_informed(
@@ -132,13 +144,16 @@ async def _unseen_replies(visit: Visit, session: str, seen: set[str]) -> str:
     replies = (e for e in lines.values() if e.is_letter and e.address == _address(visit).key)
     unseen = [line for line in replies if line.id not in seen]
     seen.update(line.id for line in unseen)
-    return await render("chat_lines", visit=visit, **_bubbles(unseen, latest)) if unseen else ""
+    values = _bubbles(visit, unseen, latest)
+    return await render("chat_lines", visit=visit, **values) if unseen else ""
 
 
-def _bubbles(lines: Sequence[TranscriptLine], among: Sequence[TranscriptLine]) -> dict[str, object]:
+def _bubbles(
+    visit: Visit, lines: Sequence[TranscriptLine], among: Sequence[TranscriptLine]
+) -> dict[str, object]:
     """What chat_lines.html needs. A press is a message, by which its buttons are known as used."""
     pressed = {line.reply.text for line in among if not line.is_letter}
-    return {"lines": lines, "pressed": pressed}
+    return {"lines": lines, "pressed": pressed, "path": _path(visit)}
 
 
 async def _before(visit: Visit, session: str, moment: float) -> list[TranscriptLine]:
@@ -161,6 +176,10 @@ def _as_line(entry: LedgerEntry) -> TranscriptLine:
         reply=Reply(text=message.content),
         state="delivered" if message.role == "assistant" else None,
     )
+
+
+def _path(visit: Visit) -> str:
+    return "try" if visit.principal.person.startswith(TRIAL) else "chat"
 
 
 def _address(visit: Visit) -> Address:

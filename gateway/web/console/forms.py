@@ -6,6 +6,7 @@ from collections.abc import Awaitable, Callable
 from aiohttp import web
 
 from agent.messages import Record
+from gateway.core.client_folder import DamagedChanges
 from gateway.core.clients import ChangeRefused
 from gateway.store.change import Change
 from gateway.web.console.login import LOGIN_SECONDS
@@ -51,7 +52,7 @@ async def _once(action: Action, visit: Visit, flag: str) -> Done:
         await asyncio.sleep(_LOOK_SECONDS)
     try:
         done = await action(visit)
-    except (Trouble, ChangeRefused):
+    except (Trouble, ChangeRefused, DamagedChanges):
         await store.commit(flags.clear(flags.clear(Change(), flag), answer))
         raise
     await store.commit(flags.set(Change(), answer, _REPEAT_SECONDS, done.model_dump_json()))

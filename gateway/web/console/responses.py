@@ -11,6 +11,8 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from agent.sessions.ledger import LedgerError
+from gateway.core.client_folder import DamagedChanges
+from gateway.core.clients import ChangeLocked, ChangeRefused
 from gateway.features.files.inbound import LARGEST_FILE_MB
 from gateway.store.clients import StoreError
 from gateway.web.console import formats
@@ -113,6 +115,13 @@ async def explain_trouble(request: web.Request, handler: Handler) -> web.StreamR
         trouble = raised
     except web.HTTPNotFound:
         trouble = not_found()
+    except ChangeRefused as refusal:
+        status = 403 if isinstance(refusal, ChangeLocked) else 409
+        trouble = Trouble(status, "Nothing was changed", str(refusal))
+    except DamagedChanges as error:
+        log.error("%s", error)
+        advice = "Nothing was changed. The operator's log names the file, and what to do."
+        trouble = Trouble(500, "The saved settings cannot be read", advice)
     except StoreError as error:
         log.warning("a console page could not be served: %r", error)
         advice = "Try again in a moment. If it lasts, `pulsegate doctor` says what is wrong."

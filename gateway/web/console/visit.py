@@ -181,3 +181,6 @@ class Visit:
         found = await self.store.outboxes.dead(tenant)
         is_operator = self.principal.kind == "operator"
         return [each for each in found if is_operator or not each.letter.for_operator]
+
+
+Page = Callable[[Visit], Awaitable[web.StreamResponse]]

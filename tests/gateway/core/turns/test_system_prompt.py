@@ -23,6 +23,7 @@ async def test_an_owners_first_request_is_small_and_an_ordinary_turn_is_one_call
     site.add_channel(slack)
     site.add_channel(whatsapp)
     site.tenant["people"]["bob"] = {"ids": [f"telegram:{telegram.user(MEMBER)}"]}
+    site.tenant["knowledge"] = {"guests": True}
     await site.start()
 
     await site.ask(ADA, "Hello")

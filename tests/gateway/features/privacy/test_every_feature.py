@@ -121,6 +121,13 @@ async def handover(site, marker):
     await site.ask(ADA, f"/human {marker}", file=scan, room=site.platform.room(2))
 
 
+async def unanswered(site, marker):
+    await site.ask(ADA, "/knowledge We are shut on Mondays.")
+    await site.drain()
+    site.model.will_say("I don't know.")
+    await site.ask(ADA, f"Do we sell {marker}?")
+
+
 async def privacy(site, marker):
     await chat(site, marker)
     assert "cannot be undone" in await site.ask(ADA, f"/forget {marker}")
@@ -155,12 +162,14 @@ EXERCISES = {
     "heartbeats": heartbeats,
     "outside": outside,
     "browser": browser,
+    "unanswered": unanswered,
     "privacy": privacy,
     "approvals": approvals,
     "handover": handover,
     "usage": chat,  # It keeps no words, only her name, which the test looks for too.
 }
 KEEPS_NOTHING = {
+    "knowledge": "keeps only what an owner gives to the whole tenant",
     "media": "makes only sent files and files in the workspace",
     "web_search": "has its queries and results only in the history",
     "actions": "only makes requests, whose calls are in the history",

@@ -236,8 +236,9 @@ async def test_every_empty_page_says_what_to_do(site, visitor):
     await site.start()
     client = await visitor(CONSOLE)
 
-    for link in (await client.get("/")).soup.select("aside nav a")[:-1]:
-        assert (await client.get(link["href"])).texts(".empty p"), link["href"]
+    for link in (await client.get("/")).soup.select("aside nav a"):
+        page = await client.get(link["href"])
+        assert page.texts(".empty p") or page.soup.textarea, link["href"]
 
 
 @pytest.mark.parametrize(

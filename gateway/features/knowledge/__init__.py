@@ -1,0 +1,1 @@
+"""What owners add to the knowledge, in the console and in chat."""
