@@ -9,6 +9,7 @@ from gateway.core.delivery.letters import unasked
 from gateway.core.people.profiles import Audience
 from gateway.core.people.recipients import Recipient
 from gateway.core.turns.turn import Turn
+from gateway.features.heartbeats.checks import in_words_of
 from gateway.features.heartbeats.heartbeat import TenantHeartbeat
 from gateway.features.heartbeats.recipients import Recipients, owners_to_tell
 from gateway.features.heartbeats.state import Delivery
@@ -78,7 +79,7 @@ async def tell_of_health(
 
 
 def _reply(reader: Audience, beat: TenantHeartbeat, notice: Notice, key: str) -> Reply:
-    text = notice.text
+    text = in_words_of(reader, beat, notice.text)
     if text == BLANK.text:
         text = beat.say_to(reader, "blank")
     elif isinstance(beat, Watch) and key == CHECK_KEY:

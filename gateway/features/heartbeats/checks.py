@@ -2,12 +2,14 @@
 
 import asyncio
 import logging
+import re
 
 from aiohttp import ClientError, ClientTimeout, request
 
 from agent.heartbeat.records import Reading
 from agent.sandbox import Grant
 from agent.tools.base import ToolError
+from gateway.core.people.profiles import Audience
 from gateway.features.heartbeats.heartbeat import TenantHeartbeat
 from gateway.features.tools.feature import Tools
 from gateway.ids import SessionId
@@ -18,6 +20,8 @@ log = logging.getLogger(__name__)
 TIMED_OUT, NOT_RUN = 124, 125
 
 _PING_SECONDS = 10
+_FAILURES = {"check_failed": "status", "check_timed_out": "seconds", "check_not_run": "reason"}
+"""The sentences for a check that has no words of its own, and the value that each takes."""
 
 
 async def run_check(beat: TenantHeartbeat) -> Reading:
@@ -42,6 +46,17 @@ async def run_check(beat: TenantHeartbeat) -> Reading:
         # That note names a new file each time, which would pass for a change.
         output = output.rpartition("[Showing ")[0]
     return Reading.of(status, output)
+
+
+def in_words_of(reader: Audience, beat: TenantHeartbeat, text: str) -> str:
+    """A failure is stored once for all who are alerted, in the tenant's language."""
+    for sentence, name in _FAILURES.items():
+        around = beat.say(sentence, **{name: "\0"}).split("\0")
+        found = re.fullmatch("(.*)".join(map(re.escape, around)), text, re.DOTALL)
+        # A tenant's replacement may be the bare value, which any text would match.
+        if found and any(around):
+            return beat.say_to(reader, sentence, **{name: next(iter(found.groups()), "")})
+    return text
 
 
 def _grant(beat: TenantHeartbeat) -> Grant | None:

@@ -83,6 +83,12 @@ class HeartbeatState(Record):
     asked_at: float = 0
     """When it last put a call to the owners, unless they have approved that call."""
 
+    @property
+    def newsless_at(self) -> float:
+        """When the model was last woken, unless it then had something to tell. Otherwise 0."""
+        last = next((run for run in self.runs if run.kind != "skipped"), None)
+        return last.at if last and (last.error or not last.deliveries) else 0
+
     def with_result(self, result: Result, deliveries: list[Delivery]) -> Self:
         found = [each for each in result.notices if each.kind != "cleared"]
         run = LoggedRun(

@@ -59,10 +59,10 @@ class Ticks(Service):
         model = partial(ask, turn, beat, may_ask=may_ask)
         for saved in await turn.history.load():
             if saved.id == turn.entry.id:
-                return await consult(model, state, saved)
+                return await consult(beat.rules, model, state, saved)
         check = partial(run_check, beat) if beat.settings.check else None
         if isinstance(beat, Watch) and beat.job.url:
-            check = partial(check_page, beat, state.reading)
+            check = partial(check_page, beat, state.reading, logbook.newsless_at)
         no_model = check and turn.config.models[beat.model].model == "demo"
         try:
             return await observe(beat.rules, state, time.time(), None if no_model else model, check)

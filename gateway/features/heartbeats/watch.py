@@ -1,9 +1,10 @@
 """A watch: the heartbeat of one person. It is stored, and timed, as one of their jobs."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
 
+from agent.heartbeat.tick import Rules
 from gateway.config.heartbeats import USUAL_TOOLS, HeartbeatSettings
 from gateway.config.schema import Config
 from gateway.config.tenant import Tenant
@@ -62,6 +63,10 @@ class Watch(TenantHeartbeat):
     @property
     def checklist(self) -> None:
         return None
+
+    @property
+    def rules(self) -> Rules:
+        return replace(super(Watch, self).rules, tells_events=bool(self.job.url))
 
     @property
     def pages(self) -> Path:

@@ -26,6 +26,7 @@ from gateway.features.watches.checklist import Item, add_item, reader_of
 from gateway.store.change import Change
 
 _LONGEST_URL = 2000
+_MAY_BE_SO = "Only a later change is noticed. If what they await may be so already, fetch the page."
 _TEXT = {"type": "string"}
 
 
@@ -61,10 +62,11 @@ async def watch(
     new, change = Watch.of(turn.config, turn.tenant, job), Change()
     remark = await _take_first_copy(turn, new, change) if url else ""
     try:
-        return await set_job(context, job, change, remark)
+        confirmation = await set_job(context, job, change, remark)
     except ToolError:
         await asyncio.to_thread(remove_tree, new.pages)
         raise
+    return f"{confirmation}\n{_MAY_BE_SO}" if url and not remark else confirmation
 
 
 async def _take_first_copy(turn: Turn, new: Watch, change: Change) -> str:

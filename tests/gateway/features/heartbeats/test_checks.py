@@ -6,7 +6,7 @@ from aiohttp import web
 from aiohttp.test_utils import TestServer
 
 from agent.sandbox import Sandbox
-from tests.site import CHECKOUT
+from tests.site import ADA, CHECKOUT
 from tests.waiting import until
 
 RECIPES = CHECKOUT / "deploy" / "checks"
@@ -146,6 +146,20 @@ async def test_a_check_leaves_the_sandbox_only_if_the_operator_says_so(site, bar
 
     failed = 'The check of heartbeat "default" failed with exit status 1.'
     assert bare.heard() == [failed, f"Cleared: {failed}"]
+
+
+async def test_a_failed_check_is_told_in_its_readers_language(site, bare):
+    bare.settings["check"] = "exit 3"
+    await site.start()
+    await site.ask(ADA, "/profile language es")
+
+    await bare.wake()
+
+    spanish = site.gateway.config.tenants["acme"].say_in(
+        "es", "heartbeat_check_failed", name="default", status=3
+    )
+    assert bare.heard()[-1] == spanish
+    assert "failed" not in spanish
 
 
 async def test_a_monitor_is_pinged_after_each_tick_that_did_not_fail(site, watch, model):

@@ -1,3 +1,4 @@
+import math
 import shutil
 
 import pytest
@@ -7,6 +8,7 @@ from agent.sandbox import Grant
 from agent.tools.web import Web, web_fetch_tool
 from gateway.core.personal_data import Subject
 from gateway.features.heartbeats import pages
+from gateway.features.heartbeats.restless import rest_seconds
 from gateway.features.privacy.export import export_of
 from gateway.features.tools import toolset
 from tests.agent.tools.test_web import Resolver
@@ -113,6 +115,73 @@ async def test_a_watch_dedupes_and_takes_a_snooze_and_an_acknowledgement(
     await pass_to(site, clock, TICK)
     assert last(telegram) == "Cleared: The deploy is stuck."
     assert len(telegram.replies(telegram.user(ADA))) == 1
+
+
+async def test_each_change_is_told_though_the_model_keeps_its_key(
+    site, shop, model, telegram, clock
+):
+    await site.start()
+    assert "may be so already" in await watch(site, shop.url)
+
+    for stock, price in enumerate((28, 19, 19)):
+        shop.text = f"Kettle\nPrice: {price}\nIn stock: {stock}"
+        model.will(report(f"It is {price}."))
+        await pass_to(site, clock, TICK)
+
+    assert telegram.replies(telegram.user(MEMBER))[2:] == ["It is 28.", "It is 19."]
+    assert '\n"It is 19."' in last_user_text(model.requests[-1])
+
+
+async def test_a_clock_wakes_the_model_ever_less_and_hides_no_change(
+    site, shop, model, telegram, clock
+):
+    page, woken = "Kettle\nPrice: {}\nAs of 09:{:02}".format, []
+    shop.text = page(40, 0)
+    await site.start()
+    await watch(site, shop.url)
+    model.answer_with(lambda body: "HEARTBEAT_OK")
+
+    for minute in range(1, 11):
+        shop.text, calls = page(40, minute), len(model.requests)
+        await pass_to(site, clock, TICK)
+        woken += [minute] * (len(model.requests) - calls)
+    shop.text = page(25, 11)
+    model.will(report("It is 25."))
+    await pass_to(site, clock, TICK)
+
+    assert (woken, last(telegram)) == ([1, 2, 3, 5, 9], "It is 25.")
+
+
+async def test_a_counter_that_is_told_of_each_time_is_never_put_off(
+    site, shop, model, telegram, clock
+):
+    await site.start()
+    await watch(site, shop.url)
+
+    for price in range(41, 46):
+        shop.text = f"Kettle\nPrice: {price}"
+        model.will(report(f"It is {price}."))
+        await pass_to(site, clock, TICK)
+        assert last(telegram) == f"It is {price}."
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "wish", "ticks"),
+    [
+        ("Price: 35", "Price: 31", "under 30", 12),
+        ("Price: 35", "Price: 29.99", "under 30", 0),
+        ("Price: 30", "Price: 29", "under 30", 0),
+        ("Price: 1.310,50", "Price: 1.299,00", "under 1,300", 0),
+        ("$99,100", "$100,250.5", "over 100k", 0),
+        ("At 09:29", "At 09:31", "under 30", 12),
+        ("Step 4: building", "Step 5: failed", "the deploy", 0),
+        ("At 1 of 9", "At 2 of 8", "the deploy", 0),
+        ("1" * 5000, "2" * 5000, "under 30", 12),
+    ],
+    ids=lambda value: str(value)[:15],
+)
+def test_which_changes_of_a_restless_number_can_wait(old, new, wish, ticks):
+    assert math.ceil(rest_seconds(old, new, {0: 5000}, wish, 300) / 300) == ticks
 
 
 async def test_a_change_is_told_as_it_is_when_the_model_fails(site, shop, model, telegram, clock):
