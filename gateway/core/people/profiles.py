@@ -35,7 +35,7 @@ class Profile(Record):
 
 @dataclass
 class Audience:
-    """A person, a room, or a person in a room. The room's choices come before the person's."""
+    """A person, a room, or a person in a room. The room's language comes before the person's."""
 
     tenant: Tenant
     person: str = ""
@@ -57,7 +57,8 @@ class Audience:
 
     @property
     def zone(self) -> ZoneInfo:
-        chosen = self.profile.timezone or (self.own and self.own.timezone)
+        """In a room it is never the one that the person set, which tells where they are."""
+        chosen = self.profile.timezone
         return ZoneInfo(chosen) if chosen else self.tenant.zone_of(self.person)
 
     @property

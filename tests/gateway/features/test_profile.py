@@ -100,6 +100,18 @@ async def test_a_rooms_is_set_by_members_and_holds_for_its_guests_and_threads(
     assert "Name: Gus" in await site.ask(STRANGER, "/profile name Gus")
 
 
+async def test_a_zone_set_in_private_does_not_show_in_a_room(site, model, telegram):
+    room = telegram.room(1)
+    assert NEW_YORK in await site.ask(ADA, f"/profile timezone {NEW_YORK}")
+
+    await use(site, "schedule", room=room, text="Lunch", at="3 pm")
+    await site.ask(ADA, "/profile", room=room)
+
+    for seen in (prompt_of(model.requests[-1]), "\n".join(telegram.replies(room))):
+        assert "Europe/Lisbon" in seen
+        assert NEW_YORK not in seen
+
+
 async def test_bad_values_change_nothing_and_say_what_to_give(site):
     for field, value, advice in [
         ("timezone", "New York", NEW_YORK),
