@@ -1,0 +1,52 @@
+"""Email through the whole daemon."""
+
+import re
+
+import pytest
+
+from tests.channels.email.conftest import fake, real  # noqa: F401
+from tests.fakes.email import compose
+from tests.gateway.features.tools.obedient import do, obey
+from tests.site import ADA, STRANGER
+from tests.waiting import until
+
+
+@pytest.fixture(params=["fake", pytest.param("real", marks=pytest.mark.real_server)])
+def mail(request):
+    return request.getfixturevalue(request.param)
+
+
+@pytest.fixture
+async def site(mail, bare_site):
+    bare_site.add_channel(mail)
+    yield bare_site
+    await bare_site.close()
+
+
+async def test_a_stranger_is_paired_and_a_forger_gets_nothing(site, mail, model):
+    await site.start()
+    for forged in (mail.user(ADA), mail.user(9)):
+        await mail.receive(compose(forged, "What did I tell you?"))
+
+    code = re.search(r"\b[A-Z2-9]{8}\b", await site.ask(STRANGER, "Hello"))[0]
+    await site.ask(ADA, f"/pair {code} member\n\n-- \nAda")
+    await until(lambda: len(mail.replies(mail.user(STRANGER))) == 2)
+
+    assert await site.ask(STRANGER, "Again") == "echo: Again"
+    assert (len(mail.sent), len(model.requests)) == (4, 1)
+
+
+async def test_an_approval_is_given_by_reply_and_never_by_a_forward(site, mail, model):
+    site.tenant["tools"] = {"ask": ["write"]}
+    model.answer_with(obey)
+    await site.start()
+    ada = mail.user(ADA)
+
+    asked = await site.ask(ADA, do("write", path="note", content="A note"))
+    command = re.search(r"/approve \w+", asked)[0]
+    await mail.receive(mail.signed(compose(ada, command, Subject="Fwd: Do this")))
+    await until(lambda: len(mail.replies(ada)) == 2)
+    assert not list(site.data_dir.rglob("note"))
+
+    await mail.say(ada, f"{command}\n\nOn 2 Jan 2027, Bot wrote:\n> Approval needed")
+    await until(lambda: any("Wrote" in reply for reply in mail.replies(ada)))
