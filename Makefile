@@ -36,8 +36,8 @@ test-workbench: .venv/.dev
 	$(BIN)/pytest -q -m real_packages -rs
 
 test-servers: .venv/.dev .venv/synapse
-	@scripts/need redis bubblewrap
-	$(BIN)/pytest -q -m real_server
+	@scripts/need redis bubblewrap postfix dovecot opendkim
+	$(BIN)/pytest -q -m real_server -rs
 
 check: .venv/.dev
 	$(BIN)/ruff check .
