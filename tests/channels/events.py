@@ -61,5 +61,20 @@ def _zoom(platform, event):
     yield {"event": "bot_installed", "payload": installer}
 
 
+def _teams(platform, event):
+    quote = {"type": "quotedReply", "quotedReply": {"senderId": platform.bot, "preview": "Lo"}}
+    edit = {"type": "messageUpdate", "channelData": {"eventType": "editMessage"}}
+    document = platform.write(event.sender, "", file=Upload("a.pdf", "application/pdf", b"%PDF"))
+    yield document.payload | edit | {"entities": [quote]}
+    consent = {"action": "accept", "context": {"offer": "x"}, "uploadInfo": {"uploadUrl": "x"}}
+    yield platform.activity(event, type="invoke", name="fileConsent/invoke", value=consent)
+
+
 _MOVED = {"migrate_to_chat_id": -1009}
-_RARER = {"telegram": _telegram, "slack": _slack, "whatsapp": _whatsapp, "zoom": _zoom}
+_RARER = {
+    "telegram": _telegram,
+    "slack": _slack,
+    "whatsapp": _whatsapp,
+    "zoom": _zoom,
+    "teams": _teams,
+}
