@@ -13,7 +13,7 @@ from gateway.cli.shared import config_option
 
 _USUAL = Path("pulsegate.toml")
 _BOT_OPTIONS = (
-    click.option("--channel", help="telegram, slack, whatsapp, zoom, email or none."),
+    click.option("--channel", help="telegram, slack, discord, whatsapp, zoom, email or none."),
     click.option(
         "--set",
         "pairs",

@@ -11,7 +11,7 @@ from channels.markup import split, units
 from channels.messages import Button, File, Reply
 from channels.protocol import Capabilities
 
-MARKUPS = ["html", "mrkdwn", "whatsapp", "zoom", "markdown", "plain"]
+MARKUPS = ["html", "mrkdwn", "whatsapp", "zoom", "discord", "markdown", "plain"]
 BUTTONS = (Button(label="Yes", command="/approve 7"), Button(label="No", command="/deny 7"))
 
 
