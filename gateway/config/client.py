@@ -22,8 +22,8 @@ class ClientChanges(Record):
 
     version: Literal[1] = 1
     instructions: str = ""
-    guests_know: bool | None = None
-    """In place of `knowledge.guests`."""
+    guests_know: dict[str, bool] = {}
+    """In place of `knowledge.guests`. By `knowledge.path`, as another folder may be private."""
     roles: dict[str, Standing] = {}
     """By id, so they follow a rename and can never join two ids."""
     blocked: frozenset[str] = frozenset()
@@ -61,8 +61,9 @@ class ClientKeys(ConsoleKeys, HandoverKeys, MemoryKeys):
         keys: dict[str, Any] = {"people": people, "staff": tuple(sorted(staff)), "overlay": overlay}
         if changes.instructions and "instructions" not in self.locked:
             keys["instructions"] = changes.instructions
-        if changes.guests_know is not None and "knowledge" not in self.locked:
-            keys["knowledge"] = self.knowledge.model_copy(update={"guests": changes.guests_know})
+        guests = changes.guests_know.get(self.knowledge.path)
+        if guests is not None and "knowledge" not in self.locked:
+            keys["knowledge"] = self.knowledge.model_copy(update={"guests": guests})
         return self.replacing(**keys)
 
     def _unlisted(self, own: str) -> Person:

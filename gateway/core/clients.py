@@ -53,7 +53,7 @@ class Clients(Feature):
         await self._change(tenant, lambda old: {"instructions": self.gateway.masker.mask(text)})
 
     async def open_knowledge(self, tenant: Tenant, *, to_guests: bool) -> None:
-        await self._change(tenant, lambda old: {"guests_know": to_guests})
+        await self._change(tenant, lambda old: {"guests_know": {tenant.knowledge.path: to_guests}})
 
     async def give_role(self, tenant: Tenant, who: str, role: Standing) -> None:
         ids = self._ids(tenant, who)

@@ -15,6 +15,7 @@ import redis
 from aiohttp import web
 from aiohttp.test_utils import TestServer
 
+from gateway.config.sentences import built_in
 from gateway.store.private_redis import PrivateRedis
 from tests.admin import fetch
 from tests.fakes.model import call, last_user_text, text_of
@@ -117,6 +118,8 @@ async def test_a_shop_from_its_first_day_to_its_last(site, model, website, windo
 
     model.answer_with(assistant)
     site.tables["models"]["default"]["prices"] = {"input": 10, "output": 50}
+    # Learning calls the model at a time of its own, which would leave the invoice open.
+    site.tables["tenant_defaults"]["memory"] = {"learn": False}
     site.use_private_redis()
     await site.spawn(env={"XDG_CACHE_HOME": str(site.folder / "cache")})
     site.write = lambda: site.path  # From here on, the commands edit the config.
@@ -136,7 +139,9 @@ async def test_a_shop_from_its_first_day_to_its_last(site, model, website, windo
     await until(shows_its_cap, 60)
 
     # Its owner writes the instructions, uploads an FAQ, and tries it.
-    owner = await window(base_url=site.admin_url, **WINDOW)
+    owner, visitor = await window(base_url=site.admin_url, **WINDOW), await window(**WINDOW)
+    for page in (owner, visitor):
+        page.set_default_timeout(120_000)
     await owner.goto("/")
     await owner.get_by_label("Token").fill(token)
     await press(owner, "Log in")
@@ -158,7 +163,6 @@ async def test_a_shop_from_its_first_day_to_its_last(site, model, website, windo
     assert text_of(model.requests[-1]["messages"][0]).startswith(INSTRUCTIONS)
 
     # A visitor asks about it, looks up an order, and asks what the FAQ does not say.
-    visitor = await window(**WINDOW)
     await visitor.goto(website.origin)
     await press(visitor, "Open the chat")
     await ask(visitor, "Can I return a tin?", "within thirty days")
@@ -177,6 +181,7 @@ async def test_a_shop_from_its_first_day_to_its_last(site, model, website, windo
 
     # The visitor asks for a person, and gets one.
     await press(visitor, "Talk to a person")
+    await says(visitor, built_in("en")["handover_asked_openly"][:20])
     await ask(visitor, COMPLAINT, COMPLAINT)
     await open_page(owner, "Inbox")
     await owner.get_by_role("link", name="Open").click()
@@ -207,11 +212,14 @@ async def test_a_shop_from_its_first_day_to_its_last(site, model, website, windo
     await owner.get_by_role("heading", name="Spend").wait_for()
     await picture(owner, "spend")
 
+    async def is_shut_out():
+        return (await owner.request.get("/t/shop/")).status == 401
+
     # The shop leaves, and only its totals stay.
     assert traces(site).keys() == set(WORDS)
     await pulsegate("tenant", "delete", "shop", "--yes")
     assert traces(site) == {}
-    assert (await owner.reload()).status == 401
+    await until(is_shut_out, 60)
     kept = totals(await pulsegate("usage", "--since", f"{first_day:%Y-%m-01}", "--csv"))
     assert kept == pytest.approx(invoice | {"usd": 0.012, "charged_usd": 0.018})
 

@@ -71,7 +71,8 @@ class KnowledgeChat(Feature):
         if not (text or message.attachments):
             turn.say("knowledge_usage")
             return
-        lines = [await self._add(turn, each) for each in (*message.attachments, text) if each]
+        lines = [await self._add(turn, each) for each in message.attachments]
+        lines += [await self._add(turn, text)] if text else []
         if not turn.tenant.knowledge.guests:
             lines.append(turn.sentence("knowledge_not_for_guests"))
         turn.reply(Reply(text="\n".join(dict.fromkeys(lines)), verbatim=True))

@@ -90,7 +90,7 @@ class KnowledgeFiles(Service):
 
 def file_name(sent: str) -> str:
     """Without the folders that some senders put before it. macOS spells accents its own way."""
-    return unicodedata.normalize("NFC", re.split(r"[/\\]", sent)[-1]).strip()
+    return " ".join(unicodedata.normalize("NFC", re.split(r"[/\\]", sent)[-1]).split())
 
 
 def _own_folder(config: Config, tenant: Tenant) -> Path | None:
@@ -118,7 +118,7 @@ def _is_order(name: str) -> bool:
 
 def _make_room(folder: Path, name: str, size: int) -> bool:
     """Return whether there is such a file already."""
-    if _is_order(name) or not name.isprintable():
+    if _is_order(name) or any(unicodedata.category(c) in ("Cc", "Cs") for c in name):
         raise DocumentError(f"A knowledge file cannot be called {name!r}. Rename it.")
     is_known = name in names_in(folder)
     try:

@@ -7,6 +7,7 @@ import pytest
 from gateway.app.daemon import working
 from gateway.app.installed import config_warnings, open_gateway
 from gateway.config.load import load_config
+from gateway.core.identity.moves import move_person
 from gateway.core.turns.policy import grants_of
 from gateway.features.heartbeats.service import wake_heartbeat
 from gateway.store.open import open_store
@@ -210,6 +211,16 @@ async def test_no_change_reaches_a_grant(site, client, telegram, model):
     await wake_heartbeat(site.gateway, acme, "default")
     beat = await until(lambda: next((r for r in model.requests if "Look." in str(r)), None))
     assert text_of(beat["messages"][0]).startswith("You sell tea.")
+
+
+async def test_a_number_that_is_given_up_loses_its_role(site, client):
+    owner, old = await client(), id_of(site, STRANGER)
+    await owner.send(f"{PEOPLE}/role", id=old, role="owner")
+    await site.ask(STRANGER, "Hello")
+
+    await move_person(site.gateway, site.gateway.config.tenants["acme"], old, id_of(site, 7))
+
+    assert await role_of(site, STRANGER) is None
 
 
 async def test_erasure_takes_a_role_and_leaves_a_block(site, client):

@@ -57,15 +57,15 @@ async def open_questions(browser):
 
 async def test_a_file_is_uploaded_replaced_and_deleted(site, owner):
     assert "thirty" not in await told(site, "Are returns free?")
-    page = await upload(owner, {"Días.md": FAQ})
+    page = await upload(owner, {"Di\u0301as\u00a01.md": FAQ})
     assert "thirty days" in await told(site, "Are returns free?", MEMBER)
     assert "thirty" not in await told(site, "Are returns free?")
 
     await owner.press(page, "Answer guests from it")
     assert "thirty days" in await told(site, "Are returns free?")
-    assert (await owner.follow(page, "Días.md")).html == FAQ.decode()
+    assert (await owner.follow(page, "Días 1.md")).html == FAQ.decode()
 
-    page = await upload(owner, {"new.txt": b"Returns are free for sixty days."}, id="Días.md")
+    page = await upload(owner, {"new.txt": b"Returns are free for sixty days."}, id="Días 1.md")
     assert page.texts("td.lead") == ["new.txt"]
     shown = await told(site, "Are returns free?")
     assert ("sixty" in shown, "thirty" in shown) == (True, False)
@@ -122,6 +122,14 @@ async def test_a_lock_or_a_folder_with_other_uses_keeps_the_client_out(site, own
     await site.reload()
     page = await upload(await visitor(ADMIN), {"b.md": FAQ})
     assert page.texts("td.lead") == ["b.md", "faq.md"]
+
+
+async def test_another_folder_is_not_open_to_guests_because_the_last_was(site, owner):
+    await send(owner, f"{KNOWLEDGE}/readers", id="guests")
+    assert site.gateway.config.tenants["acme"].knowledge.guests
+    site.tenant["knowledge"] = "handbook"
+    await site.reload()
+    assert not site.gateway.config.tenants["acme"].knowledge.guests
 
 
 async def test_the_files_have_a_limit(site, owner):
