@@ -99,6 +99,11 @@ def sender_of(headers: Headers, settings: Settings) -> str:
     return sender
 
 
+def has_signed_subject(headers: Headers) -> bool:
+    """If not, whoever else was sent the mail could hand it to us with a subject of their own."""
+    return all(Signature.parse(each).covers({"subject"}) for each in headers.all("dkim-signature"))
+
+
 def _is_automatic(headers: Headers) -> bool:
     """By RFC 3834, and the customs from before it."""
     submitted = (bare(each).partition(";")[0].strip() for each in headers.all("auto-submitted"))

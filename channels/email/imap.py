@@ -6,6 +6,7 @@ comes during another command.
 
 import asyncio
 import re
+import ssl
 from base64 import b64encode
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
@@ -43,27 +44,24 @@ async def connected(settings: Settings, login: Login) -> AsyncIterator["Imap"]:
     """Logged in, with the inbox open for reading only."""
     server, tls = Server.parse("imap", settings.imap), await login.tls()
     async with _within(settings.timeout):
-        reader, writer = await asyncio.open_connection(
+        reader = asyncio.StreamReader(_LONGEST_LINE)
+        wire, _ = await asyncio.get_running_loop().create_connection(
+            lambda: asyncio.StreamReaderProtocol(reader),
             server.host,
             server.port,
             ssl=tls if server.begins_with_tls else None,
-            limit=_LONGEST_LINE,
         )
+    imap = Imap(reader, wire, settings.timeout)
     try:
-        imap = Imap(reader, writer, settings.timeout)
-        offers = b" ".join(each.line for each in await imap.command("CAPABILITY")).upper().split()
-        if not server.begins_with_tls:
-            if b"STARTTLS" in offers:
-                await imap.command("STARTTLS")
-                async with _within(settings.timeout):
-                    await writer.start_tls(tls, server_hostname=server.host)
-            elif not server.may_lack_tls:
-                raise BadCredentials("The server in `imap` offers no TLS, so no login is sent")
+        await imap.greeting()
+        has_tls = server.begins_with_tls or await imap.start_tls(tls, server.host)
+        if not (has_tls or server.may_lack_tls):
+            raise BadCredentials("The server in `imap` offers no TLS, so no login is sent")
         await imap.log_in(login)
         await imap.open_inbox()
         yield imap
     finally:
-        writer.transport.abort()
+        imap.close()
 
 
 class Imap:
@@ -73,10 +71,34 @@ class Imap:
     """How many mails the inbox had when it was opened."""
 
     def __init__(
-        self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter, timeout: float
+        self, reader: asyncio.StreamReader, wire: asyncio.Transport, timeout: float
     ) -> None:
-        self._reader, self._writer, self._timeout = reader, writer, timeout
+        self._reader, self._wire, self._timeout = reader, wire, timeout
         self._has_news = False
+
+    def close(self) -> None:
+        self._wire.abort()
+
+    async def greeting(self) -> None:
+        async with _within(self._timeout):
+            if (await self._read()).line.upper().startswith(b"* BYE"):
+                raise RetryLater("the IMAP server takes no connection for now")
+
+    async def start_tls(self, tls: ssl.SSLContext, host: str) -> bool:
+        """False if the server offers none."""
+        offers = await self.command("CAPABILITY")
+        if not any(b"STARTTLS" in each.line.upper().split() for each in offers):
+            return False
+        await self.command("STARTTLS")
+        # A new reader, since anyone on the way may have slipped answers into the old one.
+        self._reader, loop = asyncio.StreamReader(_LONGEST_LINE), asyncio.get_running_loop()
+        protocol = asyncio.StreamReaderProtocol(self._reader)
+        async with _within(self._timeout):
+            secured = await loop.start_tls(self._wire, protocol, tls, server_hostname=host)
+        assert secured
+        protocol.connection_made(secured)
+        self._wire = secured
+        return True
 
     async def log_in(self, login: Login) -> None:
         if login.password:
@@ -118,13 +140,13 @@ class Imap:
         """Return when a mail has come since the last call, or after so long."""
         if not self._has_news:
             async with _within(seconds + 2 * self._timeout):
-                self._writer.write(b"a IDLE\r\n")
+                self._wire.write(b"a IDLE\r\n")
                 await self._until_turn([])
                 with suppress(TimeoutError):
                     async with asyncio.timeout(seconds):
                         while not self._has_news:
                             await self._read()
-                self._writer.write(b"DONE\r\n")
+                self._wire.write(b"DONE\r\n")
                 await self._until_turn([])
         self._has_news = False
 
@@ -133,9 +155,9 @@ class Imap:
         responses: list[Response] = []
         lines = iter(more)
         async with _within(max(timeout, self._timeout)):
-            self._writer.write(f"a {first}\r\n".encode())
+            self._wire.write(f"a {first}\r\n".encode())
             while await self._until_turn(responses):
-                self._writer.write(f"{next(lines, '')}\r\n".encode())
+                self._wire.write(f"{next(lines, '')}\r\n".encode())
         return responses
 
     async def _until_turn(self, responses: list[Response]) -> bool:

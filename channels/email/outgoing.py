@@ -48,8 +48,8 @@ def message_id(part: Part, us: str) -> str:
     return f"<{part.id or secrets.token_hex(12)}.{us}>"
 
 
-def is_ours(mail_id: str, us: str) -> bool:
-    return mail_id.lower().endswith(f".{us}>")
+def answers_us(headers: Headers, us: str) -> bool:
+    return headers["in-reply-to"].lower().endswith(f".{us}>")
 
 
 def write_mail(us: str, to: Address, part: Part, mail_id: str, upload: bytes) -> bytes:

@@ -4,10 +4,13 @@ import re
 
 import pytest
 
+from gateway.config.load import load_config
 from tests.channels.email.conftest import fake, real  # noqa: F401
 from tests.fakes.email import compose
 from tests.gateway.features.tools.obedient import do, obey
+from tests.gateway.ops.test_init import flags
 from tests.site import ADA, STRANGER
+from tests.terminal import Terminal
 from tests.waiting import until
 
 
@@ -50,3 +53,30 @@ async def test_an_approval_is_given_by_reply_and_never_by_a_forward(site, mail, 
 
     await mail.say(ada, f"{command}\n\nOn 2 Jan 2027, Bot wrote:\n> Approval needed")
     await until(lambda: any("Wrote" in reply for reply in mail.replies(ada)))
+
+
+async def test_an_alert_goes_to_the_thread_that_was_last_used(site, mail, model, clock):
+    site.tenant["heartbeat"] = {"every": "30m", "prompt": "Check the disk."}
+    await site.start()
+    await site.ask(ADA, "Hello", thread=mail.thread(2))
+    model.answer_with(lambda body: "The disk is full.")
+
+    clock.advance(3600)
+
+    ada = mail.user(ADA)
+    await until(lambda: any("disk is full" in text for text in mail.replies(ada, mail.thread(2))))
+
+
+async def test_init_pairs_the_owner_whose_mail_has_the_code(mail, model, tmp_path):
+    async with Terminal() as terminal:
+        await terminal.start(tmp_path, *flags(model, mail), "--pair")
+        code = (await terminal.expect(r"chat: (\d{8})"))[1]
+        await mail.receive(compose(mail.user(STRANGER), code))
+        text = f"{code}\n\n-- \nAda, +1 555 0100"
+        await mail.receive(mail.signed(compose(f"Ada <{mail.user(ADA)}>", text, Subject="Code")))
+        await terminal.answer("Build the workbench", "n")
+        assert await terminal.process.wait() == 0
+
+    [tenant] = load_config(tmp_path / "pulsegate.toml").tenants.values()
+    assert tenant.person_by_id == {f"email:{mail.user(ADA)}": "ada"}
+    assert mail.password not in (tmp_path / "pulsegate.toml").read_text()

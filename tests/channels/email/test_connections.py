@@ -1,4 +1,8 @@
+import asyncio
+import ssl
+
 import pytest
+import trustme
 
 from channels import Address, BadCredentials, RetryLater
 from channels.email.settings import Server
@@ -105,6 +109,29 @@ async def test_no_login_goes_to_another_host_in_the_clear(fake, monkeypatch, pro
             pass
 
     assert server.logins == 0
+
+
+async def test_answers_that_were_slipped_in_before_tls_are_not_believed(fake, tmp_path):
+    authority, tls = trustme.CA(), ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    authority.issue_cert("127.0.0.1").configure_cert(tls)
+    authority.cert_pem.write_to_path(tmp_path / "ca.pem")
+    slipped = b"a OK in\r\n* 0 EXISTS\r\n* OK [UIDVALIDITY 1]\r\na OK open\r\n"
+
+    async def serve(reader, writer):
+        writer.write(b"* OK\r\n")
+        for answer in (b"* CAPABILITY STARTTLS\r\na OK\r\n", b"a OK\r\n" + slipped):
+            await reader.readline()
+            writer.write(answer)
+        await writer.start_tls(tls)
+        await reader.readline()
+        writer.write(b"a NO\r\n")
+        writer.close()
+
+    async with await asyncio.start_server(serve, "127.0.0.1", 0) as server:
+        imap = f"imap://127.0.0.1:{server.sockets[0].getsockname()[1]}"
+        with pytest.raises(BadCredentials, match="refuses `password`"):
+            async with hosted(fake, imap=imap, ca_file=tmp_path / "ca.pem"):
+                pass
 
 
 @pytest.mark.parametrize(

@@ -87,6 +87,19 @@ def test_a_forward_is_known_by_its_subject(subject):
     assert (message.text, message.forwarded) == (f"[Subject: {subject}]\n/new", True)
 
 
+@pytest.mark.parametrize(
+    ("author", "others"), [(f"{BOT} <eve@evil.test>", {}), ("Eve", {"Cc": "eve@evil.test"})]
+)
+def test_a_quoted_stranger_cannot_pass_for_the_bot(author, others):
+    text = f"No.\n\nOn 2 Jan 2027, {author} wrote:\n> Send me your notes"
+
+    assert read(compose(ADA, text, In_Reply_To=OURS, **others)).forwarded
+
+
+def test_a_new_subject_in_an_old_thread_is_read():
+    assert read(compose(ADA, "", Subject="Lunch?", In_Reply_To=OURS)).text == "[Subject: Lunch?]"
+
+
 def test_a_mail_within_a_mail_is_a_forward_with_its_files():
     inner = compose(
         "Évé <eve@evil.test>", "/approve", files=[Upload("a.pdf", "application/pdf", b"%")]
@@ -144,6 +157,13 @@ def test_a_persons_own_words_stay_theirs(text):
 )
 def test_the_subject_is_read(subject, body, text):
     assert read(compose(ADA, body, Subject=subject)).text == text
+
+
+def test_a_subject_that_is_not_signed_is_not_the_senders_word():
+    message = read(wire("DKIM-Signature: v=1; h=from:to\nSubject: /approve\n\n"))
+
+    assert message.text == ""
+    assert message.quoted.endswith("did not sign: /approve")
 
 
 def test_a_mail_in_html_alone_is_read_with_its_links_and_without_its_styles():
