@@ -6,7 +6,7 @@ from importlib.metadata import EntryPoint, entry_points
 from channels.settings import ChannelSettings
 
 GROUP = "pulsegate.channels"
-BUILT_IN = ("telegram", "slack", "whatsapp", "zoom", "email", "teams", "discord", "site")
+BUILT_IN = ("telegram", "slack", "whatsapp", "zoom", "email", "teams", "discord", "matrix", "site")
 
 
 def channel_names() -> list[str]:

@@ -13,7 +13,9 @@ from gateway.cli.shared import config_option
 
 _USUAL = Path("pulsegate.toml")
 _BOT_OPTIONS = (
-    click.option("--channel", help="telegram, slack, discord, whatsapp, zoom, email or none."),
+    click.option(
+        "--channel", help="telegram, slack, discord, matrix, whatsapp, zoom, email or none."
+    ),
     click.option(
         "--set",
         "pairs",

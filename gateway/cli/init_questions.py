@@ -88,7 +88,23 @@ class Interview:
             )
 
     def _wait_for_owner(self) -> Sender | None:
-        return asyncio.run(first_owner(self.draft.config(), self.draft.tenant, click.echo))
+        config = self.draft.config()
+        settings = config.tenants[self.draft.tenant].channels[self.draft.channel]
+        # Listening here would bind the credentials to keys that end with this process.
+        if settings.create().capabilities.keeps_keys:
+            return self._ask_owner(settings)
+        return asyncio.run(first_owner(config, self.draft.tenant, click.echo))
+
+    def _ask_owner(self, settings: ChannelSettings) -> Sender | None:
+        if not self.asks:
+            raise OperatorError(f"On {self.draft.channel}, give the owner's id with --owner.")
+        label = f"Your own {self.draft.channel.title()} id (Enter skips this)"
+        while written := _ask(label, secret=False, default=""):
+            try:
+                return Sender(id=settings.clean_id(written))
+            except ValueError as error:
+                click.secho(str(error), fg="red")
+        return None
 
     def _until_right(self, ask: Callable[[bool], None], attempt: Callable[[], None]) -> None:
         again = False

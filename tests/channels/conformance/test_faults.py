@@ -33,12 +33,13 @@ async def test_a_passing_fault_is_tried_once_and_left_to_the_caller(
     platform, host, ada, chat, fault
 ):
     platform.stall = 0
-    platform.fail(fault, times=1, applied=True)
+    platform.fail(fault, applied=True)
 
     with pytest.raises(RetryLater):
         await send_part(host.channel, chat, HELLO)
     assert platform.replies(ada) == ["Hello"]
 
+    platform.recover()
     await send(host, chat, "Again")
     assert platform.replies(ada) == ["Hello", "Again"]
 

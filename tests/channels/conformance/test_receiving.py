@@ -145,9 +145,13 @@ async def test_a_reply_and_its_buttons_stay_in_their_thread(platform, host, ada)
     [message] = await until(lambda: addressed(host))
 
     await send(host, message.address, "Sure?", buttons=[Button(label="Yes", command="/approve 1")])
-    await platform.press(ada, "Yes")
+    if host.channel.capabilities.max_buttons:
+        await platform.press(ada, "Yes")
+        assert platform.replies(room, thread) == ["Sure?"]
+    else:
+        await platform.say(ada, "!approve 1", room=room, thread=thread)
+        assert platform.replies(room, thread) == ["Sure?\n\nYes: !approve 1"]
 
-    assert platform.replies(room, thread) == ["Sure?"]
     [press] = await until(lambda: addressed(host)[1:])
     assert press.address.key == message.address.key
 
