@@ -12,6 +12,7 @@ import click
 import uvloop
 
 from tests.chaos.launcher import MUTATIONS
+from tests.chaos.servers import SERVERS
 from tests.chaos.stage import Plan, run, schedule
 
 
@@ -23,6 +24,9 @@ from tests.chaos.stage import Plan, run, schedule
 @click.option("--lease", default=Plan.lease, type=float, help="gateway.lease, in seconds.")
 @click.option("--seconds", default=Plan.seconds, help="Abandon the run after so long.")
 @click.option("--private", is_flag=True, help="One `serve` with its private Redis.")
+@click.option(
+    "--server", "servers", type=click.Choice(list(SERVERS)), multiple=True, help="Add a real one."
+)
 @click.option("--mutation", type=click.Choice(list(MUTATIONS)), help="Turn a safeguard off.")
 def main(kills, **options):
     """Hurt a running Pulsegate, and exit with status 1 if it breaks a guarantee."""

@@ -34,6 +34,8 @@ def _stamp(message):
 class Chaotic:
     retries = ()
     """Seconds before each new try of a webhook. Real ones are minutes."""
+    drops_repeats = False
+    """Whether it knows a repeated send, so that no duplicate has an excuse."""
 
     def __init__(self, record, dice, balancer, **options):
         super().__init__(**options)
@@ -56,6 +58,12 @@ class Chaotic:
         await super().__aexit__(*error)
 
     webhook_url = property(lambda self: self.balancer(), lambda self, url: None)
+
+    async def prepare(self, people, rooms):
+        """Before the daemons start: make so many of each, where that takes a real server."""
+
+    async def get_ready(self):
+        """Once they are up: wait until people can write."""
 
     async def post(self, body, **how):
         try:

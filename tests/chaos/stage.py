@@ -17,6 +17,7 @@ from tests.chaos.faults import FAULTS, KILLS, UPSETS
 from tests.chaos.fleet import Fleet
 from tests.chaos.model import STUMBLES, Mind
 from tests.chaos.record import Chat, Message, Record
+from tests.chaos.servers import SERVERS
 from tests.chaos.verdict import Verdict
 from tests.fakes.model import FakeModel
 from tests.redis_server import durable
@@ -37,6 +38,8 @@ class Plan:
     rate: float = 15
     """Messages a second."""
     commands: tuple[str, ...] = ("serve", "serve", "worker")
+    servers: tuple[str, ...] = ()
+    """Real servers to add, by their names in `SERVERS`."""
     private: bool = False
     lease: float = 3
     send_faults: float = 0.03
@@ -74,7 +77,10 @@ class Stage:
         [drawn] = dice.choices(list(kinds), list(kinds.values()))
         # People write in bursts, which is when order is at risk.
         again = self.record.messages and dice.random() < 0.3
-        chat = chat or (self.record.messages[-1].chat if again else dice.choice(self.chats))
+        # Real servers have half of the traffic.
+        real = [each for each in self.chats if each.platform.name in self.plan.servers]
+        chats = real if real and dice.random() < 0.5 else [c for c in self.chats if c not in real]
+        chat = chat or (self.record.messages[-1].chat if again else dice.choice(chats))
         message = Message(len(self.record.messages), chat, kind or drawn)
         self.record.messages.append(message)
 
@@ -155,28 +161,33 @@ class Stage:
             ("acme", platforms.Zoom, {}),
             ("globex", platforms.Telegram, {"mode": "webhook", "bot_id": 4343}),
             ("globex", platforms.SlackSocket, {}),
+            *(("acme", SERVERS[name], {}) for name in plan.servers),
         ]:
             dice = random.Random(self.dice.random())
             platform = kind(self.record, dice, self._balancer(tenant, kind.name), **options)
-            self._add(tables["tenants"][tenant], tenant, await stack.enter_async_context(platform))
+            await stack.enter_async_context(platform)
+            await self._add(tables["tenants"][tenant], tenant, platform)
         stack.push_async_callback(self.fleet.close)
         first, *_ = [self.fleet.join(c) for c in (("serve",) if plan.private else plan.commands)]
-        polled, _, whatsapp, _, hooked, socket = self.platforms
+        polled, _, whatsapp, _, hooked, socket, *_ = self.platforms
         self.listeners = {"poller": (polled, polled.pollers), "socket": (socket, socket.holders)}
         settings = tables["gateway"]
         settings["public_url"] = f"http://{first.addresses[0]}"
         whatsapp.signed_url = f"{settings['public_url']}/hooks/acme/whatsapp"
         await self.fleet.until_all_up()
         await until(lambda: hooked.hook and whatsapp.listings, 60)
+        for platform in self.platforms:
+            await platform.get_ready()
         outages = asyncio.create_task(self.database.note_outages(self.record, plan.lease / 2))
         stack.callback(outages.cancel)
 
-    def _add(self, table, tenant, platform):
+    async def _add(self, table, tenant, platform):
         """Both tenants have the same ids. Ada has one history over all of a tenant's channels."""
         platform.send_faults, platform.repeats = self.plan.send_faults, self.plan.repeats
         platform.retries = [wait * max(1, self.plan.messages / 2000) for wait in platform.retries]
         self.platforms.append(platform)
         count = max(4, self.plan.messages // 250)
+        await platform.prepare(count, count // 4)
         ada, *others = people = [platform.user(number) for number in range(1, count + 1)]
         channel = platform.settings | {"allow": people, "timeout": _CALL_SECONDS}
         if platform.name == "whatsapp":

@@ -15,9 +15,10 @@ SENDER, OTHER = 100, 200
 """Process ids."""
 
 
-def judge(folder, *shown, blows=(), every=10):
+def judge(folder, *shown, blows=(), every=10, drops_repeats=False):
     """Ada wrote m0 and then m1, and a0 and a1 answer them. Things are shown at even steps."""
     platform, record = FakeTelegram(), Record(blows=list(blows))
+    platform.drops_repeats = drops_repeats
     chats = [Chat("acme", platform, name, name) for name in ("ada", "bob")]
     for n in range(2):
         record.messages.append(Message(n, chats[0], "plain", offered=n, confirmed=n))
@@ -77,3 +78,11 @@ async def test_what_is_left_on_disk_and_in_redis_is_judged(tmp_path):
             await verdict.inspect(client)
 
     assert verdict.broken.keys() == {"effect repeated", "effect lost", "left over", "miscounted"}
+
+
+def test_no_duplicate_has_an_excuse_where_the_platform_drops_repeats(tmp_path):
+    shown, blows = ("a0p0", "a0p0", "a1p0"), [Blow("kill", 10, 10, SENDER)]
+
+    assert judge(tmp_path, *shown, blows=blows).broken == {}
+    strict = judge(tmp_path, *shown, blows=blows, drops_repeats=True)
+    assert strict.broken.keys() == {"unexplained duplicate"}

@@ -86,6 +86,7 @@ class Verdict:
         return {
             "messages": len(messages),
             "answered": len(self.answered),
+            "answered by channel": dict(Counter(m.chat.platform.name for m in self.answered)),
             "only apologised for": len(self.apologised - self.answered.keys()),
             "given up by their platform": sum(
                 m.abandoned and m not in self.answered and m not in self.apologised
@@ -106,7 +107,7 @@ class Verdict:
         for sent in shown:
             if "Reference: " in sent.text or PARAGRAPH.search(sent.text):
                 copies[sent.text].append((next(places), sent.write))
-            elif not hasattr(sent, "was_edited") and self._excuse(sent.write, is_last_sent=True):
+            elif not hasattr(sent, "was_edited") and self._excuse(chat, sent.write, True):
                 self.duplicates["a preview whose id was never learnt"] += 1
             else:
                 self.faults["stray"].append(f"{chat}: {sent.text[:80]!r} {sent.write}")
@@ -163,13 +164,15 @@ class Verdict:
         excuses = []
         for (place, write), (next_place, _) in zip(writes, [*writes[1:], (0, None)], strict=True):
             # Once something else has followed a copy, it had its receipt.
-            excuses.append(self._excuse(write, is_last_sent=next_place == place + 1))
+            excuses.append(self._excuse(chat, write, is_last_sent=next_place == place + 1))
         found = [excuse for excuse in excuses if excuse]
         self.duplicates.update(found[: len(writes) - 1])
         if len(found) < len(writes) - 1:
             self.faults["unexplained duplicate"].append(f"{chat}: {text[-40:]!r} {writes}")
 
-    def _excuse(self, write, is_last_sent):
+    def _excuse(self, chat, write, is_last_sent):
+        if chat.platform.drops_repeats:
+            return None
         if is_last_sent and not write.confirmed:
             return "the platform did not confirm the send"
         for blow in sorted(self.record.blows, key=lambda blow: blow.kind == "starvation"):
