@@ -1,13 +1,17 @@
 """What a pasted entry is given, since it was written for a client that has no sandbox."""
 
+import re
+import sys
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.parse import urlsplit
 
+from agent.home import cache_home
 from agent.mcp.runners import Published
 from agent.mcp.settings import McpServer, revealed
-from agent.sandbox import Grant, Sandbox
+from agent.mcp.types import McpError
+from agent.sandbox import Grant, Sandbox, root
 from agent.sandbox.layout import WORKSPACE
 from agent.sandbox.mounts import SYSTEM
 
@@ -18,7 +22,8 @@ MEMORY_SERVER = "@modelcontextprotocol/server-memory"
 
 _NEVER_SHOWN = (*SYSTEM, "/dev", "/etc", "/proc", "/run", "/sys", str(WORKSPACE))
 """The sandbox has its own of these."""
-_NO_PLACES = ("HOME", "PATH", "TMPDIR")
+_NO_PLACES = re.compile(r"HOME|PATH|TMPDIR|XDG_\w+")
+"""The server has its own of these."""
 _MEMORY_FILE = "MEMORY_FILE_PATH"
 
 
@@ -41,7 +46,7 @@ class Reach:
 def reach_of(server: McpServer, package: Published, sandbox: Sandbox, home: Path) -> Reach:
     """Public hosts, and the hosts and paths that its arguments and variables name. It blocks.
 
-    `home` is as the server sees it.
+    `home` is as the server sees it. An `McpError` names a path that is not given unasked.
     """
     reach = Reach.as_written(server)
 
@@ -64,7 +69,7 @@ def reach_of(server: McpServer, package: Published, sandbox: Sandbox, home: Path
         named = reach.env.get(_MEMORY_FILE, "")
         reach.env[_MEMORY_FILE] = named if named.startswith(("/", "~/")) else f"{home}/memory.jsonl"
     reach.args = [meant(word) for word in package.args]
-    reach.env = {name: meant(value) for name, value in reach.env.items() if name not in _NO_PLACES}
+    reach.env = {k: meant(value) for k, value in reach.env.items() if not _NO_PLACES.fullmatch(k)}
     return reach
 
 
@@ -81,7 +86,9 @@ def _show(path: Path, reach: Reach, sandbox: Sandbox, home: Path) -> str:
         return ""
     if any(map(path.is_relative_to, [*reach.mounts, *reach.writable])):
         return str(path)
-    if path.is_dir() and sandbox.may_write(path):
+    if sandbox.mode != "none" and path.exists() and (why := _why_private(path, sandbox)):
+        raise McpError(f"it names {path}, which {why}. Name another, or list it in `mounts`")
+    if path.is_dir() and not (sandbox.hides_part_of(path) or _has_our_code(path)):
         reach.writable.append(path)
     elif path.is_dir() or path.is_file():
         reach.mounts.append(path)
@@ -91,3 +98,21 @@ def _show(path: Path, reach: Reach, sandbox: Sandbox, home: Path) -> str:
     else:
         return ""
     return str(path)
+
+
+def _why_private(path: Path, sandbox: Sandbox) -> str:
+    """On a desktop its one user would read it. Here, whoever may call the server would."""
+    if sandbox.hides(path):
+        return "is part of Pulsegate's own config or data"
+    if root.is_never_lent(path := path.resolve()) or path.parent == Path("/home"):
+        return "is a home folder or the like, with keys and passwords in it"
+    return ""
+
+
+def _has_our_code(folder: Path) -> bool:
+    """What is written there would run outside the sandbox, or in every tenant's."""
+    folder, places = folder.resolve(), (Path(sys.prefix), Path(__file__).parents[1], cache_home())
+    return any(
+        folder.is_relative_to(place) or place.is_relative_to(folder)
+        for place in map(Path.resolve, places)
+    )

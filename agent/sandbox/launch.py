@@ -64,10 +64,12 @@ class Sandbox:
         """Why nothing can run on this host, and the fix. Only the first call blocks, briefly."""
         return None if self.mode == "none" else _probe()
 
-    def may_write(self, folder: Path) -> bool:
-        """Whether it can be `writable`: it holds nothing hidden, and is no home or the like."""
-        hides = Mounts(self.hide, staged=False).hidden_in(folder := folder.resolve())
-        return not (hides or root.is_never_lent(folder))
+    def hides(self, path: Path) -> bool:
+        """Whether it is among the hidden paths, or inside one."""
+        return Mounts(self.hide, staged=False).hides(path.resolve())
+
+    def hides_part_of(self, folder: Path) -> bool:
+        return bool(Mounts(self.hide, staged=False).hidden_in(folder.resolve()))
 
     @asynccontextmanager
     async def launch(

@@ -47,10 +47,13 @@ class Mounts:
         start = _with_slash(folder)
         return [Path(path) for path in self._hidden if path.startswith(start)]
 
+    def hides(self, path: Path) -> bool:
+        return not self._hidden.isdisjoint(map(_with_slash, (path, *path.parents)))
+
     def system(self) -> None:
         found = (path for pattern in ETC for path in Path("/etc").glob(pattern))
         for path in (*map(Path, SYSTEM), *found):
-            if self._hidden.isdisjoint(map(_with_slash, (path, *path.parents))):
+            if not self.hides(path):
                 self.inner += self._show(path, path, path)
         stand_ins = self._stage(STAND_INS)
         for name in ("passwd", "group", "hosts"):

@@ -55,7 +55,7 @@ def install(
 
     from agent.mcp import McpError
     from agent.packages import Installer, PackageError
-    from gateway.features.mcp.folders import pins_of
+    from gateway.features.mcp.folders import kept_apart, pins_of
 
     config = shared.config_at(path, required=True)
     config.gateway.data_dir.mkdir(0o700, parents=True, exist_ok=True)
@@ -72,7 +72,9 @@ def install(
             advice = "" if run_scripts else "\nIf it must be built from source, add --run-scripts."
             click.echo(config.masker.mask(f"{name} was not installed. {error}{advice}"), err=True)
             failed = True
-    for advice in dict.fromkeys(each for row in chosen for each in _what_it_reaches(config, *row)):
+    apart = kept_apart(config)
+    reaches = (_what_it_reaches(config, t, name, apart[t.name][name]) for t, name, _ in chosen)
+    for advice in dict.fromkeys(each for lines in reaches for each in lines):
         click.echo(shared.printable(advice), err=True)
     rows = shared.attached(config, lambda gateway: _tried(gateway, tenant_name))
     _show([row for row in rows if not names or row["server"] in names], as_json)
@@ -158,14 +160,18 @@ def _remote(config: "Config", only: str | None, name: str) -> "Tenant":
 def _what_it_reaches(
     config: "Config", tenant: "Tenant", name: str, server: "McpServer"
 ) -> Iterator[str]:
+    from agent.mcp import McpError
     from agent.mcp.reach import HOME, reach_of
     from gateway.features.tools.toolset import shell_of
 
     if server.package and tenant.sandbox != "none":
-        reach = reach_of(server, server.package, shell_of(config, tenant).sandbox, HOME)
+        try:
+            reach = reach_of(server, server.package, shell_of(config, tenant).sandbox, HOME)
+        except McpError:  # The table says why.
+            return
         hosts = ("any public host" if host == "*" else host for host in reach.hosts)
         yield f"{name} may reach {', '.join(hosts) or 'no host'}."
-        yield from (f"{name} may read and change {path}." for path in reach.writable)
+        yield from (f"{name} may read and change {path}, in every chat." for path in reach.writable)
         yield from (f"{name} may read {path}." for path in reach.mounts)
         for path in reach.own_files:
             yield f"{name} names {path}, which is not there. It gets a file in its own folder."

@@ -25,7 +25,7 @@ from gateway.core.turns.turn import Turn
 from gateway.features.actions.feature import sender_of
 from gateway.features.approvals.allowed_tools import AllowedTools
 from gateway.features.connections.service import Connections
-from gateway.features.mcp.folders import FOLDER, homes_of, pins_of
+from gateway.features.mcp.folders import FOLDER, homes_of, kept_apart, pins_of
 from gateway.features.mcp.health import OK, ServerHealth, state_of
 from gateway.features.mcp.waivers import Waivers
 from gateway.features.tools.feature import Tools
@@ -45,6 +45,7 @@ class McpServers(Feature):
         self._health = ServerHealth(gateway)
         self._pool = McpPool(idle_seconds=IDLE_SECONDS)
         self._servers: dict[str, tuple[object, McpTools]] = {}
+        self._apart: tuple[Config, dict[str, dict[str, McpServer]]] | None = None
         self._survey: asyncio.Task[None] | None = None
 
     @staticmethod
@@ -115,10 +116,13 @@ class McpServers(Feature):
     async def of(self, config: Config, tenant: Tenant) -> McpTools:
         """A reload keeps the servers that it does not change. The pool reaps the others."""
         shell = (await self._tools.kit(config, tenant)).shell
-        settings = (tenant.mcp, shell.sandbox, shell.read_only)
+        if self._apart is None or self._apart[0] is not config:
+            self._apart = config, await asyncio.to_thread(kept_apart, config)
+        own = self._apart[1][tenant.name]
+        settings = (own, shell.sandbox, shell.read_only)
         if tenant.name not in self._servers or self._servers[tenant.name][0] != settings:
             servers = McpTools(
-                tenant.mcp,
+                own,
                 sandbox=shell.sandbox,
                 read_only=shell.read_only,
                 pool=self._pool,

@@ -5,7 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from agent.mcp import McpServer, load_mcp_servers
+from agent.home import cache_home
+from agent.mcp import McpError, McpServer, load_mcp_servers
 from agent.mcp.reach import reach_of
 from agent.mcp.runners import published
 from agent.sandbox import Sandbox
@@ -91,6 +92,33 @@ def test_it_reaches_the_paths_that_it_names(tmp_path):
     assert (found.writable, found.mounts) == ([docs], [books, private, key])
     assert found.args == [str(docs), *args[2:4], "/workspace", "/", "/etc", "/mcp"]
     assert found.env == {"KEY_FILE": str(key), "DB": f"{HOME}/notes.db"}
+
+
+@pytest.mark.parametrize("named", ["~", "data", "data/tenants/other", "data/admin-token", "link"])
+def test_a_home_and_our_own_data_are_given_only_if_listed(tmp_path, monkeypatch, named):
+    monkeypatch.setenv("HOME", str(tmp_path / "ada"))
+    (tmp_path / "ada").mkdir()
+    (tmp_path / "data/tenants/other").mkdir(parents=True)
+    (tmp_path / "data/admin-token").touch()
+    (tmp_path / "link").symlink_to("data/tenants")
+    path = named if named == "~" else str(tmp_path / named)
+    entry = {"command": "npx", "args": ["server", path]}
+
+    with pytest.raises(McpError, match=r"it names .* list it in `mounts`"):
+        reach(McpServer(**entry), tmp_path / "data")
+    listed = reach(McpServer(**entry, mounts=[path]), tmp_path / "data")
+    assert (listed.mounts, listed.writable) == ([Path(path).expanduser()], [])
+
+
+def test_it_cannot_change_code_that_others_run(tmp_path):
+    checkout, benches = Path(__file__).parents[3], cache_home() / "workbench"
+    benches.mkdir(parents=True)
+    env = {"UV_CACHE_DIR": str(benches), "XDG_CONFIG_HOME": str(tmp_path)}
+
+    found = reach(McpServer(command="uvx", args=["git", f"--repository={checkout}"], env=env))
+
+    assert (found.writable, list(found.env)) == ([], ["UV_CACHE_DIR"])
+    assert benches in found.mounts
 
 
 def test_it_reaches_public_hosts_and_those_that_it_names_unless_told_otherwise():

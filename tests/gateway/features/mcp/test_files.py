@@ -2,7 +2,9 @@
 
 import sys
 
+from gateway.config.load import build
 from gateway.core.personal_data import Subject
+from gateway.features.mcp.folders import kept_apart
 from gateway.features.privacy.export import export_of
 from tests.agent.mcp.test_tools import TINY
 from tests.gateway.features.memory.remembering import forget, holders
@@ -68,3 +70,16 @@ async def test_a_folder_is_changed_only_if_it_is_writable(
 
     assert (inbox / "f").read_text() == "a"
     assert (inbox / "f").stat().st_uid == inbox.stat().st_uid
+
+
+def test_a_folder_that_two_tenants_name_is_changed_only_on_purpose(tmp_path):
+    for folder in (common := tmp_path / "common", own := tmp_path / "own"):
+        folder.mkdir()
+
+    def files(*folders, **more):
+        return {"mcp": {"files": {"command": "npx", "args": ["fs", *map(str, folders)], **more}}}
+
+    tenants = {"a": files(common, own), "b": files(common, writable=[str(common)])}
+    config = build({"models": {"default": {"model": "none"}}, "tenants": tenants})
+
+    assert [each["files"].mounts for each in kept_apart(config).values()] == [(common,), ()]
