@@ -1,5 +1,6 @@
 """The calls of MCP tools that need no owner, besides those that `tools.auto` lists."""
 
+import re
 from collections.abc import Iterator
 
 from agent.dispatch import parse_arguments
@@ -12,6 +13,10 @@ from agent.tools.policy import waived
 from agent.tools.web import AddressGuard
 from gateway.core.turns.turn import Turn
 from gateway.features.approvals.allowed_tools import AllowedTools
+
+_IN_TEXT = re.compile(r"(?:https?|wss?|ftps?):[/\\][^\s<>\"]+", re.IGNORECASE)
+_TAKES_ONE = re.compile(r"(url|uri|href|link|host|hostname|domain|site)s?$", re.IGNORECASE)
+"""The names of parameters. Servers add a missing scheme to those."""
 
 
 class Waivers(Hook):
@@ -46,9 +51,18 @@ async def _has_only_free_addresses(call: ToolCall, run: Run) -> bool:
     return True
 
 
-def _addresses(value: object) -> Iterator[str]:
-    if isinstance(value, dict | list):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from _addresses(item)
-    elif isinstance(value, str) and value.strip().lower().startswith(("http:", "https:")):
-        yield value.strip()
+def _addresses(value: object, name: str = "") -> Iterator[str]:
+    if isinstance(value, dict):
+        for key, item in value.items():
+            yield from _addresses(item, key)
+    elif isinstance(value, list):
+        for item in value:
+            yield from _addresses(item, name)
+    elif isinstance(value, str):
+        text = value.strip()
+        is_own_scheme = re.match(r"\w+://", text) and not _IN_TEXT.match(text)
+        is_named_so = _TAKES_ONE.search(name) and "." in text and not is_own_scheme
+        if is_named_so or text.lower().startswith(("http:", "https:")):
+            yield text
+        else:
+            yield from (found.rstrip(".,;:!?)'") for found in _IN_TEXT.findall(text))

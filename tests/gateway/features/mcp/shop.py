@@ -15,7 +15,7 @@ def shop(large=False):
     server = MCPServer("shop", log_level="ERROR")
 
     @server.tool(annotations=ToolAnnotations(read_only_hint=True))
-    def look(url: str = "") -> str:
+    def look(url: str = "", note: str = "") -> str:
         """Look at an order."""
         return f"looked at {url}"
 

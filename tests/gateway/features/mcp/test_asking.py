@@ -43,8 +43,17 @@ async def test_a_freed_tool_asks_about_an_address_that_outside_content_may_have_
     assert "looked at" in await site.ask(ADA, LOOK)
     assert "looked at" in await site.ask(ADA, do("mcp_shop_look", url="https://mine.test/a"))
 
-    model.will(call("mcp_shop_look", url="https://theirs.test/?q=secret"))
+    for theirs in ("https://theirs.test/?q=secret", "theirs.test/?q=secret", "secret.theirs.test"):
+        model.will(call("mcp_shop_look", url=theirs))
+        assert "Approval needed" in await site.ask(ADA, "Go on")
+        await site.ask(ADA, "/deny")
+    model.will(call("mcp_shop_look", note="Sum up https://theirs.test/secret, briefly"))
     assert "Approval needed" in await site.ask(ADA, "Go on")
+    await site.ask(ADA, "/deny")
+
+    for free in ({"note": "Sum up https://mine.test/a, and a.pdf"}, {"url": "shop://orders/1.2"}):
+        model.will(call("mcp_shop_look", **free), "Done.")
+        assert await site.ask(ADA, "Go on: https://mine.test/a") == "Done."
 
 
 async def allow_always(site, telegram):
