@@ -16,6 +16,7 @@ from gateway.config.values import Name, suggestion
 from gateway.problem import OperatorError
 
 SHORTEST_TOKEN = 16
+KEY_FILE = "encryption-key"
 
 _GENERATED = "admin-token"
 _USABLE = re.compile(rf"[!-~]{{{SHORTEST_TOKEN},}}")
@@ -101,7 +102,7 @@ def admin_token(written: SecretStr | None, data_dir: Path) -> str:
 
 
 def encryption_key(written: SecretStr | None, data_dir: Path) -> str:
-    return written.get_secret_value() if written else _generated(data_dir / "encryption-key")
+    return written.get_secret_value() if written else _generated(data_dir / KEY_FILE)
 
 
 def _generated(path: Path) -> str:

@@ -9,6 +9,7 @@ from tempfile import TemporaryDirectory
 from zipfile import ZIP_DEFLATED, ZipFile
 
 from agent.quota import Volume
+from gateway.config.console import KEY_FILE
 from gateway.config.schema import GatewaySettings
 from gateway.ops import backup_format
 from gateway.ops.backup_files import Packer
@@ -65,11 +66,17 @@ async def back_up(
                 packer = Packer(zipped, settings.data_dir, scratch, advance)
                 packer.pack(("tenants", part.folder) if part else ())
                 taken.files, taken.left_out = packer.files, packer.left_out
-                taken.left_out += part.left_out if part else []
+                taken.left_out += part.left_out if part else _the_key(settings)
             file.flush()
             os.fsync(file.fileno())
         unfinished.rename(target)
     return taken
+
+
+def _the_key(settings: GatewaySettings) -> list[str]:
+    file = settings.data_dir / KEY_FILE
+    why = "it unlocks connected accounts. Keep a copy elsewhere, or people must connect again"
+    return [f"{file}: {why}"] if file.exists() and not settings.encryption_key else []
 
 
 def _checked_place(settings: GatewaySettings, target: Path) -> Path:

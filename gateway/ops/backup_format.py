@@ -19,6 +19,8 @@ from urllib.parse import quote, unquote
 
 from pydantic import BaseModel, Field
 
+from gateway.config.console import KEY_FILE
+
 FORMAT = 2
 MANIFEST, KEYS, DATA, DEEP = "manifest.json", "redis.jsonl", "data/", "deep/"
 LABEL = "tenant.json"
@@ -57,8 +59,11 @@ class Extra(BaseModel):
 
 
 def is_data(name: str) -> bool:
-    """For a name at the top of the data folder. The rest is the private Redis's, or is rebuilt."""
-    return name not in _NOT_DATA and not name.startswith(SCRATCH)
+    """For a name at the top of the data folder.
+
+    The rest is the private Redis's, or is rebuilt, or would unlock the tokens in the backup.
+    """
+    return name not in (*_NOT_DATA, KEY_FILE) and not name.startswith(SCRATCH)
 
 
 def in_workspace(folder: Sequence[str]) -> bool:

@@ -1,6 +1,7 @@
 import asyncio
 import json
 import re
+from zipfile import ZipFile
 
 import pytest
 from mcp.client.oauth import issuer_hash
@@ -8,6 +9,7 @@ from mcp.shared.auth import OAuthClientInformationFull
 
 from gateway.core.personal_data import Subject
 from gateway.features.privacy.export import export_of
+from gateway.ops.backup import back_up
 from gateway.ops.status import status
 from tests.fakes.mail_server import mail_server
 from tests.gateway.features.memory.remembering import forget, holders, in_redis
@@ -124,6 +126,20 @@ async def test_tokens_are_renewed_and_are_never_shown_or_stored_in_the_clear(
     for token in mail.issued:
         assert token not in json.dumps(model.requests)
         assert in_redis(redis.client, token) == holders(site.data_dir, token) == []
+
+
+async def test_a_backup_lacks_the_key_and_says_so(site, mail, tmp_path_factory):
+    gateway = await site.start()
+    await connect(site, mail, ADA, "ada@mail")
+    key, target = site.data_dir / "encryption-key", tmp_path_factory.mktemp("backup") / "all.zip"
+
+    taken = await back_up(gateway.config.gateway, target, lambda done: None)
+
+    assert any(line.startswith(f"{key}: it unlocks") for line in taken.left_out)
+    with ZipFile(target) as zipped:
+        whole = b"".join(map(zipped.read, zipped.namelist()))
+    assert b"connections" in whole
+    assert key.read_bytes().strip() not in whole
 
 
 @pytest.mark.parametrize("cause", ["revoked", "another key"])
