@@ -2,13 +2,18 @@
 
 import asyncio
 import json
+import os
 import re
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import asynccontextmanager, nullcontext
 from datetime import UTC, datetime
+from pathlib import Path
 from typing import Any, get_args
 
+from filelock import AsyncFileLock
 from pydantic import TypeAdapter, ValidationError
 
+from agent.home import cache_home
 from agent.mcp import McpConnection, McpError
 from agent.memory.records import Memory, MemoryType, Scope
 from agent.memory.stores import mcp_tags
@@ -36,10 +41,10 @@ class McpStore(RemoteStore):
         self._has_metadata = None if is_mapped else False
         """None until the server has been asked."""
         # A server that rewrites one file for each call loses all but one of simultaneous writes.
-        self._writing = asyncio.Lock()
+        self._turn, self._lock_file = asyncio.Lock(), _lock_file(self._map.options)
 
     async def push(self, memory: Memory) -> str:
-        answer = await self._write("store", **await self._values(memory))
+        answer = await self._call("store", **await self._values(memory))
         id_ = self._map.result("store.id", answer)
         return str(id_) if isinstance(id_, str | int) and not self.keeps_ids else memory.id
 
@@ -49,13 +54,13 @@ class McpStore(RemoteStore):
     async def revise(self, memory: Memory) -> None:
         values = await self._values(memory)
         old = await self._record(memory.id) if self._map.has("tool.prune") else None
-        await self._write("update", **values)
+        await self._call("update", **values)
         # Only now, so that a crash between the two loses nothing.
         if (former := self._text(old)) not in (None, values["content"]):
-            await self._write("prune", id=memory.id, content=former)
+            await self._call("prune", id=memory.id, content=former)
 
     async def discard(self, memory_id: str) -> None:
-        await self._write("delete", id=memory_id)
+        await self._call("delete", id=memory_id)
 
     async def find(self, query: str, scope: Scope, limit: int) -> list[Scored]:
         answer = await self._call("search", query=query, scope=scope.key, limit=limit)
@@ -164,16 +169,20 @@ class McpStore(RemoteStore):
             return []
         raise StoreError(f"result.{key} does not lead to a list in the memory server's answer.")
 
-    async def _write(self, operation: str, **values: object) -> Any:
-        async with self._writing:
-            return await self._call(operation, **values)
+    @asynccontextmanager
+    async def _alone(self) -> AsyncIterator[None]:
+        async with self._turn, AsyncFileLock(self._lock_file) if self._lock_file else nullcontext():
+            yield
 
     async def _call(self, operation: str, **values: object) -> Any:
         name, arguments = self._map.call(operation, values)
         await self._keeps_metadata()  # It decides how the answer is read.
+        # A read could meet half of the file that another process's server is writing.
+        must_wait = self._lock_file or operation not in ("search", "get", "list")
         try:
-            result = await self._server.call_tool(name, arguments)
-        except McpError as error:
+            async with self._alone() if must_wait else nullcontext():
+                result = await self._server.call_tool(name, arguments)
+        except (McpError, OSError) as error:
             raise StoreError(f"The memory server failed at {name}: {error}") from None
         if result.is_error:
             missing = re.search("not found|no such|does not exist", result.text, re.IGNORECASE)
@@ -185,6 +194,15 @@ class McpStore(RemoteStore):
             return json.loads(result.text or "null")
         except ValueError:
             return result.text
+
+
+def _lock_file(options: Mapping[str, str]) -> Path | None:
+    """For the reference server, which takes no lock. Beside its file, other hosts see it too."""
+    if options.get("profile") != "server-memory":
+        return None
+    file = Path(options.get("env.MEMORY_FILE_PATH", ""))
+    is_here = file.is_absolute() and os.access(file.parent, os.W_OK)
+    return Path(f"{file}.lock") if is_here else cache_home() / "memory-server.lock"
 
 
 def _is_by_chance(query: str, memory: Memory, stored: str) -> bool:

@@ -1,3 +1,4 @@
+import asyncio
 import json
 import shlex
 import sys
@@ -61,9 +62,21 @@ class TestMcp(RemoteStoreContract):
 class TestPublishedServer(RemoteStoreContract):
     @pytest.fixture
     def memory(self, opened, tmp_path):
+        return self.on_its_file(opened, tmp_path)
+
+    def on_its_file(self, opened, tmp_path):
         options = {"profile": "server-memory", "env.MEMORY_FILE_PATH": str(tmp_path / "graph")}
         dsn = "npx -y @modelcontextprotocol/server-memory@2026.8.31"
         return opened("mcp-memory", dsn=dsn, options=options | {"timeout": "300"})
+
+    async def test_two_servers_on_one_file_lose_nothing(self, memory, opened, tmp_path):
+        other = self.on_its_file(opened, tmp_path)
+        await asyncio.gather(memory.search(ADA, "start"), other.search(ADA, "start"))
+        saves = [each.save(ADA, f"Fact {n}") for n, each in enumerate([memory, other] * 15)]
+
+        await asyncio.gather(*saves)
+
+        assert len((tmp_path / "graph").read_text().splitlines()) == len(saves)
 
     async def test_a_question_finds_its_answer_and_an_edit_leaves_one_text(self, memory, tmp_path):
         theirs = {"type": "entity", "name": "Ada", "entityType": "x", "observations": ["a cat"]}
