@@ -3,16 +3,16 @@
 import asyncio
 import hashlib
 import shutil
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from functools import partial
 from pathlib import Path
 
-from filelock import AsyncFileLock
+from filelock import AsyncFileLock, FileLock
 
 from agent.mcp.installation import find_installation
 from agent.packages import Installer, PackageError
 from agent.workbench import office
-from agent.workbench.catalog import MANIFEST, Manifest, manifest_in
+from agent.workbench.catalog import MANIFEST, Manifest, folder_for, manifest_in
 from agent.workbench.package import Package, merged
 
 
@@ -38,6 +38,18 @@ async def build_workbench(
             await asyncio.to_thread(_swap, new, folder)
         finally:
             await asyncio.to_thread(shutil.rmtree, new, ignore_errors=True)
+
+
+def prune(kept: Collection[Sequence[str]]) -> list[Path]:
+    """Delete all but the office set and those with these lists of packages. Return them."""
+    wanted = {folder_for(), *map(folder_for, kept)}
+    built = {file.parent for file in folder_for().parent.glob(f"*/{MANIFEST}")}
+    # One with a suffix is being built.
+    for folder in (unused := sorted(each for each in built - wanted if not each.suffix)):
+        with FileLock(folder.with_suffix(".lock")):
+            (folder / MANIFEST).unlink(missing_ok=True)  # So that nobody finds half of one.
+            shutil.rmtree(folder, ignore_errors=True)
+    return unused
 
 
 def forget_registry(folder: Path) -> None:

@@ -92,6 +92,12 @@ async def test_the_command_needs_no_config_and_builds_what_one_lists(site, index
     assert (await pulsegate("workbench")).exit_code == 0
     assert warning not in config_warnings(config)
 
+    assert "Deleted" not in (await pulsegate("workbench", "--prune")).output
+    del site.tenant["packages"]
+    site.write()
+    assert f"Deleted {folder_for(['plots'])}" in (await pulsegate("workbench", "--prune")).output
+    assert (folder_for(["plots"]).exists(), folder_for().exists()) == (False, True)
+
 
 async def test_init_builds_it_when_told_to(index, tmp_path):
     words = ["init", "--model=demo", "--channel=none", "--no-check", "--force"]
