@@ -39,6 +39,7 @@ _NO_PAGE = "No page is open: an idle browser is closed. Open the page again."
 _BLANK = "It shows no text. Take a picture, or if it is a document, use web_fetch."
 _ADVICE = {
     "ERR_TUNNEL": "The host is down, private, or not in the operator's tools.fetch_hosts.",
+    "ERR_CERT": "The site's certificate is not valid. Tell the user, and try another source.",
     "Download is starting": "That is a file. Read it with web_fetch.",
     "was closed": "Open it again, or try another source.",
     "net::": "Check the URL, or try another source.",

@@ -1,12 +1,19 @@
 """Playwright's Chromium in the real sandbox, on pages of our own. Each name leads to loopback."""
 
+import asyncio
+import base64
+import hashlib
 import re
 import socket
+import ssl
 
 import psutil
 import pytest
+import trustme
 from aiohttp import web
 from aiohttp.test_utils import RawTestServer
+from cryptography import x509
+from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
 
 from agent.browser import chromium
 from agent.browser.browser import Browser, NoPage
@@ -46,7 +53,7 @@ Buy</button>
 class Pages(Web):
     def __init__(self, site):
         super().__init__(site)
-        self.looked_up = set()
+        self.looked_up, self.gate = set(), asyncio.Event()
 
     async def handle(self, request):
         self.hits.append(request.host.partition(".")[0] + request.path_qs)
@@ -57,6 +64,8 @@ class Pages(Web):
         pages["/busy"] = "".join(f'<img src="{self(f"h{n}/held")}">' for n in range(100))
         if request.path == "/held":
             await until(lambda: sum(hit.endswith("/held") for hit in self.hits) == 100)
+        if request.path == "/gate":
+            await self.gate.wait()
         plain = f"<p>At {request.path} as {request.cookies.get('id', 'nobody')}"
         response = web.Response(text=pages.get(request.path, plain), content_type="text/html")
         if request.path == "/login":
@@ -259,12 +268,66 @@ async def test_a_page_may_load_from_many_hosts_at_once(site, pages):
     await until(lambda: sum(hit.endswith("/held") for hit in pages.hits) == 100)
 
 
+def launch_with(script, site, monkeypatch):
+    launcher = site.folder / "browsers/chromium-1/chrome-linux/chrome"
+    launcher.parent.mkdir(parents=True)
+    launcher.write_text(f"#!/bin/sh\n{script}")
+    launcher.chmod(0o755)
+    monkeypatch.setenv("PLAYWRIGHT_BROWSERS_PATH", str(launcher.parents[2]))
+
+
+def certified():
+    """A server's TLS settings, and the name by which Chromium can be told to trust them."""
+    issued, tls = trustme.CA().issue_cert("shop.example"), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    issued.configure_cert(tls)
+    key = x509.load_pem_x509_certificate(issued.cert_chain_pems[0].bytes()).public_key()
+    digest = hashlib.sha256(key.public_bytes(Encoding.DER, PublicFormat.SubjectPublicKeyInfo))
+    return tls, base64.b64encode(digest.digest()).decode()
+
+
+@pytest.mark.real_browser
+async def test_https_goes_through_the_proxy_and_certificates_are_checked(site, pages, monkeypatch):
+    if not (real := chromium.find_chromium()).is_relative_to("/usr"):
+        pytest.skip("a launcher in the sandbox sees only the system's Chromium")
+    (trusted, pin), (forged, _) = certified(), certified()
+    launch_with(f'exec {real} --ignore-certificate-errors-spki-list={pin} "$@"', site, monkeypatch)
+    await site.start()
+
+    async def shown(tls):
+        server = RawTestServer(pages.handle)
+        await server.start_server(ssl=tls)
+        async with server:
+            url = f"https://shop.example:{server.port}/safe"
+            site.model.will(call("browser", action="open", url=url))
+            await site.ask(ADA, url)
+            return pages.last_result
+
+    assert "At /safe" in await shown(trusted)
+    assert "The site's certificate is not valid" in await shown(forged)
+    assert pages.hits.count("shop/safe") == 1
+
+
+@pytest.mark.real_browser
+async def test_one_tenant_cannot_keep_every_browser_busy(site, pages, monkeypatch):
+    monkeypatch.setattr(feature, "MOST_BROWSERS", 2)
+    gateway = await site.start()
+    (browsers,) = (each for each in gateway.features if isinstance(each, feature.Browsers))
+    site.model.will(call("browser", action="open", url=pages("shop/gate")))
+    slow = asyncio.create_task(site.ask(ADA, pages("shop/gate")))
+    await until(lambda: "shop/gate" in pages.hits, 60)
+
+    with monkeypatch.context() as impatient:
+        impatient.setattr(browsers._pool, "_wait_seconds", 0)
+        assert "Your share of the browsers is busy" in await pages.open("shop/", person=MEMBER)
+    assert browsers._pool.live == 1
+
+    pages.gate.set()
+    assert await slow == "Done."
+    assert "At / as" in await pages.open("shop/", person=MEMBER)
+
+
 async def test_a_chromium_that_cannot_start_is_reported(site, pages, telegram, monkeypatch):
-    broken = site.folder / "browsers/chromium-1/chrome-linux/chrome"
-    broken.parent.mkdir(parents=True)
-    broken.write_text("#!/bin/sh\necho libnss3 is missing >&2; exit 1")
-    broken.chmod(0o755)
-    monkeypatch.setenv("PLAYWRIGHT_BROWSERS_PATH", str(broken.parents[2]))
+    launch_with("echo libnss3 is missing >&2; exit 1", site, monkeypatch)
     name_an_operator(site)
     await site.start()
 
@@ -336,4 +399,12 @@ async def test_a_daemon_that_uses_none_of_these_tools_loads_none_of_them(site):
 
     assert "gateway.features.browser.feature" in loaded
     unused = {"playwright", "soundfile", "agent.browser.browser", "agent.websearch"}
-    assert not loaded & {*unused, "agent.models.speakers", "agent.models.illustrators"}
+    unused |= {"agent.workbench.building", "agent.workbench.installing"}
+    unused |= {
+        "mcp",
+        "agent.mcp.oauth",
+        "json5",
+        "uv",
+        "cryptography.hazmat.primitives.ciphers.aead",
+    }
+    assert sorted(loaded & {*unused, "agent.models.speakers", "agent.models.illustrators"}) == []
