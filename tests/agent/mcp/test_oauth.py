@@ -5,9 +5,9 @@ import socket
 import httpx2
 import pytest
 from mcp.client.oauth import OAuthError
-from tests.fakes.mail_server import mail_server
 
 from agent.mcp import McpError, McpServer, oauth
+from tests.fakes.mail_server import mail_server
 
 ADDRESSES = {"mcp.test": "93.184.216.34", "login.test": "93.184.216.35", "inside.test": "10.0.0.5"}
 
