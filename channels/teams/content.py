@@ -1,7 +1,9 @@
 """A message's words. Only its HTML copy has the links, code, tables, quotes and forwards."""
 
+import asyncio
 import re
 from dataclasses import dataclass, field
+from html import unescape
 from typing import Any
 
 from bs4 import BeautifulSoup, Tag
@@ -20,6 +22,8 @@ class Content:
     quotes: list[str] = field(default_factory=list)
     quoted_ids: list[str] = field(default_factory=list)
     """Of the quotes' authors."""
+    attachments: int = 0
+    """How many it refers to. In a room, Teams keeps files from the bot."""
 
 
 class _Words(MarkdownConverter):
@@ -45,9 +49,6 @@ class _Words(MarkdownConverter):
     def convert_emoji(self, el: Tag, text: str, parent_tags: Any) -> str:
         return f"{el.get('alt', '')}{text}"
 
-    def convert_attachment(self, el: Tag, text: str, parent_tags: Any) -> str:
-        return unread("attachment") + text
-
 
 _WORDS = _Words(escape_asterisks=False, escape_underscores=False, table_infer_header=True)
 
@@ -56,9 +57,15 @@ def read_text(text: str) -> Content:
     return Content(_tidy(re.sub(r"<quoted [^<>]*>", "", text).replace("&nbsp;", " ")))
 
 
-def read_html(html: str) -> Content:
-    """It blocks."""
+async def read_html(html: str) -> Content:
+    if line := re.fullmatch(r"<p>([^<]*)</p>", html):  # As most are. A parser would double the CPU.
+        return Content(_tidy(unescape(line[1])))
+    return await asyncio.to_thread(_parse, html)
+
+
+def _parse(html: str) -> Content:
     page, content = BeautifulSoup(html, "lxml"), Content("")
+    content.attachments = len(page.find_all("attachment"))
     try:
         for block in page.find_all("blockquote", itemtype=f"{SCHEMA}Forward"):
             if page in block.parents:  # One inside another has left with that.

@@ -1,10 +1,9 @@
 """Reads activities. An address's `via` is the vouched service URL and the conversation's id."""
 
-import asyncio
 import re
 from datetime import datetime
 
-from channels.messages import Address, InboundMessage, Sender, with_slash
+from channels.messages import Address, Attachment, InboundMessage, Sender, with_slash
 from channels.notes import lines, origin, unread, with_unread
 from channels.payloads import Json
 from channels.teams.content import Content, read_html, read_text
@@ -29,7 +28,7 @@ async def read_activity(activity: Json, service: str, files: Files) -> InboundMe
     cards = [item for item in items if item["contentType"].startswith(CARD)]
     command = (activity.get("value") or {}).get("command")
     if html and not command:
-        content = await asyncio.to_thread(read_html, html["content"])
+        content = await read_html(html["content"])
     else:
         content = read_text(command or activity.get("text") or "")
     _add_quotes(content, entities)
@@ -42,6 +41,9 @@ async def read_activity(activity: Json, service: str, files: Files) -> InboundMe
     rest = {f"{card['contentType'].removeprefix(CARD)} card": card for card in cards}
     rest |= {entity["type"]: entity for entity in entities}
     text = with_unread(lines(*forwards) if is_forward else text, activity | rest, KNOWN)
+    attachments = [files.attachment(i, service) for i in items if i not in (html, *cards)]
+    if content.attachments > len(attachments) + len(cards) + len(content.quotes + forwards):
+        attachments.append(Attachment(kind="document", ref=""))
 
     sender, address = sender_of(activity), address_of(activity, service)
     private, sent_at = address.chat == sender.id, activity["timestamp"]
@@ -53,7 +55,7 @@ async def read_activity(activity: Json, service: str, files: Files) -> InboundMe
         platform_id=activity["id"],
         private=private,
         addressed=private or bool(mentions or command) or bot in content.quoted_ids,
-        attachments=tuple(files.attachment(i, service) for i in items if i not in (html, *cards)),
+        attachments=tuple(attachments),
         quoted=_without([], lines(*content.quotes, *([] if is_forward else forwards))),
         forwarded=is_forward,
         edited=edited,

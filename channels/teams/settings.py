@@ -38,7 +38,8 @@ class Settings(ChannelSettings):
 
     @property
     def longest_outage(self) -> float:
-        return 30  # Teams promises no later delivery, and a bot cannot list what it missed.
+        """Teams promises no later delivery. A host cannot tell a shorter outage from none."""
+        return 120
 
     @property
     def needs_public_url(self) -> bool:

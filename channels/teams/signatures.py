@@ -23,15 +23,15 @@ PAUSE_SECONDS = 60
 class Signatures:
     def __init__(self, client_id: str, fetch_keys: Callable[[], Awaitable[list[Json]]]) -> None:
         self._client_id, self._fetch_keys = client_id, fetch_keys
-        self._keys: dict[str, Json] = {}
+        self._keys: dict[str, jwt.PyJWK] = {}
         self._stale_at = self._paused_until = 0.0
         self._is_cut_off = False
         self._fetching = asyncio.Lock()
 
     async def load(self) -> None:
         """The same list serves Web Chat and others, where a client may say who it is."""
-        keys = await self._fetch_keys()
-        self._keys = {key["kid"]: key for key in keys if TEAMS in key.get("endorsements", ())}
+        keys = [key for key in await self._fetch_keys() if TEAMS in key.get("endorsements", ())]
+        self._keys = {key["kid"]: jwt.PyJWK(key, "RS256") for key in keys}
         self._stale_at = time.time() + FRESH_SECONDS
 
     async def vouched_service(self, authorization: str) -> str:
@@ -59,7 +59,7 @@ class Signatures:
         if key_id not in self._keys or time.time() >= self._stale_at:
             await self._refresh()
         if key_id in self._keys:
-            return jwt.PyJWK(self._keys[key_id], "RS256")
+            return self._keys[key_id]
         if self._is_cut_off:
             raise NotStored("Microsoft's signing keys cannot be fetched")
         raise Forged("The token's key is not one that Microsoft endorses for Teams.")

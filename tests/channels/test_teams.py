@@ -148,7 +148,7 @@ async def test_our_token_is_kept_until_it_is_refused(teams, host):
         (f'<p>Ok <img itemtype="{SCHEMA}/Emoji" alt="🙂"><emoji alt="👍"></emoji></p>', "Ok 🙂👍"),
         (f'<img itemtype="{SCHEMA}/Giphy" alt="Cat">', "[Not read: picture Cat]"),
         (f'<p>Ask <span itemtype="{SCHEMA}/Mention">Grace</span>, ok?</p>', "Ask @Grace, ok?"),
-        ('<p>Read it</p><attachment id="1"></attachment>', "Read it\n[Not read: attachment]"),
+        ("<p>1 &lt; 2&nbsp;&amp; so on</p>", "1 < 2 & so on"),
     ],
 )
 async def test_rich_text_keeps_its_meaning(teams, host, html, text):
@@ -255,6 +255,15 @@ async def test_a_file_is_fetched_only_from_where_teams_keeps_them(teams, host):
     for attachment in message.attachments:
         with pytest.raises(Unreadable, match="did not hand it over"):
             await host.channel.download(attachment, 100)
+
+
+async def test_a_file_that_teams_keeps_from_the_bot_is_not_passed_over(teams, host):
+    message = await read(teams, host, '<p>Read it</p><attachment id="1"></attachment>')
+
+    [attachment] = message.attachments
+    assert message.text == "Read it"
+    with pytest.raises(Unreadable, match="did not hand it over"):
+        await host.channel.download(attachment, 100)
 
 
 async def test_a_download_address_is_not_stored_in_the_clear(teams, host):
