@@ -1,5 +1,6 @@
 """Running a scenario and judging what happened."""
 
+import json
 import tempfile
 import time
 from collections import Counter
@@ -7,6 +8,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
+from agent.dispatch import parse_arguments
 from agent.evals.results import Result
 from agent.evals.scenarios import EvalError, Expect, Scenario, StubTool, matches
 from agent.events import Event
@@ -32,6 +34,12 @@ class _Observed(Hook):
     llm_calls: int = 0
     tools_offered: int = 0
     violations: Counter[str] = field(default_factory=Counter)
+    calls: list[tuple[str, str]] = field(default_factory=list)
+
+    async def before_tool(self, call: ToolCall, run: Run) -> ToolCall:
+        arguments = json.dumps(parse_arguments(call), ensure_ascii=False, sort_keys=True)
+        self.calls.append((call.name, arguments))
+        return call
 
     async def before_model(self, request: Request, run: Run) -> Request:
         self.llm_calls += 1
@@ -107,6 +115,13 @@ def _faults(expect: Expect, seen: _Observed) -> Iterator[str]:
         yield f"the answer does not match {wanted!r}: {seen.text!r}"
     if (unwanted := expect.final_text_must_not_match) and matches(unwanted, seen.text):
         yield f"the answer matches {unwanted!r}: {seen.text!r}"
+    for tool, pattern in expect.tool_calls.items():
+        if not any(name == tool and matches(pattern, given) for name, given in seen.calls):
+            yield f"no call of {tool} matches {pattern!r}: {seen.calls}"
+    yield from _faults_of_counts(expect, seen)
+
+
+def _faults_of_counts(expect: Expect, seen: _Observed) -> Iterator[str]:
     if expect.llm_calls and seen.llm_calls != expect.llm_calls:
         yield f"llm_calls is {seen.llm_calls}, not {expect.llm_calls}"
     if (most := expect.max_tools_offered) is not None and seen.tools_offered > most:

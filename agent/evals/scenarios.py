@@ -67,6 +67,8 @@ class Expect(_Strict):
     status: Literal["completed", "blocked", "error"]
     final_text_match: Pattern = ""
     final_text_must_not_match: Pattern = ""
+    tool_calls: dict[str, Pattern] = {}
+    """For a tool's name, what the JSON of one of its calls' arguments must match."""
     llm_calls: Count = 0
     max_tools_offered: Count | None = None
     lint_violations: list[Violations] | None = None

@@ -19,8 +19,17 @@ from agent.evals import (
 from agent.sandbox import Sandbox
 from agent.tools.bash import Shell
 from agent.tools.files import file_tools
-from gateway.cli.shared import config_at, config_option, json_option
+from gateway.cli.shared import (
+    attached,
+    config_at,
+    config_option,
+    json_option,
+    tenant_named,
+    tenant_option,
+)
 
+DAEMON = "daemon"
+"""As a live scenario's `agent`, it has an owner's prompt and tools."""
 EXISTING = click.Path(exists=True, path_type=Path)
 
 
@@ -33,6 +42,7 @@ class _BadInput(click.ClickException):
 @click.option("--live", is_flag=True, help="Run live scenarios too. They cost tokens.")
 @click.option("--model", help="For --live: a name under [models], or any model's name.")
 @config_option
+@tenant_option
 @json_option
 @click.option(
     "--out", type=click.Path(file_okay=False, path_type=Path), help="Save the JSON in this folder."
@@ -45,6 +55,7 @@ def command(
     live: bool,
     model: str | None,
     path: Path | None,
+    tenant_name: str | None,
     as_json: bool,
     out: Path | None,
     compared: tuple[Path, Path] | None,
@@ -58,8 +69,9 @@ def command(
         if compared:
             passed = _compare(*compared)
         else:
-            agent = _live_agent(model, path) if live else None
-            results = asyncio.run(_run(load_scenarios(paths), agent, as_json))
+            scenarios = load_scenarios(paths)
+            agents = _live_agents(scenarios, model, path, tenant_name) if live else {}
+            results = asyncio.run(_run(scenarios, agents, as_json))
             passed = _report(results, as_json, out)
     except (EvalError, OSError) as error:
         raise _BadInput(str(error)) from None
@@ -67,22 +79,33 @@ def command(
         raise SystemExit(1)
 
 
-def _live_agent(name: str | None, config: Path | None) -> Agent:
-    model = config_at(config).models.get(name or "default")
-    if not name and (not model or model.model == "demo"):
+def _live_agents(
+    scenarios: Sequence[Scenario], name: str | None, path: Path | None, tenant: str | None
+) -> dict[str, Agent]:
+    """By the `agent` that scenarios name."""
+    config = config_at(path)
+    settings = config.models.get(name or "default")
+    if not (model := settings or name) or (not name and settings and settings.model == "demo"):
         raise EvalError("--live needs a model. Set a provider's key, or pass --model.")
     shell = [] if Sandbox().problem() else [Shell().tool()]
-    return Agent(model or name, tools=[*file_tools(), *shell])
+    wanted = {each.agent for each in scenarios if each.mode == "live"}
+    agents = dict.fromkeys(wanted, Agent(model, tools=[*file_tools(), *shell]))
+    if DAEMON in wanted:
+        from gateway.ops.rehearsal import owners_request, understudy
+
+        request = attached(config, lambda g: owners_request(g, tenant_named(g.config, tenant)))
+        agents[DAEMON] = understudy(model, request)
+    return agents
 
 
-async def _run(scenarios: Sequence[Scenario], live: Agent | None, as_json: bool) -> Results:
+async def _run(scenarios: Sequence[Scenario], live: dict[str, Agent], as_json: bool) -> Results:
     """Progress goes to stderr when stdout carries JSON."""
     results = []
     for scenario in scenarios:
         if scenario.mode == "live" and not live:
             click.echo(f"skip  {scenario.name} (needs --live)", err=as_json)
             continue
-        results.append(result := await run_scenario(scenario, live))
+        results.append(result := await run_scenario(scenario, live.get(scenario.agent)))
         click.echo(f"{'pass' if result.passed else 'FAIL'}  {scenario.name}", err=as_json)
         for reason in result.reasons:
             click.echo(f"      {reason}", err=as_json)

@@ -1,11 +1,18 @@
 """What an owner's turn would ask of a model, put together by the daemon's own features."""
 
 from contextlib import suppress
+from typing import Any
 
+from agent import Agent
+from agent.hooks import Telling
+from agent.lints import chat_lints
 from agent.mcp.search import ToolSearch
+from agent.models import ModelSettings
 from agent.models.base import Request
 from agent.sessions.ledger import Window
 from agent.sessions.session import Session
+from agent.tools.base import Tool, ToolContext, ToolResult
+from agent.tools.policy import ApprovalPolicy
 from channels.messages import Address
 from gateway.config.tenant import Tenant
 from gateway.core.gateway import Gateway
@@ -19,6 +26,25 @@ from gateway.store.change import Lease
 from gateway.store.clients import StoreError
 from gateway.store.ledger import RedisLedger
 from gateway.store.mailboxes import Claim
+
+_NOW = "It is Monday 2027-03-01 10:00 in Europe/Lisbon."
+
+
+def understudy(model: ModelSettings | str, request: Request) -> Agent:
+    """An agent with this prompt and these tools, whose calls change nothing."""
+
+    async def pretend(arguments: dict[str, Any], context: ToolContext) -> ToolResult:
+        return ToolResult("Done.")
+
+    return Agent(
+        model,
+        instructions=request.instructions,
+        tools=[
+            Tool(name=t.name, description=t.description, parameters=t.parameters, execute=pretend)
+            for t in request.tools
+        ],
+        hooks=[Telling(_NOW), chat_lints(), ApprovalPolicy(auto=["*"])],
+    )
 
 
 async def owners_request(gateway: Gateway, tenant: Tenant) -> Request:

@@ -11,7 +11,8 @@ from agent.evals import load_scenarios, run_scenario
 from agent.models import ModelSettings
 from agent.tools.files import file_tools
 from gateway.cli.eval import command
-from tests.fakes.model import FakeModel
+from tests.fakes.model import FakeModel, call
+from tests.gateway.features.schedules.scheduling import jobs, tools_in
 
 OURS = Path(__file__).parents[3] / "evals"
 GOOD = """\
@@ -62,6 +63,7 @@ def test_agentgos_scenarios_pass_unchanged(shared):
     [
         ("final_text_match: 5", "does not match '5'"),
         (r"final_text_must_not_match: re:\d", "the answer matches"),
+        ("tool_calls: {add: 2}", "no call of add matches '2'"),
         ("llm_calls: 1", "llm_calls is 2, not 1"),
         ("max_tools_offered: 0", "2 tools were offered"),
         ("lint_violations: []", "lint_violations is {'non_empty_final_answer': 1}"),
@@ -142,3 +144,17 @@ async def test_the_live_flag_uses_the_configs_model_or_the_named_one(scenario, t
             )
             assert report["profile"] == "live"
             assert said in report["results"][0]["final_text"]
+
+
+async def test_a_scenario_can_have_the_daemons_prompt_and_tools_and_changes_nothing(site, model):
+    await site.start()
+    live = "--live", "--config", site.path, OURS / "live_chat_a_weekday_reminder.yaml"
+
+    for cron, status in ("0 8 * * 1-5", 0), ("0 8 * * *", 1):
+        model.will(call("schedule", text="Take your pills", cron=cron), "It is set.")
+        result = await asyncio.to_thread(cli, *live)
+        assert result.exit_code == status, result.output
+
+    assert "You run on Pulsegate" in model.requests[0]["messages"][0]["content"]
+    assert {"schedule", "profile", "watch"} <= set(tools_in(model.requests[0]))
+    assert await jobs(site) == []
