@@ -21,7 +21,7 @@ from pydantic import (
 
 from channels.registry import channel_names, settings_for
 from channels.settings import ChannelSettings
-from gateway.config.sentences import Language, built_in, check_replacements
+from gateway.config.sentences import Language, Replacements, check_replacements, wording
 from gateway.config.values import ConfigTable, Duration, Lowered, Many, Name, Zone, suggestion
 
 OPERATOR = "operator"
@@ -143,7 +143,7 @@ class CoreKeys(ConfigTable):
     """How often each guest may write."""
     stop_loops: bool = True
     """Whether the bot pauses when a sender [acts like a bot](../guides/chat.md#other-bots)."""
-    sentences: Annotated[dict[str, str], AfterValidator(check_replacements)] = {}
+    sentences: Annotated[Replacements, AfterValidator(check_replacements)] = {}
     """Replacements for built-in sentences, by name. `pulsegate sentences` lists them."""
 
     @field_validator("people", mode="before")
@@ -266,5 +266,5 @@ class CoreKeys(ConfigTable):
         return self.say_in(self.language, sentence, **values)
 
     def say_in(self, language: str, sentence: str, /, **values: object) -> str:
-        text = self.sentences.get(sentence) or built_in(language)[sentence]
+        text = wording(self.sentences, language, sentence)
         return Template(text).safe_substitute({"prefix": "/"} | values)

@@ -76,14 +76,30 @@ def _gathered(name: str) -> dict[str, Any]:
     return sentences
 
 
-def check_replacements(replacements: dict[str, str]) -> dict[str, str]:
-    for name, text in replacements.items():
+Replacements = dict[str, str | dict[str, str]]
+"""For a sentence's name, one text for every reader, or a text for each language."""
+
+
+def wording(replacements: Replacements, language: str, name: str) -> str:
+    own = replacements.get(name)
+    return (own.get(language) if isinstance(own, dict) else own) or built_in(language)[name]
+
+
+def check_replacements(replacements: Replacements) -> Replacements:
+    for name, own in replacements.items():
         if name not in built_in():
             raise ValueError(f'there is no sentence "{name}". {suggestion(name, built_in())}')
-        if not text:
-            raise ValueError(f'"{name}" is empty, and nothing may end in silence')
-        known = dict.fromkeys([*Template(built_in()[name]).get_identifiers(), "prefix"])
-        if unknown := [word for word in Template(text).get_identifiers() if word not in known]:
-            offered = ", ".join(f"${word}" for word in known)
-            raise ValueError(f'"{name}" uses ${unknown[0]}, but is given only {offered}')
+        for language, text in (own if isinstance(own, dict) else {ENGLISH: own}).items():
+            if language not in LANGUAGES:
+                raise ValueError(f'"{name}" has "{language}", not one of {", ".join(LANGUAGES)}')
+            _check_text(name, text)
     return replacements
+
+
+def _check_text(name: str, text: str) -> None:
+    if not text:
+        raise ValueError(f'"{name}" is empty, and nothing may end in silence')
+    known = dict.fromkeys([*Template(built_in()[name]).get_identifiers(), "prefix"])
+    if unknown := [word for word in Template(text).get_identifiers() if word not in known]:
+        offered = ", ".join(f"${word}" for word in known)
+        raise ValueError(f'"{name}" uses ${unknown[0]}, but is given only {offered}')

@@ -8,7 +8,14 @@ from string import Template
 import pytest
 
 from agent.answers import CUT_OFF
-from gateway.config.sentences import ENGLISH, LANGUAGES, built_in, spoken, translations
+from gateway.config.sentences import (
+    ENGLISH,
+    LANGUAGES,
+    built_in,
+    check_replacements,
+    spoken,
+    translations,
+)
 from gateway.core.people.library_words import SLOT, phrases, translated
 from tests.fakes.model import Reply
 from tests.fakes.platform import Upload
@@ -169,6 +176,17 @@ def test_numbers_and_names_stay_in_a_translated_reason():
         "Non lu: page 3 à 5, la feuille masquée Costs, un objet Visio incorporé."
     )
     assert translated("it is larger than 2.5 MB", "es") == "ocupa más de 2.5 MB"
+
+
+async def test_a_tenants_own_sentence_can_follow_the_readers_language(site, telegram):
+    site.tenant["sentences"] = {"new_done": {"en": "A clean slate.", "es": "De cero."}}
+    await site.start()
+
+    for hint, words in {"en": "A clean slate.", "es": "De cero.", "de": None}.items():
+        telegram.languages[telegram.user(ADA)] = hint
+        assert await site.ask(ADA, "/new") == (words or built_in("de")["new_done"])
+    with pytest.raises(ValueError, match='has "it", not one of en, es'):
+        check_replacements({"new_done": {"it": "Ricominciamo."}})
 
 
 async def test_a_tenants_own_sentence_holds_in_every_language(site, telegram):
