@@ -20,6 +20,7 @@ from gateway.features.schedules.requests import (
     is_asked,
     job_for,
     moved,
+    skipping,
     timing_for,
 )
 from gateway.features.schedules.rezoning import REZONE, rezone
@@ -37,6 +38,8 @@ from gateway.features.schedules.snoozing import SNOOZE, snooze
 from gateway.features.team.service import Team, person_called
 from gateway.store.change import Change
 from gateway.store.schedules import Job
+
+_NOT_RETIMED = {"move": "schedule_not_moved", "skip": "schedule_not_skipped"}
 
 
 def tools_for(turn: Turn) -> Sequence[Tool]:
@@ -84,12 +87,12 @@ async def schedule(
 
 async def schedules(
     context: ToolContext,
-    action: Literal["list", "move", "pause", "resume", "cancel", "rezone"],
+    action: Literal["list", "move", "skip", "pause", "resume", "cancel", "rezone"],
     job_id: str = "",
     to: str = "",
 ) -> ToolResult:
     """List the user's reminders, schedules and watches, or change one by its id.
-    Move it `to` a local time, a delay or a cron."""
+    Move it `to` a local time, a delay or a cron. Skip one run, or all up `to` a time."""
     turn: Turn = context.run.deps
     if action == "list":
         jobs = await _listed(turn)
@@ -113,11 +116,11 @@ async def schedules_command(turn: Turn, words: str) -> None:
             text = _listing(turn, await _listed(turn))
         case [action, job_id] if action in get_args(Action):
             done, text = await _change(turn, cast("Action", action), job_id, request)
-        case ["move", job_id, *when]:
+        case [("move" | "skip") as retiming, job_id, *when]:
             try:
-                done, text = await _change(turn, "move", job_id, request, " ".join(when))
+                done, text = await _change(turn, retiming, job_id, request, " ".join(when))
             except ToolError:
-                text = turn.sentence("schedule_not_moved")
+                text = turn.sentence(_NOT_RETIMED[retiming])
         case [action, job_id, *span] if action == SNOOZE:
             text = await snooze(turn, job_id, " ".join(span))
             done = not text
@@ -139,7 +142,7 @@ def _listing(turn: Turn, jobs: Sequence[Job]) -> str:
 
 
 async def _change(
-    turn: Turn, action: Action | Literal["move"], job_id: str, request: str, when: str = ""
+    turn: Turn, action: Action | Literal["move", "skip"], job_id: str, request: str, when: str = ""
 ) -> tuple[bool, str]:
     """Whether it is done, and the words for that. Those are sent in the write that does it."""
     store, made = turn.gateway.store, done_flag(request)
@@ -153,6 +156,8 @@ async def _change(
         change = store.flags.set(Change(), made, REMEMBERED_SECONDS)
         if action == "move":
             stored.replace(change, job := moved(turn, stored.job, when))
+        elif action == "skip":
+            stored.replace(change, job := skipping(turn, stored.job, when))
         else:
             job = act_on(store, change, stored, action)
         values = {"id": job.id, "text": job.gist, "job": describe(turn.audience, job)}

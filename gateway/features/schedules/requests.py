@@ -94,12 +94,24 @@ def moved(turn: Turn, job: Job, when: str) -> Job:
             raise ToolError("A watch goes by an interval. Cancel it, and set another.")
         timing = timing_for(turn, cron=when)
     elif was.cron:
-        raise ToolError(f'It goes by the cron expression "{was.cron}". Give the new one.')
+        raise ToolError(f'It goes by the cron "{was.cron}". Give the new one, or use "skip".')
     else:
         zone = turn.audience.zone
         timing = Timing(zone=zone.key, start=_new_start(job, when, zone), every=was.every)
     due = _first_due(turn, timing)
     return job.model_copy(update={"timing": timing, "next_run": due, "paused": False, "last": None})
+
+
+def skipping(turn: Turn, job: Job, until: str) -> Job:
+    """Without its next run or, with `until`, without any before then."""
+    if not (job.timing.repeats and job.next_run):
+        raise ToolError("It is paused, or does not repeat. Resume, move or cancel it instead.")
+    last_skipped = job.next_run
+    if until := until.strip():
+        last_skipped = _new_start(job, until, turn.audience.zone) - 1
+    if last_skipped < time.time():
+        raise ToolError("That time has passed. Pick a later one.")
+    return job.model_copy(update={"next_run": job.timing.after(last_skipped)})
 
 
 def _new_start(job: Job, when: str, zone: ZoneInfo) -> float:

@@ -11,7 +11,7 @@ from gateway.store.change import Change
 from gateway.store.schedules import Job, Jobs
 
 REMEMBERED_SECONDS = 48 * 3600
-SENT = "The user has been sent this, so do not repeat it:\n"
+SENT = "The user has been sent this. Do not repeat it, but end with a word or two:\n"
 
 
 def call_id(context: ToolContext) -> str:

@@ -76,6 +76,28 @@ async def test_a_reminder_is_moved_in_one_step(site, telegram, clock):
     assert telegram.replies(telegram.user(ADA))[-1] == "Reminder: Dentist"
 
 
+async def test_runs_of_a_repeating_reminder_can_be_skipped(site, telegram, clock):
+    await site.start()
+    await use(site, "schedule", text="Dentist", at="2027-03-25 15:00")
+    await use(site, "schedule", text="Pills", cron="0 8 * * *")
+    pills, dentist = await jobs(site)
+
+    for job, to, words in [
+        (dentist, "", "does not repeat"),
+        (pills, "2027-02-01 09:00", "has passed"),
+        (pills, "2027-03-15 08:00", "Next: Mon 2027-03-15 08:00"),
+        (pills, "2027-03-02 07:00", "Next: Tue 2027-03-02 08:00"),
+    ]:
+        assert words in await use(site, "schedules", action="skip", job_id=job.id, to=to)
+    assert "only skip" in await site.ask(ADA, f"/schedules skip {dentist.id}")
+    assert "Next: Wed 2027-03-03 08:00" in await site.ask(ADA, f"/schedules skip {pills.id}")
+
+    for sent in (0, 1):
+        await pass_to(site, clock, 86400 + 1)
+        assert telegram.replies(telegram.user(ADA)).count("Reminder: Pills") == sent
+    assert "Next: Thu 2027-03-04 08:00" in await site.ask(ADA, "/schedules")
+
+
 async def test_a_reminder_that_is_over_can_be_snoozed(site, telegram, redis, clock):
     await site.start()
     ada = telegram.user(ADA)
