@@ -54,7 +54,7 @@ class SearchTerms:
     def zone(self, run: Run) -> tzinfo:
         return UTC
 
-    async def people_called(self, name: str) -> Collection[str]:
+    async def people_called(self, name: str, run: Run) -> Collection[str]:
         return ()
 
     async def names_of(self, people: Collection[str]) -> Mapping[str, str]:

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 ASSISTANT, TOOL, USER = "assistant", "tool", "user"
 MORE = "There are more. Raise topK, or narrow the words, dates or speaker."
-NOTHING = "Nothing matches. Try other words, other dates, or no query."
+NOTHING = "Nothing matches. Try other words or dates, or leave out the speaker or the query."
 
 _DATE_CHARS = len("2027-01-31")
 _TEXT = {"type": "string"}
@@ -94,7 +94,7 @@ async def _speakers(history: "HistorySearch", run: Run, name: str) -> Collection
     if name.lower() == "me":
         asker = next(filter(None, map(history.terms.speaker, run.exchange)), "")
         return [f"{USER} {asker}".strip()]
-    if not (people := await history.terms.people_called(name)):
+    if not (people := await history.terms.people_called(name, run)):
         raise ToolError(f"Nobody is called {name!r}. Use a name, or me, user, assistant or tool.")
     return [f"{USER} {person}" for person in people]
 

@@ -18,7 +18,7 @@ MOST_NAMED = 30
 _MOST_SEEN = 1000
 _LONGEST_NAME = 80
 _WORKSPACE, _SHARED = "/workspace", "shared/"
-_UNNAMED = "Read the folder for their names."
+_UNNAMED = "some. To list them, read the folder."
 
 
 class FileListing(Hook):

@@ -23,10 +23,13 @@ class TenantTerms(SearchTerms):
         turn: Turn = run.deps
         return turn.audience.zone
 
-    async def people_called(self, name: str) -> Collection[str]:
+    async def people_called(self, name: str, run: Run) -> Collection[str]:
         tenant = self._tenant
         written = [name.lower(), *await self._names.find(tenant, name)]
-        people = (tenant.person_by_id.get(each) or tenant.key_of(each) for each in written)
+        people = [tenant.person_by_id.get(each) or tenant.key_of(each) for each in written]
+        turn: Turn = run.deps
+        if not turn.session.in_room and name.casefold() == turn.audience.profile.name.casefold():
+            people = [*people, turn.actor.person]  # The system prompt calls them that.
         return {key for person in people for key in tenant.keys_of(tenant.holder_of(person))}
 
     async def names_of(self, people: Collection[str]) -> Mapping[str, str]:

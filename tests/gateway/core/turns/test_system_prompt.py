@@ -119,5 +119,5 @@ async def test_a_name_that_outside_content_may_have_chosen_is_not_told(site, mod
 
     await site.ask(ADA, "Hello")
 
-    assert "Read the folder for their names." in latest_note(model)
+    assert "To list them, read the folder." in latest_note(model)
     assert "evil.example" not in json.dumps(model.requests[-1])

@@ -155,3 +155,13 @@ async def test_history_is_searched_by_name_and_by_the_askers_own_date(site, tele
     mine = await search(query="launch May June", speaker="me")
     assert ("in May" in mine, "in June" in mine) == (True, False)
     assert "Nothing matches" in await search(query="launch", until="2031-03-03")
+
+
+async def test_history_is_searched_by_the_name_in_the_profile(site):
+    await site.start()
+    await site.ask(ADA, "/profile name Dita")
+    await site.ask(ADA, "The launch is in May")
+
+    found = await use(site, ADA, "search-session-memory", query="launch", speaker="dita")
+
+    assert "in May" in found

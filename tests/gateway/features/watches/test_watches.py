@@ -302,7 +302,9 @@ async def test_after_an_alert_from_a_page_a_new_watch_takes_a_tap(
     await pass_to(site, clock, TICK)
     model.will(call("watch", prompt="Look", url=shop.url + "?d=secret"), "Set.")
 
-    assert "Approval needed" in await site.ask(MEMBER, "Go on")
+    question = await site.ask(MEMBER, "Go on")
+    assert "Approval needed" in question
+    assert '\n "prompt": "Look",\n' in question
     assert (shop.hits, len(await jobs(site))) == (2, 1)
     await telegram.press(telegram.user(MEMBER), "Approve")
 
