@@ -91,8 +91,8 @@ async def schedules(
     job_id: str = "",
     to: str = "",
 ) -> ToolResult:
-    """List the user's reminders, schedules and watches, or change one by its id.
-    Move it `to` a local time, a delay or a cron. Skip one run, or all up `to` a time."""
+    """List or change the user's reminders and watches.
+    Move `to` a local time, delay or cron; skip once, or up `to` one."""
     turn: Turn = context.run.deps
     if action == "list":
         jobs = await _listed(turn)
