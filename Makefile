@@ -35,7 +35,7 @@ test-workbench: .venv/.dev
 	@scripts/need redis bubblewrap npm libreoffice pandoc poppler qpdf
 	$(BIN)/pytest -q -m real_packages -rs
 
-test-servers: .venv/.dev .venv/synapse
+test-servers: .venv/.dev .venv/synapse .venv/playground
 	@scripts/need redis bubblewrap postfix dovecot opendkim
 	$(BIN)/pytest -q -m real_server -rs
 
@@ -76,6 +76,11 @@ $(BIN)/uv:
 	@$(BIN)/uv venv --quiet --clear --python $(BIN)/python $@
 	@$(BIN)/uv pip install --quiet --python $@ --compile-bytecode --require-hashes -r $<
 	@touch $@
+
+# Microsoft's Agents Playground, which plays Teams. It is proprietary, and only tests use it.
+.venv/playground: | $(BIN)/uv
+	@scripts/need npm
+	@npm install --silent --ignore-scripts --prefix $@ @microsoft/m365agentsplayground@0.2.28
 
 .venv/.%: requirements/%.txt pyproject.toml | $(BIN)/uv
 	@echo "Installing Python packages into .venv" >&2

@@ -14,7 +14,7 @@ from gateway.cli.shared import config_option
 _USUAL = Path("pulsegate.toml")
 _BOT_OPTIONS = (
     click.option(
-        "--channel", help="telegram, slack, discord, matrix, whatsapp, zoom, email or none."
+        "--channel", help="telegram, slack, discord, matrix, teams, whatsapp, zoom, email or none."
     ),
     click.option(
         "--set",
