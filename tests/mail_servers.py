@@ -9,6 +9,7 @@ import base64
 import os
 import re
 import shutil
+import signal
 import smtplib
 import socket
 import subprocess
@@ -149,7 +150,7 @@ class RealEmail(FakeEmail):
     def __init__(self, **options):
         super().__init__(**options)
         self.password = "real-pass-wörd" if not self.oauth else "real-access-token"
-        self.smtp.needs_login = False
+        self.smtp.needs_login, self._processes = False, []
         names = ("milter", "imap", "imaps", "lmtp", "auth", "mx", "smtp", "smtps")
         self.ports = {name: free_port() for name in names}
 
@@ -166,6 +167,7 @@ class RealEmail(FakeEmail):
         return self
 
     async def __aexit__(self, *error):
+        self.signal(signal.SIGCONT)
         await asyncio.to_thread(self._running.close)
         await super().__aexit__(*error)
 
@@ -194,6 +196,11 @@ class RealEmail(FakeEmail):
             said = await asyncio.to_thread(self._hand_in, raw, envelope)
             stored, lines = re.compile(rf"{said.split()[-1]}: to=.* status=sent"), []
             await until(lambda: lines.append(news.read()) or stored.search("".join(lines)), 60)
+
+    def signal(self, number):
+        """To the three servers and their children."""
+        for process in self._processes:
+            os.killpg(process.pid, number)
 
     def _hand_in(self, raw, envelope):
         with smtplib.SMTP("127.0.0.1", self.ports["mx"], "sender.test", timeout=60) as client:
@@ -248,6 +255,7 @@ class RealEmail(FakeEmail):
             [master, "-d", "-c", folder / "etc"],
         ):
             process = stack.enter_context(subprocess.Popen(command, start_new_session=True))
+            self._processes.append(process)
             # OpenDKIM takes five seconds over a SIGTERM, and has no children.
             stack.callback(process.kill if "opendkim" in str(command[0]) else process.terminate)
 

@@ -1,6 +1,8 @@
 """Real servers. A run is judged by what their people's own clients show."""
 
 import asyncio
+import re
+import signal
 import time
 from contextlib import AsyncExitStack
 
@@ -11,6 +13,7 @@ from tests.chaos.platforms import Chaotic
 from tests.chaos.record import Send
 from tests.fakes.matrix import matrix_error
 from tests.fakes.platform import FakePlatform, Sent
+from tests.mail_servers import RealEmail
 from tests.synapse import Accounts, synapse
 
 
@@ -100,4 +103,30 @@ class Matrix(Chaotic, FakePlatform):
             self.sent.remove(sent)
 
 
-SERVERS = {"matrix": Matrix}
+class Email(Chaotic, RealEmail):
+    """Postfix, Dovecot and OpenDKIM. People's programs show one mail for each Message-ID."""
+
+    drops_repeats = True
+
+    def fail(self, *how, **options):
+        """The stand-in's way would shut only the people's provider, and Postfix would wait."""
+        self.record.injected["mail servers frozen"] += 1
+        self.signal(signal.SIGSTOP)
+
+    def recover(self):
+        self.signal(signal.SIGCONT)
+
+    def take(self, recipients, raw):
+        outcome = super().take(recipients, raw)
+        *earlier, sent = self.sent
+        sent.write = Send(time.monotonic(), 0, confirmed=True)
+        # Postfix delivers side by side, and its ids are in the order in which it took the mails.
+        sent.queued_as = re.search(r" id (\w+)", self.mails.pop()["Received"])[1]
+        if any(each.id == sent.id for each in earlier):
+            self.record.injected["mail sent again with its Message-ID"] += 1
+            self.sent.pop()
+        self.sent.sort(key=lambda each: each.queued_as)
+        return outcome
+
+
+SERVERS = {"email": Email, "matrix": Matrix}
