@@ -14,7 +14,7 @@ from channels.transport import TRANSFER_SECONDS, Answer, call, download, retry_a
 
 _MEDIA = re.compile(r"mxc://([\w\[][\w.:\[\]-]*)/([\w-]+)", re.ASCII)
 _BRACKET = re.compile(rb'"(?:[^"\\]++|\\.)*+"|[][{}]')  # A string comes first, to be stepped over.
-_DEEPEST = 50
+_DEEPEST, _LONGEST_ID = 50, 255
 
 
 class NotFound(Undeliverable):
@@ -119,6 +119,9 @@ class Api:
 
 
 def _client(path: tuple[str, ...], version: str = "v3") -> str:
+    # Anyone can name any event. An id that broke the request would look like an outage, for ever.
+    if not all(len(part) <= _LONGEST_ID and part.isprintable() for part in path):
+        raise NotFound("that is not a Matrix id")
     return "/".join(["client", version, *(quote(part, safe="") for part in path)])
 
 

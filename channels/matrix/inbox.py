@@ -6,7 +6,7 @@ for a while. Then the sender is told, and it is still read if its key comes with
 
 import math
 import time
-from collections.abc import Container
+from collections.abc import Iterable
 from contextlib import suppress
 
 from pydantic import BaseModel
@@ -14,7 +14,7 @@ from pydantic import BaseModel
 from channels.errors import RetryLater, Undeliverable
 from channels.matrix.api import Api
 from channels.matrix.events import Reader, is_said
-from channels.matrix.keyring import ENCRYPTED, Keyring
+from channels.matrix.keyring import ENCRYPTED, Keyring, alias
 from channels.matrix.rooms import Room, Rooms
 from channels.payloads import Json
 from channels.protocol import Host
@@ -28,6 +28,7 @@ class Waiting(BaseModel):
 
     room: str
     sender: str
+    """Their `alias`."""
     since: float
     is_overdue: bool = False
     """Its sender has been told, and nothing waits behind it any more."""
@@ -66,9 +67,9 @@ class Inbox:
     async def take(self, room: str, events: list[Json]) -> None:
         before = dict(self._held)
         for event in filter(is_said, events):
-            if (sender := event["sender"]) == self._api.user or event["event_id"] in self._held:
+            if event["sender"] == self._api.user or event["event_id"] in self._held:
                 continue
-            event = await self._keyring.decrypt(room, event)
+            sender, event = alias(event["sender"]), await self._keyring.decrypt(room, event)
             is_behind = any(
                 (each.room, each.sender, each.is_overdue) == (room, sender, False)
                 for each in self._held.values()
@@ -79,12 +80,13 @@ class Inbox:
                 await self._pass_on(room, event)
         await self._save(before)
 
-    async def retry(self, keyed: Container[str]) -> None:
+    async def retry(self, keyed: Iterable[str]) -> None:
         """`keyed` are those who have just sent keys."""
         before, blocked, now = dict(self._held), set(), time.time()
+        hopeful = set(map(alias, keyed))
         for event_id, each in before.items():
             line = each.room, each.sender
-            if line in blocked or (each.is_overdue and each.sender not in keyed):
+            if line in blocked or (each.is_overdue and each.sender not in hopeful):
                 continue
             event = await self._reader.fetch(each.room, event_id)
             if event is None or event["type"] != ENCRYPTED:

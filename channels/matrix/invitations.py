@@ -2,6 +2,7 @@
 
 import logging
 import time
+from contextlib import suppress
 
 from pydantic import BaseModel
 
@@ -9,7 +10,7 @@ from channels.errors import RetryLater, Undeliverable
 from channels.matrix.api import Api
 from channels.matrix.memory import recall
 from channels.matrix.rooms import MEMBER, Rooms
-from channels.payloads import Json
+from channels.payloads import Json, Malformed, reading_event
 from channels.protocol import Host
 
 log = logging.getLogger(__name__)
@@ -43,10 +44,11 @@ class Invitations:
             pending.pop(room, None)
         for room, news in rooms.get("invite", {}).items():
             for event in news["invite_state"]["events"]:
-                if (event.get("type"), event.get("state_key")) == (MEMBER, self._api.user):
-                    is_direct = event["content"].get("is_direct") is True
-                    pending[room] = Invitation(inviter=event["sender"], is_direct=is_direct)
-                    self._due = 0
+                with suppress(Malformed), reading_event():  # The inviter's server wrote these.
+                    if (event["type"], event["state_key"]) == (MEMBER, self._api.user):
+                        is_direct = event["content"].get("is_direct") is True
+                        pending[room] = Invitation(inviter=event["sender"], is_direct=is_direct)
+                        self._due = 0
         if pending != before:
             await self._save()
 

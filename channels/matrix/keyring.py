@@ -150,6 +150,10 @@ def _with_known_session(
     return None
 
 
-def _key_of(user: str) -> str:
+def alias(user: str) -> str:
     """Keys outlast an erasure, as the person's app goes on using them. So they name nobody."""
-    return f"keys:v1:{hashlib.sha256(user.encode()).hexdigest()[:32]}"
+    return hashlib.sha256(user.encode()).hexdigest()[:32]
+
+
+def _key_of(user: str) -> str:
+    return f"keys:v1:{alias(user)}"

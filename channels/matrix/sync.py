@@ -106,7 +106,7 @@ class Sync:
         events = timeline.get("events", [])
         if since is None:  # The first start answers no backlog.
             yield [e for e in events if e["origin_server_ts"] / 1000 >= self._began]
-        elif any(self._is_own(event, "join") for event in _all_of(news)):
+        elif "join" in map(self._own_change, _all_of(news)):
             yield await self._since_invitation(room, timeline)
         else:
             token = since if timeline.get("limited") else None
@@ -121,26 +121,28 @@ class Sync:
         events: list[Json] = timeline.get("events", [])
         token = timeline.get("limited") and timeline["prev_batch"]
         for _ in range(PAGES_TO_INVITATION):
-            if not token or any(self._is_own(event, "invite") for event in events):
+            if not token or any(self._own_change(e) in ("invite", "leave") for e in events):
                 break
             page = await self._page(room, token, dir="b")
             events, token = [*reversed(page["chunk"]), *events], page.get("end")
             self._host.heard()
-        for membership in ("invite", "join"):
-            if found := [at for at, event in enumerate(events) if self._is_own(event, membership)]:
-                return events[found[-1] :]
-        return events
+        start, before = 0, ""
+        for at, change in enumerate(map(self._own_change, events)):
+            if change == "invite" or (change == "join" and before != "invite"):
+                start = at
+            before = change or before
+        return events[start:]
 
     async def _page(self, room: str, token: str, **query: str) -> Json:
         query["from"] = token
         return await self._api.get("rooms", room, "messages", limit=PAGE_EVENTS, **query)
 
-    def _is_own(self, event: Json, membership: str) -> bool:
-        """Whether it makes the bot that, which a change of its name does not."""
+    def _own_change(self, event: Json) -> str:
+        """The bot's new membership, if the event changes that and not merely its name."""
         if (event.get("type"), event.get("state_key")) != (MEMBER, self._api.user):
-            return False
+            return ""
         before = event.get("unsigned", {}).get("prev_content", {}).get("membership")
-        return bool(event["content"]["membership"] == membership != before)
+        return "" if (now := event["content"]["membership"]) == before else str(now)
 
 
 def _all_of(news: Json) -> list[Json]:

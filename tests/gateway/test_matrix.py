@@ -66,6 +66,21 @@ async def test_an_approval_is_given_by_its_spelt_out_command(site, matrix, model
     assert [path.read_text() for path in site.data_dir.rglob("a.txt")] == ["yes"]
 
 
+async def test_an_alert_goes_to_the_chat_that_was_last_used(telegram, site, matrix, model):
+    site.add_channel(telegram)
+    site.tenant["people"]["ada"]["ids"].reverse()
+    await site.start()
+    await site.ask(ADA, "Hi", on=matrix)
+    model.answer_with(lambda body: "The disk is full.")
+
+    site.tenant["heartbeat"] = {"every": "1s", "prompt": "Check the disk."}
+    await site.reload()
+
+    await until(lambda: "The disk is full." in "".join(matrix.replies(matrix.user(ADA))))
+    assert len(matrix.state) == 1
+    assert not telegram.sent
+
+
 async def test_a_preview_of_unknown_outcome_becomes_the_reply(site, matrix, model, monkeypatch):
     monkeypatch.setattr(previews, "PROGRESS_AFTER", 0)
     ada = matrix.user(ADA)

@@ -60,6 +60,39 @@ async def test_a_first_start_skips_the_backlog_but_not_what_followed_an_invitati
     assert texts(host) == [str(n) for n in range(150)]
 
 
+async def test_joined_again_with_no_invitation_it_answers_nothing_old(matrix, host):
+    await matrix.say(ADA, "Long ago", ROOM)
+    await caught_up(matrix)
+    matrix.set_member(ROOM, BOT, "leave")
+    matrix.set_member(ROOM, BOT, "join")
+
+    await matrix.say(ADA, "Back?", ROOM)
+
+    await caught_up(matrix)
+    assert texts(host) == ["Long ago", "Back?"]
+
+
+async def test_a_reply_to_an_impossible_id_is_still_read(matrix, host):
+    for event_id in ("$" + "x" * 30_000, "$\0"):
+        reply = {"m.relates_to": {"m.in_reply_to": {"event_id": event_id}}}
+        matrix.happen(matrix.chat_of(ADA), ADA, text_content("Hi") | reply)
+
+    await caught_up(matrix)
+
+    told = [(message.text, message.quoted) for message in host.messages]
+    assert told == [("Hi", "[Not read: the message that this replies to]")] * 2
+
+
+async def test_a_damaged_key_is_refused(host):
+    identity = (await host.channel._device.account()).curve25519_key.to_base64()
+    content = {"sender_key": identity, "ciphertext": {identity: {"type": 0, "body": "AwoA"}}}
+
+    for path in filter(None, places(content)):
+        for wrong in (..., None, -1, 1, 7, "", "é", [[]]):
+            event = {"sender": ADA, "content": replaced(content, path, wrong)}
+            assert await host.channel._reader._keyring.take(event) is False
+
+
 async def test_a_gap_is_read_whole_and_in_order(matrix):
     async with hosted(matrix, memory := {}) as host:
         await matrix.say(ADA, "First")

@@ -5,6 +5,7 @@ import pytest_asyncio
 
 from channels import Address, BadCredentials, File, Part, Reply, Router
 from channels.matrix import inbox
+from channels.matrix.keyring import alias
 from gateway.core.turns import previews
 from tests.fakes.matrix import text_content
 from tests.fakes.model import FakeModel
@@ -190,6 +191,19 @@ async def test_the_sender_is_told_of_an_overdue_key_which_still_counts(
     await release()
 
     await until(lambda: "echo: Better late" in ada.replies(chat), 60)
+
+
+async def test_a_session_that_the_store_has_lost_is_replaced(site, ada, chat, monkeypatch):
+    """As after a backup from before it began."""
+    monkeypatch.setattr(inbox, "PATIENCE_SECONDS", 0)
+    await ada.ask(chat, "One")
+    site.redis.hdel("pg:table:bot/acme/matrix", f"keys:v1:{alias(ada.id)}")
+    ada.client.invalidate_outbound_session(chat)
+    assert "please send it again" in await ada.ask(chat, "Two")
+
+    ada.client.invalidate_outbound_session(chat)
+
+    assert await ada.ask(chat, "Three") == "echo: Three"
 
 
 async def test_a_part_and_a_preview_that_two_processes_send_are_seen_once(site, ada, chat):
