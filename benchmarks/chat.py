@@ -19,7 +19,7 @@ SIZES = {
     "usual": (12, 60, 100),
     "ten_times": (120, 600, 30),
     "large_message": (700, 60, 30),
-    "large_reply": (12, 6000, 5),
+    "large_reply": (12, 5000, 5),  # Much longer, and it would go as a file.
 }
 TURNS_A_CHAT = 10
 ROUNDS = 5
