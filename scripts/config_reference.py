@@ -53,6 +53,7 @@ def type_name(kind: Any) -> str:
         return ", ".join(f"`{json.dumps(each)}`" for each in arguments)
     if origin is dict:
         inner = type_name(arguments[1])
+        inner = f"({inner})" if "table of" in inner else inner
         return "tables by name" if inner == "table" else f"table of {inner}"
     if origin in (tuple, list, frozenset, set):
         return f"list of {type_name(arguments[0])}"
