@@ -21,6 +21,8 @@ from channels.transport import TRANSFER_SECONDS
 _LONGEST_LINE = 16 << 20  # A search lists all its finds on one.
 _LITERAL = re.compile(rb"\{(\d+)}\r\n")
 _NEWS = re.compile(rb"(?i)\* \d+ EXISTS")
+_UPSET = re.compile(rb"(?i)\* (NO|BAD|OK \[UIDVALIDITY)")
+"""Dovecot says no more than that when a mailbox is replaced under it, and then stays silent."""
 _MAY_PASS = re.compile(r"(?i)\[(UNAVAILABLE|LIMIT|INUSE|SERVERBUG)]|too many")
 
 
@@ -145,7 +147,8 @@ class Imap:
                 with suppress(TimeoutError):
                     async with asyncio.timeout(seconds):
                         while not self._has_news:
-                            await self._read()
+                            if _UPSET.match((await self._read()).line):
+                                raise RetryLater("the IMAP server has lost track of the inbox")
                 self._wire.write(b"DONE\r\n")
                 await self._until_turn([])
         self._has_news = False

@@ -36,6 +36,10 @@ class Server:
         )
         self.port = self._server.sockets[0].getsockname()[1]
 
+    def announce(self, text):
+        for writer in self._sessions.values():
+            writer.write(_line(text))
+
     def hang_up(self):
         for writer in self._sessions.values():
             writer.transport.abort()
@@ -82,12 +86,12 @@ class ImapServer(Server):
         self.mails, self.validity, self.next_uid = [], 1000, 1
         self.after_search = None
         """Called once, between a search and its answer."""
-        self._idlers = set()
+        self.idlers = set()
 
     def add(self, raw, **date):
         self.mails.append(Stored(self.next_uid, raw, **date))
         self.next_uid += 1
-        for tell in self._idlers:
+        for tell in self.idlers:
             tell()
 
     def renumber(self):
@@ -123,11 +127,11 @@ class ImapServer(Server):
             elif command == "IDLE":
                 say("+ idling")
                 tell()
-                self._idlers.add(tell)
+                self.idlers.add(tell)
                 try:
                     assert await _next(reader) == "DONE"
                 finally:
-                    self._idlers.remove(tell)
+                    self.idlers.remove(tell)
             else:
                 self._look_up(command, known, say)
             tell()

@@ -25,6 +25,15 @@ async def test_a_mail_that_comes_during_a_command_does_not_wait_for_the_next(fak
         assert (await host.message(2)).text == "Two"
 
 
+async def test_a_complaint_during_idle_opens_the_inbox_anew(fake):
+    async with hosted(fake):
+        await until(lambda: fake.imap.idlers)
+        logins = fake.imap.logins
+        fake.imap.announce("* NO Internal error occurred")
+
+        await until(lambda: fake.imap.logins > logins)
+
+
 async def test_a_copied_mailbox_is_not_new_for_its_new_dates(fake):
     memory = {}
     for year in range(2001, 2020):
