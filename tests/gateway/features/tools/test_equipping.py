@@ -12,6 +12,7 @@ from agent.sandbox import Sandbox
 from gateway.cli.shared import config_at
 from gateway.config.load import BadConfig, load_config
 from gateway.core.turns.chat import respond
+from gateway.features.mcp.feature import McpServers
 from gateway.features.tools.feature import Tools
 from gateway.records import Actor, Entry
 from gateway.store.change import Change
@@ -284,7 +285,8 @@ async def test_a_bad_key_is_named_with_its_cause(site, keys, fault):
 async def test_check_names_what_cannot_work_as_meant(site):
     site.tenant |= {"tools": {"auto": ["bash", "mcp_*"]}, "mcp": {"docs": {"command": "no-such"}}}
 
-    warnings = "\n".join(Tools.warnings(load_config(site.write())))
+    config = load_config(site.write())
+    warnings = "\n".join([*Tools.warnings(config), *McpServers.warnings(config)])
 
     assert 'tools.auto has "bash"' in warnings
     assert '"mcp_*"' not in warnings
