@@ -97,6 +97,27 @@ def read_seal(row: str) -> Seal | None:
         raise LedgerError("A snapshot in the history is damaged.") from None
 
 
+class Resealing:
+    """Takes a ledger's rows in order, and returns each as it is for another owner."""
+
+    def __init__(self, old_owner: str, new_owner: str) -> None:
+        self._old_owner, self._new_owner = old_owner, new_owner
+        self._old_head, self._new_head = old_owner, new_owner
+        self._batch: list[str] = []
+
+    def __call__(self, row: str) -> str:
+        if (seal := read_seal(row)) is None:
+            self._batch.append(row)
+            return row
+        batch, self._batch = self._batch, []
+        # A snapshot that did not match its rows must not come to.
+        is_sound = row == seal_row(self._old_head, batch, seal.cause, seal.at, self._old_owner)
+        previous = self._new_head if is_sound else seal.hash
+        row = seal_row(previous, batch, seal.cause, seal.at, self._new_owner)
+        self._old_head, self._new_head = seal.hash, _split(row)[1]
+        return row
+
+
 def read_entries(rows: Sequence[str], start: int = 0) -> Iterator[LedgerEntry]:
     for sequence, row in enumerate(rows, start):
         tag, _, body = _split(row)

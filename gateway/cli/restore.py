@@ -37,18 +37,22 @@ def _join(config: "Config", path: Path, advance: Callable[[int], None]) -> None:
     from gateway.ops.tenant_archive import TenantArchive
 
     with closing(TenantArchive(path)) as archive:
-        running_as = shared.attached(config, lambda gateway: archive.join(gateway, advance))
+        record = shared.attached(config, lambda gateway: archive.join(gateway, advance))
     name, table = archive.label.tenant.name, archive.label.table
-    if running_as:
-        click.echo(f"Restored {name}. It is {running_as} in the config, so it runs.")
-    elif name in config.tenants:
+    if record.has_remote_memory and record.key != archive.label.tenant.key:
+        click.echo(f"Its memories on another server stay under the key {archive.label.tenant.key}.")
+    if record.standing == "listed":
+        click.echo(f"Restored {name}. It is {record.name} in the config, so it runs.")
+        return
+    if name in config.tenants:
         click.echo(
             f"Restored {name}, and set it aside: the config's {name} is known by other bots or "
-            f"tokens, or has data of its own. If it is the same client, run "
-            f"`pulsegate tenant move {archive.label.tenant.key}.former {name}`."
+            "tokens, or has data of its own. It runs once the config has its bots or tokens under "
+            f"another name. To give it to a tenant that has others, run "
+            f"`pulsegate tenant move {record.folder} NAME`."
         )
     else:
         click.echo(f"Restored {name}. It runs once the config has it, with its bots or tokens.")
-        if table:
-            lines = map(shared.printable, table.splitlines())
-            click.echo("\n".join(["Its table was this, with secrets masked:", "", *lines]))
+    if table:
+        lines = map(shared.printable, table.splitlines())
+        click.echo("\n".join(["Its table was this, with secrets masked:", "", *lines]))

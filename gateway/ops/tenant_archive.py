@@ -4,11 +4,13 @@ import os
 import re
 import time
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 import tomli_w
 from pydantic import BaseModel
 
+from gateway.config.memory import MemorySettings
 from gateway.core.gateway import Gateway
 from gateway.core.identity.folders import join
 from gateway.core.identity.former_tenants import tenant_on_record
@@ -24,6 +26,7 @@ from gateway.problem import OperatorError
 from gateway.store import snapshots, tenant_data
 from gateway.store.change import Change
 from gateway.store.migrations import current_format
+from gateway.store.rekeying import Rekeying
 from gateway.store.relocate import moved
 from gateway.store.roster import KnownTenant, Roster
 from gateway.store.snapshots import SavedKey
@@ -70,34 +73,44 @@ class TenantArchive(Backup):
             for name in (tenant.key, tenant.name, tenant.folder):
                 if not re.fullmatch(r"\w[\w.-]{0,99}", name):
                     raise ValueError(f"{name!r} is no tenant's name")
+            if ":" in tenant.memory_store:
+                raise ValueError("it names code to import")
         if self.label.stored_format > current_format():
             raise OperatorError(f"{path} is from a newer Pulsegate. Upgrade Pulsegate first.")
 
-    async def join(self, gateway: Gateway, advance: backup_format.Advance) -> str:
+    async def join(self, gateway: Gateway, advance: backup_format.Advance) -> KnownTenant:
         """Its keys and its place on the roster are one write, so all of it comes or none.
 
-        Return its name in the config, or "".
+        Return its record as it then is.
         """
-        store, identities = gateway.store, gateway.identities
-        record = self.label.tenant.model_copy(
+        store, identities, own = gateway.store, gateway.identities, self.label.tenant
+        record = own.model_copy(
             update={"standing": "gone", "left_at": time.time(), "state": "dormant"}
         )
 
         async def edit(known: list[KnownTenant], change: Change) -> None:
             first = Change()
             has_usage = await self._make_room(gateway, known, first)
+            if own.key in (taken := {each.key for each in known}):
+                record.key = fresh_key(Listed(own.key, own.ids, own.tokens), taken)
             is_taken = any(each.folder == record.name for each in known)
             record.folder = former_name(record.key) if is_taken else record.name
             Roster.put(first, record)
             known.append(record)
             home = store.data_dir / "tenants" / record.folder
             with self.unpacked(store.data_dir, advance) as scratch:
+                files = scratch / "tenants" / own.folder
+                keys = self._own_keys(home, advance, has_usage=has_usage)
+                if record.key != own.key:
+                    keys = Rekeying(own.key, record.key, files, self.keys(lambda _: None))(keys)
+                    await _rekey_memories(own, record.key, files)
 
                 def keys_then_files() -> Iterator[SavedKey]:
-                    yield from self._own_keys(home, advance, has_usage=has_usage)
+                    with self.reading():
+                        yield from keys
                     # All is checked by now, and Redis has yet to commit.
                     home.parent.mkdir(exist_ok=True)
-                    join(scratch / "tenants" / self.label.tenant.folder, home)
+                    join(files, home)
                     os.sync()
 
                 snapshots.load(store.url, keys_then_files(), first)
@@ -106,29 +119,31 @@ class TenantArchive(Backup):
 
         gateway.config = await identities.settle(gateway.config.as_written, edit)
         await store.signals.send("memories")
-        return gateway.config.name_of(record.key) if record.key in gateway.config.tenants else ""
+        return next(each for each in await identities.roster.tenants() if each.key == record.key)
 
     async def _make_room(self, gateway: Gateway, known: list[KnownTenant], change: Change) -> bool:
-        """Histories are sealed with their tenant's key, so it must have its own here too.
+        """Drop the records that only hold its place, and free its key of a deleted tenant's usage.
 
         Return whether its usage is here already, from before it was deleted.
         """
         own, roster, has_usage = self.label.tenant, gateway.identities.roster, False
         await from_before_the_roster(gateway, own.key, known)
-        for other in [each for each in known if each.key == own.key or each.name == own.name]:
-            is_in_the_way = other.key == own.key
+        for other in list(known):
+            has_its_key = other.key.partition(".")[0] == own.key.partition(".")[0]
             if other.state == "deleted":
-                if not is_in_the_way:
+                if other.key != own.key:
                     continue
                 has_usage = _was(other, own)
             elif other.state == "deleting" or await roster.is_used(other.key):
-                if not is_in_the_way:
-                    continue
-                raise OperatorError(
-                    f"The archive's data is stored under the key {own.key}, which here is "
-                    f"{other.folder}'s. Nothing was changed. If that is the same client, run "
-                    f"`pulsegate tenant delete {other.folder}` first."
-                )
+                if has_its_key and _is(other, own):
+                    raise OperatorError(
+                        f"{other.folder} has the same bots or tokens, and has data here already. "
+                        f"Nothing was changed. To replace it, run `pulsegate tenant delete "
+                        f"{other.folder}` first."
+                    )
+                continue
+            elif not (other.key == own.key or other.name == own.name) or _is_another(other, own):
+                continue
             known.remove(other)
             Roster.drop(change, other.key)
             if other.state == "deleted" and not has_usage:
@@ -149,6 +164,29 @@ class TenantArchive(Backup):
             if part and not (has_usage and tenant_data.is_usage_total(part.name)):
                 part.words = moved(part.name, part.words, old_home, home)
                 yield from tenant_data.with_its_expiry(part, time.time())
+
+
+async def _rekey_memories(tenant: KnownTenant, new_key: str, folder: Path) -> None:
+    """Those of a store that keeps them in the tenant's folder."""
+    if not tenant.memory_store:
+        return
+    store = MemorySettings(store=tenant.memory_store).open_store(folder / "memories")
+    try:
+        for scope in await store.scopes(tenant.key):
+            new = {"scope": replace(scope, tenant=new_key)}
+            await store.add([each.model_copy(update=new) for each in await store.all(scope)])
+            await store.clear(scope)
+    finally:
+        await store.close()
+
+
+def _is(known: KnownTenant, tenant: KnownTenant) -> bool:
+    return not {*known.ids, *known.tokens}.isdisjoint([*tenant.ids, *tenant.tokens])
+
+
+def _is_another(known: KnownTenant, tenant: KnownTenant) -> bool:
+    """Nobody need have written to it: its owner may have uploaded files."""
+    return bool(known.ids or known.tokens) and not _is(known, tenant)
 
 
 def _was(deleted: KnownTenant, tenant: KnownTenant) -> bool:

@@ -5,7 +5,7 @@ came with a backup whose snapshot of Redis is older than its files, and is never
 """
 
 from bisect import bisect_right
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from agent.sessions.ledger import LedgerError
@@ -65,6 +65,11 @@ class Archive:
             new = [changed.get(position, row) for position, row in enumerate(rows, first)]
             if new != rows:
                 write_rows(self._path(first), new)
+
+    def rewrite_each(self, stop: int, edit: Callable[[str], str]) -> None:
+        """Pass the rows before that position through `edit`, in order."""
+        for first in self._covering(0, stop):
+            write_rows(self._path(first), list(map(edit, self._rows(first)[: stop - first])))
 
     def drop_from(self, position: int) -> None:
         (self.folder / ".draft").unlink(missing_ok=True)

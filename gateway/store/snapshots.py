@@ -50,6 +50,11 @@ class SavedKey(BaseModel):
             raise ValueError(f"{self.name} has a score that is no number")
         return self
 
+    @property
+    def fields(self) -> dict[str, str]:
+        """Of a hash."""
+        return dict(zip(self.words[::2], self.words[1::2], strict=False))
+
     def commands(self) -> Iterator[tuple[Any, ...]]:
         words: list[Any] = list(self.words)
         if self.kind == "zset":

@@ -6,7 +6,7 @@ the scope "all" or "*" each begin with the tenant's key.
 """
 
 import re
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import aclosing
 from typing import Any
 
@@ -36,18 +36,31 @@ class Share(SavedKey):
 
 def part_of(saved: SavedKey, tenant: str) -> SavedKey | None:
     name, step = saved.name, 2 if saved.kind in ("hash", "zset") else 1
-    if name.startswith(_BY_TIMER):
+    if is_by_timer(name):
         owns = _owns_timer
     elif _FOR_ALL.fullmatch(name) and (tenant != "all" or _NOBODYS.fullmatch(name)):
         owns = _owns_id
     elif name.startswith(key("message", "")):
-        fields = dict(zip(saved.words[::2], saved.words[1::2], strict=False))
-        return saved if fields.get("tenant") == tenant else None
+        return saved if saved.fields.get("tenant") == tenant else None
     else:
         return saved if _owns_key(name, tenant) else None
     rows = (saved.words[at : at + step] for at in range(0, len(saved.words), step))
     words = [word for row in rows if owns(row[0], tenant) for word in row]
     return Share(name=name, kind=saved.kind, words=words) if words else None
+
+
+def is_by_timer(name: str) -> bool:
+    return name.startswith(_BY_TIMER)
+
+
+def split_at_tenant(name: str) -> tuple[str, str, Callable[[str], str]]:
+    """A key's name before the tenant's key, the rest, and how a tenant's key is spelt there."""
+    kind, _, rest = name.removeprefix("pg:").partition(":")
+    if kind in ("table", "flag"):
+        first, _, rest = rest.partition("/")
+        rest = rest.partition("/")[2] if kind == "flag" and first in _FLAGS_BY_TOPIC else rest
+    is_a_scope = kind == "memories" or kind.startswith("memory-")
+    return name.removesuffix(rest), rest, escape if is_a_scope else str
 
 
 def with_its_expiry(part: SavedKey, now: float) -> Iterator[SavedKey]:
@@ -135,12 +148,8 @@ async def _leases(store: Store, tenant: str) -> AsyncIterator[str]:
 
 
 def _owns_key(name: str, tenant: str) -> bool:
-    kind, _, rest = name.removeprefix("pg:").partition(":")
-    if kind in ("table", "flag"):
-        first, _, rest = rest.partition("/")
-        rest = rest.partition("/")[2] if kind == "flag" and first in _FLAGS_BY_TOPIC else rest
-    is_a_scope = kind == "memories" or kind.startswith("memory-")
-    return kind != "lease" and _owns_id(rest, escape(tenant) if is_a_scope else tenant)
+    start, rest, spelt = split_at_tenant(name)
+    return start != key("lease", "") and _owns_id(rest, spelt(tenant))
 
 
 def _owns_timer(name: str, tenant: str) -> bool:

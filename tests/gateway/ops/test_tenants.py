@@ -1,6 +1,7 @@
 """A tenant's life: added beside a daemon, exported, restored elsewhere, and deleted."""
 
 import json
+import re
 import tomllib
 from zipfile import ZipFile
 
@@ -10,9 +11,14 @@ from redis import Redis
 
 from agent.memory import Scope
 from agent.search import PgVectors
+from agent.sessions.history import read_history
 from gateway.config.load import load_config
+from gateway.features.history.compaction import open_session
 from gateway.ops import tenant_deletion, toml_text
 from gateway.problem import OperatorError
+from gateway.store import snapshots
+from gateway.store.ledger import RedisLedger, sessions_named
+from gateway.store.tenant_data import part_of
 from tests.admin import CONSOLE, fetch
 from tests.fakes.memory_servers import cortex_server
 from tests.fakes.postgres import postgres
@@ -273,15 +279,65 @@ async def test_a_restored_tenant_is_not_handed_to_a_namesake(
     elsewhere.add_channel(other_bot)
     gateway = await elsewhere.start()
 
-    assert "set it aside" in await tenant("restore", "acme.zip", at=elsewhere)
+    faq = gateway.config.tenant_dir("acme") / "knowledge" / "faq.md"
+    faq.parent.mkdir(parents=True, exist_ok=True)
+    faq.write_text("Uploaded before its first message")
+
+    said = await tenant("restore", "acme.zip", at=elsewhere)
+
+    assert ("set it aside" in said, faq.exists()) == (True, True)
 
     await gateway.identities.follow()
     assert await elsewhere.ask(ADA, "What do I keep?") == "Noted."
     assert "zqxbees" not in json.dumps(model.requests[-1])
-    await tenant("move", "acme.former", "acme", at=elsewhere)
+    await tenant("move", re.search(r"move (\S+)", said)[1], "acme", at=elsewhere)
     await gateway.identities.follow()
     await elsewhere.ask(ADA, "And now?")
     assert "zqxbees" in json.dumps(model.requests[-1])
+
+
+@pytest.mark.parametrize("store", ["redis", "cortex"])
+async def test_a_tenant_is_restored_beside_another_that_has_its_key(
+    site, elsewhere, tenant, other_bot, telegram, model, clock, store
+):
+    site.tenant["memory"] = {"store": store}
+    site.use_private_redis()
+    gateway = await site.start()
+    await use(site, ADA, "memory_save", content="I keep zqxbees")
+    await site.ask(ADA, "/new")
+    await RedisLedger(gateway.store, "acme", "person:ada").archive()
+    for name, exercise in every.EXERCISES.items() if store == "redis" else ():
+        await exercise(site, f"zqxmoved{name}")
+        await site.drain()
+    await use(site, MEMBER, "schedule", text="Feed the zqxgoats", delay="5m")
+    await site.drain()
+    await tenant("export", "acme", "--output=acme.zip")
+    await site.stop()
+    elsewhere.add_channel(other_bot)
+    gateway = await elsewhere.start()
+    await elsewhere.ask(ADA, "Ours is zqxresident")
+    await elsewhere.drain()
+
+    assert "another name" in await tenant("restore", "acme.zip", at=elsewhere)
+
+    (key,) = {each.key for each in await gateway.identities.roster.tenants()} - {"acme", "home"}
+    pages = [page async for page in snapshots.pages(gateway.store.url)]
+    parts = [part for page in pages for each in page if (part := part_of(each, key))]
+    old_key = re.compile(r"(?<!tenants/)acme(?![.%])")
+    assert parts
+    assert [each.name for each in parts if old_key.search(str(each))] == []
+    assert "Nothing was changed" in await tenant("restore", "acme.zip", at=elsewhere, fails=True)
+    for session in await sessions_named(gateway.store, key, ""):
+        await read_history(open_session(gateway.store, key, session))
+    elsewhere.tables["tenants"]["shop"] = site.tenant | {"tools": {}}
+    await elsewhere.reload()
+    await elsewhere.ask(ADA, "What do I keep?")
+    assert re.findall("zqx[a-z]+", json.dumps(model.requests[-1])) == ["zqxresident"]
+    elsewhere.platform = telegram
+    assert "zqxbees" in await use(elsewhere, ADA, "memory_recall", query="keep")
+    member = telegram.user(MEMBER)
+    clock.advance(6 * 60)
+    await until(lambda: any("Reminder" in e and "zqxgoats" in e for e in telegram.replies(member)))
 
 
 async def test_restoring_what_was_deleted_counts_its_usage_once(site, tenant, pulsegate, model):
