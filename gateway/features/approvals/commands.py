@@ -8,11 +8,13 @@ from channels.local import CONNECTED
 from gateway.config.people import BUILT_IN_OWNERS
 from gateway.core.feature import ChatCommand
 from gateway.core.turns.turn import Turn
+from gateway.features.approvals.answers import answer_in, offered_before
 from gateway.features.approvals.hosts import allowed_hosts, set_hosts
 from gateway.features.approvals.service import WAIT_SECONDS, Approval, Approvals
 from gateway.store.change import Change
 
 _SHOWN_AGAIN = 5
+_LINES_LOOKED_AT = 50
 
 
 class ApprovalCommands:
@@ -27,6 +29,28 @@ class ApprovalCommands:
                 "allowed", self._approvals.allowed.command, ("owner", "member"), aside=True
             ),
         ]
+
+    async def take_answer(self, turn: Turn) -> bool:
+        """A bare yes or no decides a confirmation, unless it could be about something else."""
+        answers, first = set(map(answer_in, turn.entries)), turn.entries[0]
+        if len(answers) > 1 or (approve := answers.pop()) is None:
+            return False
+        waiting = await self._approvals.waiting(turn.tenant.name)
+        if not (
+            own := [a for a in waiting if a.is_confirmation and a.decider == turn.actor.person]
+        ):
+            return False
+        assert first.message
+        lines = await self._store.transcripts.read(
+            turn.tenant.name, turn.conversation, newest=_LINES_LOOKED_AT
+        )
+        offered, quoted = offered_before(first, lines), first.message.quoted
+        meant = [a for a in own if (a.id in quoted if quoted else f"/approve {a.id}" in offered)]
+        if len(meant) == 1:
+            await self._decide(turn, meant[0].id, approve=approve)
+        elif meant:
+            _offer(turn, meant, "approval_none")
+        return bool(meant)
 
     async def _decide(self, turn: Turn, words: str, *, approve: bool) -> None:
         approvals, tenant = self._approvals, turn.tenant
@@ -109,4 +133,4 @@ def _awaits_the_result(turn: Turn, approval: Approval) -> bool:
     """A terminal or an API call listens only until its message is answered."""
     addresses = (approval.origin.address, turn.entry.address)
     connected = all(address and address.channel in CONNECTED for address in addresses)
-    return connected and approval.origin.session == turn.entry.subject
+    return connected and approval.origin.session == turn.conversation

@@ -54,16 +54,20 @@ class ApprovalsFeature(Feature):
         """`resumers` are for the kinds of entry whose runs go on in a way of their own."""
         super().__init__(gateway)
         self._approvals, self._resumers = approvals, resumers
+        self._commands = ApprovalCommands(approvals)
         self._runs: WeakValueDictionary[Lease, Run] = WeakValueDictionary()
 
     def commands(self) -> Iterable[ChatCommand]:
-        return ApprovalCommands(self._approvals).commands()
+        return self._commands.commands()
 
     def entries(self) -> Mapping[str, EntryHandler]:
         return {"decision": self._carry_out}
 
     def timers(self) -> Mapping[str, TimerHandler]:
         return {TIMER: self._approvals.expire}
+
+    async def intercept(self, turn: Turn) -> bool:
+        return await self._commands.take_answer(turn)
 
     async def equip(self, turn: Turn, run: Run) -> None:
         self._runs[turn.claim.lease] = run

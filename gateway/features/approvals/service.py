@@ -104,6 +104,11 @@ class Approval(Record):
         return self.origin.actor.person if details.get(PERSONAL) or details.get(CONFIRM) else ""
 
     @property
+    def is_confirmation(self) -> bool:
+        """Of an action, by the person whom it is for."""
+        return bool(self.decider and self.waiting.details.get(CONFIRM))
+
+    @property
     def host(self) -> str:
         """One that may be allowed for good."""
         return str(self.waiting.details.get("host", ""))
@@ -134,7 +139,7 @@ class Approval(Record):
         request = "approval_personal" if self.waiting.details.get(PERSONAL) else "approval_request"
         if request == "approval_personal" and not self.decider:
             facts["who"] = reader.say("approval_any_owner")
-        if self.decider and self.waiting.details.get(CONFIRM):
+        if self.is_confirmation:
             request = "approval_confirm"
         lines = [reader.say(request, **facts, prefix=prefix)]
         commands = {"approve": f"/approve {self.id}"}

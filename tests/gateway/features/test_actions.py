@@ -11,6 +11,7 @@ from gateway.config.actions import Action
 from gateway.config.load import BadConfig, load_config
 from gateway.features.actions.request import request_for
 from gateway.features.approvals import service
+from tests.admin import CONSOLE, fetch
 from tests.fakes.model import call
 from tests.fakes.shop import FakeShop
 from tests.gateway.features.memory.remembering import in_redis, obedient, use
@@ -43,6 +44,12 @@ async def shop(site, model, monkeypatch):
 async def until_told(site, person, words):
     chat = site.platform.user(person)
     await until(lambda: any(words in reply for reply in site.platform.replies(chat)))
+
+
+async def is_transcribed(site, words):
+    session = f"person:telegram:{site.platform.user(STRANGER)}"
+    lines = await site.gateway.store.transcripts.read("acme", session)
+    return any(line.reply.text == words for line in lines)
 
 
 def made(arguments, **keys):
@@ -167,6 +174,48 @@ async def test_the_customer_confirms_a_change_and_nobody_else_can(site, shop, te
     assert got.headers["X-Pulsegate-Sender"] == f"telegram:{telegram.user(STRANGER)}"
     assert got.headers["Idempotency-Key"]
     assert len(telegram.replies(telegram.user(ADA))) == 1
+
+
+@pytest.mark.parametrize(("words", "sent"), [("Sí, por favor!", 1), ("No thanks.", 0)])
+async def test_a_plain_answer_decides(site, shop, words, sent):
+    await site.start()
+    await use(site, STRANGER, "cancel_order", number="1042")
+    await site.ask(4, "yes")
+
+    await site.ask(STRANGER, words)
+
+    await until_told(site, STRANGER, "shipped" if sent else "declined")
+    assert len(shop.received) == sent
+
+
+async def test_a_yes_that_may_mean_something_else_confirms_nothing(site, shop, model, telegram):
+    await site.start()
+    model.hold()
+    model.will(call("cancel_order", number="1"))
+    await telegram.say(telegram.user(STRANGER), "Cancel it")
+    await until(lambda: model.requests)
+    await telegram.say(telegram.user(STRANGER), "yes")  # Before they have seen what to.
+    await until(lambda: is_transcribed(site, "yes"))
+    model.release()
+    await site.drain()
+
+    await site.ask(STRANGER, "yes")  # To what the bot said after it asked.
+    await use(site, STRANGER, "cancel_order", number="1")
+    await site.ask(STRANGER, "yes, but order 2")
+    await site.drain()
+
+    assert (shop.received, len(await site.gateway.services.approvals.waiting("acme"))) == ([], 1)
+
+
+async def test_an_apis_user_confirms_with_a_yes_and_is_told_the_result(site, shop, model):
+    site.tenant["console_token"] = CONSOLE
+    await site.start()
+    model.will(call("cancel_order", number="7"), "It is cancelled.")
+
+    for words, answer in (("Cancel 7", "Please confirm"), ("yes", "It is cancelled.")):
+        asked = {"model": "acme", "messages": [{"role": "user", "content": words}]}
+        _, text = await fetch(f"{site.admin_url}/v1/chat/completions", CONSOLE, "POST", json=asked)
+        assert answer in text
 
 
 async def test_the_customer_declines(site, shop):
