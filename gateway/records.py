@@ -145,6 +145,8 @@ class Letter(Record):
     """The person whose words it passes on to another."""
     relays: bool = False
     """It repeats what no erasure would look for here, so the transcript does not keep its words."""
+    stand_in: str = ""
+    """Its text has a link for its reader alone. Wherever others could see it, this is shown."""
     timer: tuple[str, str] | None = None
     """The kind and id of one that is to fire once this is delivered, however late."""
     parts: tuple[Part, ...] = ()
@@ -159,6 +161,12 @@ class Letter(Record):
     @property
     def route(self) -> str:
         return route_of(self.tenant, self.to.address)
+
+    def without_secret(self) -> Self:
+        if not self.stand_in:
+            return self
+        reply = Reply(text=self.stand_in, verbatim=True)
+        return self.model_copy(update={"reply": reply, "parts": (), "is_rest": False})
 
     def rest(self, parts: Sequence[Part]) -> Self:
         return self.model_copy(update={"parts": tuple(parts), "is_rest": True})

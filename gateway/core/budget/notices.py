@@ -6,14 +6,14 @@ from agent.models.prices import ASSUMED_INPUT_USD, ASSUMED_OUTPUT_USD
 from agent.outcome import Stop
 from channels.messages import Reply
 from gateway.config.tenant import Tenant
-from gateway.core.budget.accounts import Account, in_words, whose
+from gateway.core.budget.accounts import Account, dollars, in_words, whose
 from gateway.core.delivery.letters import unasked
 from gateway.core.feature import Service
 from gateway.core.people.profiles import Audience
 from gateway.core.people.recipients import owners_of
 from gateway.ids import SessionId, reference
 from gateway.store.change import Change
-from gateway.store.usage import Cap, Counts
+from gateway.store.usage import NANO, Cap, Counts
 
 DAY = 86400
 WARNING_PERCENT = 80
@@ -37,10 +37,14 @@ class Notices(Service):
 
     async def spent(self, account: Account, cap: Cap) -> None:
         text = await self._about_cap(account, cap, "budget_spent")
-        has_heard = self.gateway.operator.person_in(account.tenant) in account.tenant.owners
-        if text and whose(cap.tab) != "person" and not has_heard:
-            topic = f"budget/{reference(repr(cap))}"
-            await self.gateway.operator.tell(topic, f"{account.tenant.label}: {text}")
+        if not text or whose(cap.tab) == "person":
+            return
+        tenant, operator = account.tenant, self.gateway.operator
+        is_marked_up = cap.unit == "usd" and tenant.billing.markup != 1
+        if is_marked_up:
+            text += f" That is with its markup. Your cost is {dollars(cap.limit / NANO)}."
+        if is_marked_up or operator.person_in(tenant) not in tenant.owners:
+            await operator.tell(f"budget/{reference(repr(cap))}", f"{tenant.label}: {text}")
 
     async def unpriced(self, model: str) -> None:
         if await self.store.commit(self.store.flags.once(Change(), f"unpriced/{model}", 7 * DAY)):

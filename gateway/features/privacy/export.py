@@ -1,5 +1,6 @@
 """All that is stored about a person, as one archive."""
 
+import json
 import os
 import posixpath
 import stat
@@ -26,6 +27,7 @@ from gateway.ids import SessionId
 from gateway.store import personal_data
 from gateway.store.archive import session_dir
 from gateway.store.ledger import sessions_named
+from gateway.store.reports import Trace
 from gateway.transcript import TranscriptLine
 
 if TYPE_CHECKING:
@@ -62,17 +64,16 @@ def write_archive(file: IO[bytes], tenant_dir: Path, export: Export) -> int:
 
 async def _kept_by_the_core(gateway: "Gateway", subject: Subject) -> dict[str, object]:
     tenant, people = subject.tenant, gateway.people
-    routes = await routes_of(gateway, subject)
+    routes, is_theirs = await routes_of(gateway, subject), partial(receives, subject)
+    letters = await personal_data.letters(gateway.store, tenant.name, routes, is_theirs)
     return {
         "version": VERSION,
         "tenant": tenant.label,
         "names": subject.called,
         "conversations": await _conversations(gateway, subject),
         "transcripts": await _transcripts(gateway, subject),
-        "undelivered": await personal_data.letters(
-            gateway.store, tenant.name, routes, partial(receives, subject)
-        ),
-        "traces": await traces_of(gateway, subject),
+        "undelivered": [letter.without_secret() for letter in letters],
+        "traces": list(map(_path_alone, await traces_of(gateway, subject))),
         "display_names": await gateway.names.latest.some(tenant.name, subject.ids),
         "last_used": await people.last_used.get(tenant.name, subject.names[0]),
         "roles": {
@@ -124,7 +125,19 @@ async def _conversations(gateway: "Gateway", subject: Subject) -> dict[str, list
         for room in sorted({*visited, *await store.transcripts.rooms(tenant, name)}):
             messages = await standing(open_session(store, tenant, room))
             found[room] = [each for each in messages if author(each) in subject.names]
-    return {session: messages for session, messages in found.items() if messages}
+    return {session: list(map(_words_alone, said)) for session, said in found.items() if said}
+
+
+def _words_alone(message: Message) -> Message:
+    """Which model answered, and at what cost, is the operator's business."""
+    return message.model_copy(update={"model": "", "usage": None, "provider_data": None})
+
+
+def _path_alone(trace: Trace) -> Trace:
+    """Likewise. Why a turn failed is mostly in the words of the model's provider."""
+    steps = [step for step in json.loads(trace.steps) if "model" not in step]
+    detail = "" if "failed" in trace.times else trace.detail
+    return trace.model_copy(update={"steps": json.dumps(steps), "detail": detail})
 
 
 async def _transcripts(gateway: "Gateway", subject: Subject) -> dict[str, list[TranscriptLine]]:

@@ -7,6 +7,7 @@ from tests.admin import ADMIN, CONSOLE, fetch, give_tokens
 from tests.fakes.model import Reply
 from tests.gateway.core.budget.spending import GUEST, let_guests_in
 from tests.site import ADA
+from tests.waiting import until
 
 
 @pytest.fixture
@@ -77,3 +78,24 @@ async def test_a_guest_is_not_told_the_models_name(site, model):
     assert "(guest)" in told[0]
     assert "fake-model" not in json.dumps([told, model.requests[-1]["messages"]])
     assert "fake-model" in await site.ask(ADA, "/status")
+
+
+async def test_a_persons_export_has_no_model_and_no_cost(site, billed, pulsegate, model):
+    text = (
+        await pulsegate("export", "ada", "--tenant=acme", "--json", "--config", site.path)
+    ).output
+
+    assert (json.loads(text)["usage"][0]["input_tokens"], "Hello." in text) == (100, True)
+    assert [each for each in (model.requests[0]["model"], "usd") if each in text] == []
+
+
+async def test_the_operator_is_told_a_spent_caps_cost(site, model, telegram):
+    site.settings["operator"] = {"tenant": "acme", "to": "ada"}
+    site.tenant |= {"billing": {"markup": 1.5}, "budget": {"monthly_usd": 10}}
+    await site.start()
+    model.will(Reply("Hello.", usage=(100_000, 20, 0)))
+
+    await site.ask(ADA, "Hello")
+
+    await until(lambda: "Your cost is $10.00" in str(telegram.replies(telegram.user(ADA))))
+    assert "$15.00" in str(telegram.replies(telegram.user(ADA)))
