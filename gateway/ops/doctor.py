@@ -18,6 +18,7 @@ from agent.sandbox import Sandbox
 from channels.errors import BadCredentials, ChannelError
 from channels.host import SimpleHost
 from channels.pool import open_pool
+from channels.site.settings import Settings as SiteSettings
 from gateway.config.schema import Config
 from gateway.core.address_watch import why_unreachable
 from gateway.core.gateway import Gateway
@@ -26,6 +27,7 @@ from gateway.ops import host_checks
 from gateway.ops.findings import Check, Diagnosis, failed, fine, warning
 from gateway.ops.model_checks import ModelChecks
 from gateway.ops.probes import hook_url, set_up
+from gateway.ops.website_checks import website
 from gateway.ops.workbench_checks import workbenches
 from gateway.store.store import Store
 
@@ -107,8 +109,9 @@ class Doctor:
         host = SimpleHost(
             http=self._http, webhook_url=url, memory=self._seen.memory.get(subject, {})
         )
+        settings = self.config.tenants[tenant].channels[name]
         try:
-            async with set_up(self.config.tenants[tenant].channels[name], host) as channel:
+            async with set_up(settings, host) as channel:
                 notes = await channel.diagnose()
         except BadCredentials as error:
             return [failed(subject, str(error), f"Correct it under {tenant}'s channels.{name}.")]
@@ -118,6 +121,9 @@ class Doctor:
         if fault := self._seen.faults.get(subject):
             fix = "If this lasts, see the daemon's log."
             found.append(failed(subject, f"The daemon reports: {fault}", fix))
+        if isinstance(settings, SiteSettings):
+            is_running = self._seen.is_running
+            return [*found, await website(self._http, self.config, tenant, settings, is_running)]
         return found or [fine(subject, "the platform takes its credentials")]
 
     async def _public_url(self) -> list[Diagnosis]:

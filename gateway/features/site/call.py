@@ -83,7 +83,7 @@ class Call:
             raise Refusal(403, "site_not_let_in")
         if not sender.id.startswith(ANONYMOUS):
             return actor
-        network = _network(self.request, self.gateway.config.gateway)
+        network = network_of(self.request, self.gateway.config.gateway)
         digest = hmac.digest(key.encode(), f"network {network}".encode(), "sha256")
         return actor.model_copy(update={"network": digest[:8].hex()})
 
@@ -100,7 +100,7 @@ def _warn_once(cause: str) -> None:
     log.warning("all anonymous visitors may be sharing one rate, as %s", cause)
 
 
-def _network(request: web.Request, settings: GatewaySettings) -> str:
+def network_of(request: web.Request, settings: GatewaySettings) -> str:
     """Each proxy adds its caller to X-Forwarded-For. What stands before that, anyone can write."""
     forwarded = ",".join(request.headers.getall("X-Forwarded-For", ()))
     hops = [*filter(None, map(str.strip, forwarded.split(","))), request.remote or ""]

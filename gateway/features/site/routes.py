@@ -12,7 +12,7 @@ from gateway.config.sentences import built_in
 from gateway.core.feature import Service
 from gateway.core.gateway import Gateway
 from gateway.core.session_files import download
-from gateway.features.site.call import Call, Refusal, chat_of
+from gateway.features.site.call import Call, Refusal, chat_of, network_of
 from gateway.features.site.messages import LARGEST_UPLOAD_MB, MOST_FILES, take_message
 from gateway.features.site.pages import Pages
 from gateway.store.clients import StoreError
@@ -39,6 +39,7 @@ class SiteRoutes(Service):
             "message": take_message,
             "listen": self.pages.listen,
             "file": _file,
+            "network": _network,
         }
 
     async def serve(self, request: web.Request) -> web.StreamResponse:
@@ -76,6 +77,12 @@ async def _words(call: Call) -> web.Response:
 
 async def _new_visitor(call: Call) -> web.Response:
     return web.json_response({"token": new_visitor(await call.key())}, headers=call.headers)
+
+
+async def _network(call: Call) -> web.Response:
+    """For `pulsegate doctor`, which asks through the proxy."""
+    network = network_of(call.request, call.gateway.config.gateway)
+    return web.json_response({"network": network}, headers=call.headers)
 
 
 async def _file(call: Call) -> web.StreamResponse:

@@ -5,6 +5,7 @@ from tests.fakes.slack import FakeSlack
 from tests.fakes.telegram import FakeTelegram
 from tests.fakes.whatsapp import FakeWhatsApp
 from tests.fakes.zoom import FakeZoom
+from tests.gateway.features.site.visiting import add_site
 from tests.redis_server import RedisServer
 from tests.site import ADA, free_port
 from tests.waiting import until
@@ -109,3 +110,13 @@ async def test_a_twilio_trial_account_is_noticed(bare_site, doctor):
         whatsapp.account_type = "Trial"
 
         assert "so it cannot reply. Upgrade the account" in (await doctor())["acme/whatsapp"]
+
+
+async def test_a_websites_chat_is_tried_for_whether_a_visitor_can_name_their_address(site, doctor):
+    add_site(site)
+    await site.start()
+    assert "for a visitor from 127.0.0.1" in (await doctor())["acme/site"]
+
+    site.settings["proxies"] = 1  # As with a proxy that passes the header on, and adds nothing.
+    await site.reload()
+    assert "failed: A visitor can pass for any address" in (await doctor())["acme/site"]
