@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import model_validator
 
 from gateway.config.heartbeats import Hours
-from gateway.config.people import CoreKeys
+from gateway.config.people import BUILT_IN_OWNERS, CoreKeys
 from gateway.config.values import Duration, Lowered, Many, Name, suggestion
 from gateway.records import Actor
 
@@ -19,6 +19,8 @@ class HandoverKeys(CoreKeys):
     """How long someone waits for a person's answer before the bot resumes."""
     staff: Many[Name] = ()
     """Those of `people` who [may take over](../guides/handover.md#staff), besides owners."""
+    owner_console: bool = False
+    """Whether an owner's `/login` opens all that `console_token` does, private chats included."""
     handover_history: Annotated[Literal["console", "chat", "off"], Lowered] = "console"
     """Where staff see [the conversation so far](../guides/handover.md#what-staff-can-read)."""
     opening_hours: Many[Hours] = ()
@@ -42,6 +44,15 @@ class HandoverKeys(CoreKeys):
 
     def is_staff(self, actor: Actor) -> bool:
         return actor.role == "owner" or actor.person in self.all_staff
+
+    def reads_everything(self, person: str) -> bool:
+        """Being an owner is not enough: what a member says in private is not an owner's to read."""
+        return person in BUILT_IN_OWNERS or (self.owner_console and person in self.owners)
+
+    @property
+    def has_customers(self) -> bool:
+        """Otherwise its guests are friends or family, who expect no staff to read along."""
+        return bool(self.staff) or any("*" in each.allow for each in self.channels.values())
 
     def closed_until(self, moment: float) -> float | None:
         """None while it is open."""

@@ -90,6 +90,11 @@ class GatewaySettings(ConfigTable):
     otlp_endpoint: Url | None = None
     """An OpenTelemetry collector that takes traces over HTTP, such as "http://localhost:4318"."""
 
+    @property
+    def login_url(self) -> str:
+        """How the links that log staff in begin."""
+        return f"{self.console_url or f'http://{self.admin_listen}'}/login/"
+
     @field_validator("redis_url")
     @classmethod
     def _is_redis_url(cls, url: SecretStr | None) -> SecretStr | None:

@@ -120,7 +120,7 @@ class Outboxes:
 
     @staticmethod
     def bury(change: Change, letter: Letter, reason: str) -> Change:
-        graves = key("dead", letter.tenant)
+        graves, letter = key("dead", letter.tenant), letter.without_secret()
         change.command("LPUSH", graves, DeadLetter(letter=letter, reason=reason).model_dump_json())
         change.command("LTRIM", graves, 0, DEAD_LETTERS_KEPT - 1)
         return change.follow(letter, "dead", reason)

@@ -42,7 +42,7 @@ class Principal:
     """Who is asking. What they may reach goes by `kind` alone, however they have proved it.
 
     operator  everything, in every tenant
-    owner     everything in one tenant: its console token, or one of its owners by a login link
+    owner     everything in one tenant: its console token, or with `owner_console` an owner's link
     staff     only the routes that are opened to staff, in one tenant, by a login link
     api       only /v1, in one tenant
     """
@@ -138,7 +138,7 @@ def _holders(config: Config) -> dict[str, Principal | None]:
             holder = Principal("api" if person else "owner", mark, name, person or CONSOLE)
             holders[mark] = None if mark in holders else holder
         for person in tenant.all_staff:
-            is_owner = tenant.people[person].role == "owner"
+            is_owner = tenant.reads_everything(person)
             for own in tenant.ids_of(person):
                 mark = fingerprint_of(name, person, own)
                 holders[mark] = Principal("owner" if is_owner else "staff", mark, name, person)

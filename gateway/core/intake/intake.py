@@ -104,7 +104,7 @@ class Intake(Service):
         return [(change, entry)]
 
     async def _entry(self, tenant: Tenant, actor: Actor, message: InboundMessage) -> Entry:
-        address, mask = message.address, self.gateway.masker.mask
+        address, mask = message.address, self._masked
         message = message.model_copy(
             update={"text": mask(message.text), "quoted": mask(message.quoted)}
         )
@@ -130,6 +130,12 @@ class Intake(Service):
         runs_in = session.child("aside") if command.aside else entry.session
         fields = dict(entry) | {"session": runs_in, "subject": session, "batch": ""}
         return COMMAND.entry(CommandLine(command.name, found[2] or ""), **fields)
+
+    def _masked(self, text: str) -> str:
+        """Someone may quote or paste their login link, which would then work for its readers."""
+        if (login := self.gateway.config.gateway.login_url) in text:
+            text = re.sub(rf"({re.escape(login)})\w+", r"\1…", text)
+        return self.gateway.masker.mask(text)
 
     async def _admission(self, tenant: Tenant, entry: Entry) -> Change:
         assert entry.message

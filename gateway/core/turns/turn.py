@@ -1,6 +1,6 @@
 """One turn: whom it acts as, what it has taken, and its last write."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -12,9 +12,10 @@ from channels.messages import Reply
 from channels.protocol import Capabilities
 from gateway.config.schema import Config
 from gateway.config.tenant import Tenant
+from gateway.core.delivery.letters import unasked
 from gateway.core.people.profiles import Audience
 from gateway.ids import SessionId
-from gateway.records import Actor, Entry, Letter
+from gateway.records import Actor, Entry, Letter, Target
 from gateway.store.change import Change, State
 from gateway.store.ledger import RedisLedger
 from gateway.store.mailboxes import Claim
@@ -53,6 +54,8 @@ class Ending:
     replied: bool = False
     relays: bool = False
     """Its replies tell of someone else."""
+    is_passed_on: bool = False
+    """Its messages were for a person, so their sender is not told what the bot cannot read."""
     outside: bool = False
     """Outside content may have chosen the words, or in a chat the addresses, of what it sends."""
     preview: str = ""
@@ -144,6 +147,13 @@ class Turn:
         }
         ending.preview, ending.replied = "", True
         self.change.send(self.letter(reply.model_copy(update=addressed)))
+
+    def confide(self, reply: Reply, targets: Sequence[Target] = ()) -> None:
+        """Send a link that only its reader may use: there, or else where the entries came from."""
+        letter = unasked(self.tenant.name, targets, reply) if targets else self.letter(reply)
+        secret = {"relays": True, "stand_in": self.sentence("link_lost")}
+        self.change.send(letter.model_copy(update=secret))
+        self.ending.replied |= not targets
 
     def letter(self, reply: Reply) -> Letter:
         """To where the entries came from."""

@@ -7,7 +7,6 @@ from aiohttp import web
 
 from agent.mcp import McpError
 from channels.messages import Reply
-from gateway.core.delivery.letters import unasked
 from gateway.core.feature import ChatCommand, Feature
 from gateway.core.personal_data import Erasure, Subject
 from gateway.core.turns.turn import Turn
@@ -88,11 +87,10 @@ class ConnectionsFeature(Feature):
             return
         reply = Reply(text=turn.sentence("connect_link", server=name, link=link), verbatim=True)
         if turn.entry.private:
-            turn.ending.relays = True  # So that the console's transcript does not show the link.
-            turn.reply(reply)
+            turn.confide(reply)
             return
         if targets := await self.gateway.people.targets(tenant, person):
-            turn.change.send(unasked(tenant.name, targets, reply, relays=True))
+            turn.confide(reply, targets)
         turn.say("connect_in_private", server=name)
 
     async def _confirm(self, turn: Turn, code: str) -> bool:

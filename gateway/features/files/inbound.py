@@ -77,10 +77,7 @@ class InboundFiles(Service):
             if caveats:
                 told = translated(" ".join(caveats), turn.audience.language)
                 notices.append(turn.sentence("file_caveats", name=name, caveats=told))
-        if notices:
-            turn.reply(Reply(text="\n".join(notices), verbatim=True))
-            if any(lines) or media:
-                lines += [f"[The sender has been told, so do not repeat it: {n}]" for n in notices]
+        lines += _told(turn, notices, goes_on=any(lines) or bool(media))
         content = "\n".join(filter(None, lines))
         return message.model_copy(update={"content": content, "media": tuple(media)})
 
@@ -134,6 +131,15 @@ class InboundFiles(Service):
         if copied and reason.startswith(UNSUPPORTED):  # The agent's tools may yet open it.
             raise FileRefused(turn.sentence("file_in_workspace", name=media.name))
         raise _unreadable(turn, media.name, reason)
+
+
+def _told(turn: Turn, notices: Sequence[str], *, goes_on: bool) -> list[str]:
+    """Tell the sender what was not read, and return what the model is told, if the turn goes on."""
+    if turn.ending.is_passed_on:
+        return [f"[This was for a person, and its sender was not told: {n}]" for n in notices]
+    if notices:
+        turn.reply(Reply(text="\n".join(notices), verbatim=True))
+    return [f"[The sender has been told, so do not repeat it: {n}]" for n in notices if goes_on]
 
 
 def _unreadable(turn: Turn, name: str, reason: str) -> FileRefused:

@@ -10,7 +10,6 @@ from agent.outcome import Stop
 from agent.run import Run
 from agent.tools.base import Tool, ToolContext, ToolError, tool
 from channels.messages import InboundMessage, Reply
-from channels.notes import lines, note
 from gateway.core.feature import OWNERS, ChatCommand, Feature, TimerHandler
 from gateway.core.personal_data import Erasure
 from gateway.core.turns.incoming import message_of
@@ -216,12 +215,9 @@ def _is_doubtful(message: InboundMessage, code: str, open_ones: list[Handover]) 
 
 
 async def _passed_on(turn: Turn, entry: Entry) -> Message:
-    """For the history. Its files were for a person, so the bot does not read or refuse them."""
-    message = _message(entry)
-    names = (file.name or file.kind for file in message.attachments)
-    text = lines(message.text, *(note("Sent to a person, and not read", name) for name in names))
-    wordy = message.model_copy(update={"text": text, "attachments": ()})
-    return await message_of(turn, entry.model_copy(update={"message": wordy}))
+    """For the history, so that the bot knows afterwards what was said and sent."""
+    turn.ending.is_passed_on = True
+    return await message_of(turn, entry)
 
 
 def _listed(open_ones: list[Handover]) -> str:

@@ -28,7 +28,9 @@ def is_shared(tenant: Tenant, session: str) -> bool:
 async def may_read(gateway: "Gateway", tenant: Tenant, reader: Actor, session: str) -> bool:
     if not is_shared(tenant, session):
         return False
-    return reader.role == "owner" or await guest_in(gateway, tenant, session) is not None
+    if tenant.reads_everything(reader.person):
+        return True
+    return tenant.has_customers and await guest_in(gateway, tenant, session) is not None
 
 
 def beside(handover: Handover, transcript: list[TranscriptLine]) -> list[TranscriptLine]:

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING
 
+from channels.messages import Reply
 from gateway.core.feature import OWNERS, ChatCommand, Feature, TimerHandler
 from gateway.core.personal_data import Erasure, Subject
 from gateway.core.turns.turn import Turn
@@ -40,6 +41,5 @@ class Staff(Feature):
             turn.say("login_in_private")
             return
         link = self._links.make(turn.change, fingerprint_of(tenant.name, actor.person, actor.id))
-        # Whoever reads this conversation in the console must not find the link there.
-        turn.ending.relays = True
-        turn.say("login_link", link=link, minutes=LINK_MINUTES)
+        text = turn.sentence("login_link", link=link, minutes=LINK_MINUTES)
+        turn.confide(Reply(text=text, verbatim=True))

@@ -17,9 +17,9 @@ def fingerprint_of(tenant: str, person: str, own_id: str) -> str:
 
 class LoginLinks(Service):
     def make(self, change: Change, fingerprint: str) -> str:
-        secret, settings = secrets.token_hex(24), self.gateway.config.gateway
+        secret = secrets.token_hex(24)
         self.store.flags.set(change, _flag(secret), LINK_MINUTES * 60, fingerprint)
-        return f"{settings.console_url or f'http://{settings.admin_listen}'}/login/{secret}"
+        return self.gateway.config.gateway.login_url + secret
 
     async def spend(self, change: Change, secret: str) -> str:
         """Its fingerprint, or "". Of two changes that spend one link, the later is refused."""

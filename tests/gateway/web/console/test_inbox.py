@@ -92,7 +92,43 @@ async def test_only_staff_get_a_link_in_private_and_it_lasts_ten_minutes(site, r
     assert 0 < redis.client.ttl(link) <= 600
 
 
-async def test_an_owners_link_opens_their_whole_tenant_and_no_other(site, logged_in):
+@pytest.mark.parametrize("has_customers", [True, False])
+async def test_an_owners_link_opens_no_private_conversation(site, logged_in, has_customers):
+    site.tenant["people"]["gran"] = {"role": "guest", "ids": [f"telegram:{site.platform.user(7)}"]}
+    if not has_customers:
+        site.tenant["channels"]["telegram"]["allow"].remove("*")
+        del site.tenant["staff"]
+    await site.start()
+    for person in (MEMBER, 7):
+        await site.ask(person, "zqxprivate")
+    members, ada = await asks(site, MEMBER, "An invoice"), await logged_in(ADA)
+
+    assert (await ada.get(members)).texts(".bubble .text") == ["An invoice"]
+    for path in (conversation(site, MEMBER), "/t/acme/messages", "/t/acme/people"):
+        assert (await ada.get(path)).status == 404
+    grans = await ada.get("/t/acme/conversations/person:gran")
+    assert (grans.status, "zqxprivate" in grans.text) == (
+        (200, True) if has_customers else (404, False)
+    )
+
+
+async def test_a_link_that_is_not_sent_or_is_quoted_is_kept_nowhere(site, telegram, redis, visitor):
+    await site.start()
+    link = site.admin_url + await link_for(site, SAM)
+    assert await site.ask(SAM, f"Is {link} right?") == f"echo: Is {site.admin_url}/login/… right?"
+    telegram.fail(403, times=1)
+
+    await telegram.say(telegram.user(SAM), "/login")
+    await until(lambda: site.gateway.store.outboxes.dead("acme"))
+    await site.drain()
+
+    page = await (await visitor(CONSOLE)).get("/t/acme/dead-letters")
+    assert ("ask for a new one" in page.text, "/login/" in page.text) == (True, False)
+    assert in_redis(redis.client, link) == in_redis(redis.client, "Do not pass it on") == []
+
+
+async def test_with_owner_console_a_link_opens_their_whole_tenant_and_no_other(site, logged_in):
+    site.tenant["owner_console"] = True
     await site.start()
     ada = await logged_in(ADA)
 
@@ -243,6 +279,21 @@ async def test_files_pass_both_ways_and_are_erased_with_the_customer(site, logge
     assert [kind for _, kind, _ in await deeds(site)][-2:] == ["took over", "sent a file"]
     await forget(site, GUEST)
     assert [*holders(site.data_dir, "zqxtheirs"), *holders(site.data_dir, "zqxours")] == []
+
+
+async def test_afterwards_the_bot_knows_the_files_that_were_sent_to_a_person(site, telegram, model):
+    await site.start()
+    await asks(site, file=Upload("receipt.txt", "text/plain", b"Order zqx1042"))
+    await telegram.say(telegram.user(GUEST), "", file=Upload("a.bin", "application/zip", b"\0\1"))
+    await site.drain()
+    await site.ask(GUEST, "/back")
+
+    await site.ask(GUEST, "Which order was it?")
+
+    assert ("zqx1042" in str(model.requests), "a.bin" in str(model.requests)) == (True, True)
+    assert not any(
+        each.startswith("I could not") for each in telegram.replies(telegram.user(GUEST))
+    )
 
 
 async def test_outside_opening_hours_a_request_is_kept(site, logged_in, telegram, clock):
