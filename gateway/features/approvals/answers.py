@@ -34,9 +34,9 @@ def answer_in(entry: Entry) -> bool | None:
 
 
 def offered_before(entry: Entry, transcript: Sequence[TranscriptLine]) -> set[str]:
-    """The commands of the buttons that the bot ended on, just before that message came."""
+    """The commands of the buttons in the bot's answer just before that message."""
     assert entry.address
     here = (line for line in transcript if line.address == entry.address.key)
     earlier = list(takewhile(lambda line: line.id != entry.id, here))
-    requests = takewhile(lambda line: line.reply.buttons, reversed(earlier))
-    return {button.command for line in requests for button in line.reply.buttons}
+    answer = takewhile(lambda e: e.is_letter and e.answers == earlier[-1].answers, earlier[::-1])
+    return {button.command for line in answer for button in line.reply.buttons}

@@ -1,6 +1,7 @@
 import asyncio
 import json
 import re
+from dataclasses import replace
 
 import pytest
 from aiohttp import web
@@ -177,9 +178,13 @@ async def test_the_customer_confirms_a_change_and_nobody_else_can(site, shop, te
 
 
 @pytest.mark.parametrize(("words", "sent"), [("Sí, por favor!", 1), ("No thanks.", 0)])
-async def test_a_plain_answer_decides(site, shop, words, sent):
+async def test_a_plain_answer_decides(site, shop, model, words, sent):
     await site.start()
-    await use(site, STRANGER, "cancel_order", number="1042")
+    terms = "Refunds reach your card within five working days, and cover the postage too. " * 6
+    model.will(replace(call("cancel_order", number="1042"), text=terms))
+    await site.ask(STRANGER, "Cancel 1042")
+    await site.drain()
+    assert "Refunds" in str(site.platform.replies(site.platform.user(STRANGER)))
     await site.ask(4, "yes")
 
     await site.ask(STRANGER, words)
