@@ -2,9 +2,10 @@
 
 from typing import TYPE_CHECKING
 
+from gateway.config.people import CONSOLE
 from gateway.config.tenant import Tenant
 from gateway.ids import SessionId
-from gateway.records import Actor
+from gateway.records import NOBODY, Actor
 from gateway.store.handovers import Handover
 from gateway.transcript import TranscriptLine
 
@@ -20,17 +21,20 @@ async def guest_in(gateway: "Gateway", tenant: Tenant, session: str) -> Actor | 
     return actor if actor and is_guest and actor.session == own else None
 
 
-def is_shared(tenant: Tenant, session: str) -> bool:
-    """Whether some who take it over can read it. A group's has other people's words."""
-    return tenant.handover_history != "off" and not SessionId(session).in_room
-
-
 async def may_read(gateway: "Gateway", tenant: Tenant, reader: Actor, session: str) -> bool:
-    if not is_shared(tenant, session):
+    # A group's has other people's words.
+    if tenant.handover_history == "off" or SessionId(session).in_room:
         return False
     if tenant.reads_everything(reader.person):
         return True
     return tenant.has_customers and await guest_in(gateway, tenant, session) is not None
+
+
+async def is_read_by_some(gateway: "Gateway", tenant: Tenant, session: str) -> bool:
+    """Of those who may take it over, as its person is then told."""
+    has_whole_console = bool(tenant.console_token) or tenant.owner_console
+    reader = Actor(person=CONSOLE, role="owner") if has_whole_console else NOBODY
+    return await may_read(gateway, tenant, reader, session)
 
 
 def beside(handover: Handover, transcript: list[TranscriptLine]) -> list[TranscriptLine]:

@@ -12,7 +12,7 @@ from gateway.core.intake.intake import LONGEST_MESSAGE
 from gateway.core.turns.incoming import one_line
 from gateway.core.turns.turn import Turn
 from gateway.features.handover.files import files_of
-from gateway.features.handover.history import guest_in, is_shared, may_read
+from gateway.features.handover.history import guest_in, is_read_by_some, may_read
 from gateway.features.handover.notices import Words
 from gateway.features.staff.record import StaffRecord
 from gateway.ids import tenant_and_name
@@ -104,7 +104,8 @@ class Handovers(Service):
             raise LeaseLost(refusal)
         if refusal:
             return turn.sentence(_REFUSALS[refusal])
-        asked = "handover_asked_openly" if is_shared(tenant, turn.session) else "handover_asked"
+        is_read = await is_read_by_some(self.gateway, tenant, turn.session)
+        asked = "handover_asked_openly" if is_read else "handover_asked"
         return await self._outlook(turn, handover, asked)
 
     async def step_in(self, tenant: Tenant, session: str, staff: Actor) -> Handover:

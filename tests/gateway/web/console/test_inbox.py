@@ -97,7 +97,7 @@ async def test_an_owners_link_opens_no_private_conversation(site, logged_in, has
     site.tenant["people"]["gran"] = {"role": "guest", "ids": [f"telegram:{site.platform.user(7)}"]}
     if not has_customers:
         site.tenant["channels"]["telegram"]["allow"].remove("*")
-        del site.tenant["staff"]
+        del site.tenant["staff"], site.tenant["console_token"]
     await site.start()
     for person in (MEMBER, 7):
         await site.ask(person, "zqxprivate")
@@ -106,6 +106,8 @@ async def test_an_owners_link_opens_no_private_conversation(site, logged_in, has
     assert (await ada.get(members)).texts(".bubble .text") == ["An invoice"]
     for path in (conversation(site, MEMBER), "/t/acme/messages", "/t/acme/people"):
         assert (await ada.get(path)).status == 404
+    told = str(site.platform.replies(site.platform.user(MEMBER)))
+    assert ("can read our conversation" in told) == has_customers
     grans = await ada.get("/t/acme/conversations/person:gran")
     assert (grans.status, "zqxprivate" in grans.text) == (
         (200, True) if has_customers else (404, False)
