@@ -12,6 +12,7 @@ from gateway.store.clock import uptime
 from tests.chromium import chromium, window  # noqa: F401
 from tests.fakes.model import FakeModel
 from tests.fakes.slack import FakeSlack
+from tests.fakes.teams import FakeTeams
 from tests.fakes.telegram import FakeTelegram
 from tests.fakes.whatsapp import FakeWhatsApp
 from tests.fakes.zoom import FakeZoom
@@ -56,10 +57,10 @@ async def whatsapp():
 
 
 @pytest.fixture(
-    params=[FakeTelegram, FakeSlack, FakeWhatsApp, FakeZoom], ids=lambda kind: kind.name
+    params=[FakeTelegram, FakeSlack, FakeWhatsApp, FakeZoom, FakeTeams], ids=lambda kind: kind.name
 )
 async def platform(request):
-    """Each of the four in turn. List it before `bare_site`, so that it outlives the daemon."""
+    """Each in turn. List it before `bare_site`, so that it outlives the daemon."""
     async with request.param() as fake:
         yield fake
 

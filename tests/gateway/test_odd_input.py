@@ -9,6 +9,7 @@ from tests.channels.events import encode, samples
 from tests.fakes.model import Reply, last_user_text
 from tests.fakes.platform import Event
 from tests.fakes.slack import FakeSlack
+from tests.fakes.teams import FakeTeams
 from tests.fakes.telegram import FakeTelegram
 from tests.fakes.whatsapp import FakeWhatsApp
 from tests.fakes.zoom import FakeZoom
@@ -23,6 +24,7 @@ WAYS_IN = {
     "slack-socket": lambda: FakeSlack(socket=True),
     "whatsapp": FakeWhatsApp,
     "zoom": FakeZoom,
+    "teams": FakeTeams,
 }
 CUT, MENDED = "a\ud83db\0c", "a\ufffdb"
 

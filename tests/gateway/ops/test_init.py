@@ -7,6 +7,7 @@ from agent.sandbox import Sandbox
 from gateway.config.load import load_config
 from tests.fakes.discord import FakeDiscord
 from tests.fakes.slack import FakeSlack
+from tests.fakes.teams import FakeTeams
 from tests.fakes.telegram import FakeTelegram
 from tests.fakes.whatsapp import FakeWhatsApp
 from tests.fakes.zoom import FakeZoom
@@ -74,7 +75,9 @@ async def test_the_code_pairs_an_owner_over_a_webhook_too(terminal, model, tmp_p
     assert load_config(tmp_path / CONFIG).tenants["home"].owners == ["ada"]
 
 
-@pytest.mark.parametrize("fake", [FakeTelegram, FakeSlack, FakeDiscord, FakeWhatsApp, FakeZoom])
+@pytest.mark.parametrize(
+    "fake", [FakeTelegram, FakeSlack, FakeDiscord, FakeWhatsApp, FakeZoom, FakeTeams]
+)
 async def test_flags_alone_set_up_each_channel_with_its_secrets_in_private_files(
     pulsegate, model, fake
 ):

@@ -54,6 +54,8 @@ async def test_gemini_draws(hosted):
 
 
 async def test_each_platform_gets_a_voice_note_in_its_own_format(platform, bare_site, hosted):
+    if platform.name == "teams":
+        pytest.skip("its bots cannot send voice notes")
     bare_site.add_channel(platform)
     equip(bare_site, hosted)
     await bare_site.start()
