@@ -201,7 +201,7 @@ async def test_erasing_takes_a_name_off_usage_but_renews_no_allowance(site, tele
     acme, person = gateway.config.tenants["acme"], f"telegram:{telegram.user(MEMBER)}"
     await site.ask(MEMBER, "a")
     await call_as(gateway, "ada")
-    assert [row.calls for row in await usage_of(gateway, acme, person)] == [1]
+    assert [row["calls"] for row in await usage_of(gateway, acme, person)] == [1]
 
     await anonymise(gateway, acme, person)
 
