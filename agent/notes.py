@@ -14,6 +14,8 @@ CONTEXT = "context"
 """The origin of a stored note. Its role is "user", but nobody said it."""
 TIME = "time"
 """The source of the part that dates a message."""
+PASSAGE = "passage "
+"""How the source of a part that quotes a document begins."""
 
 _TOLD = "told"
 

@@ -21,7 +21,7 @@ from agent.documents.processors import MAX_BYTES, Processors
 from agent.hooks import Hook
 from agent.messages import Message
 from agent.models.base import Request
-from agent.notes import Note, digest, told_in
+from agent.notes import PASSAGE, Note, digest, told_in
 from agent.run import Identity, Run
 from agent.sandbox.layout import WORKSPACE
 from agent.search import Hit, SearchIndex
@@ -203,11 +203,11 @@ def _owner(who: Identity) -> str:
 
 
 def passages_told(messages: Sequence[Message]) -> set[str]:
-    return {source for source in told_in(messages) if source.startswith("passage ")}
+    return {source for source in told_in(messages) if source.startswith(PASSAGE)}
 
 
 def _source(entry_id: str, text: str) -> str:
-    return f"passage {digest(text)} {entry_id}"
+    return f"{PASSAGE}{digest(text)} {entry_id}"
 
 
 def _quote(hits: Sequence[Hit]) -> Note:

@@ -20,7 +20,7 @@ from agent.models.base import Request, ToolSpec
 from agent.run import Run
 from agent.search.words import query_terms, terms
 from agent.tools.arguments import as_meant
-from agent.tools.base import Tool, ToolContext, ToolError, tool
+from agent.tools.base import LASTING, Tool, ToolContext, ToolError, ToolResult, tool
 from agent.tools.policy import waived
 
 FIND, CALL = "mcp_find", "mcp_call"
@@ -82,7 +82,7 @@ def search_tools() -> tuple[Tool, Tool]:
     return tool(_find, name=FIND, side_effects=False), tool(_call, name=CALL)
 
 
-async def _find(query: str, context: ToolContext) -> str:
+async def _find(query: str, context: ToolContext) -> str | ToolResult:
     """Find more tools, by English words for what they do."""
     tools = _offered(context.run)
     if not (ranked := _ranked(query, tools)):
@@ -97,7 +97,7 @@ async def _find(query: str, context: ToolContext) -> str:
         room -= len(told)
     if ranked:
         lines.append(f"Search by name for: {', '.join(each.name for each in ranked[:MOST_NAMED])}")
-    return "\n\n".join(lines)
+    return ToolResult("\n\n".join(lines), details={LASTING: True})
 
 
 async def _call(name: str, arguments: dict[str, Any] = {}) -> str:  # noqa: B006

@@ -3,6 +3,7 @@
 from agent.sessions.compaction import Compactor, Summary
 from agent.sessions.erasure import erase
 from agent.sessions.files import FileLedger
+from agent.sessions.folding import Folding
 from agent.sessions.history import History, read_history
 from agent.sessions.ledger import Batch, Conflict, Ledger, LedgerError, MemoryLedger, Window
 from agent.sessions.modes import SlidingWindow, TailEnds, TokenBudget
@@ -14,6 +15,7 @@ __all__ = [
     "Compactor",
     "Conflict",
     "FileLedger",
+    "Folding",
     "History",
     "Ledger",
     "LedgerError",

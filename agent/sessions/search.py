@@ -15,6 +15,7 @@ from agent.run import Identity, Run
 from agent.search import Hit, IndexEntry, SearchIndex
 from agent.search.entries import Only
 from agent.sessions import rows
+from agent.sessions.folding import REOPENER
 from agent.sessions.ledger import Ledger
 from agent.sessions.modes import Mode
 from agent.sessions.rows import QUOTES, SUMMARY
@@ -144,11 +145,17 @@ class HistorySearch:
                 shown += [found] if not latest or found.entry.message.created_at <= latest else []
         return shown
 
+    async def reopen(self, run: Run, message_id: str) -> Message | None:
+        """A tool's result that the run has loaded, and may be shown."""
+        loaded, view = await run.messages(), self._view(run.identity, run.identity.session)
+        shown = view(loaded) if view else loaded
+        return next((m for m in shown if m.id == message_id and m.role == "tool"), None)
+
     def tools(self) -> list[Tool]:
         whole = "Search this conversation's whole history. Dates are ISO; speaker is a name."
         others = "Search all conversations that you may see here."
         return [
-            search_tool(self, "search-session-memory", whole, everywhere=False),
+            search_tool(self, REOPENER, whole, everywhere=False),
             search_tool(self, "search-tenant-memory", others, everywhere=True),
         ]
 

@@ -12,7 +12,7 @@ from agent.run import Run
 from agent.sessions.modes import is_from_a_person
 from agent.skills.catalog import Skills
 from agent.skills.skill import Skill, SkillError
-from agent.tools.base import Tool, ToolContext, ToolError, tool
+from agent.tools.base import LASTING, Tool, ToolContext, ToolError, ToolResult, tool
 
 NAME = "resolve-skill"
 MAX_LISTED_CHARS = 6000
@@ -29,7 +29,7 @@ def resolve_skill_tool(skills: Skills) -> Tool:
         context: ToolContext,
         name: str,
         variables: dict[str, str | int | float | bool] = {},  # noqa: B006
-    ) -> str:
+    ) -> ToolResult:
         own = (hook.skills.by_name for hook in context.run.hooks if isinstance(hook, OwnSkills))
         known = ChainMap({**skills.by_name}, *map(dict, own))
         if (skill := known.get(name)) is None:
@@ -38,7 +38,7 @@ def resolve_skill_tool(skills: Skills) -> Tool:
             raise ToolError(f"No skill is named {name!r}. {advice}")
         try:
             heading = _heading(skill) if name in skills.by_name else f"Skill: {name}"
-            return f"{heading}\n\n{skill.body(variables)}"
+            return ToolResult(f"{heading}\n\n{skill.body(variables)}", details={LASTING: True})
         except SkillError as error:
             raise ToolError(f"The skill cannot be loaded: {error}. Go on without it.") from None
 

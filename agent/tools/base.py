@@ -36,6 +36,10 @@ class Interrupt(Exception):
         self.details = details
 
 
+LASTING = "lasting"
+"""In a result's details: it holds instructions that stay in force, so it is never folded."""
+
+
 @dataclass(frozen=True, slots=True)
 class ToolResult:
     content: str

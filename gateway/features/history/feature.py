@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from agent.messages import Message
 from agent.outcome import Outcome
 from agent.run import Run
+from agent.sessions import Folding
 from gateway.core.feature import ChatCommand, EntryHandler, Feature, Restriction, TimerHandler
 from gateway.core.personal_data import Erasure
 from gateway.core.turns.turn import Turn
@@ -49,7 +50,9 @@ class History(Feature):
         await self.compaction.equip(turn, run)
 
     async def restrict(self, turn: Turn, run: Run) -> Restriction | None:
-        return guests_view(run.identity)
+        view = guests_view(run.identity)
+        # First, so that no hook goes by what is hidden. Last, since one may add a summary.
+        return Restriction(first=[*view, Folding()], last=view)
 
     async def conclude(self, turn: Turn, outcome: Outcome) -> None:
         if turn.entry.message:

@@ -17,7 +17,6 @@ from agent.sessions.modes import Mode, exchanges, is_from_a_person, is_request
 from agent.sessions.rows import SUMMARY
 from agent.sessions.summaries import write_summary
 from channels.markup import visible
-from gateway.core.feature import Restriction
 from gateway.core.run_kinds import SCHEDULE
 from gateway.core.turns.turn import Turn
 from gateway.ids import SessionId
@@ -36,11 +35,8 @@ def opened_if_a_guests(turn: Turn, entry: Entry, message: Message) -> Message:
     return _with_details(message, {_OPEN: True}) if is_guest_in_room else message
 
 
-def guests_view(who: Identity) -> Restriction | None:
-    if who.team or not who.group:
-        return None
-    # First, so that no hook goes by what is hidden. Last, since one may add a summary.
-    return Restriction(first=[_GuestsView()], last=[_GuestsView()])
+def guests_view(who: Identity) -> list[Hook]:
+    return [_GuestsView()] if who.group and not who.team else []
 
 
 def note_asides(turn: Turn, outcome: Outcome) -> None:
