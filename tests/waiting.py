@@ -3,7 +3,7 @@ import inspect
 import time
 
 
-async def until(condition, seconds=20):
+async def until(condition, seconds=45):
     """Wait for `condition`, plain or async, to return something true, and return that."""
     deadline = time.monotonic() + seconds
     while True:

@@ -1,5 +1,6 @@
 import pytest
 
+from channels.catch_up import CatchUp
 from tests.fakes.host import hosted
 from tests.waiting import until
 
@@ -11,10 +12,18 @@ async def platform(request):
 
 
 @pytest.fixture
-async def host(platform):
+async def host(platform, monkeypatch):
+    list_once, listing = CatchUp.list_once, set()
+
+    async def noted(catch_up):
+        listing.add(catch_up)
+        await list_once(catch_up)
+        listing.remove(catch_up)
+
+    monkeypatch.setattr(CatchUp, "list_once", noted)
     async with hosted(platform) as host:
         # A first catch-up would otherwise race with the test's own deliveries.
-        await until(lambda: host.last_heard or not host.listens)
+        await until(lambda: (host.last_heard or not host.listens) and not listing)
         yield host
 
 

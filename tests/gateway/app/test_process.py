@@ -41,9 +41,10 @@ async def test_after_sigkill_of_the_daemon_and_its_redis_a_restart_finishes_ever
     model.release()
     await site.spawn()
 
-    await until(lambda: len(telegram.sent) == 4, 40)
+    await until(lambda: len({*telegram.replies(ada), *telegram.replies(member)}) == 4)
     assert telegram.replies(ada) == ["echo: Running", "echo: Waiting"]
-    assert telegram.replies(member) == [
+    # The kill may have met a try at the first, which is then of unknown outcome.
+    assert telegram.replies(member)[-2:] == [
         "echo: Answered but not sent",
         "echo: Sent while it was down",
     ]

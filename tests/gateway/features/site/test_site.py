@@ -199,16 +199,16 @@ async def test_what_was_sent_while_the_page_was_closed_is_there_later(site, gues
     await site.platform.say(ada, f"/back {code}")
     await heard(site.platform, ada, "talking to me again")
     await ivy.send("Thanks")
-    await site.drain()
 
-    clock.advance(2 * 3600 + 1)
-
-    async def transcribed():
+    async def is_there(words):
         await ivy.open()
-        return "Water the plants" in ivy.replies[-1]
+        await ivy.close()
+        return words in "".join(ivy.replies)
 
-    await until(transcribed)
-    assert {"ada: On its way.", "echo: Thanks"} < set(ivy.replies)
+    await until(lambda: is_there("echo: Thanks"))
+    clock.advance(2 * 3600 + 1)
+    await until(lambda: is_there("Reminder: Water the plants"))
+    assert "ada: On its way." in ivy.replies
     await site.drain()
     assert not (await site.gateway.store.outboxes.dead("acme"))
 
