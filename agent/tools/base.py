@@ -90,7 +90,10 @@ class _LeanSchema(GenerateJsonSchema):
 
     def default_schema(self, schema: WithDefaultSchema) -> JsonSchemaValue:
         made = super().default_schema(schema)
-        if made.get("type") == "string" and made.get("default") == "":
+        default, choices = made.get("default", ...), made.get("anyOf", ())
+        if default is None and len(choices) == 2 and choices[1] == {"type": "null"}:
+            made = choices[0] | {key: made[key] for key in made if key != "anyOf"}
+        if default is None or default is False or default == "":
             del made["default"]
         return made
 
