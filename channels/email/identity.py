@@ -2,7 +2,6 @@
 
 import re
 from fnmatch import fnmatchcase
-from itertools import takewhile
 from typing import NamedTuple, Self
 
 from channels.email.headers import Headers, bare, mailbox, unquoted
@@ -10,8 +9,6 @@ from channels.email.settings import Settings
 
 MICROSOFT = "mx.microsoft.com"
 """It often leaves its name out, and begins with a result."""
-FASTMAIL = ".messagingengine.com"
-"""It spreads one verdict over several headers, of which the first ones have no DKIM."""
 MOST_SIGNATURES = 20
 
 _ONCE = (
@@ -123,36 +120,43 @@ def _proofs(headers: Headers, server: str, domain: str) -> list[list[Signature]]
     Anyone can add a signature that resembles the true one, so what a pass shows is only what
     holds for all of them.
     """
-    verdicts = _verdicts(headers, server)
-    has_dmarc = any(
-        result["dmarc"] == "pass" and _domain(result.get("header.from", "")) == domain
-        for result in verdicts[0].of("dmarc")
-    )
-    # A lower header may be the sender's own work, so it can only add to a pass, as OpenDKIM's
-    # does below OpenDMARC's.
-    believed = verdicts if has_dmarc else verdicts[:1]
-    dkim = next(filter(None, (each.of("dkim") for each in believed)), [])
+    top, *lower = _verdicts(headers, server)
     signatures = [Signature.parse(each) for each in headers.all("dkim-signature")]
     if len(signatures) > MOST_SIGNATURES:
         raise Unanswerable("it has too many DKIM signatures")
-    passes = (result for result in dkim[:MOST_SIGNATURES] if result["dkim"] == "pass")
+    passes = (result for result in top.of("dkim")[:MOST_SIGNATURES] if result["dkim"] == "pass")
     passed = [alike for result in passes if (alike := [s for s in signatures if s.may_be(result)])]
     aligned = [alike for alike in passed if all(each.speaks_for(domain) for each in alike)]
+    has_dmarc = any(
+        result["dmarc"] == "pass" and _domain(result.get("header.from", "")) == domain
+        for result in top.of("dmarc")
+    )
+    # OpenDMARC's header has DMARC alone. Any other tells of a DKIM pass if there is one.
+    is_dmarc_alone = not (top.of("dkim") or top.of("spf"))
+    is_signed = passed or (is_dmarc_alone and signatures and not _denies_dkim(lower))
     # DMARC does not say which signature it went by, if by any.
-    return [*aligned, signatures] if has_dmarc and passed else aligned
+    return [*aligned, signatures] if has_dmarc and is_signed else aligned
+
+
+def _denies_dkim(lower: list[Verdict]) -> bool:
+    """A lower header may be the sender's own work, so it can only count against a mail."""
+    results = next(filter(None, (each.of("dkim") for each in lower)), [])
+    return bool(results) and all(result["dkim"] != "pass" for result in results)
 
 
 def _verdicts(headers: Headers, server: str) -> list[Verdict]:
-    """The top one that says anything of the sender, and those of the same server under it."""
+    """The top one, which is our server's, and the others that bear its name."""
     found = [Verdict.parse(each) for each in headers.all("authentication-results")]
     if not found:
         raise Unanswerable("it has no Authentication-Results, so the server does not check DKIM")
-    if not fnmatchcase(top := found[0].server, server):
-        raise Unanswerable(f"its top Authentication-Results is by {top:.80}, not by `auth_server`")
-    own = list(takewhile(lambda each: each.server == top, found))
-    while top.endswith(FASTMAIL) and len(own) > 1 and not (own[0].of("dkim") or own[0].of("spf")):
-        del own[0]
-    return own
+    top = found[0]
+    if not fnmatchcase(top.server, server):
+        raise Unanswerable(
+            f"its top Authentication-Results is by {top.server:.80}, not by `auth_server`"
+        )
+    if not any(map(top.of, ("dkim", "dmarc", "spf"))):
+        raise Unanswerable("its top Authentication-Results says nothing of DKIM or DMARC")
+    return [each for each in found if each.server == top.server]
 
 
 def _result(clause: str) -> dict[str, str]:

@@ -51,7 +51,7 @@ class Settings(ChannelSettings):
     """The SMTP server, such as smtp.gmail.com. smtps://host:port asks for TLS from the start."""
     auth_server: str = Field(pattern=r"^(\*\.)?[\w.-]+$")
     """The name in your server's Authentication-Results headers: mx.google.com for Gmail,
-    mx.microsoft.com for Microsoft 365, *.messagingengine.com for Fastmail."""
+    mx.microsoft.com for Microsoft 365. *.example.com is any server there."""
     username: str | None = None
     """The name to log in with, if it is not `address`."""
     password: SecretStr | None = Field(default=None, min_length=1)

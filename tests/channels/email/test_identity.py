@@ -68,7 +68,7 @@ def judge(verdicts=(PASS,), signatures=None, lines=None, server=SERVER, extra=""
         ("mx.google.com", [GMAIL]),
         ("mx.microsoft.com", [MICROSOFT]),
         ("mx.microsoft.com", [f"mx.microsoft.com 1; {MICROSOFT}"]),
-        ("*.messagingengine.com", FASTMAIL),
+        ("*.bot.test", [RSPAMD]),
         (SERVER, [RSPAMD]),
         (SERVER, [OPENDKIM]),
         (SERVER, [f"{SERVER}; {DMARC}", f"{SERVER}; spf=pass", OPENDKIM]),
@@ -85,19 +85,38 @@ def test_each_providers_pass_proves_the_sender_and_only_there(server, verdicts):
     "verdicts",
     [
         [f"{SERVER}; dkim=none", PASS],
-        [f"{SERVER}; none", PASS],
-        [f"{SERVER}; spf=pass smtp.mailfrom=example.com", PASS],
-        [f"{SERVER}; {DMARC}", "elsewhere.test; dkim=pass header.d=example.com"],
+        [f"{SERVER}; spf=pass; {DMARC}", PASS],
+        [f"{SERVER}; dkim=fail; {DMARC}", PASS],
+        [f"{SERVER}; {DMARC}", f"{SERVER}; dkim=fail", PASS],
         [f"{SERVER}; dkim=fail (; dkim=pass header.d=example.com )"],
         [f"{SERVER}; dkim=fail (a (b) ; dkim=pass header.d=example.com )"],
         [f'{SERVER}; spf=none smtp.mailfrom="; dkim=pass header.d=example.com "@evil.test'],
         [f"{SERVER}; spf=none dkim=pass header.d=example.com"],
-        [f"{SERVER}; x-arc-dkim=pass header.d=example.com"],
+        [f"{SERVER}; spf=none; x-arc-dkim=pass header.d=example.com"],
+        [f"{SERVER}; spf=pass smtp.mailfrom=example.com", PASS],
         [f"{SERVER}; dkim=pass"],
     ],
 )
 def test_a_pass_that_the_sender_could_have_written_is_none(verdicts):
     assert "no DKIM signature that passed" in judge(verdicts)
+
+
+@pytest.mark.parametrize(
+    ("server", "verdicts"),
+    [(SERVER, [f"{SERVER}; none", PASS]), ("*.messagingengine.com", FASTMAIL)],
+)
+def test_a_pass_under_a_header_that_judges_nothing_is_not_read(server, verdicts):
+    """Fastmail's own pass looks the same as one that a sender puts under a run that has none."""
+    assert "top Authentication-Results says nothing" in judge(verdicts, server=server)
+
+
+def test_a_pass_of_dmarc_alone_needs_every_signature_to_cover_our_address():
+    top, true_one = f"{SERVER}; {DMARC}", signature(h="From:Subject")
+    forged_verdict, forged = f"{PASS} header.b=forged", signature(b="forged")
+
+    assert judge([top]) == ADA
+    assert "no DKIM signature" in judge([top], [None])
+    assert "leaves out our address" in judge([top, forged_verdict], [forged, true_one])
 
 
 def test_a_mail_with_no_verdict_is_nobodys():
