@@ -15,7 +15,9 @@ from channels.notes import lines, note, unread
 
 LARGEST_MAIL = 50 << 20
 
-_FORWARD = re.compile(r"(?i)(\[[^]]*] ?)?(fwd?|wg|tr|rv|enc|i|doorst|vb|pd|转发|轉寄|転送) ?[:：]")
+_FORWARD = re.compile(
+    r"(?i)(\[[^]]*] ?)*\[?(fwd?|wg|tr|rv|enc|i|doorst|vb|pd|转发|轉寄|転送) ?[:：]"
+)
 _REPLY = re.compile(r"(?i)(re|aw|sv|antw|res|r|odp|回复|答复|回覆) ?[:：]")
 _COMMAND = re.compile(r"/\w+(?=\s|$)(?:.{50,}\n)*.*")
 """It ends with its line, unless that is long enough to have been wrapped."""

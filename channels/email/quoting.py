@@ -4,6 +4,8 @@ import re
 from itertools import chain, groupby, zip_longest
 from typing import NamedTuple
 
+from channels.notes import quotation
+
 _FORWARDED = (
     "forwarded message|mensaje reenviado|mensagem (?:re)?encaminhada|messaggio inoltrato"
     "|message (?:transféré|réexpédié)|weitergeleiteten? nachricht|doorgestuurd bericht"
@@ -13,16 +15,18 @@ _ORIGINAL = (
     "|ursprüngliche nachricht|messaggio originale|oorspronkelijk bericht"
 )
 _FORWARD = re.compile(
-    rf"(?im)^(?:> ?)?(?:-{{2,20}} ?(?:{_FORWARDED}) ?-{{2,20}}"  # Gmail and Thunderbird
-    rf"|(?:begin|inicio del|início da|début du|anfang der|inizio) (?:{_FORWARDED}) ?:) *$"  # Apple
+    # Most programs put it between rules. Mutt and Notes name someone there too.
+    rf"(?im)^>? {{0,8}}(?:[-=]{{2,20}} ?(?:{_FORWARDED}|forwarded by).{{0,200}}?[-=]{{2}}"
+    rf"|(?:begin|inicio del|início da|début du|anfang der|inizio) (?:{_FORWARDED}) ?: *$)"  # Apple
 )
 _FROM = "from|de|von|da|van|från|fra|od|от|差出人|发件人|寄件者|보낸 사람"
 _OUTLOOK = re.compile(
     rf"(?im)^(?:-{{2,20}} ?(?:{_ORIGINAL}) ?-{{2,20}} *$"
-    rf"|(?:[_-]{{3,80}}\n{{1,3}})?\*{{0,2}}(?:{_FROM})\s?[:：].{{1,300}}\n"
-    r"(?=.{0,100}\d{4})(?:[^:：\n]{1,20}[:：].*+\n){3})"
+    rf"|(?:[_-]{{3,80}}\n{{1,3}})?\*{{0,2}}(?:{_FROM})\s?[:：]"
+    r"(?=.{1,300}(?:@|\n.{0,100}\d{4})).{1,300}\n(?:[^:：\n]{1,20}[:：].*+\n){3})"
 )
-"""It marks no line as quoted. Its history begins with a sender, a date, and more such fields."""
+"""It marks no line as quoted. Its history begins with a sender's address, or their name and a
+date, and more such fields."""
 _DATE = re.compile(r"(?<![\w@.-])(20\d\d(?![\w.-]*@)|\d\d?[./]\d\d?[./]\d\d)")
 _WROTE = re.compile(r"(?i)@|wrote|escribió|escreveu|a écrit|schrieb|ha scritto|schreef|\d:\d\d")
 _SIGNATURE = re.compile(
@@ -57,7 +61,9 @@ def _without_quotes(text: str) -> tuple[str, list[str]]:
     for is_quote, run in groupby(text.split("\n"), key=lambda line: line.startswith(">")):
         if is_quote:
             own[-1], heading = _without_attribution(own[-1])
-            quotes.append("\n".join([heading, *run]).strip())
+            # A host knows a quotation by its mark, which mail programs write in several ways.
+            marked = quotation(_unmarked("\n".join(run)))
+            quotes.append(f"{heading}\n{marked}".strip())
             own.append("")
         else:
             own[-1] = "\n".join(run)
