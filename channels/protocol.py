@@ -37,6 +37,9 @@ class Capabilities:
     """A send is provisional until its `DeliveryReport`."""
     follow_ups: bool = False
     """A thread is one exchange: whoever called on the bot there need not mention it again."""
+    has_subjects: bool = False
+    """A thread's address holds its subject, which is the sender's words. So the host keeps only
+    the chat as their last-used one, and an alert begins a thread of its own."""
     opens_links: bool = False
     """The platform fetches any address that has its scheme, and cannot be told not to."""
     pushes: bool = True

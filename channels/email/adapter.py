@@ -19,6 +19,7 @@ class Email(Channel):
         max_file_bytes=18 << 20,  # Encoded, that is the 25 MB which most servers take.
         voice_mime="audio/mpeg",
         opens_links=True,  # Mail filters do, to scan them.
+        has_subjects=True,
     )
 
     def __init__(self, settings: Settings) -> None:

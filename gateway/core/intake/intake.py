@@ -5,7 +5,7 @@ from functools import cached_property
 
 from channels.errors import NotStored
 from channels.local import CONNECTED
-from channels.messages import ChatMoved, DeliveryReport, Inbound, InboundMessage, Reply
+from channels.messages import Address, ChatMoved, DeliveryReport, Inbound, InboundMessage, Reply
 from gateway.config.tenant import Tenant
 from gateway.core.feature import Service
 from gateway.core.intake.acts import MOMENT_SECONDS, MOST_PARTS, Shape
@@ -100,7 +100,10 @@ class Intake(Service):
         entry = await self._entry(tenant, actor, event)
         change = await self._admission(tenant, entry)
         if event.private:
-            gateway.people.note_use(change, tenant.name, actor, event.address)
+            used = event.address
+            if gateway.bots.capabilities(tenant.name, used.channel).has_subjects:
+                used = Address(channel=used.channel, chat=used.chat)
+            gateway.people.note_use(change, tenant.name, actor, used)
         return [(change, entry)]
 
     async def _entry(self, tenant: Tenant, actor: Actor, message: InboundMessage) -> Entry:
