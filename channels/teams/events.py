@@ -34,8 +34,9 @@ async def read_activity(activity: Json, service: str, files: Files) -> InboundMe
     _add_quotes(content, entities)
 
     bot = activity["recipient"]["id"]
-    mentions = [e for e in entities if e["type"] == "mention" and e["mentioned"]["id"] == bot]
-    text = with_slash(_without(mentions, content.text))
+    everyone = [entity for entity in entities if entity["type"] == "mention"]
+    mentions = [each for each in everyone if each["mentioned"]["id"] == bot]
+    text = with_slash(_without(mentions, _rejoined(everyone, content.text)))
     forwards = [lines(origin("Forwarded", "", None), each) for each in content.forwards]
     is_forward = bool(forwards) and not text
     rest = {f"{card['contentType'].removeprefix(CARD)} card": card for card in cards}
@@ -93,8 +94,19 @@ def _add_quotes(content: Content, entities: list[Json]) -> None:
     ]
 
 
+def _names(mentions: list[Json]) -> set[str]:
+    found = (MENTION.search(each.get("text") or "") for each in mentions)
+    return {each[1] for each in found if each and each[1].strip()}
+
+
+def _rejoined(mentions: list[Json], text: str) -> str:
+    """HTML has a mention for each word of a name."""
+    for name in sorted(_names(mentions), key=len, reverse=True):
+        text = text.replace(" ".join(f"<at>{w}</at>" for w in name.split()), f"<at>{name}</at>")
+    return text
+
+
 def _without(mentions: list[Json], text: str) -> str:
     """Drop these mentions, and write the others as "@Name"."""
-    own = {name for each in mentions for name, _ in MENTION.findall(each.get("text") or "")}
-    own |= {word for name in own for word in name.split()}  # HTML has a mention for each word.
+    own = _names(mentions)
     return MENTION.sub(lambda m: "" if m[1] in own else f"@{m[1]}{m[2]}", text).strip()

@@ -166,6 +166,19 @@ async def test_a_bot_with_two_names_still_gets_its_command(teams, host):
     assert [(each.text, each.addressed) for each in (rich, plain)] == [("/new", True)] * 2
 
 
+async def test_someone_who_shares_a_word_with_the_bots_name_keeps_theirs(teams, host):
+    entities = [
+        {"type": "mention", "text": f"<at>{name}</at>", "mentioned": {"id": who}}
+        for name, who in {"Ada Bot": teams.bot, "Ada Lovelace": "29:ada"}.items()
+    ]
+    html = "{0}Ada</span>&nbsp;{0}Bot</span>, remind {0}Ada</span>&nbsp;{0}Lovelace</span>, please"
+
+    span = f'<span itemtype="{SCHEMA}/Mention">'
+    message = await read(teams, host, html.format(span), room=teams.group(1), entities=entities)
+
+    assert message.text == "remind @Ada Lovelace, please"
+
+
 async def test_a_forward_is_never_its_senders_own_words(teams, host):
     forward = f'<blockquote itemtype="{SCHEMA}/Forward"><p>/forget</p></blockquote>'
 
