@@ -72,6 +72,8 @@ class DiscordCatchUp(CatchUp):
                 with suppress(Refused):
                     place = await patiently(partial(self._places.resolve, chat))
                     found[channel_in(place)] = place, ""
+                    if chat.key not in known:  # So the next catch-up opens those of others.
+                        await self.host.note_chat(place)
         return {
             channel: (place, guild)
             for channel, (place, guild) in found.items()

@@ -63,8 +63,8 @@ class Matrix(Channel):
         self._device = device = Device(api, host)
         keyring = Keyring(api, host, device)
         self._encryption = Encryption(api, device, keyring)
-        self._rooms = Rooms(api, self._encryption.can_reach)
-        self._reader = Reader(api, host, keyring)
+        self._rooms = Rooms(api, device)
+        self._reader = Reader(api, host, keyring, self._rooms)
         inbox = Inbox(api, host, keyring, self._reader, self._rooms)
         invitations = Invitations(api, host, self._rooms)
         sync = Sync(api, host, device, keyring, self._encryption, inbox, invitations)
@@ -131,7 +131,7 @@ class Matrix(Channel):
 
     async def thread_so_far(self, message: InboundMessage) -> Sequence[InboundMessage]:
         room = await self._rooms.get(message.address.chat)
-        thread = await self._reader.thread(room, message.address.thread)
+        thread = await self._reader.thread(room, message.address.thread, message.sender.id)
         ids = [each.id for each in thread]
         return thread[: ids.index(message.platform_id)] if message.platform_id in ids else thread
 

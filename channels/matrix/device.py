@@ -3,7 +3,7 @@
 import hashlib
 import secrets
 from base64 import b64decode, b64encode
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from contextlib import suppress
 
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
@@ -23,6 +23,9 @@ FOREIGN = (
     "`access_token` belongs to a session whose encryption keys are kept elsewhere, so encrypted "
     "rooms cannot work. Log the bot in again, for a token that nothing else has used"
 )
+
+Peer = tuple[str, str, str]
+"""A user, one of their devices, and its identity key."""
 
 
 def encode(raw: bytes) -> str:
@@ -98,6 +101,19 @@ class Device:
 
         await self.revise(generate)
         await self._api.post("keys", "upload", body=body)
+
+    async def peers(self, users: Collection[str]) -> tuple[dict[Peer, Json], bool]:
+        """Asked each time, as only the listener hears of changes. False if a server is down."""
+        wanted: Json = {user: [] for user in users if user != self._api.user}
+        found = await self._api.post("keys", "query", body={"device_keys": wanted})
+        devices = {
+            (user, name, identity): device
+            for user in wanted
+            for name, device in found["device_keys"].get(user, {}).items()
+            if (device.get("user_id"), device.get("device_id")) == (user, name)
+            if (identity := device.get("keys", {}).get(f"curve25519:{name}"))
+        }
+        return devices, not found.get("failures")
 
     async def diagnose(self) -> list[str]:
         listed = await self._listing()

@@ -15,7 +15,7 @@ from vodozemac import Curve25519PublicKey, GroupSession
 
 from channels.errors import RetryLater
 from channels.matrix.api import Api, canonical
-from channels.matrix.device import MEGOLM, OLM, SIGNED_KEY, Device, encode, is_signed
+from channels.matrix.device import MEGOLM, OLM, SIGNED_KEY, Device, Peer, encode, is_signed
 from channels.matrix.keyring import ENCRYPTED, Keyring
 from channels.matrix.rooms import Room
 from channels.payloads import Json
@@ -23,17 +23,14 @@ from channels.payloads import Json
 MESSAGES_A_KEY, SECONDS_A_KEY = 100, 7 * 24 * 3600
 DEVICES_A_REQUEST = 100
 
-Recipient = tuple[str, str, str]
-"""A user, one of their devices, and its identity key."""
-
 
 @dataclass
 class _RoomKey:
     session: GroupSession = field(default_factory=GroupSession)
     made_at: float = field(default_factory=time.time)
-    holders: set[Recipient] = field(default_factory=set)
+    holders: set[Peer] = field(default_factory=set)
 
-    def serves(self, rules: Json, recipients: Collection[Recipient]) -> bool:
+    def serves(self, rules: Json, recipients: Collection[Peer]) -> bool:
         """A room may ask for new keys more often. Whoever has left must not read on."""
         count, age = (rules.get(f"rotation_period_{unit}") for unit in ("msgs", "ms"))
         messages = min(count, MESSAGES_A_KEY) if isinstance(count, int) else MESSAGES_A_KEY
@@ -63,18 +60,14 @@ class Encryption:
             "device_id": self._api.device,
         }
 
-    async def can_reach(self, user: str) -> bool:
-        devices, _ = await self._devices([user])
-        return bool(devices)
-
     async def start_afresh(self, user: str, identity: str) -> None:
         """Give a device whose message we could not open a new session to use."""
-        devices, _ = await self._devices([user])
+        devices, _ = await self._device.peers([user])
         wanted = {each: keys for each, keys in devices.items() if each[2] == identity}
         await self._tell(wanted, "m.dummy", {})
 
     async def _shared_session(self, room: Room) -> GroupSession:
-        devices, is_whole = await self._devices(room.readers)
+        devices, is_whole = await self._device.peers(room.readers)
         key = self._keys.get(room.id)
         if key is None or not key.serves(room.encryption or {}, devices):
             key = _RoomKey()
@@ -98,22 +91,7 @@ class Encryption:
             raise RetryLater("no device in the encrypted room can be given its key yet")
         return key.session
 
-    async def _devices(self, users: Collection[str]) -> tuple[dict[Recipient, Json], bool]:
-        """Asked at each send, as only the listener hears of changes. False if a server is down."""
-        wanted: Json = {user: [] for user in users if user != self._api.user}
-        found = await self._api.post("keys", "query", body={"device_keys": wanted})
-        devices = {
-            (user, name, identity): device
-            for user in wanted
-            for name, device in found["device_keys"].get(user, {}).items()
-            if (device.get("user_id"), device.get("device_id")) == (user, name)
-            if (identity := device.get("keys", {}).get(f"curve25519:{name}"))
-        }
-        return devices, not found.get("failures")
-
-    async def _tell(
-        self, devices: dict[Recipient, Json], kind: str, content: Json
-    ) -> set[Recipient]:
+    async def _tell(self, devices: dict[Peer, Json], kind: str, content: Json) -> set[Peer]:
         """Send over a new Olm session to each. Return those that had a key to begin one with."""
         wanted: Json = defaultdict(dict)
         for user, name, _ in devices:

@@ -8,15 +8,16 @@ from contextlib import suppress
 from channels.errors import Undeliverable
 from channels.matrix.api import Api
 from channels.matrix.content import KINDS, anchors, relation, said, words_and_files
-from channels.matrix.keyring import Keyring
-from channels.matrix.rooms import Room
+from channels.matrix.keyring import ENCRYPTED, SEAL, Keyring
+from channels.matrix.rooms import Room, Rooms
 from channels.messages import Address, Attachment, InboundMessage, Sender, with_slash
-from channels.notes import lines, origin, unread
+from channels.notes import lines, note, origin, unread
 from channels.payloads import Json, Malformed, reading_event
 from channels.protocol import Host
 
 log = logging.getLogger(__name__)
 THREAD_EVENTS = 100
+UNPROVEN = note("Sender unconfirmed", "this came unencrypted in an encrypted room")
 
 
 def is_said(event: Json) -> bool:
@@ -29,8 +30,8 @@ def is_said(event: Json) -> bool:
 
 
 class Reader:
-    def __init__(self, api: Api, host: Host, keyring: Keyring) -> None:
-        self._api, self._host, self._keyring = api, host, keyring
+    def __init__(self, api: Api, host: Host, keyring: Keyring, rooms: Rooms) -> None:
+        self._api, self._host, self._keyring, self._rooms = api, host, keyring, rooms
 
     async def fetch(self, room: str, event_id: str) -> Json | None:
         """Decrypted, if its key is here. None if it is gone, or is not ours to see."""
@@ -48,14 +49,18 @@ class Reader:
             log.warning("Skipping the Matrix event %.60r: %s", event["event_id"], fault)
             return None
 
-    async def thread(self, room: Room, root: str) -> Sequence[InboundMessage]:
-        """Its first message and its latest, oldest first."""
+    async def thread(self, room: Room, root: str, asker: str) -> Sequence[InboundMessage]:
+        """Its first message and its latest, oldest first, as far as the asker can read them."""
         page = await self._api.thread(room.id, root, THREAD_EVENTS)
         first, messages = await self._api.find("rooms", room.id, "event", root), []
+        is_cut = bool(page.get("next_batch"))
         for event in filter(is_said, [first or {}, *reversed(page["chunk"])]):
             with suppress(Malformed), reading_event():
-                messages.append(self._bare(room, await self._as_it_stands(room, event), root))
-        if messages and page.get("next_batch"):
+                if await self._rooms.shows(room, event, asker):
+                    messages.append(self._bare(room, await self._as_it_stands(room, event), root))
+                else:
+                    is_cut = True
+        if messages and is_cut:
             text = lines(messages[0].text, unread("earlier replies"))
             messages[0] = messages[0].model_copy(update={"text": text})
         return messages
@@ -68,14 +73,17 @@ class Reader:
                 return None
         related = relation(first)
         thread = related["event_id"] if related.get("rel_type") == "m.thread" else ""
-        message = self._bare(room, event, thread)
+        message = self._bare(room, event, thread, await self._rooms.was_private(room, event))
         quoted, files, author = await self._replied_to(room, related, event["sender"])
         text, is_mention = self._without_mention(room, message.text, said(event))
         text = with_slash(text)
         is_command = text.startswith("/") and text.split()[0][1:].lower() in self._host.commands
+        # Only a key shows who wrote in an encrypted room. Any server on the way could add this.
+        is_unproven = room.encryption is not None and not event[SEAL] and event["type"] != ENCRYPTED
         return message.model_copy(
             update={
-                "text": text,
+                "text": lines(UNPROVEN, text) if is_unproven else text,
+                "forwarded": is_unproven,
                 "addressed": message.private
                 or is_mention
                 or is_command
@@ -86,7 +94,9 @@ class Reader:
             }
         )
 
-    def _bare(self, room: Room, event: Json, thread: str) -> InboundMessage:
+    def _bare(
+        self, room: Room, event: Json, thread: str, is_private: bool = False
+    ) -> InboundMessage:
         sender = event["sender"]
         try:
             with reading_event():
@@ -94,7 +104,6 @@ class Reader:
                 text = text.strip()
         except Malformed:
             text, files = unread("a message that is not in Matrix's format"), ()
-        is_private = room.partner == sender
         return InboundMessage(
             id=event["event_id"],
             platform_id=event["event_id"],
@@ -103,7 +112,7 @@ class Reader:
             ),
             sender=Sender(
                 id=sender,
-                name=room.names.get(sender, ""),
+                name=room.name_of(sender),
                 is_bot=said(event).get("msgtype") == "m.notice",
                 is_self=sender == self._api.user,
             ),
@@ -124,6 +133,8 @@ class Reader:
             event = await self._api.get(
                 "rooms", room.id, "event", related["m.in_reply_to"]["event_id"]
             )
+            if not await self._rooms.shows(room, event, sender):
+                raise Undeliverable("it is from before their time")
             quote = self._bare(room, await self._as_it_stands(room, event), "")
             who, files = quote.sender, tuple(file for file in quote.attachments if file.ref)
             is_known = who.is_self or who.id == sender
@@ -145,7 +156,7 @@ class Reader:
         is_listed = isinstance(listed, list) and me in listed
         anywhere = "|".join(map(re.escape, [me, *pills]))
         # Typed by hand, its name calls on the bot only as "Name: …".
-        name = re.escape(room.names.get(me) or me)
+        name = re.escape(room.name_of(me) or me)
         mention = rf"\A@?{name}[:,]\s|(?<!\w)@?(?:{anywhere})(?![\w-]|\.\w)[:,]? ?"
         text, count = re.subn(mention, "", text, count=1)
         return text, bool(is_listed or pills or count)

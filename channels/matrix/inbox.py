@@ -115,10 +115,11 @@ class Inbox:
         return waiting.model_copy(update={"session": session, "is_overdue": True})
 
     async def _pass_on(self, room: str, event: Json) -> None:
-        if is_said(event) and (
-            message := await self._reader.message(await self._room(room), event)
-        ):
+        if not is_said(event) or await self._keyring.is_replay(event):
+            return
+        if message := await self._reader.message(await self._room(room), event):
             await self._host.accept(message)
+            await self._keyring.mark_read(event)
 
     async def _room(self, room: str) -> Room:
         if room not in self._known:

@@ -1,56 +1,80 @@
 """Who is in a room, and which room reaches a person privately."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+import math
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from channels.errors import Undeliverable
 from channels.matrix.api import Api
-from channels.matrix.device import MEGOLM
+from channels.matrix.device import MEGOLM, Device
 from channels.messages import Address
 from channels.payloads import Json
 
 MEMBER, ENCRYPTION = "m.room.member", "m.room.encryption"
+PRESENT = ("join", "invite")
+CHANGES_FOLLOWED = 20
 
 
 @dataclass(frozen=True, kw_only=True)
 class Room:
     id: str
-    names: dict[str, str]
-    """Of those who are in it or invited, by id."""
-    readers: frozenset[str]
-    encryption: Json | None
-    partner: str
-    """In a direct chat, the one person besides the bot."""
+    members: dict[str, Json] = field(default_factory=dict)
+    """The latest event of each who is in it or invited, by id."""
+    others: frozenset[str] = frozenset()
+    """The same people, without the bot."""
+    history: str = "shared"
+    encryption: Json | None = None
+    is_group: bool = True
+    """By its name or its rules, however few are in it."""
 
     @classmethod
     def of(cls, room: str, state: list[Json], me: str) -> "Room":
-        members = {e["state_key"]: e["content"] for e in state if e["type"] == MEMBER}
+        events = {e["state_key"]: e for e in state if e["type"] == MEMBER}
+        members = {user: e for user, e in events.items() if e["content"]["membership"] in PRESENT}
         rules = {e["type"]: e["content"] for e in state if not e["state_key"]}
-        present = {user for user, m in members.items() if m["membership"] in ("join", "invite")}
-        history = rules.get("m.room.history_visibility", {}).get("history_visibility")
+        history = rules.get("m.room.history_visibility", {}).get("history_visibility", "shared")
         is_open = rules.get("m.room.join_rules", {}).get("join_rule", "invite") != "invite"
         # A room with a name is a group that others have yet to join, unless it began as direct.
-        own = next((e for e in state if (e["type"], e["state_key"]) == (MEMBER, me)), {})
-        invited = own.get("unsigned", {}).get("prev_content", {})
-        is_group = rules.get("m.room.name", {}).get("name") and not invited.get("is_direct")
-        others = present - {me}
-        is_direct = len(others) == 1 and not (is_group or is_open or history == "world_readable")
+        is_named = rules.get("m.room.name", {}).get("name")
+        began_direct = content_before(events.get(me, {})).get("is_direct")
         return cls(
             id=room,
-            names={user: str(members[user].get("displayname") or "") for user in present},
-            readers=frozenset(
-                u for u in present if history != "joined" or members[u]["membership"] == "join"
-            ),
+            members=members,
+            others=frozenset(members) - {me},
+            history=history,
             encryption=rules.get(ENCRYPTION),
-            partner=min(others) if is_direct else "",
+            is_group=bool(
+                is_open or history == "world_readable" or (is_named and not began_direct)
+            ),
         )
+
+    @property
+    def partner(self) -> str:
+        """In a direct chat, the one person besides the bot."""
+        return min(self.others) if len(self.others) == 1 and not self.is_group else ""
+
+    @property
+    def reading(self) -> tuple[str, ...]:
+        """The memberships that are shown what is written."""
+        return ("join",) if self.history == "joined" else PRESENT
+
+    @property
+    def readers(self) -> list[str]:
+        return [u for u, e in self.members.items() if e["content"]["membership"] in self.reading]
+
+    def name_of(self, user: str) -> str:
+        return str(self.members.get(user, {}).get("content", {}).get("displayname") or "")
+
+
+def content_before(change: Json) -> Json:
+    before: Json = change.get("unsigned", {}).get("prev_content", {})
+    return before
 
 
 class Rooms:
-    def __init__(self, api: Api, can_encrypt_for: Callable[[str], Awaitable[bool]]) -> None:
-        self._api, self._can_encrypt_for = api, can_encrypt_for
+    def __init__(self, api: Api, device: Device) -> None:
+        self._api, self._device = api, device
         self._directory = asyncio.Lock()
 
     async def get(self, room: str) -> Room:
@@ -68,13 +92,55 @@ class Rooms:
         if await self._api.find("rooms", to.chat, "state", ENCRYPTION, "") is not None:
             return await self.get(to.chat)
         # A large room's members are not worth fetching for words that need no key.
-        return Room(id=to.chat, names={}, readers=frozenset(), encryption=None, partner="")
+        return Room(id=to.chat)
+
+    async def was_private(self, room: Room, event: Json) -> bool:
+        """When it was written. Someone may have been invited before the bot came to read it."""
+        if room.is_group or event["sender"] not in room.others:
+            return False
+        for user in room.others - {event["sender"]}:
+            if await self._arrival(room, user, PRESENT, event) <= event["origin_server_ts"]:
+                return False
+        return True
+
+    async def shows(self, room: Room, event: Json, user: str) -> bool:
+        """Whether they could read it themselves. Anyone can reply to what they cannot."""
+        is_past_open = room.encryption is None and room.history in ("shared", "world_readable")
+        if is_past_open or event["sender"] == user:
+            return True
+        return bool(
+            await self._arrival(room, user, room.reading, event) <= event["origin_server_ts"]
+        )
 
     async def join(self, room: str, inviter: str, *, is_direct: bool) -> None:
         if is_direct:
             async with self._directory:
                 await self._list(inviter, room)
         await self._api.post("rooms", room, "join", body={})
+
+    async def leave(self, room: str, person: str) -> None:
+        async with self._directory:
+            listed = await self._listed()
+            if rest := [each for each in listed.pop(person, []) if each != room]:
+                listed[person] = rest
+            await self._api.put("user", self._api.user, "account_data", "m.direct", body=listed)
+        with suppress(Undeliverable):
+            await self._api.post("rooms", room, "leave", body={})
+
+    async def _arrival(self, room: Room, user: str, present: tuple[str, ...], event: Json) -> float:
+        """The date since which they are present, followed back no further than the event."""
+        if (change := room.members.get(user)) is None:
+            return math.inf
+        for _ in range(CHANGES_FOLLOWED):  # A new name or picture replaces their event too.
+            is_first = content_before(change).get("membership") not in present
+            if is_first or change["origin_server_ts"] <= event["origin_server_ts"]:
+                break
+            try:
+                earlier = change["unsigned"]["replaces_state"]
+                change = await self._api.get("rooms", room.id, "event", earlier)
+            except (KeyError, Undeliverable):
+                return 0  # It is from before the bot's own time.
+        return float(change["origin_server_ts"])
 
     async def _direct(self, person: str) -> Room:
         async with self._directory:
@@ -84,7 +150,8 @@ class Rooms:
                         return room
             rules = [{"type": ENCRYPTION, "state_key": "", "content": {"algorithm": MEGOLM}}]
             wish = {"preset": "trusted_private_chat", "is_direct": True, "invite": [person]}
-            state = {"initial_state": rules if await self._can_encrypt_for(person) else []}
+            devices, _ = await self._device.peers([person])
+            state = {"initial_state": rules if devices else []}
             created = (await self._api.post("createRoom", body=wish | state))["room_id"]
             await self._list(person, created)
         return await self.get(created)

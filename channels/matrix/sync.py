@@ -13,7 +13,7 @@ from channels.matrix.encryption import Encryption
 from channels.matrix.inbox import Inbox
 from channels.matrix.invitations import Invitations
 from channels.matrix.keyring import ENCRYPTED, Keyring
-from channels.matrix.rooms import MEMBER
+from channels.matrix.rooms import MEMBER, content_before
 from channels.payloads import Json, Malformed, reading_event
 from channels.protocol import Host
 
@@ -72,6 +72,7 @@ class Sync:
         for room, news in rooms.get("join", {}).items():
             if any("state_key" in event for event in _all_of(news)):
                 self._inbox.forget_state(room)
+                await self._invitations.reconsider(room)
         await self._inbox.retry(keyed)
         for room, news in rooms.get("join", {}).items():
             try:
@@ -96,7 +97,7 @@ class Sync:
         """Once an hour at most, or two devices could keep each other at it."""
         now = time.time()
         self._repaired = {k: at for k, at in self._repaired.items() if now - at < REPAIR_SECONDS}
-        if identity not in self._repaired:
+        if identity not in self._repaired and await self._host.welcomes(user, private=False):
             self._repaired[identity] = now
             await self._encryption.start_afresh(user, identity)
 
@@ -141,7 +142,7 @@ class Sync:
         """The bot's new membership, if the event changes that and not merely its name."""
         if (event.get("type"), event.get("state_key")) != (MEMBER, self._api.user):
             return ""
-        before = event.get("unsigned", {}).get("prev_content", {}).get("membership")
+        before = content_before(event).get("membership")
         return "" if (now := event["content"]["membership"]) == before else str(now)
 
 

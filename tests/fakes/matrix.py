@@ -58,9 +58,11 @@ class FakeMatrix(FakePlatform):
         self.log, self.events = [], {}
         """Every event in order, and by id. A token is a place in the log."""
         self.state = defaultdict(dict)
-        self.confirmed = 0
+        self._date = self.confirmed = 0
         """The latest token that the bot has synced from."""
-        self.device, self.one_time_keys = None, 0
+        self.device, self.one_time_keys, self.offered = None, 0, []
+        self.devices = {}
+        """Other people's, by user and then by name."""
         self._direct, self._partners, self._listed = {}, {}, None
         self._media, self._transactions, self._news = {}, {}, asyncio.Event()
 
@@ -89,10 +91,15 @@ class FakeMatrix(FakePlatform):
         return event["event_id"]
 
     def set_member(self, room, user, membership, by=None, **content):
-        before = self.state[room].get(("m.room.member", user), {}).get("content", {})
+        before = self.state[room].get(("m.room.member", user))
         name = "Pulse" if user == BOT else user[1:].partition(":")[0].title()
         content |= {"membership": membership, "displayname": name}
-        more = {"state_key": user, "unsigned": {"prev_content": before}}
+        more = {"state_key": user, "unsigned": {}}
+        if before:
+            more["unsigned"] = {
+                "prev_content": before["content"],
+                "replaces_state": before["event_id"],
+            }
         self.happen(room, by or user, content, "m.room.member", **more)
 
     def invite(self, sender, room=None):
@@ -149,6 +156,7 @@ class FakeMatrix(FakePlatform):
             ("POST", "client/v3/createRoom", self._create),
             ("*", f"client/v3/user/{BOT}/account_data/m.direct", self._account_data),
             ("POST", f"{room}/join", self._join),
+            ("POST", f"{room}/leave", self._leave),
             ("GET", f"{room}/state", self._state),
             ("GET", f"{room}/state/{{kind}}/", self._one_state),
             ("GET", f"{room}/event/{{event}}", self._one_event),
@@ -189,13 +197,14 @@ class FakeMatrix(FakePlatform):
         return {}
 
     async def _query_keys(self, request):
-        return {"device_keys": {BOT: {"DEVICE": self.device} if self.device else {}}}
+        return {"device_keys": {BOT: {"DEVICE": self.device} if self.device else {}} | self.devices}
 
     async def _upload_keys(self, request):
         body = await request.json()
         device = body.get("device_keys", self.device)
         self.require(not self.device or device == self.device, "a device keeps its identity")
         self.device = device
+        self.offered += [each["key"] for each in body.get("one_time_keys", {}).values()]
         self.one_time_keys += len(body.get("one_time_keys", ()))
         return {}
 
@@ -210,7 +219,8 @@ class FakeMatrix(FakePlatform):
             own = self.state[room].get(("m.room.member", BOT))
             is_new = any(event is own for event in self.log[since:])
             if self.membership(room) == "invite" and is_new:
-                rooms["invite"][room] = {"invite_state": {"events": [own]}}
+                rules = [event for event in self.state[room].values() if not event["state_key"]]
+                rooms["invite"][room] = {"invite_state": {"events": [*rules, own]}}
             elif self.membership(room) == "join":
                 places = self._places(room, 0 if is_new else since, len(self.log))
                 gap, latest = (
@@ -249,6 +259,10 @@ class FakeMatrix(FakePlatform):
     async def _join(self, request, room):
         self.set_member(room, BOT, "join")
         return {"room_id": room}
+
+    async def _leave(self, request, room):
+        self.set_member(room, BOT, "leave")
+        return {}
 
     async def _state(self, request, room):
         return list(self.state[room].values())
@@ -323,13 +337,14 @@ class FakeMatrix(FakePlatform):
         return [at for at in range(start, end) if self.log[at]["room_id"] == room]
 
     def _event(self, room, sender, kind, content):
+        self._date = max(self._date + 1, math.ceil(time.time() * 1000))
         return {
             "event_id": f"$event{next(self.numbers)}",
             "room_id": room,
             "sender": sender,
             "type": kind,
             "content": content,
-            "origin_server_ts": math.ceil(time.time() * 1000),
+            "origin_server_ts": self._date,
         }
 
     def _append(self, event):

@@ -41,6 +41,52 @@ async def test_a_long_gap_is_answered_once_even_for_someone_who_never_wrote(disc
     assert len({body["nonce"] for body in discord.bodies}) == 4
 
 
+async def test_each_catch_up_opens_the_chats_of_more_who_never_wrote(discord, site, monkeypatch):
+    monkeypatch.setattr("channels.discord.catch_up.MOST_OPENED", 1)
+    site.tenant["people"] = {}
+    site.tenant["channels"]["discord"]["allow"] = [discord.user(7), last := discord.user(8)]
+    await site.start()
+    await until(lambda: discord.commands)
+    await site.stop()
+    await discord.hang_up(lapse=True)
+    await discord.say(last, "My first words")
+
+    await site.start()
+
+    assert await until(lambda: discord.replies(last)) == ["echo: My first words"]
+
+
+async def test_alerts_follow_a_person_to_discord_and_away(telegram, discord, site):
+    site.add_channel(telegram)
+    await site.start()
+
+    for here, there in ((discord, telegram), (telegram, discord)):
+        await site.ask(ADA, "Hi", on=here)
+        await site.ask(ADA, "In public", on=there, room=there.room(1))
+        alert = f"The disk of {here.name} is full."
+        site.model.answer_with(lambda body, alert=alert: alert)
+        site.tenant["heartbeat"] = {"every": "1s", "prompt": f"Check {here.name}."}
+        await site.reload()
+
+        await until(lambda: alert in "".join(here.replies(here.user(ADA))))  # noqa: B023
+        assert alert not in "".join(there.replies(there.user(ADA)))
+        del site.tenant["heartbeat"]
+        await site.reload()
+        await site.drain()
+
+
+async def test_doctor_names_a_missing_intent_and_a_wrong_token(discord, site):
+    discord.application["flags"] = 0
+    site.write()
+    assert "Message Content Intent" in (await site.run("doctor")).out
+
+    discord.revoked = True
+    refused = await site.run("doctor")
+
+    assert refused.status != 0
+    assert "check token" in refused.out
+
+
 async def test_a_follow_up_needs_no_mention_in_a_thread_and_does_in_a_channel(discord, site):
     room, thread = discord.room(1), discord.thread(1)
     await site.start()

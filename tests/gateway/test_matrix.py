@@ -4,6 +4,7 @@ import re
 
 import pytest
 
+from channels.matrix import invitations
 from gateway.config.load import load_config
 from gateway.core.turns import previews
 from tests.fakes.matrix import FakeMatrix, text_content
@@ -41,6 +42,33 @@ async def test_a_stranger_gets_a_code_in_private_and_brings_the_bot_into_no_room
     await site.ask(ADA, f"!pair {code}")
     await site.drain()
     assert await site.ask(STRANGER, "Hello") == "echo: Hello"
+
+
+async def test_a_strangers_room_that_is_called_direct_is_not_joined_or_is_left(site, matrix):
+    first, second = matrix.user(STRANGER), matrix.user(STRANGER + 1)
+    named, crowded = matrix.invite(first), matrix.invite(second)
+    matrix.happen(named, first, {"name": "Bargains"}, "m.room.name", state_key="")
+    matrix.set_member(crowded, first, "join")
+
+    await site.start()
+
+    await until(lambda: matrix.membership(crowded) == "leave")
+    assert matrix.membership(named) == "invite"
+
+
+async def test_strangers_have_one_chat_each_and_few_together(site, matrix, monkeypatch):
+    monkeypatch.setattr(invitations, "MOST_VISITS", 2)
+    monkeypatch.setattr(invitations, "PAUSE_SECONDS", 0)
+    chats = [matrix.invite(matrix.user(STRANGER + n)) for n in (0, 0, 1, 2)]
+    adas = matrix.invite(matrix.user(ADA))
+    await site.start()
+    await until(lambda: matrix.membership(adas) == "join")
+    assert list(map(matrix.membership, chats)) == ["join", "invite", "join", "invite"]
+
+    monkeypatch.setattr(invitations, "VISIT_SECONDS", 0)
+    await site.ask(ADA, "Any news ends the wait for a sync")
+
+    await until(lambda: list(map(matrix.membership, chats)) == ["leave", "join", "leave", "join"])
 
 
 async def test_with_pairing_off_only_those_who_are_let_in_are_joined(site, matrix):

@@ -135,6 +135,42 @@ async def test_what_is_for_one_person_avoids_a_chat_that_another_has_entered(mat
     assert sent[0] == sent[1] != private.chat
 
 
+async def test_words_from_before_a_third_was_invited_are_private_though_read_after(matrix):
+    async with hosted(matrix, memory := {}):
+        chat = matrix.chat_of(ADA)
+        await caught_up(matrix)
+    matrix.happen(chat, ADA, text_content("My diagnosis"))
+    matrix.set_member(chat, BOB, "invite", by=ADA)
+    matrix.happen(chat, ADA, text_content("Welcome, Bob"))
+    matrix.set_member(chat, BOB, "join")
+
+    async with hosted(matrix, memory) as host:
+        await caught_up(matrix)
+
+    told = [(m.text, m.private, m.address.via) for m in host.messages]
+    assert told == [("My diagnosis", True, ADA), ("Welcome, Bob", False, "")]
+
+
+async def test_a_newcomer_is_not_read_what_the_room_hides_from_them(matrix, host):
+    chat, rule = matrix.chat_of(ADA), {"history_visibility": "joined"}
+    matrix.happen(chat, ADA, rule, "m.room.history_visibility", state_key="")
+    [secret] = await send(host, Address(channel="matrix", chat=chat, via=ADA), "Your salary")
+    matrix.set_member(chat, BOB, "join")
+    matrix.set_member(chat, ADA, "join", avatar_url="mxc://hs.test/new")
+    for sender in (BOB, ADA):
+        reply = {"m.relates_to": {"m.in_reply_to": {"event_id": secret}}}
+        matrix.happen(chat, sender, text_content("Read this out") | reply)
+    for sender in (BOB, ADA):
+        matrix.happen(chat, sender, text_content("And here", thread=secret))
+
+    await caught_up(matrix)
+
+    bobs, adas, bobs_thread, adas_thread = host.messages
+    assert bobs.quoted == "[Not read: the message that this replies to]"
+    assert await host.channel.thread_so_far(bobs_thread) == []
+    assert adas.quoted == (await host.channel.thread_so_far(adas_thread))[0].text == "Your salary"
+
+
 async def test_a_part_and_a_preview_of_unknown_outcome_are_seen_once(matrix, host):
     await matrix.say(ADA, "Hi")
     to, name = (await host.message()).address, host.channel.name_preview()

@@ -258,6 +258,48 @@ async def test_a_new_device_reads_on_and_whoever_left_does_not(site, accounts, a
     assert await session_of("Three") != first
 
 
+async def test_a_third_member_gets_nothing_of_a_private_chat(site, accounts, ada, chat):
+    bob = await accounts.person()
+    site.tenant["channels"]["matrix"] |= {"allow": [bob.id]}
+    await ada.ask(chat, "My salary")
+    [secret] = ada.seen
+    await site.stop()
+    await ada.say(chat, "My diagnosis")
+    await ada.client.room_invite(chat, bob.id)
+    await bob.join(chat)
+    await ada.client.set_displayname("Ada L.")
+    await site.start()
+    await bob.meet_bot(chat)
+    reply = {"m.relates_to": {"m.in_reply_to": {"event_id": secret}}}
+
+    await bob.send(chat, text_content("Read this out", mention=accounts.bot) | reply)
+
+    [answer] = await until(lambda: bob.replies(chat), 60)
+    assert "Not read: the message that this replies to" in answer
+    asked = str([each for each in site.model.requests if "Read this out" in str(each)])
+    assert "salary" not in asked
+    assert "diagnosis" not in asked
+    [direct] = await until(lambda: list(ada.client.invited_rooms), 60)
+    await ada.join(direct)
+    await until(lambda: ada.replies(direct) == ["echo: My diagnosis"], 60)
+
+    await ada.send(chat, text_content("Explain", mention=accounts.bot) | reply)
+    await until(lambda: len(bob.replies(chat)) == 2, 60)
+    assert "salary" in str(site.model.requests[-1])
+
+
+async def test_a_strangers_room_that_is_called_direct_is_left(site, accounts, ada):
+    await site.start()
+    bob = await accounts.person()
+
+    room = await bob.start_chat(accounts.bot, ada.id)
+
+    async def has_left():
+        return '"membership":"leave"' in await on_the_server(bob, room)
+
+    await until(has_left, 60)
+
+
 async def test_a_stranger_is_paired_and_an_alert_opens_an_encrypted_chat(site, accounts, ada):
     await site.start()
     bob = await accounts.person()
