@@ -127,6 +127,8 @@ class TenantArchive(Backup):
         Return whether its usage is here already, from before it was deleted.
         """
         own, roster, has_usage = self.label.tenant, gateway.identities.roster, False
+        # Until its platform has been asked, a bot is known here only by its credentials' mark.
+        marked = own.model_copy(update={"ids": (*own.ids, *self.label.bot_ids)})
         await from_before_the_roster(gateway, own.key, known)
         for other in list(known):
             has_its_key = other.key.partition(".")[0] == own.key.partition(".")[0]
@@ -135,14 +137,14 @@ class TenantArchive(Backup):
                     continue
                 has_usage = _was(other, own)
             elif other.state == "deleting" or await roster.is_used(other.key):
-                if has_its_key and _is(other, own):
+                if has_its_key and _is(other, marked):
                     raise OperatorError(
                         f"{other.folder} has the same bots or tokens, and has data here already. "
                         f"Nothing was changed. To replace it, run `pulsegate tenant delete "
                         f"{other.folder}` first."
                     )
                 continue
-            elif not (other.key == own.key or other.name == own.name) or _is_another(other, own):
+            elif not (other.key == own.key or other.name == own.name) or _is_another(other, marked):
                 continue
             known.remove(other)
             Roster.drop(change, other.key)

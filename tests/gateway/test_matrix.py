@@ -7,7 +7,7 @@ import pytest
 from channels.matrix import invitations
 from gateway.config.load import load_config
 from gateway.core.turns import previews
-from tests.fakes.matrix import FakeMatrix, text_content
+from tests.fakes.matrix import BOT, FakeMatrix, text_content
 from tests.fakes.model import Reply
 from tests.gateway.ops.test_init import CONFIG, flags
 from tests.site import ADA, STRANGER
@@ -69,6 +69,34 @@ async def test_strangers_have_one_chat_each_and_few_together(site, matrix, monke
     await site.ask(ADA, "Any news ends the wait for a sync")
 
     await until(lambda: list(map(matrix.membership, chats)) == ["leave", "join", "leave", "join"])
+
+
+async def test_someone_who_is_blocked_is_not_joined(site, matrix):
+    gateway, blocked = await site.start(), matrix.user(STRANGER)
+    await gateway.clients.block(gateway.config.tenants["acme"], f"matrix:{blocked}")
+    await until(lambda: gateway.config.tenants["acme"].overlay.blocked)
+
+    theirs, adas = matrix.invite(blocked), matrix.invite(matrix.user(ADA))
+
+    await until(lambda: matrix.membership(adas) == "join")
+    assert matrix.membership(theirs) == "invite"
+
+
+async def test_a_tenant_moves_with_its_keys_to_where_its_bot_has_never_run(site, redis, tmp_path):
+    await site.start()
+    await site.ask(ADA, "Hi")
+    await site.drain()
+    export = tmp_path / "acme.zip"
+    await site.stop()
+    assert (await site.run("tenant", "export", "acme", f"--output={export}")).status == 0
+    redis.client.flushall()
+    site.settings["data_dir"] = str(tmp_path / "elsewhere")
+
+    restored = await site.run("tenant", "restore", str(export))
+
+    assert restored.status == 0
+    assert "set it aside" not in restored.out
+    assert redis.client.hexists("pg:table:bot/acme/matrix", f"account:v1:{BOT}:DEVICE")
 
 
 async def test_with_pairing_off_only_those_who_are_let_in_are_joined(site, matrix):

@@ -163,9 +163,10 @@ class Bot:
 
     async def welcomes(self, sender: str, *, private: bool) -> bool:
         tenant = self._gateway.config.tenants[self.tenant]
+        sender = f"{self.name}:{sender}"
         if private and tenant.pairing:
-            return True
-        return await self._gateway.people.admit(tenant, f"{self.name}:{sender}") is not None
+            return sender not in tenant.overlay.blocked
+        return await self._gateway.people.admit(tenant, sender) is not None
 
     async def note_chat(self, chat: Address) -> None:
         await self._gateway.chats.note(self.tenant, chat)

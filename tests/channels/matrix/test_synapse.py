@@ -351,6 +351,8 @@ async def test_doctor_finds_the_device_verified_also_after_a_new_login(site, acc
     await accounts.log_bot_in()
     site.tenant["channels"]["matrix"] = accounts.settings
     await site.start()
+    channel = await site.gateway.bots.get("acme", "matrix").ready()
+    await until(lambda: channel._device.keys, 60)
 
     assert await channel_of(site).diagnose() == []
     assert "the platform takes its credentials" in (await site.run("doctor")).out
