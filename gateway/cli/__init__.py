@@ -68,6 +68,6 @@ class _Commands(click.Group):
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(package_name="pulsegate")
 def main() -> None:
-    """An AI agent on WhatsApp, Slack, Telegram and Zoom that loses no message."""
+    """An AI agent on WhatsApp, Slack, Telegram, Discord, Matrix, Teams, email and Zoom."""
     # At the usual 700, collections slow every import, and a full one holds every webhook up.
     gc.set_threshold(20_000)

@@ -1,4 +1,4 @@
-"""What holds on all four platforms, through the whole daemon."""
+"""What holds on every platform, through the whole daemon."""
 
 import json
 
