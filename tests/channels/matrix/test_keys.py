@@ -8,7 +8,7 @@ from channels.matrix.device import MEGOLM, encode
 from channels.matrix.keyring import ENCRYPTED, INDEXES_KEPT, SEAL, Keys
 from tests.channels.matrix.test_matrix import ADA, BOB, caught_up, texts
 from tests.fakes.host import hosted
-from tests.fakes.matrix import BOT, FakeMatrix, text_content
+from tests.fakes.matrix import BOT, text_content
 from tests.waiting import until
 
 
@@ -47,19 +47,6 @@ class Phone:
         clear = {"type": "m.room.message", "content": text_content(text), "room_id": room}
         ciphertext = self.session.encrypt(canonical(clear)).to_base64()
         return {"session_id": self.session.session_id, "ciphertext": ciphertext}
-
-
-@pytest.fixture
-async def matrix():
-    async with FakeMatrix() as fake:
-        yield fake
-
-
-@pytest.fixture
-async def host(matrix):
-    async with hosted(matrix) as host:
-        await until(lambda: host.last_heard)
-        yield host
 
 
 @pytest.fixture

@@ -6,26 +6,13 @@ from channels.matrix.settings import Settings
 from channels.messages import Attachment
 from tests.channels.conformance.kit import HELLO, send
 from tests.fakes.host import hosted
-from tests.fakes.matrix import BOT, FakeMatrix, text_content
+from tests.fakes.matrix import BOT, text_content
 from tests.fakes.platform import Upload
 from tests.properties import places, replaced
 from tests.waiting import until
 
 ADA, BOB, ROOM = "@user1:hs.test", "@user2:hs.test", "!room1:hs.test"
 SEALED = {"algorithm": "m.megolm.v1.aes-sha2", "session_id": "unknown", "ciphertext": "AAAA"}
-
-
-@pytest.fixture
-async def matrix():
-    async with FakeMatrix() as fake:
-        yield fake
-
-
-@pytest.fixture
-async def host(matrix):
-    async with hosted(matrix) as host:
-        await until(lambda: host.last_heard)
-        yield host
 
 
 async def caught_up(matrix):
