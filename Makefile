@@ -15,6 +15,8 @@ test: .venv/.dev .venv/django
 	@scripts/need redis bubblewrap curl git
 	@scripts/need --optional chromium nginx
 	@scripts/pgvector
+	@# Hundreds of tests start the daemon, and PYTHONDONTWRITEBYTECODE would have each compile it.
+	@$(BIN)/python -m compileall -q agent channels gateway
 	$(BIN)/pytest -q -n 4 --dist worksteal
 
 test-models: .venv/.dev
