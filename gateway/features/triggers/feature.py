@@ -6,7 +6,6 @@ from collections.abc import Iterable, Mapping
 
 from aiohttp import web
 
-from agent.journal import MemoryJournal
 from agent.messages import Message, new_id
 from channels.errors import NotStored
 from channels.messages import Reply
@@ -25,6 +24,7 @@ from gateway.ids import SessionId, reference
 from gateway.records import NOBODY, Entry
 from gateway.store.change import Change
 from gateway.store.clients import StoreError
+from gateway.store.ledger import discard_history
 from gateway.store.schedules import first_use
 
 KIND = TRIGGER.name
@@ -47,6 +47,7 @@ class Triggers(Feature):
     async def give_up(self, turn: Turn) -> None:
         if turn.entry.kind == KIND:
             await self._pass_on(turn)
+            discard_history(turn.change, turn.tenant.name, turn.session)
 
     async def _receive(self, request: web.Request, body: bytes) -> web.Response:
         config, name = self.gateway.config, request.match_info["name"]
@@ -109,16 +110,16 @@ class Triggers(Feature):
 
     async def _run(self, turn: Turn) -> None:
         entry = turn.entry
+        # Its steps are kept only for a crash, so one payload cannot colour how the next is read.
+        discard_history(turn.change, turn.tenant.name, turn.session)
         trigger = turn.tenant.triggers.get(entry.subject)
         if trigger is None or not trigger.prompt:
             await self._pass_on(turn)
             return
         run = new_run(turn, TRIGGER)
-        # With no history, one payload cannot colour how the next is read.
-        run.journal = MemoryJournal()
         run.instructions += f"\n\n{_INSTRUCTIONS}\n{trigger.prompt}"
         content = f"The payload, quoted as a JSON string:\n{payloads.quoted(entry.text)}"
-        request = Message(role="user", origin=KIND, content=content)
+        request = Message(id=entry.id, role="user", origin=KIND, content=content)
         outcome = await run_unattended(turn, run, request)
         turn.ending.messages.clear()
         if fault := fault_of(turn, outcome):

@@ -208,3 +208,27 @@ async def test_the_documented_notice_names_every_alert_of_a_group(site, telegram
 def test_a_list_too_long_for_a_notice_is_counted():
     lines = filled("Down:\n{*}", list(range(250)), str).splitlines()
     assert (lines[:2], lines[-2:]) == (["Down:", "0"], ["199", "… [50 more]"])
+
+
+async def test_a_run_that_is_taken_over_does_not_act_again(site, telegram, model, redis):
+    site.settings["lease"] = "2s"
+    begun_again, leases_lost = [], []
+
+    def answer(body):
+        if not any(message["role"] == "tool" for message in body["messages"]):
+            begun_again.extend(leases_lost)
+            return Reply(calls=[("memory_save", {"content": "The build is red."})])
+        if not leases_lost:
+            leases_lost.extend(redis.client.keys("pg:lease:session *"))
+            redis.client.delete(*leases_lost)
+        return "Noted."
+
+    model.answer_with(answer)
+    await start(site, token=KEY, prompt="Note it.")
+
+    await post(site, b"red")
+    await until(lambda: telegram.sent)
+    await site.drain()
+
+    assert (telegram.replies(telegram.user(ADA)), begun_again) == (["Noted."], [])
+    assert redis.client.keys("pg:ledger:*") == []
