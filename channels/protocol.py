@@ -74,7 +74,10 @@ class Host(Protocol):
         """The ids that the config lets in by name, for a platform that lists no private chats."""
 
     async def accept(self, *events: Inbound) -> None:
-        """Store the events in order, or raise `NotStored`. Confirm to the platform only after."""
+        """Store the events in order, or raise `NotStored`. Confirm to the platform only after.
+
+        With no events, it only makes sure that what was remembered is as safe as they would be.
+        """
 
     def mount(self, webhook: Webhook) -> None:
         """Have requests to `webhook_url` handled."""

@@ -8,16 +8,20 @@ from tests.site import free_port
 SERVICE = "pulse"
 
 
-class Sentinel(RedisServer):
-    """It must have a config file, and that must be named first."""
+def plain(port):
+    return "--bind", "127.0.0.1", "--port", str(port)
+
+
+class Configured(RedisServer):
+    """With a config file, which a Sentinel needs, and in which a server keeps its role."""
 
     def __init__(self, lines, *options):
-        super().__init__("--sentinel", *options)
-        (self.folder / "sentinel.conf").write_text("\n".join(lines))
+        super().__init__(*options)
+        (self.folder / "redis.conf").write_text("\n".join(lines))
 
     def command(self):
         binary, *options = super().command()
-        return [binary, self.folder / "sentinel.conf", *options]
+        return [binary, self.folder / "redis.conf", *options]
 
 
 class Trio:
@@ -35,7 +39,7 @@ class Trio:
             f"sentinel down-after-milliseconds {SERVICE} 2000",
             f"sentinel failover-timeout {SERVICE} 5000",
         ]
-        self.sentinel = Sentinel(lines, *listen(self.sentinel_port))
+        self.sentinel = Configured(lines, "--sentinel", *listen(self.sentinel_port))
         self._running = ExitStack()
 
     def __enter__(self):

@@ -8,6 +8,8 @@ from pathlib import Path
 
 import redis
 
+DURABLE = ("--appendonly", "yes", "--appendfsync", "always")
+
 _MOVE_CLOCK = """
 for _, name in ipairs(redis.call('KEYS', 'pg:*')) do
   local left = redis.call('PTTL', name)
@@ -68,4 +70,4 @@ class RedisServer:
 
 def durable():
     """One that keeps its data through a kill."""
-    return RedisServer("--appendonly", "yes", "--appendfsync", "always")
+    return RedisServer(*DURABLE)

@@ -55,6 +55,9 @@ class Sync:
         while True:
             sync = await self._api.sync(hold, filter=_FILTER, **({"since": since} if since else {}))
             await self._take(sync, since)
+            if sync.get("rooms") or sync.get("to_device", {}).get("events"):
+                # The next sync gives up the keys, and the messages that are waiting for theirs.
+                await self._host.accept()
             if not since or sync.get("rooms"):
                 await self._host.remember(cursor, sync["next_batch"])
             since = sync["next_batch"]

@@ -20,7 +20,10 @@ from gateway.store.clients import StoreError
 
 log = logging.getLogger(__name__)
 
-NEED_A_RESTART = ("listen", "admin_listen", "data_dir", "redis_url", "slots", "lease", "drain")
+NEED_A_RESTART = (
+    *("listen", "admin_listen", "data_dir", "redis_url", "replicas"),
+    *("slots", "lease", "drain"),
+)
 
 _LOOK_SECONDS = 2.5
 _FILES_A_LOOK = 1000

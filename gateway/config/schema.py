@@ -5,7 +5,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
 
-from pydantic import BaseModel, BeforeValidator, Field, SecretStr, field_validator
+from pydantic import BaseModel, BeforeValidator, Field, SecretStr, ValidationInfo, field_validator
 
 from agent.home import home
 from agent.mcp import McpServer
@@ -71,6 +71,9 @@ class GatewaySettings(ConfigTable):
     """Where people reach `admin_listen`, for the links that log staff in."""
     redis_url: SecretStr | None = None
     """A server, or [Sentinels](../guides/scaling.md#sentinel). Left out, a private Redis is run."""
+    replicas: int | None = Field(default=None, ge=0)
+    """How many [must have a write](../guides/scaling.md#replicas) before a message is confirmed or
+    a tool acts. Left out, 1 with Sentinel and otherwise 0."""
     operator: OperatorRoute | None = None
     """The chat that hears of dead letters, bad credentials and other faults."""
     slots: int = Field(default=1000, ge=1)
@@ -94,6 +97,19 @@ class GatewaySettings(ConfigTable):
     def login_url(self) -> str:
         """How the links that log staff in begin."""
         return f"{self.console_url or f'http://{self.admin_listen}'}/login/"
+
+    @property
+    def replicas_wanted(self) -> int:
+        if self.redis_url and self.replicas is None:
+            return 1 if parse_redis_url(self.redis_url.get_secret_value()).sentinels else 0
+        return self.replicas or 0
+
+    @field_validator("replicas")
+    @classmethod
+    def _can_have_replicas(cls, count: int | None, info: ValidationInfo) -> int | None:
+        if count and info.data.get("redis_url", "faulty") is None:
+            raise ValueError("needs gateway.redis_url, since the private Redis has no replicas")
+        return count
 
     @field_validator("redis_url")
     @classmethod

@@ -1,4 +1,4 @@
-"""Tells the operator when the disk is filling, or the store is failing or was repaired."""
+"""Tells the operator of a filling disk, too few replicas, and a failing or repaired store."""
 
 import asyncio
 import math
@@ -14,6 +14,8 @@ from gateway.ids import reference
 from gateway.store import reserve
 from gateway.store.clients import StoreError
 from gateway.store.private_redis import log_files
+from gateway.store.replicas import ADVICE
+from gateway.store.server_info import replication_fault
 
 if TYPE_CHECKING:
     from gateway.core.gateway import Gateway
@@ -55,6 +57,8 @@ class StoreWatch(Feature):
             await self._fails(f"the volume of {folder} is full")
         elif fault := await reserve.write_fault(self.store):
             await self._fails(fault)
+        elif fault := await replication_fault(self.store):
+            await self._lacks_replicas(fault)
         else:
             self.is_well, self._failing_since = True, None
             if self._owes_all_clear:
@@ -71,13 +75,21 @@ class StoreWatch(Feature):
         volume = Volume.of(folder := self.store.data_dir)
         return volume, not self.store.is_ours or reserve.hold_room(folder, volume)
 
-    async def _fails(self, fault: str) -> None:
+    def _is_past_grace(self) -> bool:
         now = time.monotonic()
         self._failing_since = self._failing_since or now
-        if now - self._failing_since < GRACE_SECONDS:
-            return
-        self.is_well = False
-        if now - self._told_at > QUIET_SECONDS:
+        self.is_well = now - self._failing_since < GRACE_SECONDS
+        return not self.is_well
+
+    async def _lacks_replicas(self, fault: str) -> None:
+        if self._is_past_grace():
+            self._owes_all_clear = True
+            text = f"Messages are turned back, and tools that act are waiting: {fault}. {ADVICE}"
+            await self.gateway.operator.tell("store/replicas", self.gateway.masker.mask(text))
+
+    async def _fails(self, fault: str) -> None:
+        now = time.monotonic()
+        if self._is_past_grace() and now - self._told_at > QUIET_SECONDS:
             self._told_at, self._owes_all_clear = now, True
             text = f"The store is failing: {fault}. Nobody is answered until that is mended."
             await self.gateway.operator.tell_without_store(self.gateway.masker.mask(text))

@@ -19,6 +19,7 @@ from gateway.ops.sandboxes import ask_daemons, sandbox_problem
 from gateway.problem import OperatorError
 from gateway.store.clients import StoreError
 from gateway.store.open import open_store
+from gateway.store.replicas import ADVICE
 from gateway.store.roster import Roster
 from gateway.store.server_info import RedisFacts, redis_facts
 from gateway.store.volume import require_own_folder
@@ -65,6 +66,8 @@ async def redis(config: Config, tenants: Sequence[Tenant], seen: Seen) -> list[D
         return [failed("redis", str(error), "Let its user run every command on `pg:*` and `rq:*`.")]
     seen.redis_ahead = facts.seconds_ahead if config.gateway.redis_url else None
     found = list(_judge(facts)) or [fine("redis", "it keeps every write, and evicts nothing")]
+    if wanted := config.gateway.replicas_wanted:
+        found.append(_judge_replicas(facts, wanted))
     notices = (text for each in tenants for text in fresh_starts(enrolment.known, each.name))
     return [*found, *(warning("identity", text) for text in notices)]
 
@@ -90,6 +93,15 @@ def _judge(facts: RedisFacts) -> Iterator[Diagnosis]:
     elif facts.fsync != "always":
         what = f"With `appendfsync {facts.fsync}`, a power cut loses the latest messages."
         yield warning("redis", what, "Set `appendfsync always`.")
+
+
+def _judge_replicas(facts: RedisFacts, wanted: int) -> Diagnosis:
+    if facts.replication_fault:
+        return failed("replicas", f"No message can be taken: {facts.replication_fault}.", ADVICE)
+    if facts.replicas <= wanted:
+        what = "There is none to spare, so a failover or the loss of one stops all messages."
+        return warning("replicas", what, f"Run at least {wanted + 1} replicas.")
+    return fine("replicas", f"{facts.replicas} are linked, and a write waits for {wanted}")
 
 
 def clock(seen: Seen) -> Diagnosis:

@@ -70,10 +70,13 @@ class RedisLedger:
                 raise
             raise Conflict(f"The ledger does not hold {batch.position} rows.") from None
 
+    def require_rows(self, change: Change, count: int) -> Change:
+        stored = ("HGET", self._state, "position")
+        return change.require("position", stored, equals=str(count or ""))
+
     def record(self, change: Change, batch: Batch) -> Change:
         """Append as part of a larger change."""
-        position = str(batch.position or "")
-        change.require("position", ("HGET", self._state, "position"), equals=position)
+        self.require_rows(change, batch.position)
         if self._session.is_with_people:
             change.command("ZADD", key("oldest", self._tenant), "NX", time.time(), self._session)
             if not batch.position:

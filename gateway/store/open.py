@@ -34,7 +34,13 @@ async def open_store(settings: GatewaySettings, *, alone: bool = False) -> Async
                 )
             await private.wait_until_ready()
             url = private.url
-        store = Store(url, settings.lease, is_ours=is_ours, data_dir=settings.data_dir)
+        store = Store(
+            url,
+            settings.lease,
+            is_ours=is_ours,
+            data_dir=settings.data_dir,
+            replicas=settings.replicas_wanted,
+        )
         stack.push_async_callback(store.close)
         try:
             await store.open()

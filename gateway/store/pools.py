@@ -10,6 +10,7 @@ import redis
 import redis.asyncio
 
 from agent.shares import Party, Places, current_party
+from gateway.background import Background
 
 _ASKING_SECONDS = 1
 """How often the Sentinels are asked. redis-py asks only once a connection has broken, but a primary
@@ -54,18 +55,48 @@ class FairPool(redis.asyncio.ConnectionPool):
 
 
 class SentinelPool(FairPool, redis.asyncio.SentinelConnectionPool):
-    _following: asyncio.Task[None] | None = None
+    def __init__(self, **options: Any) -> None:
+        super().__init__(**options)
+        self._background = Background()
+        self._following: asyncio.Task[None] | None = None
+        self._silent: dict[Any, asyncio.Task[Any]] = {}
+        """The Sentinels that failed to answer, and the latest try to reach each."""
 
     async def get_connection(self, *_: Any, **__: Any) -> Any:
-        self._following = self._following or asyncio.create_task(self._follow())
+        self._following = self._following or self._background.spawn(self._follow())
         return await super().get_connection()
 
     async def aclose(self) -> None:
-        if self._following:
-            self._following.cancel()
-            await asyncio.wait([self._following])
+        await self._background.close()
         await super().aclose()
         await self.sentinel_manager.aclose()
+
+    async def is_being_replaced(self, primary: tuple[str, int]) -> bool:
+        """Every Sentinel is asked, since at first only the one that leads a failover knows of it.
+
+        One that has missed a failover is not believed, and one that is silent is not waited for.
+        """
+        for sentinel, tried in self._silent.items():
+            if tried.done():
+                self._silent[sentinel] = self._background.spawn(self._view_of(sentinel))
+        heard = (each for each in self.sentinel_manager.sentinels if each not in self._silent)
+        asked = {each: self._background.spawn(self._view_of(each)) for each in heard}
+        views = [view for view in await asyncio.gather(*asked.values()) if view]
+        self._silent |= {each: tried for each, tried in asked.items() if not tried.result()}
+        latest = max((view["config-epoch"] for view in views), default=0)
+        return self.master_address != primary or any(
+            (view["ip"], view["port"]) != primary or "failover_in_progress" in view["flags"]
+            for view in views
+            if view["config-epoch"] == latest
+        )
+
+    async def _view_of(self, sentinel: Any) -> Any:
+        """What it says of the primary, or None."""
+        with suppress(redis.RedisError):
+            view = (await sentinel.sentinel_masters()).get(self.service_name)
+            self._silent.pop(sentinel, None)
+            return view
+        return None
 
     async def _follow(self) -> None:
         while True:

@@ -1,4 +1,4 @@
-"""What a Redis says of itself, for `pulsegate doctor`."""
+"""What a Redis says of itself, for `pulsegate doctor` and the operator."""
 
 import time
 from contextlib import suppress
@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from redis import ResponseError
 
+from gateway.store.replicas import NotReplicated
 from gateway.store.store import Store
 
 
@@ -18,6 +19,9 @@ class RedisFacts:
     eviction: str
     is_cluster: bool
     is_replica: bool
+    replicas: int
+    """Those that are linked to it. A frozen one counts for a minute."""
+    replication_fault: str
     seconds_ahead: float
     """Of its clock, against ours."""
 
@@ -36,5 +40,16 @@ async def redis_facts(store: Store) -> RedisFacts:
         eviction=info.get("maxmemory_policy", "noeviction"),
         is_cluster=bool(info.get("cluster_enabled")),
         is_replica=info.get("role") == "slave",
+        replicas=info.get("connected_slaves", 0),
         seconds_ahead=seconds + microseconds / 1e6 - (asked + time.time()) / 2,
+        replication_fault=await replication_fault(store),
     )
+
+
+async def replication_fault(store: Store) -> str:
+    """Why a write would not count as replicated now, or ""."""
+    try:
+        await store.confirm_writes()
+    except NotReplicated as error:
+        return str(error).rstrip(".")
+    return ""

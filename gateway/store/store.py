@@ -18,6 +18,7 @@ from gateway.store.leases import LeaseLost, Leases
 from gateway.store.mailboxes import Mailboxes
 from gateway.store.migrations import migrate
 from gateway.store.outboxes import LeasedLetter, Outboxes
+from gateway.store.replicas import Replicas
 from gateway.store.reports import Reports
 from gateway.store.signals import Signals
 from gateway.store.tables import Flags, R, Table
@@ -36,6 +37,7 @@ class Store:
         *,
         is_ours: bool = False,
         data_dir: Path | None = None,
+        replicas: int = 0,
     ) -> None:
         self.url = url
         self.data_dir = data_dir or home()
@@ -47,6 +49,7 @@ class Store:
         self.client: Any = connect(url, connections=16)
         """For this package only."""
         self.leases = Leases(url, lease_seconds)
+        self.replicas = Replicas(url, replicas) if replicas else None
         self.signals = Signals(self.client)
         self.mailboxes = Mailboxes(self.client, lease_seconds)
         self.outboxes = Outboxes(self.client)
@@ -75,6 +78,8 @@ class Store:
         await self._background.close()
         await self.signals.close()
         await self.leases.close()
+        if self.replicas:
+            await self.replicas.close()
         await self.client.aclose()
 
     def history_dir(self, tenant: str, session: str) -> Path:
@@ -110,6 +115,26 @@ class Store:
         stated = [{"guards": change.guards, "steps": change.steps} for change in changes]
         (refusals,) = await self._dispatching(self._commit, changes=stated)
         return list(refusals)
+
+    async def promise(self, *changes: Change, is_urgent: bool = False) -> list[str]:
+        """As `attempt`, for what a failover must not undo. It may raise `NotReplicated`.
+
+        While replicas are short, only what is urgent is written. This primary may be cut off, and
+        would answer a message that the next one is given again.
+        """
+        if not (self.replicas and changes):
+            return await self.attempt(*changes)
+        if self.replicas.are_short and not is_urgent:
+            await self.confirm_writes()
+        receipt, leaving_it = self.replicas.receipt()
+        *refusals, _ = await self.attempt(*changes, leaving_it)
+        await self.replicas.confirm(receipt)
+        return refusals
+
+    async def confirm_writes(self) -> None:
+        """Raise `NotReplicated` unless enough replicas have all that the primary has."""
+        if self.replicas:
+            await self.promise(Change(), is_urgent=True)
 
     async def commit(self, change: Change) -> bool:
         """Return whether the change's guards held."""

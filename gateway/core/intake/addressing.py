@@ -98,7 +98,9 @@ async def _with_its_act(
         parts = (*parts, message.model_copy(update=words))[-MOST_PARTS:]
     act = Act(parts=parts, others=act.others, last=shape, address=address)
     change = store.flags.require_unchanged(Change(), flag, stored)
-    if not await store.commit(keep_copy(change, tenant.name, flag, HELD_SECONDS, act)):
+    # A part that waits for its mention is confirmed on this write alone.
+    write = store.attempt if address else store.promise
+    if any(await write(keep_copy(change, tenant.name, flag, HELD_SECONDS, act))):
         return None
     if address is None:
         return []

@@ -43,10 +43,15 @@ class Intake(Service):
             await self._pacer.wait(WaitingLine(tenant, kind), longest)
 
     async def accept(self, tenant_name: str, *events: Inbound) -> None:
-        """Store a platform's events, in order. If that fails midway, their repeat is deduped."""
+        """Store a platform's events, in order. If that fails midway, their repeat is deduped.
+
+        With no events, it vouches for what the channel has had remembered.
+        """
         if (tenant := self.gateway.config.tenants.get(tenant_name)) is None:
             raise NotStored("the tenant has been removed")
         try:
+            if not events:
+                await self.store.confirm_writes()
             events = await with_addressing(self.gateway, tenant, events)
             for first in range(0, len(events), _EVENTS_A_WRITE):
                 arrivals: list[Arrival] = []
@@ -69,10 +74,11 @@ class Intake(Service):
         The caller tells its sender. Nothing is then stored, however many new ids they come with.
         """
         await self.pace(tenant.name, "events", _LONGEST_WAIT)
-        change = await self._admission(tenant, await self._entry(tenant, actor, message))
+        entry = await self._entry(tenant, actor, message)
+        change = await self._admission(tenant, entry)
         self.gateway.people.note_use(change, tenant.name, actor, message.address)
         change.signal("mail", to=route_of(tenant.name, message.address))
-        (refusal,) = await self.store.attempt(change)
+        (refusal,) = await self.store.promise(change, is_urgent=_stops(entry))
         return "" if refusal == "duplicate" else refusal
 
     async def _arrivals(self, tenant: Tenant, event: Inbound) -> list[Arrival]:
@@ -151,7 +157,6 @@ class Intake(Service):
             await self.gateway.shares.require_room(change, "message_too_long", entry, size)
         elif entry.kind == "message":
             self.gateway.shares.count_short(change, "rate_day", entry, size)
-        stops = COMMAND.payload(entry).name == "stop" and entry.may_steer_session
         is_whole = entry.message.address.channel in CONNECTED or not entry.batch
         settle = MOMENT_SECONDS if not is_whole and Shape.of(entry.message).is_partial else 0
         if entry.actor.role == "guest":
@@ -160,7 +165,7 @@ class Intake(Service):
             flags.count(charge, "rate_minute", f"minute/{who}", rates.per_minute, 60)
             # Parts that share a turn are one message.
             flags.share(change, charge, f"parts/{tenant.name}/{entry.batch}", MOST_PARTS, settle)
-        if stops:
+        if _stops(entry):
             mailboxes.stop(change, tenant.name, entry.session)
         else:
             mailboxes.require_room(change, entry, self.gateway.config.gateway.mailbox_depth)
@@ -177,7 +182,9 @@ class Intake(Service):
         return self.gateway.windows.note(change, tenant, entry.message)
 
     async def _store(self, tenant: Tenant, arrivals: list[Arrival]) -> None:
-        refusals = await self.store.attempt(*(change for change, _ in arrivals))
+        # A tool that waits for replicas can still be stopped.
+        stops = any(entry and _stops(entry) for _, entry in arrivals)
+        refusals = await self.store.promise(*(change for change, _ in arrivals), is_urgent=stops)
         changes = []
         for (_, entry), refusal in zip(arrivals, refusals, strict=True):
             if entry and refusal not in ("", "duplicate"):
@@ -185,7 +192,7 @@ class Intake(Service):
                     self._arrived(tenant, entry, refusal),
                     await self._tell(tenant, entry, refusal),
                 ]
-        await self.store.attempt(*changes)
+        await self.store.promise(*changes)
 
     async def _tell(self, tenant: Tenant, entry: Entry, refusal: str) -> Change:
         """One notice at a limit, however many more messages come."""
@@ -201,6 +208,11 @@ class Intake(Service):
         )
         once = f"notice/{refusal}/{letter.route}/{entry.actor.person}"
         return self.store.flags.once(Change(), once, _NOTICE_SECONDS.get(refusal, 1)).send(letter)
+
+
+def _stops(entry: Entry) -> bool:
+    is_stop = entry.kind == COMMAND.name and COMMAND.payload(entry).name == "stop"
+    return is_stop and entry.may_steer_session
 
 
 def length_limit(refused: str) -> int:

@@ -17,6 +17,7 @@ from gateway.config.tenant import Tenant
 from gateway.config.tools import lint_named
 from gateway.core.feature import Restriction
 from gateway.core.run_kinds import RunKind, kind_of
+from gateway.core.turns.await_replicas import AwaitReplicas
 from gateway.core.turns.turn import Turn
 from gateway.core.turns.withheld_tools import narrowed
 from gateway.records import Actor
@@ -51,6 +52,7 @@ def guarded_hooks(turn: Turn, run: Run, restrictions: Sequence[Restriction]) -> 
             sandboxed=tenant.sandbox != "none",
         ),
         _LeaseCheck(turn),
+        *([AwaitReplicas(turn)] if turn.gateway.store.replicas else ()),
     ]
 
 

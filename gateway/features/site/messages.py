@@ -36,6 +36,7 @@ async def take_message(call: Call) -> web.Response:
     message_id = reference(actor.id, own_id)
     known_as = reference(call.tenant.name, SITE, message_id)
     if uploads and await call.store.reports.traces([known_as]):
+        await call.store.confirm_writes()
         return web.Response(status=204, headers=call.headers)
     files = await _kept(call, actor, known_as, uploads)
     message = InboundMessage(

@@ -96,7 +96,7 @@ class Triggers(Feature):
         else:
             heading = "" if trigger.notice else "trigger_notice"
             await self._send(change, tenant, entry, Reply(text=text, verbatim=True), heading)
-        (refusal,) = await self.store.attempt(change)
+        (refusal,) = await self.store.promise(change)
         return refusal
 
     def _read(self, tenant: Tenant, name: str, body: bytes) -> str:

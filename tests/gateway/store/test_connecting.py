@@ -12,17 +12,12 @@ from gateway.config.load import load_config
 from gateway.problem import OperatorError
 from gateway.store import snapshots
 from gateway.store.open import open_store
-from tests.redis_sentinel import SERVICE, Trio
-from tests.redis_server import RedisServer
+from tests.redis_sentinel import SERVICE, Trio, plain
+from tests.redis_server import DURABLE, RedisServer
 from tests.site import ADA, CHECKOUT, MEMBER, free_port
 from tests.waiting import until
 
 PASSWORD = "a-long-redis-password"
-DURABLE = ("--appendonly", "yes", "--appendfsync", "always")
-
-
-def plain(port):
-    return "--bind", "127.0.0.1", "--port", str(port)
 
 
 class Tls:
@@ -143,6 +138,7 @@ async def test_a_turn_that_spans_a_failover_is_answered_and_history_is_kept(site
         # The first Sentinel that is named is down.
         hosts = f"127.0.0.1:{free_port()},127.0.0.1:{trio.sentinel_port}"
         site.settings |= {"redis_url": f"redis+sentinel://{hosts}/{SERVICE}", "lease": "3s"}
+        site.settings["replicas"] = 0  # Once its only replica is promoted, it has none.
         await site.start()
         await site.ask(ADA, "My cat is called Miso.")
         await site.drain()
