@@ -12,8 +12,9 @@ import click
 import uvloop
 
 from tests.chaos.launcher import MUTATIONS
+from tests.chaos.network import isolate
 from tests.chaos.servers import SERVERS
-from tests.chaos.stage import Plan, run, schedule
+from tests.chaos.stage import Plan, over_hosts, run, schedule
 
 
 @click.command()
@@ -24,13 +25,21 @@ from tests.chaos.stage import Plan, run, schedule
 @click.option("--lease", default=Plan.lease, type=float, help="gateway.lease, in seconds.")
 @click.option("--seconds", default=Plan.seconds, help="Abandon the run after so long.")
 @click.option("--private", is_flag=True, help="One `serve` with its private Redis.")
+@click.option("--hosts", is_flag=True, help="Three hosts, Sentinel and the shipped defaults.")
+@click.option("--replicas", type=int, help="gateway.replicas.")
+@click.option("--isolated", is_flag=True, hidden=True, expose_value=False)
 @click.option(
     "--server", "servers", type=click.Choice(list(SERVERS)), multiple=True, help="Add a real one."
 )
 @click.option("--mutation", type=click.Choice(list(MUTATIONS)), help="Turn a safeguard off.")
 def main(kills, **options):
     """Hurt a running Pulsegate, and exit with status 1 if it breaks a guarantee."""
-    plan, began = Plan(faults=schedule(options["seed"], kills), **options), time.monotonic()
+    if options["hosts"]:
+        isolate()
+        options |= over_hosts(options["seed"], kills)
+    else:
+        options["faults"] = schedule(options["seed"], kills)
+    plan, began = Plan(**options), time.monotonic()
     logging.getLogger("aiohttp.server").disabled = True  # Killed callers hang up on the fakes.
     folder = Path(tempfile.mkdtemp(prefix="chaos-"))
     click.echo(f"Logs are in {folder}, which is kept if the run fails.", err=True)

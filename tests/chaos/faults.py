@@ -10,6 +10,7 @@ from functools import partial
 import psutil
 from redis import RedisError
 
+from tests.chaos.failovers import FAILOVERS
 from tests.chaos.launcher import POISON, STEPS
 from tests.chaos.model import HOPELESS
 from tests.chaos.record import Blow
@@ -176,6 +177,7 @@ UPSETS = {
 FAULTS = {
     **KILLS,
     **UPSETS,
+    **FAILOVERS,
     "freeze mid-turn": freeze_mid_turn,
     "rolling restart": restart_in_turn,
     "join and leave": join_and_leave,

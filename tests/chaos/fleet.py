@@ -14,6 +14,7 @@ from pathlib import Path
 import tomli_w
 
 from tests.chaos.launcher import launch
+from tests.chaos.network import Host
 from tests.chaos.record import Blow
 from tests.chaos.starvation import Starvation
 from tests.waiting import until
@@ -41,6 +42,7 @@ def _reserved_port():
 class Member:
     command: str
     log: Path
+    host: Host | None = None
     ports: list = field(default_factory=lambda: [_reserved_port(), _reserved_port()])
     process: multiprocessing.Process | None = None
     is_wanted: bool = True
@@ -52,7 +54,8 @@ class Member:
 
     @property
     def addresses(self):
-        return [f"127.0.0.1:{holder.getsockname()[1]}" for holder in self.ports]
+        address = self.host.address if self.host else "127.0.0.1"
+        return [f"{address}:{holder.getsockname()[1]}" for holder in self.ports]
 
     @property
     def is_up(self):
@@ -67,7 +70,7 @@ class Member:
     def start(self, *arguments):
         self.log.touch()
         self._log_start, self._has_started, self.is_leaving = self.log.stat().st_size, False, False
-        self.process = _FORKS.Process(target=launch, args=(self.command, *arguments))
+        self.process = _FORKS.Process(target=launch, args=(self.command, *arguments, self.host))
         self.process.start()
 
     def signal(self, number):
@@ -89,8 +92,8 @@ class Fleet:
     def up(self):
         return [member for member in self.members if member.is_up]
 
-    def join(self, command):
-        member = Member(command, self.folder / f"{command}-{len(self.members)}.log")
+    def join(self, command, host=None):
+        member = Member(command, self.folder / f"{command}-{len(self.members)}.log", host)
         self.members.append(member)
         member.keeper = asyncio.create_task(self._keep(member))
         return member

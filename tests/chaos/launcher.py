@@ -49,7 +49,9 @@ STEPS = [f"{side}-{step}" for step in _WAY for side in ("before", "after")]
 """A message's way, in order."""
 
 
-def launch(command, config, folder, log, mutation, environment):
+def launch(command, config, folder, log, mutation, environment, host):
+    if host:
+        host.enter()
     output = os.open(log, os.O_WRONLY | os.O_CREAT | os.O_APPEND)
     for stream in (1, 2):
         os.dup2(output, stream)

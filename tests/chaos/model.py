@@ -5,6 +5,7 @@ import re
 
 from aiohttp import web
 
+from agent.sessions import summaries
 from tests.chaos.record import TOKEN, Answer
 from tests.fakes.model import Failure, Reply, text_of
 
@@ -30,6 +31,8 @@ class Mind:
         self.server.requests.clear()
         self.server.headers.clear()
         rows = body["messages"]
+        if summaries.INSTRUCTIONS[:40] in text_of(rows[0]):
+            return "They wrote, and were answered."
         ends = [
             i for i, m in enumerate(rows) if m["role"] == "assistant" and not m.get("tool_calls")
         ]

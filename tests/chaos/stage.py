@@ -10,16 +10,21 @@ from dataclasses import dataclass
 
 from redis import RedisError
 
+from agent.sandbox import Sandbox
+from gateway.config.schema import GatewaySettings
 from gateway.store.private_redis import PrivateRedis
 from tests.chaos import platforms
 from tests.chaos.database import Database
+from tests.chaos.failovers import FAILOVERS, Replicated, until_whole
 from tests.chaos.faults import FAULTS, KILLS, UPSETS
 from tests.chaos.fleet import Fleet
 from tests.chaos.model import STUMBLES, Mind
+from tests.chaos.network import HOSTS, SWITCH
 from tests.chaos.record import Chat, Message, Record
 from tests.chaos.servers import SERVERS
 from tests.chaos.verdict import Verdict
 from tests.fakes.model import FakeModel
+from tests.fakes.model_server import LEARNING
 from tests.redis_server import durable
 from tests.waiting import until
 
@@ -27,6 +32,11 @@ TENANTS = ("acme", "globex")
 CALM = {"plain": 85, "tool": 10, "long": 5}
 
 _CALL_SECONDS = 6
+_PLAIN_TURNS = {
+    "memory": {"learn": False},
+    "constraints": "off",
+    "stop_loops": False,  # Its people are bots, and never pause.
+}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,6 +51,11 @@ class Plan:
     servers: tuple[str, ...] = ()
     """Real servers to add, by their names in `SERVERS`."""
     private: bool = False
+    hosts: bool = False
+    """A `serve`, a Redis and a Sentinel on each of three hosts. It needs `network.isolate`."""
+    defaults: bool = False
+    """The shipped settings, in place of those that make a run quick."""
+    replicas: int | None = None
     lease: float = 3
     send_faults: float = 0.03
     repeats: float = 0.05
@@ -62,12 +77,23 @@ def schedule(seed, kills):
     return tuple(faults)
 
 
+def over_hosts(seed, kills):
+    """What a plan needs for three hosts: each of their faults once for every five kills."""
+    dice = random.Random(seed)
+    faults = dice.choices(list(KILLS), k=kills) + list(FAILOVERS) * max(1, kills // 5)
+    dice.shuffle(faults)
+    # A model that hangs would hold its chat for the default timeout, of three minutes.
+    calls = {"stumbles": 0, "thinking": 0.5, "patience": 120}
+    return calls | {"faults": tuple(faults), "defaults": True, "lease": GatewaySettings().lease}
+
+
 class Stage:
     def __init__(self, plan, folder):
         self.plan, self.folder, self.record = plan, folder, Record()
         self.dice, self._traffic_dice = random.Random(plan.seed), random.Random(-plan.seed - 1)
         self.platforms, self.chats = [], []
         self._last_in_chat = {}
+        self._timeout = {} if plan.defaults else {"timeout": _CALL_SECONDS}
 
     def write(self, kind=None, chat=None):
         """Someone writes to a bot. A chat's messages reach its platform in order."""
@@ -136,21 +162,18 @@ class Stage:
 
     async def set_up(self, stack):
         plan, data_dir = self.plan, self.folder / "data"
-        self.model = await stack.enter_async_context(FakeModel())
+        if plan.hosts and (problem := Sandbox().problem()):
+            raise RuntimeError(f"No command could run, so none could be judged: {problem}")
+        self.model = await self._serve(stack, FakeModel())
         self.model.answer_with(Mind(self.record, self.model, plan.thinking))
-        server = None if plan.private else stack.enter_context(durable())
-        self.database = Database(server.url if server else PrivateRedis(data_dir).url, server)
-        stack.push_async_callback(self.database.close)
+        self.model.set_aside(LEARNING)
         settings = {"data_dir": str(data_dir), "lease": f"{plan.lease:g}s"}
+        settings |= await self._open_database(stack, data_dir)
+        stack.push_async_callback(self.database.close)
         tables = {
-            "gateway": settings | ({"redis_url": server.url} if server else {}),
-            "models": {"default": self.model.settings(timeout=_CALL_SECONDS)},
-            "tenant_defaults": {
-                # Both make model calls of their own, which `Mind` would take for turns.
-                "memory": {"learn": False},
-                "constraints": "off",
-                "stop_loops": False,  # Its people are bots, and never pause.
-            },
+            "gateway": settings | ({} if plan.replicas is None else {"replicas": plan.replicas}),
+            "models": {"default": self.model.settings(**self._timeout)},
+            "tenant_defaults": {} if plan.defaults else _PLAIN_TURNS,
             "tenants": defaultdict(lambda: {"channels": {}, "people": {"ada": {"ids": []}}}),
         }
         self.fleet = Fleet(self.folder, tables, self.record, plan)
@@ -165,10 +188,13 @@ class Stage:
         ]:
             dice = random.Random(self.dice.random())
             platform = kind(self.record, dice, self._balancer(tenant, kind.name), **options)
-            await stack.enter_async_context(platform)
+            await self._serve(stack, platform)
             await self._add(tables["tenants"][tenant], tenant, platform)
         stack.push_async_callback(self.fleet.close)
-        first, *_ = [self.fleet.join(c) for c in (("serve",) if plan.private else plan.commands)]
+        if plan.hosts:
+            first, *_ = [self.fleet.join("serve", host) for host in HOSTS]
+        else:
+            first, *_ = [self.fleet.join(c) for c in (["serve"] if plan.private else plan.commands)]
         polled, _, whatsapp, _, hooked, socket, *_ = self.platforms
         self.listeners = {"poller": (polled, polled.pollers), "socket": (socket, socket.holders)}
         settings = tables["gateway"]
@@ -181,6 +207,21 @@ class Stage:
         outages = asyncio.create_task(self.database.note_outages(self.record, plan.lease / 2))
         stack.callback(outages.cancel)
 
+    async def _serve(self, stack, fake):
+        if self.plan.hosts:
+            fake.interface = SWITCH
+        return await stack.enter_async_context(fake)
+
+    async def _open_database(self, stack, data_dir):
+        """Return the settings that lead to it."""
+        if self.plan.hosts:
+            self.database = Replicated(stack)
+            await until_whole(self.database)
+            return {"redis_url": self.database.url}
+        server = None if self.plan.private else stack.enter_context(durable())
+        self.database = Database(server.url if server else PrivateRedis(data_dir).url, server)
+        return {"redis_url": server.url} if server else {}
+
     async def _add(self, table, tenant, platform):
         """Both tenants have the same ids. Ada has one history over all of a tenant's channels."""
         platform.send_faults, platform.repeats = self.plan.send_faults, self.plan.repeats
@@ -189,8 +230,8 @@ class Stage:
         count = max(4, self.plan.messages // 250)
         await platform.prepare(count, count // 4)
         ada, *others = people = [platform.user(number) for number in range(1, count + 1)]
-        channel = platform.settings | {"allow": people, "timeout": _CALL_SECONDS}
-        if platform.name == "whatsapp":
+        channel = platform.settings | {"allow": people} | self._timeout
+        if platform.name == "whatsapp" and not self.plan.defaults:
             channel["catch_up_seconds"] = 2
         table["channels"][platform.name] = channel
         table["people"]["ada"]["ids"].append(f"{platform.name}:{ada}")

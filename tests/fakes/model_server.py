@@ -114,6 +114,7 @@ def call(name, /, **arguments):
 class ModelServer:
     api_key = "fake-model-key-7c1f09"
     base_path = ""
+    interface = "127.0.0.1"
 
     def __init__(self):
         self.requests = []
@@ -136,8 +137,8 @@ class ModelServer:
             app, access_log=None, shutdown_timeout=0.1, handler_cancellation=True
         )
         await self._runner.setup()
-        await web.TCPSite(self._runner, "127.0.0.1", 0, backlog=2048).start()
-        self.api_base = f"http://127.0.0.1:{self._runner.addresses[0][1]}{self.base_path}"
+        await web.TCPSite(self._runner, self.interface, 0, backlog=2048).start()
+        self.api_base = f"http://{self.interface}:{self._runner.addresses[0][1]}{self.base_path}"
         return self
 
     async def __aexit__(self, *_):

@@ -83,6 +83,7 @@ def utf16_length(text):
 
 class FakePlatform(ABC):
     name: str
+    interface = "127.0.0.1"
     has_rooms = True
     has_threads = True
     has_files = True
@@ -127,8 +128,8 @@ class FakePlatform(ABC):
             app, access_log=None, shutdown_timeout=0.1, handler_cancellation=True
         )
         await self._runner.setup()
-        await web.TCPSite(self._runner, "127.0.0.1", 0, backlog=2048).start()
-        self.url = f"http://127.0.0.1:{self._runner.addresses[0][1]}"
+        await web.TCPSite(self._runner, self.interface, 0, backlog=2048).start()
+        self.url = f"http://{self.interface}:{self._runner.addresses[0][1]}"
         self.http = ClientSession()
         return self
 
