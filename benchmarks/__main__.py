@@ -11,7 +11,11 @@ import benchmarks
 from benchmarks.timing import report
 
 HELPERS = {"__main__", "stage", "timing"}
-ONLY_BY_NAME = {"soak": "takes half an hour", "retrieval": "needs a data set; see its --help"}
+ONLY_BY_NAME = {
+    "scale": "needs 25 GB of disk",
+    "soak": "takes half an hour",
+    "retrieval": "needs a data set; see its --help",
+}
 
 
 def run(name):

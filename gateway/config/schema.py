@@ -86,6 +86,8 @@ class GatewaySettings(ConfigTable):
     """How long a dead process's work waits before another takes it over."""
     drain: Duration = 25
     """How long running turns may take to finish after SIGTERM."""
+    idle_after: Duration = 24 * 3600
+    """A chat that is quiet for so long [leaves Redis](../internals/capacity.md#idle-chats)."""
     memory_limit_mb: int = Field(default=2048, ge=1)
     """A process that grows past it [starts afresh](../guides/operations.md#recycling)."""
     log_level: Annotated[Literal["debug", "info", "warning", "error"], Lowered] = "info"

@@ -19,6 +19,7 @@ from gateway.core.delivery.sender import LetterSender
 from gateway.core.feature import ChatCommand, EntryHandler, Feature, TimerHandler
 from gateway.core.identity.departures import Departures
 from gateway.core.identity.identities import Identities
+from gateway.core.idle_chats import IdleChats
 from gateway.core.intake.intake import Intake
 from gateway.core.intake.known_chats import Chats
 from gateway.core.models import Models
@@ -74,6 +75,7 @@ class Gateway:
         self.add(AddressWatch(self))
         self.add(AofRewrite(self))
         self.add(Departures(self))
+        self.add(IdleChats(self))
         self.bot_removal = BotRemoval(self)
 
     @property

@@ -120,11 +120,14 @@ class Change:
             self.step("add_to_transcript", session, news, milliseconds(time.time()))
         return self
 
-    def post(self, entry: Entry, settle: float = 0) -> Self:
-        """Put the entry in its mailbox and wake the session, `settle` seconds later if idle."""
+    def post(self, entry: Entry, settle: float = 0, *, is_upkeep: bool = False) -> Self:
+        """Put the entry in its mailbox and wake the session, `settle` seconds later if idle.
+
+        Upkeep does not count as the session's last activity.
+        """
         stored = entry.model_dump_json(exclude_defaults=True)
         session = in_tenant(entry.tenant, entry.session)
-        return self.step("post", session, stored, milliseconds(settle))
+        return self.step("post", session, stored, milliseconds(settle), "NX" if is_upkeep else "CH")
 
     def send(self, letter: Letter) -> Self:
         stored = letter.model_dump_json(exclude_defaults=True)

@@ -18,7 +18,7 @@ A session's <id> is "<tenant>/<session>", and a route is "<tenant>/<address>".
     passed:<tenant>      likewise, those that wait because that person has their share of slots
     session:<id>         state, ledger position and settings
     mailbox:<id>         entries not yet consumed
-    ledger:<id>          the history's rows
+    ledger:<id>          the history's latest rows, unless the chat is idle
     transcript:<id>      what was written and sent, until it moves to a file
     outboxes:<tenant>    routes with letters waiting
     outbox:<route>       letters not yet delivered
@@ -35,6 +35,8 @@ ROSTER, BOT_IDS = "pg:roster", "pg:bot-ids"
 DUE = "pg:due"
 WAITS = "pg:waits"
 QUEUE = "pulsegate"
+IDLE = "idle"
+"""The kind of the chore that moves a quiet chat to its files."""
 
 
 def key(kind: str, name: str) -> str:

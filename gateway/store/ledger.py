@@ -1,4 +1,7 @@
-"""A session's history: its window in Redis, and what came before in files.
+"""A session's history: its window in Redis, and what came before in files, as all is once idle.
+
+`archived` only grows, so a backup's Redis, or a replica's, never counts on a file that has gone.
+What a message brings back is therefore a copy, and an erasure reaches both.
 
 session:<id>      also `archived`, the number of rows that have moved to files
 ledgers:<tenant>  the names of conversations that have a history, in order
@@ -40,14 +43,15 @@ class RedisLedger:
         # A child session is soon dropped whole, so it has no files.
         self._is_child = self._session.is_child
         self._lease = claim and claim.lease
-        self._claimed = claim and claim.window
+        self._unread_claim = claim
 
     async def window(self) -> Window:
-        if window := self._claimed:
-            self._claimed = None
-            return window
-        start, _, rows = await self._read(session=self._id)
-        return Window(start, rows)
+        claim, self._unread_claim = self._unread_claim, None
+        if claim:
+            return await self._woken(claim) if claim.filed else claim.window
+        start, held, rows = await self._read(session=self._id)
+        older = await asyncio.to_thread(self._files.read, start, held) if start < held else []
+        return Window(start, [*older, *rows])
 
     async def read(self, start: int, stop: int | None = None) -> Sequence[str]:
         if stop is not None and stop <= start:
@@ -92,23 +96,28 @@ class RedisLedger:
         async with unfiled if self._is_child else self._locked() as (files, archived, _):
             old = {position: row for position, row in rows.items() if position < archived}
             change = self._while(archived)
-            for position in rows.keys() - old.keys():
-                change.command("LSET", self._rows, position - archived, rows[position])
+            for position, row in rows.items():
+                change.step("replace_row", self._id, position, row)
             await asyncio.to_thread(files.drop_from, archived)
             await self._store.commit_held(change)
             if old:
                 await asyncio.to_thread(files.rewrite, old)
 
-    async def archive(self) -> None:
-        """Move the rows before the window to files. A turn may be running meanwhile."""
+    async def archive(self, *, whole: bool = False) -> None:
+        """Move the rows before the window to files, or all. A turn may be running meanwhile."""
+        if not await self._store.client.exists(self._rows):
+            return
         async with self._locked() as (files, archived, window):
-            for first in range(archived, window, _ROWS_A_STEP):
-                rows = await self.read(first, min(first + _ROWS_A_STEP, window))
+            stop = int(await self._store.client.hget(self._state, "position")) if whole else window
+            for first in range(archived, stop, _ROWS_A_STEP):
+                rows = await self.read(first, min(first + _ROWS_A_STEP, stop))
                 # The file is on disk before Redis lets go, so a crash here loses nothing.
                 await asyncio.to_thread(files.add, first, rows)
-                change = self._while(first).command("LTRIM", self._rows, len(rows), -1)
+                change = self._while(first).step("shed", self._id, first + len(rows))
                 change.command("HSET", self._state, "archived", first + len(rows))
                 await self._store.commit_held(change)
+            if stop <= archived:
+                await self._store.commit(self._while(archived).step("shed", self._id, stop))
 
     def set_oldest(self, change: Change, at: float | None) -> Change:
         """After an erasure: when the oldest message that is left was made."""
@@ -116,6 +125,17 @@ class RedisLedger:
         if at is None:
             return change.command("ZREM", oldest, self._session)
         return change.command("ZADD", oldest, at, self._session)
+
+    async def _woken(self, claim: Claim) -> Window:
+        """The window of a chat that was idle. Only a message brings it back to Redis."""
+        held = claim.window
+        start = held.start - claim.filed
+        async with self._locked() as (files, _, _):
+            older = await asyncio.to_thread(files.read, start, held.start)
+            if any(entry.message for entry in claim.entries):
+                change = Change().holding(claim.lease)
+                await self._store.commit(change.step("bring_back", self._id, held.start, older))
+        return Window(start, [*older, *held.rows])
 
     @cached_property
     def _read(self) -> Script:

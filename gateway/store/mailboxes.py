@@ -25,6 +25,9 @@ class Claim:
     stopped: bool
     settings: dict[str, str]
     window: Window
+    """As much of it as Redis holds."""
+    filed: int = 0
+    """How many rows before those belong to it too, and are only in files."""
 
 
 class Mailboxes:
@@ -40,6 +43,7 @@ class Mailboxes:
             return None
         entries, flat, rows = claimed
         fields = dict(zip(flat[::2], flat[1::2], strict=True))
+        first = int(fields.get("position", 0)) - len(rows)
         return Claim(
             session=session,
             lease=Lease(f"session {session}", token),
@@ -47,7 +51,8 @@ class Mailboxes:
             attempt=int(fields["attempts"]),
             stopped="stopped" in fields,
             settings=_settings(fields),
-            window=Window(int(fields.get("window", 0)), rows),
+            window=Window(first, rows),
+            filed=first - int(fields.get("window", 0)),
         )
 
     async def take_more(self, claim: Claim) -> list[Entry]:

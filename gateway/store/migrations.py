@@ -5,8 +5,9 @@ import logging
 from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING
 
+from gateway.ids import tenant_and_session
 from gateway.problem import OperatorError
-from gateway.store import keys
+from gateway.store import keys, lines
 from gateway.store.change import Change
 
 if TYPE_CHECKING:
@@ -16,9 +17,22 @@ log = logging.getLogger(__name__)
 
 Step = Callable[["Store"], Awaitable[None]]
 
+
+async def _line_up_chats(store: "Store") -> None:
+    """A turn asks for its chat to be put away once idle, and these may never have another."""
+    ledgers, cursor = keys.key("ledger", ""), None
+    while cursor != 0:
+        cursor, found = await store.client.scan(cursor or 0, f"{ledgers}*", 1000)
+        change = Change()
+        for name in (each.removeprefix(ledgers) for each in found):
+            if tenant_and_session(name)[1].is_chat:
+                lines.join(change, keys.IDLE, name)
+        await store.commit(change)
+
+
 STEPS: dict[int, tuple[Step, ...]] = {
     # Histories gain notes, which format 1 would take for a person's words. No stored row changes.
-    2: (),
+    2: (_line_up_chats,),
 }
 """What leads to each format from the one before. A step that a crash cuts short is run again."""
 

@@ -6,7 +6,7 @@
 from collections.abc import Iterable, Iterator
 from itertools import filterfalse
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 from pydantic_core import from_json, to_json
 
@@ -24,20 +24,38 @@ _NOT_OURS = ("arguments", "details", "metadata")
 """Fields in which "tenant" would be a model's word, or a person's."""
 
 
+class _Filed(NamedTuple):
+    """How many rows of a history are in files, and how many only in Redis."""
+
+    rows: int
+    beyond: int
+
+    @classmethod
+    def of(cls, session: SavedKey) -> Self:
+        position, archived = (int(session.fields.get(f, 0)) for f in ("position", "archived"))
+        return cls(archived, position - archived)
+
+
 class Rekeying:
     def __init__(self, old: str, new: str, folder: Path, saved: Iterable[SavedKey]) -> None:
         """The histories in `folder` are sealed anew as their keys pass. `saved` are those keys."""
         self._old, self._new, self._folder = old, new, folder
-        self._archived = {
-            each.name: int(each.fields.get("archived", 0))
+        self._filed = {
+            each.name.removeprefix(key("session", "")): _Filed.of(each)
             for each in saved
             if each.name.startswith(key("session", ""))
         }
 
     def __call__(self, parts: Iterable[SavedKey]) -> Iterator[SavedKey]:
         for part in filterfalse(_is_of_traces, parts):
-            if part.name.startswith(key("ledger", "")):
-                words = self._resealed(part)
+            kind, _, own = part.name.removeprefix("pg:").partition(":")
+            if kind == "session" and not self._filed[own].beyond:
+                self._resealed(own, [])
+            if kind == "ledger":
+                # Copies of filed rows are left out. The next message brings them back.
+                if not (beyond := self._filed[own].beyond if own in self._filed else 0):
+                    continue
+                words = self._resealed(own, part.words[-beyond:])
             else:
                 words = list(map(self._record, part.words))
                 step = 2 if part.kind in ("hash", "zset") else 1
@@ -45,13 +63,13 @@ class Rekeying:
             name = part.name if isinstance(part, Share) else self._key(part.name)
             yield part.model_copy(update={"name": name, "words": words})
 
-    def _resealed(self, ledger: SavedKey) -> list[str]:
-        own = ledger.name.removeprefix(key("ledger", ""))
+    def _resealed(self, own: str, rows: list[str]) -> list[str]:
+        """Seal a session's files anew, and then the rows that follow them."""
         _, session = tenant_and_name(own)
         reseal = Resealing(owner_mark(self._old, session), owner_mark(self._new, session))
         files = Archive(session_dir(self._folder, session) / HISTORY)
-        files.rewrite_each(self._archived.get(key("session", own), 0), reseal)
-        return list(map(reseal, ledger.words))
+        files.rewrite_each(self._filed[own].rows, reseal)
+        return list(map(reseal, rows))
 
     def _member(self, part: SavedKey, member: str) -> str:
         kind = part.name.split(":")[1]

@@ -22,7 +22,7 @@ _SIZES = {
 _TENANTS_A_CALL = 250
 """Redis does nothing else during a script, so each is kept to a few milliseconds."""
 _LISTS_A_CALL = 20
-_LAST_ROWS = 4
+LAST_ROWS = 4
 
 
 class Trace(Record):
@@ -127,7 +127,7 @@ class Reports:
         for session in sessions:
             name = in_tenant(tenant, session)
             pipeline.hget(key("session", name), "position")
-            pipeline.lrange(key("ledger", name), -_LAST_ROWS, -1)
+            pipeline.lrange(key("ledger", name), -LAST_ROWS, -1)
         answers = iter(await pipeline.execute())
         return {session: Tail(int(next(answers) or 0), next(answers)) for session in sessions}
 

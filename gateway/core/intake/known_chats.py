@@ -22,7 +22,7 @@ class Noted(Record):
 
 class Chats:
     def __init__(self, store: Store, people: People) -> None:
-        self._store, self._last_used = store, people.last_used
+        self._store, self._people = store, people
         self._noted = store.table("chats", Noted)
 
     async def note(self, tenant: str, chat: Address) -> None:
@@ -56,9 +56,10 @@ class Chats:
 
     async def _in_use(self, tenant: str) -> list[Address]:
         """What the store knows anyway, and so has from before any chat was noted."""
-        private = [target.address for target in (await self._last_used.all(tenant)).values()]
-        sessions = await self._store.reports.sessions(tenant, count=_SESSIONS_READ)
-        rooms = (each for each in map(SessionId, sessions) if each.in_room and each.is_chat)
+        latest = await self._store.reports.sessions(tenant, count=_SESSIONS_READ)
+        chats = [each for each in map(SessionId, latest) if each.is_chat]
+        private = await self._people.last_chats(tenant, [e.person for e in chats if e.person])
+        rooms = (each for each in chats if each.in_room)
         return [*private, *map(_room, rooms)]
 
 

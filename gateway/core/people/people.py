@@ -1,5 +1,7 @@
 """Who is let in, as whom, and where they can be reached."""
 
+from collections.abc import Sequence
+
 from agent.messages import Record
 from channels.messages import Address
 from gateway.config.people import BUILT_IN_OWNERS
@@ -22,6 +24,7 @@ class Paired(Record):
 class People:
     def __init__(self, store: Store) -> None:
         self.rooms = Rooms(store)
+        self._store = store
         self.paired = store.table("paired", Paired)
         self.last_used = store.table("last-used", Target)
 
@@ -80,6 +83,16 @@ class People:
             change, tenant, actor.person, Target(address=address, recipient=actor.id)
         )
 
+    async def drop_implied_use(self, tenant: str, person: str) -> None:
+        """Most people have one chat, which their id spells. An idle one needs no record of it."""
+        if implied := _implied(person):
+            change = self.last_used.require_unchanged(Change(), tenant, person, implied)
+            await self._store.commit(self.last_used.delete(change, tenant, person))
+
+    async def last_chats(self, tenant: str, people: Sequence[str]) -> list[Address]:
+        noted = await self.last_used.some(tenant, people)
+        return [last.address for each in people if (last := noted.get(each) or _implied(each))]
+
     async def targets(self, tenant: Tenant, person: str) -> list[Target]:
         """A person's private chats: the last used first, then in the order of their ids."""
         person = tenant.holder_of(person)
@@ -88,10 +101,15 @@ class People:
             for listed in tenant.ids_of(person)
             if (address := address_of(listed)).channel in tenant.channels
         }
-        last = await self.last_used.get(tenant.name, person)
+        last = await self.last_used.get(tenant.name, person) or _implied(person)
         if last and targets.pop(last.recipient, None):
             return [last, *targets.values()]
         return list(targets.values())
+
+
+def _implied(person: str) -> Target | None:
+    """The private chat of someone whose key is an id."""
+    return Target(address=address_of(person), recipient=person) if ":" in person else None
 
 
 def address_of(name: str) -> Address:

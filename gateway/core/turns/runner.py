@@ -22,8 +22,10 @@ from gateway.core.turns.restarts import SETTLE_SECONDS, TurnRestart
 from gateway.core.turns.turn import StopRequest, Turn
 from gateway.ids import tenant_of
 from gateway.records import Actor, Entry, route_of
+from gateway.store import background_jobs
 from gateway.store.change import Change
 from gateway.store.clients import StoreError
+from gateway.store.keys import IDLE
 from gateway.store.ledger import RedisLedger
 from gateway.store.mailboxes import Claim
 
@@ -205,6 +207,8 @@ class Runner(Service):
         change = Change().holding(turn.claim.lease)
         change.mark(entry.tenant, references, ending.state, detail=ending.detail, steps=steps)
         change.include(turn.change)
+        if turn.session.is_chat:
+            background_jobs.ask(change, IDLE, turn.claim.session, turn.config.gateway.idle_after)
         if entry.address and (entry.address.channel in CONNECTED or turn.capabilities.hosted):
             change.signal("mail", to=route_of(entry.tenant, entry.address))
         return self.store.mailboxes.finish(change, turn.claim)

@@ -46,7 +46,8 @@ async def withdraw_sources(store: Store, scope: Scope, sources: list[str]) -> No
     """Each session does it in a turn of its own, so that nothing else is writing meanwhile."""
     change = Change()
     for session in await _readers(store, scope):
-        change.post(WITHDRAW.entry(sources, tenant=scope.tenant, session=session, actor=NOBODY))
+        entry = WITHDRAW.entry(sources, tenant=scope.tenant, session=session, actor=NOBODY)
+        change.post(entry, is_upkeep=True)
     await store.commit(change)
 
 

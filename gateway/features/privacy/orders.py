@@ -30,7 +30,7 @@ class Orders:
         if order.what == "everything":
             self._store.mailboxes.stop(change, tenant, session)
         self.pending.put(change, tenant, entry.id, Pending(session=session, request=order.request))
-        change.post(entry)
+        change.post(entry, is_upkeep=True)
 
 
 async def further(speakers: Speakers, erasure: Erasure) -> dict[SessionId, Order]:

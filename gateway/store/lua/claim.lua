@@ -10,5 +10,5 @@ call('HINCRBY', hash, 'attempts', 1)
 -- A recovered turn keeps to the entries that it had, so that newer ones never share its fate.
 local taken = number_in(hash, 'taken')
 local entries = taken > 0 and call('LRANGE', key('mailbox', session), 0, taken - 1) or take(session)
-local first_row = number_in(hash, 'window') - number_in(hash, 'archived')
+local first_row = math.max(number_in(hash, 'window') - first_held(session), 0)
 return {entries, call('HGETALL', hash), call('LRANGE', key('ledger', session), first_row, -1)}

@@ -79,10 +79,10 @@ local function offer(session, entry, place)
   call('PUBLISH', key('signal', 'all'), 'stop ' .. session)
 end
 
-function steps.post(session, entry, settle_ms)
+function steps.post(session, entry, settle_ms, listing)
   if input.doubted then call('SADD', input.doubted, 'posted') end
   local place = call('RPUSH', key('mailbox', session), entry)
-  call('ZADD', key('sessions', tenant_of(session)), now, session)
+  call('ZADD', key('sessions', tenant_of(session)), listing, now, session)
   local state = call('HGET', key('session', session), 'state')
   if state == 'running' then
     offer(session, entry, place)
@@ -114,6 +114,22 @@ function steps.record(session, rows, window_start)
   for _, row in ipairs(rows) do call('RPUSH', key('ledger', session), row) end
   call('HINCRBY', key('session', session), 'position', #rows)
   if window_start >= 0 then call('HSET', key('session', session), 'window', window_start) end
+end
+
+-- Lets go of the rows before a position, which are in files.
+function steps.shed(session, position)
+  call('LTRIM', key('ledger', session), math.max(position - first_held(session), 0), -1)
+end
+
+-- Puts copies of filed rows before those that Redis holds, if they end where those begin.
+function steps.bring_back(session, stop, rows)
+  if first_held(session) ~= stop then return end
+  for index = #rows, 1, -1 do call('LPUSH', key('ledger', session), rows[index]) end
+end
+
+function steps.replace_row(session, position, row)
+  local index = position - first_held(session)
+  if index >= 0 then call('LSET', key('ledger', session), index, row) end
 end
 
 function steps.finish(session)

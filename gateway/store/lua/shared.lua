@@ -11,6 +11,11 @@ local function key(kind, name) return 'pg:' .. kind .. ':' .. name end
 local function tenant_of(id) return string.match(id, '^[^/]+') end
 local function number_in(hash, field) return tonumber(call('HGET', hash, field)) or 0 end
 
+-- The position of the first of a history's rows that Redis holds.
+local function first_held(session)
+  return number_in(key('session', session), 'position') - call('LLEN', key('ledger', session))
+end
+
 local function first_in(set) return tonumber(call('ZRANGE', set, 0, 0, 'WITHSCORES')[2]) or math.huge end
 
 local clock

@@ -59,7 +59,9 @@ async def listed(visit: Visit) -> web.Response:
         Conversation(
             session,
             at,
-            _words(visit, ends[session]) if session in ends else _last_row(tails[session].rows),
+            _words(visit, ends[session])
+            if session in ends
+            else _last_row(await histories.last_rows(visit, session, tails[session])),
         )
         for session, at in page.rows
         # A session that only ever ran checks has nothing to show.

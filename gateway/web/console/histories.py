@@ -2,12 +2,15 @@
 
 import math
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import pairwise
 
 from agent.notes import CONTEXT
 from agent.sessions import rows
+from agent.sessions.ledger import LedgerError
 from gateway.store.ledger import RedisLedger
+from gateway.store.reports import LAST_ROWS, Tail
 from gateway.web.console.visit import Visit
 
 ROWS_A_PAGE = 100
@@ -34,6 +37,15 @@ class Stretch:
 
 async def length_of(visit: Visit, session: str) -> int:
     return (await visit.store.reports.tails(visit.tenant.name, [session]))[session].length
+
+
+async def last_rows(visit: Visit, session: str, tail: Tail) -> Sequence[str]:
+    """An idle chat's are in a file. If that is damaged, the chat's own page says so."""
+    if len(tail.rows) < min(tail.length, LAST_ROWS):
+        with suppress(LedgerError):
+            ledger = RedisLedger(visit.store, visit.tenant.name, session)
+            return await ledger.read(max(tail.length - LAST_ROWS, 0))
+    return tail.rows
 
 
 async def stretch(visit: Visit, session: str, stop: int, size: int = ROWS_A_PAGE) -> Stretch:

@@ -311,6 +311,12 @@ async def test_a_tenant_is_restored_beside_another_that_has_its_key(
         await site.drain()
     await use(site, MEMBER, "schedule", text="Feed the zqxgoats", delay="5m")
     await site.drain()
+    # One chat has been idle and is back, and the rest are idle.
+    for session in await sessions_named(gateway.store, "acme", ""):
+        if session.is_chat:
+            await RedisLedger(gateway.store, "acme", session).archive(whole=True)
+    await site.ask(ADA, "Back")
+    await site.drain()
     await tenant("export", "acme", "--output=acme.zip")
     await site.stop()
     elsewhere.add_channel(other_bot)

@@ -1,8 +1,13 @@
 import asyncio
+from unittest.mock import Mock
 
 import pytest
 
 from agent.sessions import Batch, LedgerError
+from channels.messages import Address, InboundMessage, Sender
+from gateway.records import NOBODY, Entry
+from gateway.store.archive import Archive
+from gateway.store.change import Change
 from gateway.store.ledger import RedisLedger
 from gateway.store.store import Store
 from tests.agent.sessions.contract import LedgerContract
@@ -12,6 +17,12 @@ class EagerLedger(RedisLedger):
     async def append(self, batch):
         await super().append(batch)
         await self.archive()
+
+
+class IdleLedger(RedisLedger):
+    async def append(self, batch):
+        await super().append(batch)
+        await self.archive(whole=True)
 
 
 @pytest.fixture
@@ -120,3 +131,67 @@ async def test_a_bad_file_is_named_and_the_chat_goes_on(ledger, tmp_path, damage
     with pytest.raises(LedgerError, match=complaint):
         await ledger.read(0)
     assert (await ledger.window()).rows == ["row 2"]
+
+
+async def wake(store):
+    """As a message's turn does. Return the window's rows."""
+    address = Address(channel="telegram", chat="1")
+    message = InboundMessage(id="1", address=address, sender=Sender(id="1"), text="Hi")
+    entry = Entry(
+        kind="message", tenant="acme", session="person:ada", actor=NOBODY, message=message
+    )
+    await store.commit(Change().post(entry))
+    claim = await store.mailboxes.claim("acme/person:ada")
+    window = await RedisLedger(store, "acme", "person:ada", claim).window()
+    await store.commit(store.mailboxes.finish(Change(), claim))
+    return window.rows
+
+
+class TestIdleLedger(LedgerContract):
+    @pytest.fixture
+    def open_ledger(self, store):
+        return lambda name: IdleLedger(store, "default", name)
+
+
+async def test_a_redis_from_any_moment_finds_its_rows_in_later_files(store, ledger, redis):
+    """So it is after a kill at any step, after a failover, and in a backup."""
+    rows, moments = [], []
+
+    async def add(count, window_start=None):
+        new = [f"row {len(rows) + n}" for n in range(count)]
+        await ledger.append(Batch(len(rows), new, window_start))
+        rows.extend(new)
+
+    for step in (
+        lambda: add(6),
+        lambda: ledger.archive(whole=True),
+        lambda: wake(store),
+        lambda: add(2, window_start=3),
+        ledger.archive,
+        lambda: ledger.archive(whole=True),
+        lambda: wake(store),
+        lambda: ledger.archive(whole=True),
+    ):
+        await step()
+        moments.append((snapshot(redis.client), list(rows), await ledger.window()))
+    assert not redis.client.exists("pg:ledger:acme/person:ada")
+
+    for restore, then, window in moments:
+        restore()
+        assert await ledger.read(0) == then
+        assert await wake(store) == window.rows == then[window.start :]
+
+
+async def test_an_erasure_that_dies_before_the_files_still_finds_the_words(
+    store, ledger, monkeypatch
+):
+    await ledger.append(Batch(0, ["secret", "other"]))
+    await ledger.archive(whole=True)
+    await wake(store)
+    with monkeypatch.context() as patch:
+        patch.setattr(Archive, "rewrite", Mock(side_effect=OSError("killed")))
+        with pytest.raises(OSError, match="killed"):
+            await ledger.rewrite({0: "gone"})
+
+    assert (await ledger.window()).rows == ["gone", "other"]
+    assert await ledger.read(0) == ["secret", "other"]

@@ -116,3 +116,25 @@ async def test_the_console_shows_an_old_conversation_below_what_is_new(site, upg
     assert [text.split()[0] for text in asked if "lorem" in text] == [
         f"topic{number}x" for number in reversed(range(8))
     ]
+
+
+async def test_old_chats_become_idle_and_come_back(site, model, clock, upgraded):
+    site.settings["admin_token"] = ADMIN
+    await upgraded(from_the_folder)
+    await site.drain()
+    client, before = site.gateway.store.client, await stored(site)
+
+    async def are_idle():
+        return not [name for name in await client.keys("pg:ledger:*/room:*") if "~" not in name]
+
+    assert await client.keys("pg:ledger:*/room:*")
+    clock.advance(2 * 24 * 3600)
+    await until(are_idle)
+
+    async with (operator := Visitor(site.admin_url)).http:
+        await operator.post("/login", token=ADMIN)
+        listed = await operator.get("/t/acme/conversations?q=room")
+    assert "Noted." in str(listed.texts("main"))
+    assert (await stored(site))[: len(before)] == before
+    await site.ask(MEMBER, "Where is the key?", room=site.platform.room(1))
+    assert "under the mat" in prompt(model.requests[-1])
