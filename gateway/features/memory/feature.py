@@ -61,7 +61,7 @@ class Memories(Feature):
 
     def timers(self) -> Mapping[str, TimerHandler]:
         return {
-            LEARN: partial(background_jobs.do, self.store, self._learner.learn),
+            **self._learner.line.timers(),
             _OLD: partial(background_jobs.do, self.store, self._delete_old),
         }
 

@@ -24,6 +24,7 @@ from gateway.ids import SessionId, in_tenant, tenant_and_session
 from gateway.store import background_jobs
 from gateway.store.change import Change, Lease
 from gateway.store.ledger import RedisLedger
+from gateway.store.lines import Line
 from gateway.store.store import Store
 
 if TYPE_CHECKING:
@@ -36,6 +37,8 @@ LOOK_SECONDS = 600
 BATCH = 10
 """So many of people's messages are worth a model call. Fewer are, after `LONGEST_WAIT`."""
 LONGEST_WAIT = 3 * 3600
+CHATS_A_TENANT = 16
+"""So many are learnt from at once."""
 
 _CURSOR = "learnt"
 _PASSED = "learn_after"
@@ -48,8 +51,9 @@ class Learner(Service):
     def __init__(self, gateway: "Gateway", indexes: TenantIndexes) -> None:
         super().__init__(gateway)
         self._indexes = indexes
-        # Each holds a shelf while a model answers, and turns must find one free.
-        self._at_once = Places(MOST_OPEN // 2)
+        self._at_once = Places(3 * CHATS_A_TENANT)
+        # Each tenant holds its shelf while a model answers, and turns must find one free.
+        self.line = Line(self.store, LEARN, self.learn, tenants=MOST_OPEN // 2, each=CHATS_A_TENANT)
 
     def conclude(self, turn: Turn) -> None:
         if not (turn.entry.message and turn.session.is_chat):
