@@ -94,9 +94,9 @@ class Documents(Hook):
             await asyncio.to_thread(shutil.rmtree, own.folder)
         await self._index.delete_scope(own.scope)
 
-    async def sweep(self) -> None:
-        """Drop from this host's index what was forgotten on another."""
-        for scope in await self._index.scopes('["documents"'):
+    async def sweep(self, only: Identity | None = None) -> None:
+        """Drop from this host's index what was forgotten on another, or `only` of `own(only)`."""
+        for scope in await self._index.scopes(self.own(only).scope if only else '["documents"'):
             _, tenant, owner = json.loads(scope)
             ours = tenant == self._tenant and owner != "knowledge"
             if ours and not self._owned_by(owner).folder.exists():

@@ -43,6 +43,8 @@ class SearchIndex:
             text, tables.SCHEMA, tables.VERSION, partners=[local], on_damage=on_damage
         )
         self._vectors = vectors or LocalVectors(local, partners=[text], on_damage=on_damage)
+        self._removals = self._scrubbed = 0
+        """How many writes have left their scrub for later, and how many of those have had it."""
         self._meaning = (
             Meaning(self._db, embedder, self._vectors, retry_after) if embedder else None
         )
@@ -88,11 +90,13 @@ class SearchIndex:
         delete: Sequence[str] = (),
         replace: bool = False,
         after: str | EllipsisType | None = ...,
+        scrubs: bool = True,
     ) -> None:
         """Apply a source's changes and store how far it has been read, in one atomic write.
 
         With `replace`, whatever else the source had is deleted. With `after`, nothing is written
         unless that is still the cursor: another process may have applied later changes.
+        Without `scrubs`, what is deleted stays in the files until you call `scrub`.
         """
         if any((entry.scope, entry.source) != (scope, source) for entry in add):
             raise ValueError(f"every entry must have scope {scope!r} and source {source!r}")
@@ -106,7 +110,7 @@ class SearchIndex:
             db.execute("REPLACE INTO cursors VALUES (?, ?, ?)", (scope, source, cursor))
             return any([tables.remove(db, scope, gone), tables.put(db, add)])
 
-        await self._change(apply, scope, gone)
+        await self._change(apply, scope, gone, scrubs=scrubs)
         if self._meaning and add:
             await self._meaning.added()
 
@@ -134,6 +138,15 @@ class SearchIndex:
 
         await self._change(apply, scope, None)
 
+    async def scrub(self, *, in_any_case: bool = False) -> None:
+        """Take out of the files what `advance` left there. It may rewrite all of the keywords.
+
+        `in_any_case` also reaches what was left by a process that has died.
+        """
+        if (removals := self._removals) > self._scrubbed or in_any_case:
+            await self._change(lambda db: True)
+            self._scrubbed = max(self._scrubbed, removals)
+
     async def cursor(self, scope: str, source: str) -> str | None:
         return await self._db.read(tables.cursor_of, scope, source)
 
@@ -141,6 +154,11 @@ class SearchIndex:
         """The cursor of each source in a scope."""
         query = "SELECT source, cursor FROM cursors WHERE scope = ?"
         return dict(await self._db.rows(query, scope))
+
+    async def cursors_of(self, scopes: Sequence[str]) -> dict[str, str]:
+        """By scope, for scopes that have one source each."""
+        query = "SELECT scope, cursor FROM cursors WHERE scope IN (SELECT value FROM json_each(?))"
+        return dict(await self._db.rows(query, json.dumps(list(scopes))))
 
     async def scopes(self, prefix: str = "") -> list[str]:
         """The scopes that have entries or cursors."""
@@ -219,20 +237,28 @@ class SearchIndex:
         await self._db.close()
 
     async def _change(
-        self, apply: Callable[[Connection], int], scope: str = "", gone: Sequence[str] | None = ()
+        self,
+        apply: Callable[[Connection], int],
+        scope: str = "",
+        gone: Sequence[str] | None = (),
+        *,
+        scrubs: bool = True,
     ) -> None:
         """`apply` returns whether it removed text. `gone` is as in `VectorBackend.delete`."""
 
         def write(db: Connection) -> int:
-            if removed := apply(db):
+            if (removed := apply(db)) and scrubs:
                 tables.drop_removed_terms(db)
+            elif removed:
+                self._removals += 1
             return removed
 
         # Vectors go first: if that fails, the entries that name them are there for a retry.
         if deleting := gone is None or bool(gone):
             await self._vectors.delete(scope, gone)
         if await self._db.write(write):
-            await self._db.scrub()
+            if scrubs:
+                await self._db.scrub()
             if deleting:  # Again, for any that was stored between the two steps.
                 await self._vectors.delete(scope, gone)
 

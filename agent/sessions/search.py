@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import logging
 import math
 from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -16,7 +17,7 @@ from agent.search import Hit, IndexEntry, SearchIndex
 from agent.search.entries import Only
 from agent.sessions import rows
 from agent.sessions.folding import REOPENER
-from agent.sessions.ledger import Ledger
+from agent.sessions.ledger import Ledger, LedgerError
 from agent.sessions.modes import Mode
 from agent.sessions.rows import QUOTES, SUMMARY
 from agent.sessions.search_tools import ASSISTANT, TOOL, USER, search_tool
@@ -31,6 +32,12 @@ A mapping may give a session a time, and hides what was said there after it.
 View = Callable[[Identity, str], Mode | None]
 """What an identity may be shown of a session, where that is not all of it."""
 
+Lengths = Callable[[Sequence[tuple[str, str]]], Awaitable[Sequence[int]]]
+"""How many rows each history has, given its tenant and its session's name."""
+
+log = logging.getLogger(__name__)
+
+_SWEPT_A_STEP = 500
 _DEEPER = 20
 """How many hits are weighed for each that is wanted, where some may be too late or hidden."""
 _FORM = "2/"
@@ -78,8 +85,9 @@ class HistorySearch:
     async def catch_up(self, tenant: str, session: str) -> None:
         """Index what is new in a session, and drop what was erased. A search does this itself."""
         await self._index.redo_if_emptied(partial(self._catch_up, tenant, session))
+        await self._index.scrub()  # A sweep that is under way may have got there first.
 
-    async def _catch_up(self, tenant: str, session: str) -> None:
+    async def _catch_up(self, tenant: str, session: str, *, scrubs: bool = True) -> None:
         scope, ledger = _scope(tenant, session), self._open_ledger(tenant, session)
         # The cursor is the last snapshot that was indexed, and its position.
         was = await self._index.cursor(scope, session)
@@ -96,13 +104,52 @@ class HistorySearch:
         entries = await asyncio.to_thread(_entries, self.terms, scope, session, stored, start)
         cursor = f"{start + len(stored) - 1} {stored[-1]}" if stored else "0 "
         await self._index.advance(
-            scope, session, _FORM + cursor, entries, replace=afresh, after=... if afresh else was
+            scope,
+            session,
+            _FORM + cursor,
+            entries,
+            replace=afresh,
+            after=... if afresh else was,
+            scrubs=scrubs,
         )
 
-    async def sweep(self) -> None:
-        """Catch up with every session in this host's index, so that erasures elsewhere reach it."""
-        for scope in await self._index.scopes('["history"'):
-            await self.catch_up(*json.loads(scope)[1:])
+    async def sweep(
+        self, only: Iterable[tuple[str, str]] | None = None, lengths: Lengths | None = None
+    ) -> None:
+        """Catch up with every session in this host's index, so that erasures elsewhere reach it.
+
+        `only` names those to look at, each by its tenant and name. With `lengths`, a history is
+        read only if it is not as long as it was. An erasure always adds a row.
+        """
+        if only is None:
+            scopes = await self._index.scopes('["history"')
+        else:
+            scopes = [scope for each in only for scope in await self._index.scopes(_scope(*each))]
+        try:
+            for first in range(0, len(scopes), _SWEPT_A_STEP):
+                for tenant, session in await self._behind(
+                    scopes[first : first + _SWEPT_A_STEP], lengths
+                ):
+                    catch_up = partial(self._catch_up, tenant, session, scrubs=False)
+                    try:
+                        await self._index.redo_if_emptied(catch_up)
+                    except LedgerError as error:
+                        log.warning("the index cannot follow one history: %s", error)
+        finally:
+            await self._index.scrub(in_any_case=only is None)
+
+    async def _behind(self, scopes: list[str], lengths: Lengths | None) -> list[tuple[str, str]]:
+        sessions = [(tenant, session) for _, tenant, session in map(json.loads, scopes)]
+        if lengths is None:
+            return sessions
+        cursors = await self._index.cursors_of(scopes)
+        return [
+            session
+            for scope, session, length in zip(
+                scopes, sessions, await lengths(sessions), strict=True
+            )
+            if not cursors.get(scope, "").startswith(f"{_FORM}{length - 1} ")
+        ]
 
     async def search(
         self,

@@ -65,7 +65,7 @@ async def _erase(gateway: "InstalledGateway", subject: "Subject") -> list[str]:
     from gateway.features.privacy.orders import Orders
     from gateway.features.privacy.person import unpair
     from gateway.store.change import Change
-    from gateway.store.personal_data import rewrite_log
+    from gateway.store.log_rewrites import rewrite_log
 
     orders, tenant, change = Orders(gateway.store), subject.tenant.name, Change()
     is_former = tenant not in gateway.config.tenants

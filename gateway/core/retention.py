@@ -8,11 +8,17 @@ from gateway.store.store import Store
 
 _DAY = 24 * 3600
 _FIRST_SECONDS = 60
+_SCRUB_SECONDS = 600
 
 
 def retention_period(kept: float) -> float:
     """How long past its time something may last."""
     return min(max(kept / 10, 1), _DAY)
+
+
+def scrub_delay(kept: float) -> float:
+    """Retention takes a turn in each chat, and one rewrite of Redis's file is to serve many."""
+    return min(retention_period(kept), _SCRUB_SECONDS)
 
 
 async def begin_retention(store: Store, job: str, durations: Mapping[str, float | None]) -> None:

@@ -19,7 +19,7 @@ from gateway.problem import OperatorError
 from gateway.store import tenant_data
 from gateway.store.change import Change
 from gateway.store.history_folders import renaming_folders
-from gateway.store.personal_data import rewrite_log
+from gateway.store.log_rewrites import rewrite_log
 from gateway.store.roster import KnownTenant, TenantState
 from gateway.store.store import Store
 

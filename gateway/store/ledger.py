@@ -171,6 +171,14 @@ def discard_history(change: Change, tenant: str, session: str) -> Change:
     return unlist_ledger(change, tenant, session)
 
 
+async def history_lengths(store: Store, sessions: Sequence[tuple[str, str]]) -> list[int]:
+    """Of sessions given by their tenant and name, in one round trip."""
+    pipeline = store.client.pipeline(transaction=False)
+    for session in sessions:
+        pipeline.hget(key("session", in_tenant(*session)), "position")
+    return [int(position or 0) for position in await pipeline.execute()]
+
+
 async def sessions_named(store: Store, tenant: str, prefix: str) -> list[SessionId]:
     """The sessions that have a history, and whose names begin so."""
     bounds = f"[{prefix}", f"[{prefix}\U0010ffff"

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from gateway.ids import tenant_and_session
 from gateway.problem import OperatorError
-from gateway.store import keys, lines
+from gateway.store import keys, lines, log_rewrites
 from gateway.store.change import Change
 
 if TYPE_CHECKING:
@@ -30,9 +30,15 @@ async def _line_up_chats(store: "Store") -> None:
         await store.commit(change)
 
 
+async def _keep_rewrite_owed(store: "Store") -> None:
+    """One that was asked for had only its timer."""
+    if await store.client.zscore(keys.DUE, f"{log_rewrites.SCRUB} redis"):
+        await store.commit(log_rewrites.owe_rewrite(Change()))
+
+
 STEPS: dict[int, tuple[Step, ...]] = {
     # Histories gain notes, which format 1 would take for a person's words. No stored row changes.
-    2: (_line_up_chats,),
+    2: (_line_up_chats, _keep_rewrite_owed),
 }
 """What leads to each format from the one before. A step that a crash cuts short is run again."""
 

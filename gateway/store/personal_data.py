@@ -4,21 +4,16 @@ copies:<route>   the flags that hold a letter which was sent there, by when they
 copies:<tenant>  likewise, those that hold messages which wait for a mention
 """
 
-import asyncio
 import time
 from collections.abc import Callable, Iterable
-
-from redis import ResponseError
 
 from agent.messages import Record
 from channels.local import CONNECTED
 from gateway.ids import in_tenant
-from gateway.problem import OperatorError
 from gateway.records import Entry, Letter
 from gateway.store.change import RECENT_MESSAGES, Change
 from gateway.store.keys import key
 from gateway.store.outboxes import DeadLetter
-from gateway.store.private_redis import log_files
 from gateway.store.store import Store
 from gateway.store.tables import Flags, R
 
@@ -102,31 +97,6 @@ async def must_answer_first(store: Store, tenant: str, session: str, kind: str) 
     if not first or Entry.model_validate_json(first).kind == kind:
         return False
     return not await store.mailboxes.is_stopped(name)
-
-
-async def rewrite_log(store: Store) -> None:
-    """Have Redis write its append-only file anew, from what it holds now."""
-    files = log_files(store.data_dir)
-    # Any that a live rewrite is writing is gone by the time that ours has run.
-    drafts = await asyncio.to_thread(files.drafts)
-    # One that is under way may have begun before the erasure.
-    await _rewritten(store)
-    try:
-        await store.client.bgrewriteaof()
-    except ResponseError as error:
-        if "already in progress" not in str(error):  # Another has just begun one, which will do.
-            raise
-    if not await _rewritten(store):
-        raise OperatorError("Redis could not rewrite its append-only file. Is the disk full?")
-    await asyncio.to_thread(files.remove_copies, drafts)
-
-
-async def _rewritten(store: Store) -> bool:
-    while True:
-        state = await store.client.info("persistence")
-        if not (state["aof_rewrite_in_progress"] or state["aof_rewrite_scheduled"]):
-            return bool(state["aof_last_bgrewrite_status"] == "ok")
-        await asyncio.sleep(0.05)
 
 
 async def _routes(store: Store, tenant: str, more: Iterable[str]) -> set[str]:

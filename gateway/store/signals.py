@@ -22,6 +22,7 @@ class Signals:
         self._client = client
         self._pubsub = client.pubsub()
         self._watchers: dict[str, set[Callable[[], object]]] = defaultdict(set)
+        self._readers: dict[str, list[Callable[[str], object]]] = defaultdict(list)
         self._receivers: dict[str, list[Receiver]] = {}
 
     async def send(self, topic: str, text: str = "", to: str = "all") -> int:
@@ -39,6 +40,15 @@ class Signals:
             self._watchers[signal].discard(look)
             if not self._watchers[signal]:
                 del self._watchers[signal]
+
+    @contextmanager
+    def reading(self, topic: str, read: Callable[[str], object]) -> Iterator[None]:
+        """Call `read` with the text of each signal on a topic. Only `watching` hears of a gap."""
+        self._readers[topic].append(read)
+        try:
+            yield
+        finally:
+            self._readers[topic].remove(read)
 
     @asynccontextmanager
     async def receiving(self, to: str, receiver: Receiver) -> AsyncIterator[None]:
@@ -77,11 +87,13 @@ class Signals:
         await self._pubsub.aclose()
 
     def _deliver(self, channel: str, signal: str) -> None:
+        topic, _, text = signal.partition(" ")
         if channel != key("signal", "all"):
-            topic, _, text = signal.partition(" ")
             for receiver in self._receivers.get(channel, ()):
                 receiver(topic, text)
             return
+        for read in self._readers.get(topic, ()):
+            read(text)
         for name in [signal] if signal else list(self._watchers):
             for look in list(self._watchers.get(name, ())):
                 look()

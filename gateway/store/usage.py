@@ -191,6 +191,15 @@ class UsageSheets:
             busy, lambda tenant, sheet, row: Labels(tenant, sheet.removeprefix("people/"), *row)
         )
 
+    async def of_person(self, ranges: Iterable[tuple[str, date, date]], person: str) -> list[Cell]:
+        """Each day's totals say which rows they may have, so nobody else's are read."""
+        rows = [labels._replace(person=person) for labels, _ in await self.by_day(ranges)]
+        pipeline = self._client.pipeline(transaction=False)
+        for tenant, day, *labels in rows:
+            pipeline.hget(_sheet_key(tenant, f"people/{day}"), _field(*labels))
+        found = zip(rows, await pipeline.execute(), strict=True)
+        return [(labels, _counts(stored)) for labels, stored in found if stored]
+
     async def rename(self, rows: Iterable[Labels], person: str) -> None:
         """Add each row to that other person's."""
         moves = [

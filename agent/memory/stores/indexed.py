@@ -3,7 +3,7 @@
 import asyncio
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Awaitable, Callable, Collection, Sequence
+from collections.abc import Awaitable, Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import TypeVar
@@ -168,9 +168,13 @@ class IndexedStore(MemoryStore, ABC):
         if self._unwritten_uses.total() >= USES_A_WRITE:
             await self._write_uses()
 
-    async def refresh(self) -> None:
+    async def refresh(self, only: Iterable[Scope] | None = None) -> None:
         """Catch up on every indexed scope, so that what another host erased leaves this one too."""
-        names = await self.index.scopes(PREFIX)
+        if only is None:
+            names = await self.index.scopes(PREFIX)
+        else:
+            wanted = (PREFIX + scope.key for scope in only)
+            names = [name for name in wanted if name in await self.index.scopes(name)]
         await self._catch_up([Scope.parse(name.removeprefix(PREFIX)) for name in names])
 
     async def close(self) -> None:

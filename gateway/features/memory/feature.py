@@ -90,8 +90,10 @@ class Memories(Feature):
     async def erase(self, turn: Turn, erasure: Erasure) -> None:
         # Whoever is learning from this session has read what is now gone.
         await self.store.commit(background_jobs.interrupt(Change(), LEARN, turn.claim.session))
-        turn.change.signal(ERASED, turn.tenant.name)
         if not turn.session.is_chat:
+            return
+        self._upkeep.announce(turn, erasure)
+        if erasure.is_retention:  # Nobody waits for it, so the index follows many at a time.
             return
         async with self.indexes.of(turn.tenant) as shelf:
             await shelf.history.catch_up(turn.tenant.name, turn.session)

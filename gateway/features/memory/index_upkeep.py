@@ -1,6 +1,7 @@
 """Keeps this host's indexes in step with the ledgers, and clear of what was erased elsewhere."""
 
 import asyncio
+import json
 import logging
 import time
 from collections import defaultdict
@@ -8,10 +9,12 @@ from contextlib import ExitStack
 from functools import partial
 from typing import TYPE_CHECKING
 
+from agent.run import Identity
 from gateway.background import wait_at_most
 from gateway.config.schema import Config
 from gateway.config.tenant import Tenant
 from gateway.core.feature import Service
+from gateway.core.personal_data import Erasure
 from gateway.core.turns.turn import Turn
 from gateway.features.memory.indexes import TenantIndexes, index_path
 
@@ -25,6 +28,11 @@ ERASED = "erased"
 CATCH_UP_SECONDS = 60.0
 SWEEP_SECONDS = 3600.0
 
+_ERASED_IN = "erased-in"
+"""The signal that has every host follow one erasure."""
+_REST = 10
+"""Following erasures reads the whole index, so the next round waits so many times as long."""
+
 
 class IndexUpkeep(Service):
     """None of this has to last: a search first catches up with whatever was missed."""
@@ -34,6 +42,8 @@ class IndexUpkeep(Service):
         self._indexes = indexes
         self._behind: dict[str, set[str]] = defaultdict(set)
         self._unswept: set[str] = set()
+        self._unfollowed: dict[str, list[Identity]] = {}
+        """By tenant, while its erasures are being followed."""
         self._news = asyncio.Event()
         self._watching = ExitStack()
         self._work: asyncio.Task[None] | None = None
@@ -43,6 +53,7 @@ class IndexUpkeep(Service):
         for name in config.tenants:
             watch = self.store.signals.watching(ERASED, name, partial(self._erased, name))
             self._watching.enter_context(watch)
+        self._watching.enter_context(self.store.signals.reading(_ERASED_IN, self._erased_in))
         if self._work is None:
             self._work = self.gateway.background.spawn(self._work_forever())
 
@@ -50,12 +61,37 @@ class IndexUpkeep(Service):
         if turn.session.is_chat:
             self._behind[turn.tenant.name].add(turn.session)
 
+    def announce(self, turn: Turn, erasure: Erasure) -> None:
+        who = erasure.who
+        owner = (who.person, who.group) if erasure.takes_belongings else (None, None)
+        turn.change.signal(_ERASED_IN, json.dumps([who.tenant, who.session, *owner]))
+
     def close(self) -> None:
         self._watching.close()
 
     def _erased(self, tenant: str) -> None:
         self._unswept.add(tenant)
         self._news.set()
+
+    def _erased_in(self, text: str) -> None:
+        tenant, session, person, group = json.loads(text)
+        if tenant not in self._unfollowed:
+            self._unfollowed[tenant] = []
+            self.gateway.background.spawn(self._follow(tenant))
+        who = Identity(tenant=tenant, session=session, person=person, group=group)
+        self._unfollowed[tenant].append(who)
+
+    async def _follow(self, name: str) -> None:
+        """What fails here is left to the next sweep."""
+        try:
+            while erased := self._unfollowed[name]:
+                self._unfollowed[name], began, config = [], time.monotonic(), self.gateway.config
+                if name in config.tenants and index_path(config, name).exists():
+                    async with self._indexes.of(config.tenants[name]) as shelf:
+                        await shelf.follow_erasures(erased)
+                await asyncio.sleep(_REST * (time.monotonic() - began))
+        finally:
+            del self._unfollowed[name]
 
     async def _work_forever(self) -> None:
         next_sweep = 0.0

@@ -2,7 +2,7 @@
 
 import asyncio
 import socket
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager
 from functools import cached_property, partial
 from pathlib import Path
@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING
 
 from agent.documents import Collection
 from agent.home import cache_home
-from agent.memory import IndexedStore, MemoryService, MemoryStore, memory_tools
-from agent.run import Run
+from agent.memory import IndexedStore, MemoryService, MemoryStore, Scope, memory_tools, own_scope
+from agent.run import Identity, Run
 from agent.search import PgVectors, SearchIndex
 from agent.sessions.search import HistorySearch
 from agent.tools.base import Tool
@@ -26,7 +26,7 @@ from gateway.features.memory.notes import withdraw_everywhere
 from gateway.features.memory.search_terms import TenantTerms
 from gateway.features.outside.exposure import Exposure
 from gateway.ids import reference
-from gateway.store.ledger import RedisLedger
+from gateway.store.ledger import RedisLedger, history_lengths
 from gateway.store.memories import MemoryVersions, RedisMemories
 
 if TYPE_CHECKING:
@@ -59,6 +59,7 @@ class TenantIndex:
         config, settings, store = gateway.config, tenant.memory, gateway.store
         refill = indexes.refill
         self.users = 0
+        self._lengths = partial(history_lengths, store)
         self._hidden = config.files
         embedder = gateway.models.embedder(tenant, settings.embedder) if settings.embedder else None
         self._index = SearchIndex(
@@ -108,8 +109,19 @@ class TenantIndex:
         await self._index.verify()
         if isinstance(self.memory.store, IndexedStore):
             await self.memory.store.refresh()
-        await self.history.sweep()
+        await self.history.sweep(lengths=self._lengths)
         await self.documents.sweep()
+
+    async def follow_erasures(self, erased: Sequence[Identity]) -> None:
+        """As `sweep`, for these sessions and for what belongs to their person or group."""
+        await self._index.verify()
+        if owners := [who for who in erased if own_scope(who)]:
+            if isinstance(self.memory.store, IndexedStore):
+                scopes = [Scope(owners[0].tenant, "team"), *filter(None, map(own_scope, owners))]
+                await self.memory.store.refresh(scopes)
+            for who in owners:
+                await self.documents.sweep(who)
+        await self.history.sweep((who.tenant, who.session) for who in erased)
 
     async def close(self) -> None:
         try:

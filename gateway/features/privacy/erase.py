@@ -11,6 +11,7 @@ from agent.sessions.rows import SUMMARY
 from gateway.core.aof_rewrite import ask_for_scrub
 from gateway.core.feature import Service
 from gateway.core.personal_data import Erasure, Order
+from gateway.core.retention import scrub_delay
 from gateway.core.turns.turn import Turn
 from gateway.features.history.feature import History
 from gateway.features.privacy import leftovers
@@ -54,7 +55,10 @@ class Eraser(Service):
             await feature.erase(turn, erasure)
         if erasure.takes_belongings and erasure.is_whole:
             await leftovers.erase_the_rest(turn, erasure)
-        ask_for_scrub(turn.change, turn.config)
+        if erasure.is_retention and (kept := turn.tenant.retention.history):
+            ask_for_scrub(turn.change, turn.config, scrub_delay(kept))
+        else:
+            ask_for_scrub(turn.change, turn.config)
 
     async def take_back(self, turn: Turn, messages: list[Message]) -> None:
         """From the history alone, with their open work. The transcript keeps what was said."""

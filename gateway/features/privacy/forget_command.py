@@ -15,8 +15,8 @@ from gateway.features.privacy.orders import Pending
 from gateway.features.privacy.survey import Survey
 from gateway.ids import SessionId
 from gateway.problem import OperatorError
-from gateway.store import personal_data
 from gateway.store.ledger import sessions_named
+from gateway.store.log_rewrites import rewrite_log
 
 if TYPE_CHECKING:
     from gateway.core.gateway import Gateway
@@ -95,7 +95,7 @@ class ForgetCommand(Service):
         failures = [each.failure for each in pending]
         try:
             if turn.config.gateway.redis_url is None:
-                await personal_data.rewrite_log(self.store)
+                await rewrite_log(self.store)
         except OperatorError as problem:
             failures.append(str(problem))
         if failures:

@@ -76,9 +76,10 @@ async def usage(
     for_client: bool = False,
 ) -> list[Row]:
     """One row for each tenant and each value of `by`, in order."""
-    named = person is not None or "person" in by
-    found = await cells(gateway, tenants, since, until, named=named, for_client=for_client)
-    return await summed((cell for cell in found if person in (None, cell[0].person)), by)
+    found = await cells(
+        gateway, tenants, since, until, named="person" in by, person=person, for_client=for_client
+    )
+    return await summed(found, by)
 
 
 async def cells(
@@ -88,9 +89,10 @@ async def cells(
     until: date | None,
     *,
     named: bool = False,
+    person: str | None = None,
     for_client: bool = False,
 ) -> list[Cell]:
-    """By day, model and purpose, and if `named`, by person.
+    """By day, model and purpose, and if `named`, by person. With `person`, only theirs.
 
     Both days are included, and are the tenant's own. By default they span this month.
     """
@@ -102,7 +104,10 @@ async def cells(
         last = min(until or date.max, now + timedelta(2))
         first = since or min(last, now).replace(day=1)
         ranges.append((tenant, max(first, now - timedelta(KEPT_DAYS + 2)), last))
-    found = await (sheets.by_person(ranges) if named else sheets.by_day(ranges))
+    if person is None:
+        found = await (sheets.by_person(ranges) if named else sheets.by_day(ranges))
+    else:
+        found = await sheets.of_person(ranges, person)
     return _charged(found) if for_client else found
 
 
