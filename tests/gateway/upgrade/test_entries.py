@@ -17,7 +17,8 @@ HER_CHAT = {"channel": "telegram", "chat": "1001"}
 async def arrives(site, kind, text, *, session="person:ada", actor=NOBODY, **more):
     stored = {"id": "00000000000000aa", "kind": kind, "tenant": "acme", "session": session}
     stored |= {"actor": actor, "text": text, **more}
-    await site.gateway.store.commit(Change().step("post", f"acme/{session}", json.dumps(stored), 0))
+    posted = Change().step("post", f"acme/{session}", json.dumps(stored), 0, "CH")
+    await site.gateway.store.commit(posted)
     await site.drain()
 
 
