@@ -31,6 +31,8 @@ class Usage(Record):
     cost_usd: float | None = 0.0
     """None when a model has no known price. Unpriced is not free."""
     estimated: bool = False
+    saved_usd: float = 0.0
+    """How much more it would have cost with no cache. Below 0 where writing cost more."""
 
     @property
     def tokens(self) -> int:
@@ -44,6 +46,7 @@ class Usage(Record):
             cached_tokens=self.cached_tokens + other.cached_tokens,
             cost_usd=None if mine is None or theirs is None else mine + theirs,
             estimated=self.estimated or other.estimated,
+            saved_usd=self.saved_usd + other.saved_usd,
         )
 
 

@@ -73,18 +73,17 @@ class Listing:
     def priced(self, usage: Usage, cache_writes: int = 0) -> Usage:
         prices = next(prices for size, prices in self.tiers if usage.input_tokens >= size)
         fresh = max(0, usage.input_tokens - usage.cached_tokens - cache_writes)
-        items = [
-            (fresh, prices.input),
-            (usage.output_tokens, prices.output),
+        write_price = _either(prices.cache_write, prices.input and prices.input * CACHE_WRITE)
+        cached = [
             (usage.cached_tokens, _either(prices.cached_input, prices.input)),
-            (
-                cache_writes,
-                _either(prices.cache_write, prices.input and prices.input * CACHE_WRITE),
-            ),
+            (cache_writes, write_price),
         ]
-        unknown = any(count and price is None for count, price in items)
-        cost = sum(count * (price or 0) for count, price in items) / 1e6
-        return usage.model_copy(update={"cost_usd": None if unknown else cost})
+        items = [(fresh, prices.input), (usage.output_tokens, prices.output), *cached]
+        if any(count and price is None for count, price in items):
+            return usage.model_copy(update={"cost_usd": None})
+        cost = sum(count * (price or 0) for count, price in items)
+        saved = sum(count * ((prices.input or 0) - (price or 0)) for count, price in cached)
+        return usage.model_copy(update={"cost_usd": cost / 1e6, "saved_usd": saved / 1e6})
 
     def priced_media(self, usage: Usage) -> Usage:
         """For an answer that is a sound or a picture, whose tokens cost more than text."""

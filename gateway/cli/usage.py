@@ -77,7 +77,7 @@ def _print_rows(rows: list["Row"], labels: list[str], charged: bool) -> None:
     if len(rows) > 1:
         lines.append(["Total", *[""] * (len(labels) - 1), *_figures(rows, charged)])
     money = ["COST", "CHARGED"] if charged else ["COST"]
-    headings = [*map(str.upper, labels), "CALLS", "IN", "OUT", "CACHED", *money, "NOTE"]
+    headings = [*map(str.upper, labels), "CALLS", "IN", "OUT", "CACHED", "SAVED", *money, "NOTE"]
     shared.print_table(headings, lines)
 
 
@@ -86,11 +86,14 @@ def _figures(rows: list["Row"], charged: bool) -> list[str]:
     from gateway.features.usage.reports import FIGURES
 
     sums = {name: sum(getattr(row, name) for row in rows) for name in FIGURES}
-    counted = ("calls", "input_tokens", "output_tokens", "cached_tokens")
+    counted = ("calls", "input_tokens", "output_tokens")
+    share = sums["cached_tokens"] / (sums["input_tokens"] or 1)
+    is_unpriced = sums["unpriced_calls"] and not sums["usd"]
     doubts = {"unpriced": sums["unpriced_calls"], "estimated": sums["estimated_calls"]}
     return [
         *(f"{sums[name]:,}" for name in counted),
-        "unknown" if doubts["unpriced"] and not sums["usd"] else dollars(sums["usd"]),
+        f"{sums['cached_tokens']:,} ({share:.0%})",
+        *("unknown" if is_unpriced else dollars(sums[name]) for name in ("saved_usd", "usd")),
         *([dollars(sums["charged_usd"])] if charged else []),
         ", ".join(f"{count:,} {doubt}" for doubt, count in doubts.items() if count),
     ]

@@ -1,6 +1,6 @@
 """What model calls used, and what calls under way have reserved. See lua/spend.lua.
 
-A sheet is a hash of `Counts`.
+A sheet is a hash of `Counts`, each without the zeros at its end.
 
     usage:<tenant>/people/<day>    a sheet by [person, model, purpose]
     usage:<tenant>/days/<month>    a sheet by [day, model, purpose]
@@ -50,16 +50,28 @@ class Counts(NamedTuple):
     estimated_calls: int = 0
     markup_nano_usd: int = 0
     """What the tenant is charged on top of `nano_usd`, by its markup at the time."""
+    saved_nano_usd: int = 0
+    """By the provider's cache, less what writing to it cost."""
+    saved_markup_nano_usd: int = 0
 
     @property
     def charged(self) -> "Counts":
         """As the tenant sees them."""
-        return self._replace(nano_usd=self.nano_usd + self.markup_nano_usd, markup_nano_usd=0)
+        return self._replace(
+            nano_usd=self.nano_usd + self.markup_nano_usd,
+            markup_nano_usd=0,
+            saved_nano_usd=self.saved_nano_usd + self.saved_markup_nano_usd,
+            saved_markup_nano_usd=0,
+        )
 
     def amount(self, unit: Unit) -> int:
         if unit == "usd":
             return self.nano_usd + self.assumed_nano_usd
         return self.input_tokens + self.output_tokens
+
+
+_TAB_COLUMNS = Counts._fields.index("saved_nano_usd")
+"""Everyone has a tab, and no cap is held against what was saved."""
 
 
 class UsageAccount(NamedTuple):
@@ -263,19 +275,19 @@ def _holds(calls: Sequence[BilledCall]) -> list[Hold]:
     return [call.hold for call in calls if call.hold]
 
 
-def _stated(call: BilledCall) -> tuple[Counts, list[tuple[str, str, int]]]:
+def _stated(call: BilledCall) -> tuple[Counts, list[tuple[str, str, int, int]]]:
     return call.counts, list(_cells(call))
 
 
-def _cells(call: BilledCall) -> Iterator[tuple[str, str, int]]:
-    """Each key and field that a call is added to, and the seconds for which the key is kept."""
+def _cells(call: BilledCall) -> Iterator[tuple[str, str, int, int]]:
+    """Each key and field that a call is added to, the key's seconds to live, and its columns."""
     tenant, day, person, model, purpose = call.labels
-    kept = KEPT_DAYS * _DAY
-    yield _sheet_key(tenant, f"people/{day}"), _field(person, model, purpose), kept
-    yield _sheet_key(tenant, f"days/{day[:7]}"), _field(day, model, purpose), kept
-    yield _sheet_key(tenant, "ever"), _field(model, purpose), kept
+    kept = KEPT_DAYS * _DAY, len(Counts._fields)
+    yield _sheet_key(tenant, f"people/{day}"), _field(person, model, purpose), *kept
+    yield _sheet_key(tenant, f"days/{day[:7]}"), _field(day, model, purpose), *kept
+    yield _sheet_key(tenant, "ever"), _field(model, purpose), *kept
     for tab in call.tabs:
-        yield _spent_key(tab), tab.scope, _SPENT_SECONDS[tab.span]
+        yield _spent_key(tab), tab.scope, _SPENT_SECONDS[tab.span], _TAB_COLUMNS
 
 
 def _months(first: str, last: str) -> Iterator[str]:

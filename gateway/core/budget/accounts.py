@@ -89,10 +89,14 @@ def counts_of(usage: Usage, markup: float = 1) -> Counts:
         unpriced_calls=int(unpriced),
         estimated_calls=int(usage.estimated),
         markup_nano_usd=round((usage.cost_usd or 0) * (markup - 1) * NANO),
+        saved_nano_usd=round(usage.saved_usd * NANO),
+        saved_markup_nano_usd=round(usage.saved_usd * (markup - 1) * NANO),
     )
 
 
 def dollars(usd: float) -> str:
+    if usd < 0:
+        return f"-{dollars(-usd)}"
     return f"${usd:,.4f}" if 0 < usd < 0.1 else f"${usd:,.2f}"
 
 

@@ -12,6 +12,7 @@ from gateway.core.people.profiles import Audience
 from gateway.core.personal_data import Erasure, Subject
 from gateway.core.turns.turn import Turn
 from gateway.features.usage.personal_data import anonymise, usage_of
+from gateway.features.usage.reports import Row, usage
 from gateway.store.usage import NANO, Cap, Counts, UsageAccount
 
 
@@ -55,7 +56,17 @@ class UsageFeature(Feature):
             for tab, counts in zip(tabs, await spending.sheets.spent(list(tabs)), strict=True)
             if counts.calls or whose(tab) != "guests"
         ]
+        if role == "owner":
+            months = await usage(self.gateway, [tenant.name], for_client=True)
+            lines += [_cache_line(turn.audience, month) for month in months if month.cached_tokens]
         turn.say("usage", lines="\n".join(lines))
+
+
+def _cache_line(reader: Audience, month: Row) -> str:
+    line = reader.say("usage_cached", percent=round(100 * month.cached_share))
+    if month.saved_usd > 0:
+        return f"{line}, {reader.say('usage_saved', saved=dollars(month.saved_usd))}"
+    return line
 
 
 def _line(reader: Audience, tab: UsageAccount, counts: Counts, caps: list[Cap] | None) -> str:

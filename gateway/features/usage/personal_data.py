@@ -17,7 +17,7 @@ ERASED = "(erased)"
 async def usage_of(gateway: "Gateway", tenant: Tenant, person: str) -> list[dict[str, object]]:
     """By day and purpose. Models and money are between the operator and the tenant."""
     rows = await _rows(gateway, tenant, person, ["day", "person", "purpose"])
-    return [row.model_dump(exclude={"model", "usd", "charged_usd"}) for row in rows]
+    return [row.model_dump(exclude={"model", "usd", "charged_usd", "saved_usd"}) for row in rows]
 
 
 async def anonymise(gateway: "Gateway", tenant: Tenant, person: str) -> None:

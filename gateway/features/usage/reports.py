@@ -41,6 +41,10 @@ class Row(Record):
     """Of the calls that have a price."""
     unpriced_calls: int
     estimated_calls: int
+    cached_share: float
+    """`cached_tokens` over `input_tokens`."""
+    saved_usd: float
+    """What the cache took off `usd`, less what writing to it added."""
     charged_usd: float
     """`usd` with the tenant's markup."""
 
@@ -206,5 +210,10 @@ def _charged(found: Iterable[Cell]) -> list[Cell]:
 
 
 def _row(labels: dict[str, str], counts: Counts) -> Row:
-    money = {"usd": counts.nano_usd / NANO, "charged_usd": counts.charged.nano_usd / NANO}
-    return Row.model_validate(labels | counts._asdict() | money)
+    derived = {
+        "usd": counts.nano_usd / NANO,
+        "charged_usd": (counts.nano_usd + counts.markup_nano_usd) / NANO,
+        "cached_share": counts.cached_tokens / (counts.input_tokens or 1),
+        "saved_usd": counts.saved_nano_usd / NANO,
+    }
+    return Row.model_validate(labels | counts._asdict() | derived)

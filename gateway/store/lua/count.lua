@@ -15,8 +15,11 @@ end
 
 local function add(sheet, field, more, sign)
   local counts = counts_in(sheet, field)
-  for i, each in ipairs(more) do counts[i] = whole((counts[i] or 0) + sign * each) end
+  for i = 1, math.max(#counts, #more) do
+    counts[i] = whole((counts[i] or 0) + sign * (more[i] or 0))
+  end
   if tonumber(counts[1]) <= 0 then return call('HDEL', sheet, field) end
+  while counts[#counts] == '0' do counts[#counts] = nil end
   call('HSET', sheet, field, table.concat(counts, ' '))
 end
 
@@ -30,7 +33,7 @@ end
 
 local function count(made, sign)
   for _, cell in ipairs(made[2]) do
-    add(cell[1], cell[2], made[1], sign)
+    add(cell[1], cell[2], {unpack(made[1], 1, cell[4])}, sign)
     keep(cell[1], cell[3])
   end
 end

@@ -5,8 +5,8 @@ local AMPLE = 0.25
 
 local function spent(sheet, scope, unit)
   local counts = counts_in(sheet, scope)
-  if #counts == 0 then return 0 end
-  return unit == 'usd' and counts[5] + counts[6] or counts[2] + counts[3]
+  local first = unit == 'usd' and 5 or 2
+  return (counts[first] or 0) + (counts[first + 1] or 0)
 end
 
 -- A person's share, by the rule of agent/shares.py, were they their tenant's only one.

@@ -8,6 +8,7 @@ from zoneinfo import ZoneInfo
 
 from channels.markup import split, visible
 from channels.messages import Reply
+from gateway.core.budget.accounts import dollars
 from gateway.features.history.speakers import speaker
 from gateway.ids import SessionId
 from gateway.records import Letter
@@ -32,9 +33,7 @@ _REASONS = {
 
 def usd(amount: float) -> str:
     """One message costs less than a cent, so small amounts keep more places."""
-    if 0 < amount < 0.0001:
-        return "<$0.0001"
-    return f"${amount:.4f}" if 0 < amount < 0.1 else f"${amount:,.2f}"
+    return "<$0.0001" if 0 < amount < 0.0001 else dollars(amount)
 
 
 def count(number: float) -> str:

@@ -76,6 +76,7 @@ async def test_cached_tokens_are_kept_and_priced(fake, connected, name, stream):
 
     assert (usage.input_tokens, usage.output_tokens, usage.cached_tokens) == (1000, 50, 800)
     assert usage.cost_usd == pytest.approx((200 * 2 + 800 * 0.5 + 50 * 10) / 1e6)
+    assert usage.saved_usd == pytest.approx(800 * 1.5 / 1e6)
     assert not usage.estimated
 
 

@@ -6,7 +6,7 @@ import pytest
 from tests.admin import ADMIN, CONSOLE, fetch, give_tokens
 from tests.fakes.model import Reply
 from tests.gateway.core.budget.spending import GUEST, let_guests_in
-from tests.site import ADA
+from tests.site import ADA, MEMBER
 from tests.waiting import until
 
 
@@ -29,7 +29,7 @@ async def page(site, token, path):
 
 async def invoice(site, token, path="/spend.csv"):
     (row,) = csv.DictReader((await page(site, token, path)).lstrip("\ufeff").splitlines())
-    return row["tenant"], {name: float(row[name]) for name in row if name.endswith("usd")}
+    return row["tenant"], {name: float(row[name]) for name in ("usd", "charged_usd") if name in row}
 
 
 async def test_a_client_sees_what_it_is_charged_and_never_the_cost(site, billed):
@@ -67,6 +67,26 @@ async def test_a_tenant_that_is_removed_stays_in_the_months_usage(site, billed, 
         assert [(r["tenant"], r["charged_usd"]) for r in json.loads(done.output)] == [
             ("acme", 0.18)
         ]
+
+
+async def test_each_reader_is_shown_what_the_cache_saved_in_their_own_money(
+    site, billed, model, pulsegate
+):
+    model.will(Reply("Hello again.", usage=(900, 20, 800)))
+    await site.ask(ADA, "Hello")
+    await site.drain()
+
+    for token, base, saved in [(ADMIN, "", 0.72), (CONSOLE, "/t/acme", 1.08)]:
+        sheet = await page(site, token, f"{base}/spend.csv?by=person")
+        (row,) = csv.DictReader(sheet.splitlines())
+        assert (float(row["cached_share"]), float(row["saved_usd"])) == (0.8, saved)
+        text = await page(site, token, f"{base}/spend")
+        assert "80% from the cache" in text
+        assert ("$0.72" in text, "$1.08" in text) == (saved == 0.72, saved == 1.08)
+    assert "80% of the input, which saved $1.08" in await site.ask(ADA, "/usage")
+    assert "cache" not in await site.ask(MEMBER, "/usage")
+    _, row = (await pulsegate("usage", "--config", site.path)).output.splitlines()
+    assert row.split()[-5:-2] == ["800", "(80%)", "$0.72"]
 
 
 async def test_a_guest_is_not_told_the_models_name(site, model):

@@ -164,8 +164,8 @@ async def test_the_command_prints_a_table_json_and_csv_that_a_spreadsheet_will_n
     )
     as_csv = csv.DictReader((await site.run("usage", "--by", "person", "--csv")).out.splitlines())
 
-    assert table[2].split() == ["acme", "ada", "2", "200", "40", "0", "$0.24"]
-    assert table[3].split() == ["Total", "3", "300", "60", "0", "$0.36"]
+    assert table[2].split() == ["acme", "ada", "2", "200", "40", "0", "(0%)", "$0.00", "$0.24"]
+    assert table[3].split() == ["Total", "3", "300", "60", "0", "(0%)", "$0.00", "$0.36"]
     assert [(r["model"], r["purpose"], r["usd"]) for r in as_json] == [
         ("openai/fake-model", "chat", 0.36)
     ]
