@@ -56,6 +56,15 @@ def last_user_text(body):
     return next(filter(None, own), "")
 
 
+def last_result(body):
+    """The tool's result that the model is to go on from, or None.
+
+    Any number of notes may follow it: the time is told again whenever a minute has begun.
+    """
+    last = next(m for m in reversed(body["messages"]) if not text_of(m).startswith("<context>"))
+    return text_of(last) if last["role"] == "tool" else None
+
+
 def embedding(text, size=64):
     """Texts that share words get vectors that point the same way."""
     vector = [0.0] * size

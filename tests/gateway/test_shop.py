@@ -18,7 +18,7 @@ from aiohttp.test_utils import TestServer
 from gateway.config.sentences import built_in
 from gateway.store.private_redis import PrivateRedis
 from tests.admin import fetch
-from tests.fakes.model import call, last_user_text, text_of
+from tests.fakes.model import call, last_result, last_user_text, text_of
 from tests.gateway.features.memory.remembering import holders, in_redis
 from tests.waiting import until
 
@@ -51,8 +51,8 @@ WINDOW = {"viewport": {"width": 1000, "height": 780}}
 def assistant(body):
     """It knows only what the request holds."""
     question, shown = last_user_text(body), "\n".join(map(text_of, body["messages"]))
-    if results := [each for each in body["messages"][-2:] if each["role"] == "tool"]:
-        return re.search(r"Order .*\.", text_of(results[-1]))[0]
+    if result := last_result(body):
+        return re.search(r"Order .*\.", result)[0]
     if order := re.search(r"order (\d+)", question):
         return call("order_status", number=order[1])
     fact = re.search("Yes. Parcels.*" if "Norway" in question else "Unopened.*", shown)

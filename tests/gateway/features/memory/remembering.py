@@ -5,7 +5,7 @@ import json
 from agent.notes import CONTEXT
 from agent.sessions import read_history
 from gateway.features.history.compaction import open_session
-from tests.fakes.model import call, last_user_text, text_of
+from tests.fakes.model import call, last_result, last_user_text, text_of
 from tests.fakes.model_server import LEARNING
 from tests.waiting import until
 
@@ -24,8 +24,8 @@ def prompt(body):
 
 def obedient(body):
     """Makes the call that a message written by `use` asks for, and answers with its result."""
-    if results := [m for m in body["messages"][-2:] if m["role"] == "tool"]:
-        return f"result: {text_of(results[-1])}"
+    if (result := last_result(body)) is not None:
+        return f"result: {result}"
     _, found, wanted = last_user_text(body).partition("USE ")
     if not found:
         return "Noted."

@@ -11,7 +11,7 @@ from gateway.features.memory.learning import LONGEST_WAIT
 from gateway.store.ledger import RedisLedger
 from gateway.store.tasks import TaskRecords
 from tests.admin import TOKENS, give_tokens
-from tests.fakes.model import call, last_user_text
+from tests.fakes.model import call, last_result, last_user_text
 from tests.fakes.model_server import LEARNING
 from tests.fakes.platform import Upload
 from tests.gateway.features.memory.remembering import (
@@ -225,7 +225,7 @@ async def test_forgotten_words_take_their_task_and_leave_the_others(
     jobs, results = {request_: job, "Other": "Count sheep"}, {job: result}
 
     def answer(body):
-        if body["messages"][-1]["role"] == "tool" or body["messages"][-2]["role"] == "tool":
+        if last_result(body):
             return "Started."
         said = last_user_text(body)
         return call("task_start", prompt=jobs[said]) if said in jobs else results.get(said, "Nine")

@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from tests.fakes.model import call, last_user_text
+from tests.fakes.model import call, last_result, last_user_text
 from tests.fakes.platform import Upload
 from tests.gateway.features.memory.remembering import (
     forget,
@@ -62,7 +62,7 @@ async def test_a_forgotten_attachment_leaves_the_workspace_too(site, telegram, i
 @pytest.mark.parametrize("tool", ["task_start", "task"])
 async def test_words_that_only_a_task_or_a_sub_agent_holds_are_found(site, model, redis, tool):
     def answer(body):
-        if body["messages"][-1]["role"] == "tool" or body["messages"][-2]["role"] == "tool":
+        if last_result(body):
             return "Done."
         return call("read", path=SECRET) if last_user_text(body) == "Look" else obedient(body)
 

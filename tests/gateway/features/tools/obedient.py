@@ -5,7 +5,7 @@ import re
 
 import psutil
 
-from tests.fakes.model import call, last_user_text, text_of
+from tests.fakes.model import call, last_result, last_user_text, text_of
 from tests.waiting import until
 
 
@@ -18,9 +18,8 @@ def bash(command, **more):
 
 
 def obey(body):
-    last = next(m for m in reversed(body["messages"]) if not text_of(m).startswith("<context>"))
-    if last["role"] == "tool":
-        return f"result:\n```\n{text_of(last)}\n```"
+    if (result := last_result(body)) is not None:
+        return f"result:\n```\n{result}\n```"
     if order := re.search(r"do ([\w-]+) (\{.*\})$", last_user_text(body), re.S):
         return call(order[1], **json.loads(order[2]))
     return f"echo: {last_user_text(body)}"
