@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import time
 from collections.abc import Coroutine
 from contextlib import suppress
 from typing import Any
@@ -44,6 +45,16 @@ async def wait_at_most(seconds: float, event: asyncio.Event) -> None:
     with suppress(TimeoutError):
         async with asyncio.timeout(seconds):
             await event.wait()
+
+
+def to_next_beat(period: float) -> float:
+    """Seconds until the clock is at a multiple of `period`, and never more than that.
+
+    Waking from rest costs more than most rounds of a loop, so the loops wake together.
+    """
+    left = period - time.monotonic() % period
+    # A timer may fire a moment early, and that was this beat.
+    return left if left > period / 100 else period
 
 
 def backoff(tries: int, longest: float) -> float:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from gateway.app import systemd
 from gateway.app.logs import set_up_logs
-from gateway.background import wait_at_most
+from gateway.background import to_next_beat, wait_at_most
 from gateway.config.errors import BadConfig
 from gateway.config.load import load_from
 from gateway.config.schema import Config, Stamp
@@ -57,7 +57,7 @@ class Reloader(Service):
         while True:
             pause = _LOOK_SECONDS * max(1, len(self._stamps) / _FILES_A_LOOK)
             is_settling = self._seen != self._stamps
-            await wait_at_most(pause / 5 if is_settling else pause, self.asked)
+            await wait_at_most(pause / 5 if is_settling else to_next_beat(pause), self.asked)
             try:
                 if self.asked.is_set() or await self._has_settled_anew():
                     self.asked.clear()

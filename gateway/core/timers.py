@@ -5,7 +5,7 @@ import logging
 import math
 import time
 
-from gateway.background import wait_at_most
+from gateway.background import to_next_beat, wait_at_most
 from gateway.core.clock_leaps import follow_clock
 from gateway.core.gateway import Gateway
 from gateway.ids import tenant_of
@@ -40,7 +40,8 @@ async def keep_time(gateway: Gateway) -> None:
             if len(firings) >= _MOST_AT_ONCE:
                 # Taken faster than they are fired, a backlog's timers would lapse and come again.
                 await asyncio.wait(firings, timeout=store.leases.seconds / 2)
-            nap = min((next_due or math.inf) - time.time(), store.leases.seconds / 2, LONGEST_NAP)
+            longest = to_next_beat(min(store.leases.seconds / 2, LONGEST_NAP))
+            nap = min((next_due or math.inf) - time.time(), longest)
             await wait_at_most(max(nap, _SHORTEST_NAP), sooner)
 
 

@@ -7,6 +7,7 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
 from agent.outcome import Abort
+from gateway.background import to_next_beat
 from gateway.store.change import Change, Lease
 from gateway.store.clients import Script, StoreError, connect
 from gateway.store.keys import key
@@ -57,7 +58,7 @@ class Leases:
 
     async def renew_forever(self) -> None:
         while True:
-            await asyncio.sleep(self.seconds / 4)
+            await asyncio.sleep(to_next_beat(self.seconds / 4))
             if self._held:
                 await self._renew_all()
 

@@ -6,7 +6,7 @@ from contextlib import suppress
 from typing import TypeGuard
 from weakref import WeakValueDictionary
 
-from gateway.background import Background, wait_at_most
+from gateway.background import Background, to_next_beat, wait_at_most
 from gateway.core.budget.usage_writer import UsageWriter
 from gateway.store.clients import StoreError
 from gateway.store.signals import Signals
@@ -109,7 +109,7 @@ class Reservations:
 
     async def _renew_forever(self) -> None:
         while True:
-            await asyncio.sleep(self._sheets.hold_seconds / 4)
+            await asyncio.sleep(to_next_beat(self._sheets.hold_seconds / 4))
             if self._open:
                 with suppress(StoreError):
                     await self._sheets.renew(self._open)

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from agent.documents.collection import Report, fingerprint
+from gateway.background import to_next_beat
 from gateway.config.schema import Config
 from gateway.config.tenant import Tenant
 from gateway.core.feature import Service
@@ -112,7 +113,7 @@ class KnowledgeFolders(Service):
             for name, mark in found.items():
                 if self._indexed.get(name) != mark:
                     await asyncio.wait([self._sync(config.tenants[name])[0]])
-            await asyncio.sleep(max(LOOK_SECONDS, seconds * _IDLE_SHARE))
+            await asyncio.sleep(max(to_next_beat(LOOK_SECONDS), seconds * _IDLE_SHARE))
 
     def _sync(self, tenant: Tenant) -> tuple[asyncio.Task[None], float]:
         if tenant.name not in self._syncs:
