@@ -3,7 +3,6 @@
 No code of a package's runs meanwhile: only wheels are taken, and npm's scripts are off.
 """
 
-import configparser
 import os
 import re
 import shutil
@@ -131,6 +130,8 @@ def _pip_for_uv() -> dict[str, str]:
 
 def _pip_settings() -> dict[str, str]:
     """From the places that pip reads, of which the later win."""
+    import configparser
+
     get = os.environ.get
     files = [
         *(f"{folder}/pip/pip.conf" for folder in (get("XDG_CONFIG_DIRS") or "/etc/xdg").split(":")),

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from statistics import median_high
 
 from agent.messages import Media, Record
 
@@ -122,5 +121,5 @@ def split(text: str) -> Iterator[tuple[int, str]]:
 def _header(table: str) -> str:
     """The first row of the usual width. A title above it is narrower."""
     rows = table.split("\n", 30)[:30]
-    usual = median_high(row.count("\t") for row in rows)
+    usual = sorted(row.count("\t") for row in rows)[len(rows) // 2]
     return next(row for row in rows if row.count("\t") >= usual)[: PASSAGE_CHARS // 2]

@@ -1,7 +1,6 @@
 """What belongs to the whole process: signals, logs, limits and its supervisor."""
 
 import asyncio
-import gc
 import logging
 import math
 import resource
@@ -9,13 +8,13 @@ import signal
 from collections.abc import Callable
 from contextlib import suppress
 
-from gateway.app import systemd
+from gateway.app import collector, systemd
 from gateway.app.daemon import working
 from gateway.app.installed import InstalledGateway
 from gateway.app.recycling import watch_size
 from gateway.app.reload import Reloader, start_logs
 from gateway.app.watchdog import ListenerWatchdog
-from gateway.background import Background, wait_at_most
+from gateway.background import Background, to_next_beat, wait_at_most
 from gateway.ops.sandboxes import answering_doctor, warn_of_sandbox
 from gateway.problem import OperatorError
 
@@ -46,10 +45,9 @@ async def run_until_signalled(
     loop.add_signal_handler(signal.SIGHUP, reloader.asked.set)
     async with answering_doctor(gateway.store), working(gateway, listens=listens):
         watchers = Background()
-        watchers.spawn(_freeze_start_up(gateway))
+        watchers.spawn(_finish_start_up(gateway))
         watchers.spawn(reloader.run())
         watchers.spawn(hearing.run())
-        watchers.spawn(warn_of_sandbox(gateway.config))
         watchers.spawn(watch_size(gateway, outgrown))
         systemd.notify("READY=1")
         systemd.set_watchdog()
@@ -69,11 +67,11 @@ async def run_until_signalled(
     return lambda: recycles and not stop.is_set()
 
 
-async def _freeze_start_up(gateway: InstalledGateway) -> None:
-    """What start-up built lives for good, so collections need not walk it again."""
-    gc.freeze()
+async def _finish_start_up(gateway: InstalledGateway) -> None:
+    """Messages are being accepted meanwhile."""
     await gateway.models.loaded()
-    gc.freeze()
+    collector.end_start_up()
+    await warn_of_sandbox(gateway.config)
 
 
 async def _keep_pulse(
@@ -87,7 +85,7 @@ async def _keep_pulse(
             return failing
         if watchdog and not failing:
             systemd.notify("WATCHDOG=1")
-        await wait_at_most(min(_PULSE_SECONDS, (watchdog or math.inf) / 4), stop)
+        await wait_at_most(to_next_beat(min(_PULSE_SECONDS, (watchdog or math.inf) / 4)), stop)
     return []
 
 

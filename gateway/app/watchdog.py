@@ -18,7 +18,6 @@ from channels.pool import open_pool
 from gateway.core.bots.bot import Bot
 from gateway.core.feature import Service
 from gateway.core.gateway import Gateway
-from gateway.ops.probes import try_bot
 
 log = logging.getLogger(__name__)
 
@@ -97,6 +96,8 @@ class ListenerWatchdog(Service):
 
 
 async def _reaches(bot: Bot, http: ClientSession) -> bool:
+    from gateway.ops.probes import try_bot
+
     try:
         async with asyncio.timeout(2 * bot.settings.timeout):
             await try_bot(bot.settings, http, bot.webhook_url)

@@ -5,7 +5,6 @@ It is imported only to run it, so help is quick.
 """
 
 import ast
-import gc
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -13,6 +12,7 @@ from typing import Any
 import click
 from click.shell_completion import CompletionItem
 
+from gateway.app import collector
 from gateway.problem import OperatorError
 
 _FOLDER = Path(__file__).parent
@@ -69,5 +69,4 @@ class _Commands(click.Group):
 @click.version_option(package_name="pulsegate")
 def main() -> None:
     """An AI agent on WhatsApp, Slack, Telegram, Discord, Matrix, Teams, email and Zoom."""
-    # At the usual 700, collections slow every import, and a full one holds every webhook up.
-    gc.set_threshold(20_000)
+    collector.collect_less_often()

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import click
 
+from gateway.app import collector
 from gateway.cli.shared import attached, config_at, config_option
 from gateway.problem import OperatorError
 
@@ -26,6 +27,7 @@ def command(path: Path | None, supervised: bool) -> None:
 def run(path: Path | None, *, listens: bool, supervised: bool) -> None:
     # Until its handler is set, SIGHUP would kill us. A change in that time is noticed anyway.
     signal.signal(signal.SIGHUP, signal.SIG_IGN)
+    collector.begin_start_up()
     from gateway.app.process import run_until_signalled
     from gateway.app.recycling import start_afresh
 

@@ -59,6 +59,7 @@ def built_in(language: str = ENGLISH) -> dict[str, str]:
     return built_in() | {name: each[language] for name, each in translations().items()}
 
 
+@cache
 def translations() -> dict[str, dict[str, str]]:
     """For each sentence, its text in each language but English."""
     return _gathered("translations.toml")

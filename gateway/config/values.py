@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterable
-from difflib import get_close_matches
 from typing import Annotated, Any, NamedTuple, TypeVar
 from zoneinfo import ZoneInfo
 
@@ -50,6 +49,8 @@ class Listen(NamedTuple):
 
 def suggestion(written: str, known: Iterable[str]) -> str:
     """The likely fix for a name that is not among those known."""
+    from difflib import get_close_matches
+
     names = sorted(known)
     if close := get_close_matches(written.lower(), names, n=1):
         return f'Did you mean "{close[0]}"?'

@@ -2,7 +2,6 @@
 
 import re
 from datetime import UTC, datetime, timedelta
-from difflib import get_close_matches
 from typing import Any
 from zoneinfo import ZoneInfo, available_timezones
 
@@ -104,6 +103,8 @@ def _known_as(name: str) -> list[str]:
 
 def _spelt_like(name: str, zones: dict[str, str]) -> list[str]:
     """By the city alone, as a shared continent makes any two names look alike."""
+    from difflib import get_close_matches
+
     cities = {key.rpartition("/")[2]: zone for key, zone in sorted(zones.items()) if "/" in key}
     city = name.rpartition("/")[2]
     close = get_close_matches(city, (each for each in cities if "gmt" not in each), 1, 0.8)

@@ -53,7 +53,6 @@ async def ask_daemons(store: Store) -> list[tuple[str, str]]:
 
 
 async def warn_of_sandbox(config: Config) -> None:
-    await asyncio.sleep(5)  # Not while the process starts.
     wanted = any(tenant.sandbox != "none" for tenant in config.tenants.values())
     if wanted and (problem := await sandbox_problem()):
         log.warning("%s", problem)
