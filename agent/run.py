@@ -140,7 +140,7 @@ class Run:
         )
         try:
             for listener in self.listeners:
-                if inspect.isawaitable(work := listener(event)):
+                if (work := listener(event)) is not None and inspect.isawaitable(work):
                     self.backlog.add(work)
         except Exception:
             log.exception("an event listener failed")

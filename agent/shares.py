@@ -78,12 +78,14 @@ class Places:
         finally:
             self.give_back(party)
 
-    async def take(self, party: Party) -> None:
+    async def take(self, party: Party, patience: float | None = None) -> None:
+        """Raise `TimeoutError` if no place comes free in `patience` seconds."""
         if (ticket := self.ask(party)) is None:
             return
         try:
-            await asyncio.wrap_future(ticket)
-        except asyncio.CancelledError:
+            async with asyncio.timeout(patience):
+                await asyncio.wrap_future(ticket)
+        except (asyncio.CancelledError, TimeoutError):
             if not ticket.cancel():
                 self.give_back(party)
             raise

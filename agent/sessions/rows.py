@@ -35,6 +35,11 @@ QUOTES = "quotes"
 Cause = Literal["save", "compact", "reset", "erase"]
 
 _ORIGINS = {"user": "user", "assistant": "model", "tool": "tool"}
+_ENCODER = json.JSONEncoder(
+    ensure_ascii=False,
+    separators=(",", ":"),
+    default=lambda data: base64.urlsafe_b64encode(data).decode(),
+)
 
 
 class LedgerEntry(NamedTuple):
@@ -136,13 +141,8 @@ def _row(tag: str, proof: str, body: object) -> str:
 
 
 def _json(value: object) -> str:
-    text = json.dumps(value, ensure_ascii=False, separators=(",", ":"), default=_base64)
     # Half of a surrogate pair, as in a cut emoji, must not make a turn impossible to save.
-    return text.encode(errors="replace").decode()
-
-
-def _base64(data: bytes) -> str:
-    return base64.urlsafe_b64encode(data).decode()
+    return _ENCODER.encode(value).encode(errors="replace").decode()
 
 
 def _split(row: str) -> list[str]:

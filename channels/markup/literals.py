@@ -34,6 +34,8 @@ REAL_BACKSLASH = re.compile(r"\\[^\W_]|\b[A-Za-z]:\\|¯\\|\\[\\/^]|\D\\\.|[A-Z]%
 PATTERN = re.compile(r"^\^|\.[*+]|(?<!\\)\][+*{]|\(\?")
 """So does a piece of a regular expression beside any backslash."""
 LONGEST_FOLDER = 40
+MAY_BE_LITERAL = re.compile(r"\\|://|www\.")
+"""Most paragraphs have none of these, and need not be read word by word."""
 ESCAPE = re.compile(r"\\(?:[*_~`\[\]#<>|$!+-]|(?<=\d\\)[.)](?!\S))")
 
 
@@ -80,6 +82,8 @@ def _is_formula(text: str, found: re.Match[str]) -> bool:
 
 
 def _words(source: str, start: int, end: int) -> Iterator[Literal]:
+    if not MAY_BE_LITERAL.search(source, start, end):
+        return
     path_until = 0  # A folder's name may hold spaces, so a path can go on in a later word.
     for word in WORD.finditer(source, start, end):
         goes_on = word.start() < path_until and not word[0].startswith("\\")

@@ -254,13 +254,13 @@ class Config(ConfigTable):
         return (tenant in self.broken or tenant in self.dormant) and tenant not in self.tenants
 
     def tenant_dir(self, tenant: str) -> Path:
-        return self.gateway.data_dir / "tenants" / self.name_of(tenant)
+        return self.gateway.data_dir.joinpath("tenants", self.name_of(tenant))
 
     def shared_dir(self, tenant: str) -> Path:
         return self.tenant_dir(tenant) / "shared"
 
     def workspace(self, tenant: str, session: str) -> Path:
-        return self.tenant_dir(tenant) / "workspaces" / session
+        return self.tenant_dir(tenant).joinpath("workspaces", session)
 
     def _missing_models(self, tenant: str, key: str, names: Sequence[str]) -> Iterator[Fault]:
         for name in (name for name in names if name not in self.models):

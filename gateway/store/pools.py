@@ -34,8 +34,7 @@ class FairPool(redis.asyncio.ConnectionPool):
     async def get_connection(self, *_: Any, **__: Any) -> Any:
         party = current_party()
         try:
-            async with asyncio.timeout(30):
-                await self._places.take(party)
+            await self._places.take(party, patience=30)
         except TimeoutError:
             raise redis.ConnectionError("No connection is free.") from None
         try:

@@ -59,6 +59,15 @@ async def test_a_cancelled_wait_loses_no_place(is_served):
     assert grab(places, BOB) == 1
 
 
+async def test_a_wait_that_runs_out_loses_no_place():
+    places = Places(1)
+    await places.take(ANN, patience=0)
+    with pytest.raises(TimeoutError):
+        await places.take(CAT, patience=0)
+    places.give_back(ANN)
+    assert grab(places, BOB) == 1
+
+
 def test_stuck_work_leaves_threads_for_others_and_cancelled_work_never_runs():
     release = threading.Event()
     with Threads(6, "test") as threads:

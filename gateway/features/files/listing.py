@@ -32,7 +32,7 @@ class FileListing(Hook):
         if not any(tool.name == "read" for tool in run.tools):
             return request
         if self._note is None:
-            found, told = await asyncio.to_thread(self._look), told_in(request.messages)
+            found, told = await self._look(), told_in(request.messages)
             parts = {f"files in {place}": names for place, names in found.items()}
             news = {source: names for source, names in parts.items() if names or source in told}
             self._note = Note({s: f"{s.capitalize()}: {n or 'none'}" for s, n in news.items()})
@@ -41,13 +41,20 @@ class FileListing(Hook):
     def for_child(self) -> None:
         return None
 
-    def _look(self) -> dict[str, str]:
+    async def _look(self) -> dict[str, str]:
         turn = self._turn
-        own = _names_in(turn.workspace)
+        own, shared = turn.workspace, turn.config.shared_dir(turn.tenant.name)
+        # Most chats have no files, and waking a thread costs far more than seeing that.
+        if not (own.exists() or shared.exists()):
+            return {_WORKSPACE: "", _SHARED: ""}
+        return await asyncio.to_thread(self._list, own, shared)
+
+    def _list(self, workspace: Path, shared: Path) -> dict[str, str]:
+        own = _names_in(workspace)
         # Outside content may have chosen these names, and reading the folder counts as loading it.
-        if own and has_marked_files(turn):
+        if own and has_marked_files(self._turn):
             own = _UNNAMED
-        return {_WORKSPACE: own, _SHARED: _names_in(turn.config.shared_dir(turn.tenant.name))}
+        return {_WORKSPACE: own, _SHARED: _names_in(shared)}
 
 
 def _names_in(folder: Path) -> str:
