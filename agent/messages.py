@@ -82,6 +82,8 @@ class Message(Record):
     tool_calls: tuple[ToolCall, ...] = ()
     model: str = ""
     usage: Usage | None = None
+    cache_seconds: int = 0
+    """How long the provider keeps the prompt that led to it. 0 if it promises nothing."""
     finish_reason: str = ""
     provider_data: dict[str, JsonValue] | None = None
     """Signed reasoning that only `model` may be shown again."""

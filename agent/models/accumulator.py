@@ -1,6 +1,7 @@
 """Builds the assistant's message from chunks, whichever SDK they came through."""
 
 import json
+from dataclasses import replace
 
 from agent.messages import Message, ToolCall, Usage, new_id
 from agent.models.base import RUNAWAY, Json, OnText, Request
@@ -14,6 +15,7 @@ from agent.models.wires.responses import FEWEST_TOKENS
 
 CUT = {"length", "max_tokens", "max_output_tokens", "model_length"}
 BROKEN = {"error", "abort", "insufficient_system_resource", "network_error"}
+LONG_WRITES = ("ephemeral_1h_input_tokens", "ephemeral_12h_input_tokens", "ttl_12h_tokens")
 SHORTEST_LOOP = 4_000
 """Tokens. A shorter answer costs little to ask for again."""
 _REFRAIN, _REPEATS = 400, 8
@@ -110,6 +112,7 @@ class Accumulator:
                 for call in calls
             ),
             model=model,
+            cache_seconds=self._prompt.cache.seconds,
             finish_reason=ending,
             provider_data=self._provider_data(calls),
         )
@@ -214,11 +217,24 @@ class Accumulator:
             cached_tokens=details.get("cached_tokens") or 0,
         )
         writes = reported.get("cache_creation_input_tokens") or details.get("cache_write_tokens")
-        usage = listing.priced(usage, writes or 0)
+        long_writes = min(writes, self._long_writes(request, details)) if writes else 0
+        usage = listing.priced(usage, writes or 0, long_writes)
         stated = reported.get("cost")
         if usage.cost_usd is None and isinstance(stated, float) and stated > 0:
             return usage.model_copy(update={"cost_usd": stated})
         return usage
+
+    def _long_writes(self, request: Request, details: Json) -> int:
+        """As the provider reports them. Some proxies do not, and then it is what was asked for."""
+        for key in ("cache_write_tokens_details", "cache_creation_token_details"):
+            if split := details.get(key):
+                return sum(split.get(name) or 0 for name in LONG_WRITES)
+        plan = self._prompt.cache
+        if plan.history_ttl:
+            return int(self._usage["prompt_tokens"])
+        if plan.start_ttl and not details.get("cached_tokens"):
+            return estimate_tokens(replace(request, messages=(), notes=()))
+        return 0
 
 
 def _finish_reason(choice: Json) -> str:

@@ -16,8 +16,12 @@ from agent.models.settings import ModelSettings, Prices
 PRICE_LIST = "model_prices_and_context_window_backup.json"
 LONGEST_ENTRY = 32_000
 LONGEST_ANSWER = 128_000
-CACHE_WRITE = 1.25
+CACHE_WRITE, CACHE_READ = 1.25, 0.1
 """Times the price of input, at the providers that count writes."""
+LONG_WRITE_PRICES = (
+    "cache_creation_input_token_cost_above_1hr",
+    "cache_creation_input_token_cost_above_12hr",
+)
 # Few models are dearer, so a limit on money errs towards stopping early.
 ASSUMED_INPUT_USD, ASSUMED_OUTPUT_USD = 15, 75
 """For a million tokens of a model with no price."""
@@ -62,6 +66,13 @@ class Listing:
         stated = self.entry.get("deprecation_date")
         return date.fromisoformat(stated) if stated else None
 
+    @property
+    def long_write(self) -> float | None:
+        """Times the price of input, for a write to the longer cache. None if it has no such."""
+        price = next(filter(None, map(self.entry.get, LONG_WRITE_PRICES)), None)
+        usual = self.entry.get(TOKEN_PRICES["input"])
+        return price / usual if price and usual else None
+
     def supports(self, feature: str, unless_stated: bool = False) -> bool:
         return bool(self.entry.get(f"supports_{feature}", self.entry.get(feature, unless_stated)))
 
@@ -70,13 +81,16 @@ class Listing:
             return (effort or self.entry.get("default_reasoning_effort")) == "none"
         return self.supports("sampling_params", True)
 
-    def priced(self, usage: Usage, cache_writes: int = 0) -> Usage:
+    def priced(self, usage: Usage, cache_writes: int = 0, long_writes: int = 0) -> Usage:
+        """`long_writes` is the part of `cache_writes` that went to the longer cache."""
         prices = next(prices for size, prices in self.tiers if usage.input_tokens >= size)
         fresh = max(0, usage.input_tokens - usage.cached_tokens - cache_writes)
         write_price = _either(prices.cache_write, prices.input and prices.input * CACHE_WRITE)
+        long_price = prices.input and self.long_write and prices.input * self.long_write
         cached = [
             (usage.cached_tokens, _either(prices.cached_input, prices.input)),
-            (cache_writes, write_price),
+            (cache_writes - long_writes, write_price),
+            (long_writes, _either(long_price, write_price)),
         ]
         items = [(fresh, prices.input), (usage.output_tokens, prices.output), *cached]
         if any(count and price is None for count, price in items):

@@ -14,6 +14,7 @@ from pydantic_core import from_json, to_json
 
 from agent.messages import Media, Message, Role
 from agent.models.base import Json, Request
+from agent.models.caching import CachePlan
 from agent.models.history import MISTRAL_ID, PORTABLE_ID, Exchange, repair
 from agent.models.prices import Listing
 from agent.models.settings import ModelSettings
@@ -67,6 +68,7 @@ class Prompt:
     effort: str | None
     stream: bool
     listing: Listing
+    cache: CachePlan
     needs_reasoning: bool
     """The provider wants reasoning with every earlier answer, not only with tool calls."""
     avoid: Set[str]
@@ -79,6 +81,7 @@ def build_prompt(
     listing: Listing,
     *,
     stream: bool,
+    cache: CachePlan,
     avoid: Set[str],
     stale: Container[str],
 ) -> Prompt:
@@ -110,6 +113,7 @@ def build_prompt(
         effort=effort,
         stream=stream,
         listing=listing,
+        cache=cache,
         needs_reasoning=wants_reasoning and "reasoning" not in avoid,
         avoid=avoid,
     )

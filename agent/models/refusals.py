@@ -58,6 +58,7 @@ REFUSALS = (
         r"\bstream(ing)?\b.{0,40}support|(support\w*|verified to) .?stream",
         lambda p: p.stream,
     ),
+    Refusal("long_cache", r"\bttl\b|extended.cache", lambda p: p.cache.start_ttl),
     Refusal("cache_control", r"cache_control|prompt caching|prompt_cache"),
     Refusal(
         "block_binding",

@@ -10,6 +10,7 @@ from dataclasses import replace
 from agent.messages import Message, Usage
 from agent.models.accumulator import Accumulator
 from agent.models.base import RUNAWAY, ConnectedModel, Json, ModelError, OnText, Request
+from agent.models.caching import CachePlanner
 from agent.models.endpoint import Endpoint, Sdk
 from agent.models.failures import ProviderFault, TimedOut, answer_with_retries
 from agent.models.prices import LONGEST_ANSWER, Listing
@@ -34,6 +35,7 @@ class RemoteModel(Endpoint, ConnectedModel):
     def __init__(self, settings: ModelSettings, on_left_out: OnLeftOut) -> None:
         super().__init__(settings)
         self._toolset = Toolset(settings.model, self._attempt, on_left_out)
+        self._caching = CachePlanner(settings)
         self._refused: set[str] = set()
         self._stale: set[str] = set()
         """Answers whose reasoning was refused, and would be again in each later call."""
@@ -69,7 +71,13 @@ class RemoteModel(Endpoint, ConnectedModel):
             # Only a stream tells a slow answer from none.
             stream = bool(on_text or patience) and "stream" not in avoid
             prompt = build_prompt(
-                request, self.settings, listing, stream=stream, avoid=avoid, stale=self._stale
+                request,
+                self.settings,
+                listing,
+                stream=stream,
+                cache=self._caching.plan(request, listing, avoid),
+                avoid=avoid,
+                stale=self._stale,
             )
             answer = Accumulator(prompt, on_text)
             try:

@@ -82,6 +82,8 @@ class ModelSettings(BaseModel):
     """Tokens that a prompt may hold, for a model that litellm does not list."""
     prices: Prices | None = None
     """For a model that litellm does not list, or lists at other prices."""
+    long_cache: bool = True
+    """Whether the provider may be asked to cache a prompt for longer, where that pays."""
     concurrency: int | None = Field(default=None, gt=0)
     """Calls at once. Further calls wait their turn."""
     capability: int = Field(default=3, ge=1, le=5)

@@ -5,6 +5,7 @@ import json
 import re
 import secrets
 from collections import Counter
+from itertools import chain
 
 from aiohttp import web
 
@@ -70,7 +71,7 @@ class FakeAnthropic(ModelServer):
     def validate(self, body):
         require(not body.keys() - OPTIONS, f"Extra inputs: {body.keys() - OPTIONS}")
         require(body.get("max_tokens"), "max_tokens: Field required")
-        require(json.dumps(body).count('"cache_control"') <= 4, "At most 4 blocks may be marked")
+        _validate_marks(body)
         check_tools(body.get("tools", []), "input_schema", most=10_000)
         _validate_controls(body)
         require(body["messages"][-1]["role"] == "user", "must end with a user message")
@@ -160,6 +161,19 @@ def _validate_block(block):
             require(isinstance(block["input"], dict), "tool_use.input: should be a dictionary")
 
 
+def marks_of(body):
+    said = (blocks_of(message["content"]) for message in body["messages"])
+    blocks = chain(body.get("tools", []), blocks_of(body.get("system") or []), *said)
+    return [block["cache_control"] for block in blocks if "cache_control" in block]
+
+
+def _validate_marks(body):
+    require(json.dumps(body).count('"cache_control"') <= 4, "At most 4 blocks may be marked")
+    ttls = [mark.get("ttl", "5m") for mark in marks_of(body)]
+    require({*ttls} <= {"5m", "1h"}, "cache_control.ephemeral.ttl: Input should be '5m' or '1h'")
+    require(ttls == sorted(ttls), "a 1h cache_control block must not come after a 5m one")
+
+
 def _message(reply, body):
     prompt, completion, cached = reply.usage
     usage = {
@@ -168,6 +182,11 @@ def _message(reply, body):
         "cache_read_input_tokens": cached,
         "cache_creation_input_tokens": reply.cache_writes,
     }
+    if reply.long_writes is not None:
+        usage["cache_creation"] = {
+            "ephemeral_5m_input_tokens": reply.cache_writes - reply.long_writes,
+            "ephemeral_1h_input_tokens": reply.long_writes,
+        }
     head = {"id": "msg_fake", "type": "message", "role": "assistant", "model": body["model"]}
     return head | {"content": [], "stop_reason": None, "usage": usage}
 

@@ -32,6 +32,8 @@ class Reply:
     usage: tuple | None = (100, 20, 0)
     """Tokens in, out and cached."""
     cache_writes: int = 0
+    long_writes: int | None = 0
+    """The part of those that went to the longer cache. None is not reported."""
     finish: str | None = None
     thinking: str = ""
     cut: bool = False

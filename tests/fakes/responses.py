@@ -24,6 +24,21 @@ ITEM_KEYS = {
 }
 
 
+def breakpoints_of(body):
+    parts = (p for i in body["input"] if isinstance(i.get("content"), list) for p in i["content"])
+    return [part["prompt_cache_breakpoint"] for part in parts if "prompt_cache_breakpoint" in part]
+
+
+def _validate_caching(body):
+    marks, options = breakpoints_of(body), body.get("prompt_cache_options", {})
+    if version(body["model"]) < (5, 6):
+        require(not marks, "prompt_cache_breakpoint is not supported on this model")
+        require(not options, "prompt_cache_options is not supported on this model")
+    require(len(marks) <= 4, "At most 4 of prompt_cache_breakpoint")
+    for each in (*marks, options):
+        require(each.get("ttl", "30m") in ("30m", "12h"), "Invalid 'ttl': must be 30m or 12h")
+
+
 class FakeResponses(FakeModel):
     default_model = "openai/gpt-6.2-sol"
 
@@ -64,9 +79,7 @@ class FakeResponses(FakeModel):
         if (0, 0) < version(body["model"]) < (5, 0):
             require("include" not in body, "Encrypted content is not supported with this model.")
             require("reasoning" not in body, "Unsupported parameter: 'reasoning.effort'")
-        breakpoints = json.dumps(body).count('"prompt_cache_breakpoint"')
-        most = 4 if version(body["model"]) >= (5, 6) else 0
-        require(breakpoints <= most, "prompt_cache_breakpoint is not supported on this model")
+        _validate_caching(body)
         return self._validate_items(body["input"])
 
     def _validate_items(self, items):
@@ -105,6 +118,11 @@ class FakeResponses(FakeModel):
             return super().whole(reply, body)
         prompt, completion, cached = reply.usage
         details = {"cached_tokens": cached, "cache_write_tokens": reply.cache_writes}
+        if reply.long_writes is not None:
+            details["cache_write_tokens_details"] = {
+                "ttl_30m_tokens": reply.cache_writes - reply.long_writes,
+                "ttl_12h_tokens": reply.long_writes,
+            }
         return {
             "id": "resp_fake",
             "object": "response",

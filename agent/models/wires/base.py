@@ -32,6 +32,11 @@ def chunk(delta: Json, finish_reason: str | None = None) -> Json:
     return {"choices": [{"delta": delta, "finish_reason": finish_reason}]}
 
 
+def cache_mark(ttl: str | None) -> Json:
+    """Claude caches a prompt only up to such a mark."""
+    return {"cache_control": merged({"type": "ephemeral", "ttl": ttl}, {})}
+
+
 def merged(body: Json, options: Json) -> Json:
     """Leave out what is unset, and lay the options over the rest, table by table."""
     result = {key: value for key, value in body.items() if value is not None}

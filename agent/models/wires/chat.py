@@ -2,7 +2,7 @@
 
 from agent.models.base import Json
 from agent.models.prompt import Prompt, Utterance
-from agent.models.wires.base import Take, merged
+from agent.models.wires.base import Take, cache_mark, merged
 
 PATH = "/chat/completions"
 
@@ -10,13 +10,14 @@ PATH = "/chat/completions"
 def body(prompt: Prompt, model: str, options: Json, *, marks_cache: bool = False) -> Json:
     """`marks_cache` is for Claude behind litellm, which caches a prompt only up to a mark."""
     messages = [_message(each, prompt.needs_reasoning) for each in prompt.utterances]
-    ends = [m for m, each in zip(messages, prompt.utterances, strict=True) if each.ends_cache]
+    said = zip(messages, prompt.utterances, strict=True)
+    ends = [(message, prompt.cache.history_ttl) for message, each in said if each.ends_cache]
     if prompt.instructions:
         messages.insert(0, {"role": "system", "content": prompt.instructions})
-        ends.append(messages[0])
+        ends.append((messages[0], prompt.cache.start_ttl))
     if marks_cache and "cache_control" not in prompt.avoid:
-        for message in ends:
-            _mark_for_cache(message)
+        for message, ttl in ends:
+            _mark_for_cache(message, cache_mark(ttl))
     is_renamed = "max_tokens" in prompt.avoid or prompt.listing.thinks_silently
     sent: Json = {
         "model": model,
@@ -70,8 +71,7 @@ def _parts(content: str | list[Json] | None) -> list[Json]:
     return [{"type": "text", "text": content}] if content else []
 
 
-def _mark_for_cache(message: Json) -> None:
-    mark = {"cache_control": {"type": "ephemeral"}}
+def _mark_for_cache(message: Json, mark: Json) -> None:
     if message["role"] == "tool":
         message |= mark
     else:

@@ -6,7 +6,7 @@ from agent.models.base import Json
 from agent.models.failures import ProviderFault
 from agent.models.layout import replay
 from agent.models.prompt import Prompt, Utterance
-from agent.models.wires.base import Take, chunk, merged
+from agent.models.wires.base import Take, cache_mark, chunk, merged
 
 PATH = "/v1/messages"
 BINDING_BETA = "thinking-binding-controls-2026-08-01"
@@ -21,7 +21,6 @@ ENDINGS = {
     "model_context_window_exceeded": "length",
     "refusal": "content_filter",
 }
-MARK = {"cache_control": {"type": "ephemeral"}}
 
 
 def body(prompt: Prompt, model: str, options: Json) -> Json:
@@ -39,7 +38,8 @@ def body(prompt: Prompt, model: str, options: Json) -> Json:
     output: Json = {"effort": effort} if effort else {}
     if prompt.json_schema:
         output["format"] = {"type": "json_schema", "schema": prompt.json_schema}
-    system = {"type": "text", "text": prompt.instructions} | (MARK if marks_cache else {})
+    system = {"type": "text", "text": prompt.instructions}
+    system |= cache_mark(prompt.cache.start_ttl) if marks_cache else {}
     sent = {
         "model": model,
         "max_tokens": max_tokens,
@@ -86,7 +86,7 @@ def _messages(prompt: Prompt, marks_cache: bool, thinking: tuple[str, ...]) -> l
     for said in prompt.utterances:
         blocks = _blocks(said, thinking)
         if marks_cache and said.ends_cache:
-            blocks[-1] |= MARK
+            blocks[-1] |= cache_mark(prompt.cache.history_ttl)
         if said.role == last_role == "tool":
             messages[-1]["content"] += blocks
         else:
@@ -186,6 +186,10 @@ class _Reader:
         counted = {
             "prompt_tokens": usage.get("input_tokens", 0) + read + written,
             "completion_tokens": usage.get("output_tokens", 0),
-            "prompt_tokens_details": {"cached_tokens": read, "cache_write_tokens": written},
+            "prompt_tokens_details": {
+                "cached_tokens": read,
+                "cache_write_tokens": written,
+                "cache_write_tokens_details": usage.get("cache_creation"),
+            },
         }
         self._take(chunk({}, stop_reason and ENDINGS.get(stop_reason, "stop")) | {"usage": counted})

@@ -12,7 +12,6 @@ from agent.models.wires.base import Take, chunk, merged
 PATH = "/responses"
 FEWEST_TOKENS = 16
 """The lowest output limit that the API takes."""
-BREAKPOINT = {"prompt_cache_breakpoint": {"mode": "explicit"}}
 
 
 def body(prompt: Prompt, model: str, options: Json) -> Json:
@@ -45,9 +44,12 @@ def _place_breakpoints(sent: Json, prompt: Prompt) -> None:
     if not prompt.utterances[-1].ends_cache:
         # No call will continue this one, so writing it would only cost more.
         sent["prompt_cache_options"] = {"mode": "explicit"}
+    elif prompt.cache.history_ttl:
+        sent["prompt_cache_options"] = {"ttl": prompt.cache.history_ttl}
     if instructions := sent.pop("instructions"):
         # All of a tenant's chats share this much. Only a message can hold a breakpoint.
-        content = [{"type": "input_text", "text": instructions} | BREAKPOINT]
+        mark = merged({"mode": "explicit", "ttl": prompt.cache.start_ttl}, {})
+        content = [{"type": "input_text", "text": instructions, "prompt_cache_breakpoint": mark}]
         sent["input"].insert(0, {"type": "message", "role": "developer", "content": content})
         sent["prompt_cache_key"] = hashlib.sha256(instructions.encode()).hexdigest()[:32]
 

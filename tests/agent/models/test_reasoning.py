@@ -1,6 +1,7 @@
 """Reasoning goes back as it came, in a prompt that only grows, and no call is refused for it."""
 
 import json
+import re
 from contextlib import AsyncExitStack
 from itertools import pairwise
 
@@ -51,7 +52,7 @@ async def go_on(model, history, stream=False, instructions="Be brief."):
 
 def prompt_of(body):
     """Without cache marks, which move."""
-    text = json.dumps(body).replace(', "cache_control": {"type": "ephemeral"}', "")
+    text = re.sub(r', "cache_control": {.*?}', "", json.dumps(body))
     body = json.loads(text)
     start = [body.get(key) for key in ("tools", "system", "instructions", "thinking")]
     return [start, *body.get("input", ()), *body.get("messages", ())]
