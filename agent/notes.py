@@ -56,6 +56,12 @@ def told_by(message: Message) -> Mapping[str, object]:
     return told if isinstance(told, dict) else {}
 
 
+def in_place_of(note: Message, text: str) -> Message:
+    """It names the note's sources, so as to go when they do, but no longer counts as telling."""
+    details = {_TOLD: dict.fromkeys(told_by(note), "")}
+    return note.model_copy(update={"content": stored_note(text).content, "details": details})
+
+
 def told_in(messages: Iterable[Message]) -> dict[str, object]:
     """The latest digest of each source."""
     notes = (message for message in messages if message.origin == CONTEXT)

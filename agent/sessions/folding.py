@@ -7,24 +7,37 @@ history alone, and so is the same in every process and at every later call.
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 from agent.hooks import Hook
 from agent.messages import Message
 from agent.models.base import Request
-from agent.notes import PASSAGE, stored_note, told_by
+from agent.models.tokens import BYTES_A_TOKEN, PER_IMAGE
+from agent.notes import PASSAGE, in_place_of, is_note, told_by
 from agent.run import Run
 from agent.sessions.modes import is_request
-from agent.tools.base import LASTING
+from agent.sessions.rows import QUOTES
+from agent.tools.base import LASTING, ToolResult
 
 REOPENER = "search-session-memory"
 """Given a message's id as its query, it returns that message."""
+REOPENED = "reopened"
+"""In the details of such a result, which brings nothing new into the conversation."""
 WHOLE_EXCHANGES = 3
 SMALLEST = 400
-BATCH = 6_000
+BATCH = 3_000
 """Both in characters."""
 CACHE_SECONDS = 600
+"""Assumed of a provider that promises nothing."""
 
-_NO_PASSAGES = stored_note("Passages from the documents were shown here.").content
+
+class _Waiting(NamedTuple):
+    """A message that is yet to be folded."""
+
+    position: int
+    offset: int
+    """The characters before it."""
+    size: int
 
 
 class Folding(Hook):
@@ -33,32 +46,55 @@ class Folding(Hook):
     async def before_model(self, request: Request, run: Run) -> Request:
         if not (end := _end_of_folds(request.messages)):
             return request
-        if not any(tool.name == REOPENER for tool in run.tools):
+        if not any(tool.name == REOPENER and not tool.refusal for tool in run.tools):
             return request
         old = [_folded(each) if _can_fold(each) else each for each in request.messages[:end]]
         return replace(request, messages=[*old, *request.messages[end:]])
 
 
+def reopened(messages: Sequence[Message], message_id: str) -> ToolResult | None:
+    """What the line with this id stands for."""
+    for message in messages:
+        if message.id == message_id and _can_fold(message):
+            # As with a search of the documents, the copy of a passage is not erased with its note.
+            sources = [] if is_note(message) else [message.id]
+            return ToolResult(message.content, message.media, {QUOTES: [*sources], REOPENED: True})
+    return None
+
+
 def _end_of_folds(messages: Sequence[Message]) -> int:
-    end = size = size_at_end = 0
-    starts: list[tuple[int, int]] = []
-    """Where each exchange begins, and how much that can be folded lies before it."""
+    end = length = 0
+    cached_until = 0.0
+    starts: list[int] = []
+    waiting: list[_Waiting] = []
     for index, message in enumerate(messages):
+        if message.model:
+            cached_until = message.created_at + (message.cache_seconds or CACHE_SECONDS)
         if _can_fold(message):
-            size += len(message.content)
+            waiting.append(_Waiting(index, length, _size(message)))
         elif is_request(message) and (not index or messages[index - 1].role == "assistant"):
-            starts.append((index, size))
-            if len(starts) <= WHOLE_EXCHANGES:
-                continue
-            start, before = starts[-1 - WHOLE_EXCHANGES]
-            has_lapsed = message.created_at - messages[index - 1].created_at > CACHE_SECONDS
-            if before - size_at_end >= (SMALLEST if has_lapsed else BATCH):
-                end, size_at_end = start, before
+            starts.append(index)
+            whole_from = starts[-1 - WHOLE_EXCHANGES] if len(starts) > WHOLE_EXCHANGES else 0
+            old = [each for each in waiting if each.position < whole_from]
+            if old and (message.created_at > cached_until or _is_a_batch(old, length)):
+                end, waiting = whole_from, waiting[len(old) :]
+        length += _size(message)
     return end
 
 
+def _is_a_batch(old: Sequence[_Waiting], length: int) -> bool:
+    """Whether enough goes to be worth sending afresh all that comes after it."""
+    spared = sum(each.size for each in old)
+    afresh = length - old[0].offset - spared
+    return spared >= max(BATCH, afresh / 2)
+
+
+def _size(message: Message) -> int:
+    return len(message.content) + len(message.media) * PER_IMAGE * BYTES_A_TOKEN
+
+
 def _can_fold(message: Message) -> bool:
-    if len(message.content) < SMALLEST:
+    if _size(message) < SMALLEST:
         return False
     if message.role == "tool":
         return LASTING not in (message.details or {})
@@ -66,6 +102,7 @@ def _can_fold(message: Message) -> bool:
 
 
 def _folded(message: Message) -> Message:
-    if message.role == "tool":
-        return message.model_copy(update={"content": f"[Folded. Query {REOPENER}: {message.id}]"})
-    return message.model_copy(update={"content": _NO_PASSAGES, "details": None})
+    line = f"[Folded. Query {REOPENER}: {message.id}]"
+    if is_note(message):
+        return in_place_of(message, f"Passages from the documents: {line}")
+    return message.model_copy(update={"content": line, "media": ()})

@@ -16,12 +16,12 @@ from agent.run import Identity, Run
 from agent.search import Hit, IndexEntry, SearchIndex
 from agent.search.entries import Only
 from agent.sessions import rows
-from agent.sessions.folding import REOPENER
+from agent.sessions.folding import REOPENER, reopened
 from agent.sessions.ledger import Ledger, LedgerError
 from agent.sessions.modes import Mode
 from agent.sessions.rows import QUOTES, SUMMARY
 from agent.sessions.search_tools import ASSISTANT, TOOL, USER, search_tool
-from agent.tools.base import Tool
+from agent.tools.base import Tool, ToolResult
 
 Visible = Callable[[Identity], Awaitable[Iterable[str] | Mapping[str, float | None]]]
 """Names the tenant's other sessions that an identity may read. In a group it has no `person`.
@@ -192,11 +192,10 @@ class HistorySearch:
                 shown += [found] if not latest or found.entry.message.created_at <= latest else []
         return shown
 
-    async def reopen(self, run: Run, message_id: str) -> Message | None:
-        """A tool's result that the run has loaded, and may be shown."""
+    async def reopen(self, run: Run, message_id: str) -> ToolResult | None:
+        """A folded message that the run has loaded, and may be shown."""
         loaded, view = await run.messages(), self._view(run.identity, run.identity.session)
-        shown = view(loaded) if view else loaded
-        return next((m for m in shown if m.id == message_id and m.role == "tool"), None)
+        return reopened(view(loaded) if view else loaded, message_id)
 
     def tools(self) -> list[Tool]:
         whole = "Search this conversation's whole history. Dates are ISO; speaker is a name."

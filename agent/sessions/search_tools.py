@@ -41,7 +41,7 @@ def search_tool(history: "HistorySearch", name: str, description: str, everywher
     ) -> ToolResult:
         run, terms = context.run, history.terms
         if folded := await history.reopen(run, query.strip()):
-            return ToolResult(folded.content, details={QUOTES: [folded.id]})
+            return folded
         zone = terms.zone(run)
         start, end = _span(since, zone, -math.inf)[0], _span(until, zone, math.inf)[1]
         if start >= end:

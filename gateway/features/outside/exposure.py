@@ -21,6 +21,7 @@ from agent.memory.records import FROM_OUTSIDE
 from agent.messages import Message, ToolCall
 from agent.run import Identity, Run
 from agent.sessions import rows
+from agent.sessions.folding import REOPENED
 from agent.tools.base import Interrupt
 from agent.tools.output import FOLDER
 from gateway.core.run_kinds import HEARTBEAT, SCHEDULE, TRIGGER
@@ -202,7 +203,7 @@ def _is_quoted(line: str) -> bool:
 
 def _brings_it(call: ToolCall, result: Message) -> bool:
     is_denied = result.status == "error" and result.id.startswith("decision-")
-    if is_denied or result.status == "waiting":
+    if is_denied or result.status == "waiting" or REOPENED in (result.details or {}):
         return False
     used = (result.details or {}).get(SUCCEEDED)
     names = [call.name, *map(str, used if isinstance(used, list) else ())]

@@ -4,8 +4,18 @@ import re
 
 import pytest
 
+from agent.messages import Message
+from agent.models.base import Request
+from agent.models.scripted import ScriptedModel
+from agent.run import Run
+from agent.sessions.folding import REOPENER, Folding
+from agent.tools.base import tool
+from gateway.features.memory.indexes import index_path
+from tests.agent.documents.samples import png
 from tests.fakes.model import call
+from tests.gateway.features.memory.remembering import forget, holders, stored
 from tests.site import ADA, STRANGER
+from tests.waiting import until
 
 pytestmark = pytest.mark.usefixtures("telegram")
 
@@ -13,7 +23,7 @@ pytestmark = pytest.mark.usefixtures("telegram")
 @pytest.fixture(autouse=True)
 def shared(site):
     (folder := site.data_dir / "tenants/acme/shared").mkdir(parents=True)
-    for name, times in {"long": 1_000, "short": 100}.items():
+    for name, times in {"long": 1_000, "middling": 250, "short": 100}.items():
         (folder / name).write_text(f"{name}-figs " * times)
 
 
@@ -88,15 +98,24 @@ async def test_a_skill_stays_whole(site, model):
     assert body.strip() in prompt(model)
 
 
-async def test_a_folded_passage_is_told_again_when_it_is_asked_for(site, model, clock):
+@pytest.fixture
+def tea(site):
     (knowledge := site.data_dir / "tenants/acme/knowledge").mkdir(parents=True)
     (knowledge / "tea.md").write_text("Tea is served at four. " + "It comes in a pot. " * 30)
+    return knowledge / "tea.md"
+
+
+async def fold_the_tea(site, clock):
     await site.start()
     await site.ask(ADA, "When is tea served?")
     await chat(site, 3)
-
     clock.advance(601)
     await chat(site, 1)
+
+
+async def test_a_folded_passage_is_told_again_when_it_is_asked_for(site, model, clock, tea):
+    await fold_the_tea(site, clock)
+
     assert "at four" not in prompt(model)
     await site.ask(ADA, "When is tea served?")
     assert "at four" in prompt(model)
@@ -114,3 +133,91 @@ async def test_a_guest_cannot_open_a_members_result(site, telegram, model):
 
     assert "Nothing matches" in prompt(model)
     assert "long-figs" not in prompt(model)
+
+
+async def test_little_is_not_folded_at_the_price_of_sending_much_afresh(site, model):
+    await site.start()
+    await read(site, "middling")
+    await chat(site, 2)
+    await read(site, "long")
+
+    await chat(site, 1)
+    assert "middling-figs" in prompt(model)
+    await chat(site, 3)
+    assert "-figs" not in prompt(model)
+
+
+async def test_a_folded_passage_opens_again_and_is_erased_when_its_file_goes(
+    site, model, clock, tea
+):
+    await fold_the_tea(site, clock)
+    assert "at four" in str(await stored(site, notes=True))
+
+    model.will(call("search-session-memory", query=folded_id(model)), "Yes.")
+    await site.ask(ADA, "Are you sure?")
+    assert "at four" in model.requests[-1]["messages"][-1]["content"]
+    await site.ask(ADA, "/undo")
+
+    tea.unlink()
+    await until(lambda: not holders(index_path(site.gateway.config, "acme").parent, "at four"))
+    assert await site.ask(ADA, "Thanks") == "echo: Thanks"
+    assert "at four" not in str(await stored(site, notes=True))
+
+
+async def test_a_picture_that_a_tool_showed_is_folded_and_opens_again(site, model):
+    (site.data_dir / "tenants/acme/shared/figs.png").write_bytes(png())
+    await site.start()
+    await read(site, "figs.png")
+
+    await chat(site, 3)
+    assert "image_url" in prompt(model)
+    await chat(site, 1)
+    assert "image_url" not in prompt(model)
+    model.will(call("search-session-memory", query=folded_id(model)), "Purple.")
+    await site.ask(ADA, "What colour were they?")
+    assert "image_url" in str(model.requests[-1]["messages"][-1])
+
+
+@pytest.mark.parametrize("is_outside", [False, True])
+async def test_opening_a_result_again_neither_adds_outside_content_nor_hides_it(
+    site, model, is_outside
+):
+    await site.start()
+    model.will(call("bash", command="cat shared/long" + " # inbox" * is_outside), "Read.")
+    await site.ask(ADA, "Read it")
+    await chat(site, 4)
+
+    skill = call("skill_save", name="figs", description="Figs.", instructions="Count them.")
+    model.will(call("search-session-memory", query=folded_id(model)), skill, "Learnt.")
+
+    assert ("Learnt." in await site.ask(ADA, "Learn it")) != is_outside
+
+
+async def test_an_erased_result_takes_its_reopened_copy_along(site, model):
+    await site.start()
+    model.will(call("read", path="shared/long"), "I have read it.")
+    await site.ask(ADA, "Read about the orchard")
+    await chat(site, 4)
+    model.will(call("search-session-memory", query=folded_id(model)), "Fruit.")
+    await site.ask(ADA, "What was in it?")
+
+    await forget(site, ADA, "orchard")
+
+    left = str(await stored(site))
+    assert ("Question 3" in left, "long-figs" in left) == (True, False)
+
+
+async def test_a_pause_counts_from_the_last_call_and_by_that_calls_cache():
+    async def is_folded(cache_seconds, pause):
+        def said(role, at=0, **more):
+            return Message(role=role, created_at=at, **{"content": "Hm."} | more)
+
+        answer = said("assistant", model="any", cache_seconds=cache_seconds)
+        work = [said("user"), said("tool", content="figs " * 100), answer]
+        alert = said("assistant", pause - 1, origin="note")
+        messages = [*work, *[said("user"), answer] * 3, alert, said("user", pause)]
+        run = Run(model=ScriptedModel("ok"), tools=[tool(lambda: "", name=REOPENER)])
+        return "figs" not in str(await Folding().before_model(Request(messages=messages), run))
+
+    assert [await is_folded(300, 290), await is_folded(300, 310)] == [False, True]
+    assert [await is_folded(3600, 3590), await is_folded(3600, 3610)] == [False, True]
