@@ -17,7 +17,7 @@ from agent.outcome import Outcome
 from agent.profiles import Profile
 from agent.resume import CHILD, OneWaitAtATime
 from agent.run import Limits, Run
-from agent.tools.base import Interrupt, Tool, ToolContext, ToolError, ToolResult, tool
+from agent.tools.base import Interrupt, Tool, ToolContext, ToolError, ToolResult, Unstated, tool
 
 NAME = "task"
 ROUNDS = 10
@@ -37,7 +37,7 @@ def task_tool(agents: Sequence[Profile], journal_for: JournalFor) -> Tool:
     profiles = {profile.name: profile for profile in agents}
 
     async def task(
-        agent_name: str, prompt: Annotated[str, Field(min_length=1)], context: ToolContext
+        agent_name: str, prompt: Annotated[str, Field(min_length=1), Unstated], context: ToolContext
     ) -> ToolResult:
         parent = context.run
         if agent_name not in profiles:

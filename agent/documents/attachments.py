@@ -15,7 +15,7 @@ from agent.models.base import Request
 from agent.models.tokens import PER_IMAGE
 from agent.run import Run
 from agent.sessions.rows import QUOTES
-from agent.tools.base import Tool, ToolContext, ToolError, ToolResult, tool
+from agent.tools.base import Tool, ToolContext, ToolError, ToolResult, Unstated, tool
 
 PAGE_CHARS = 30_000
 MOST_AT_ONCE = 50
@@ -66,12 +66,9 @@ class Attachments(Hook):
 
     def tool(self) -> Tool:
         async def read_attachment(
-            context: ToolContext, asset: str, offset: Annotated[int, Field(ge=0)] = 0
+            context: ToolContext, asset: str, offset: Annotated[int, Field(ge=0), Unstated] = 0
         ) -> ToolResult:
-            """Read a file attached to this conversation, from a character offset.
-
-            All files' text comes without colours or fonts.
-            """
+            """Read an attachment from a character offset. No file's text has colours or fonts."""
             who = context.run.identity
             try:
                 content = await self.assets.content(who.tenant, who.session, asset)

@@ -29,7 +29,7 @@ from agent.search.words import FILLER, words
 from agent.sessions.modes import is_from_a_person
 from agent.sessions.storage import segment
 from agent.sessions.withdrawal import quoting, withdraw
-from agent.tools.base import Tool, ToolContext, ToolError, tool
+from agent.tools.base import Tool, ToolContext, ToolError, Unstated, tool
 from agent.tools.workspace import Workspace
 
 log = logging.getLogger(__name__)
@@ -134,7 +134,9 @@ class Documents(Hook):
         """`hide` names what is off limits even within a workspace, as for the file tools."""
 
         async def rag_query(
-            context: ToolContext, query: str, limit: Annotated[int, Field(ge=1, le=20)] = 5
+            context: ToolContext,
+            query: str,
+            limit: Annotated[int, Field(ge=1, le=20), Unstated] = 5,
         ) -> str:
             """Search the documents that you may read here. Name your sources."""
             hits = await self.search(context.run.identity, query, limit)

@@ -2,12 +2,13 @@
 
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager, suppress
+from typing import Annotated
 
 from agent.memory.records import FEW, Content, Memory, ScopeKind, are_few, visible_scopes
 from agent.memory.service import MemoryService, Refused
 from agent.memory.stores.base import Unsupported
 from agent.run import Identity, Run
-from agent.tools.base import Tool, ToolContext, ToolError, tool
+from agent.tools.base import Tool, ToolContext, ToolError, Unstated, tool
 
 MATCHES = 10
 
@@ -27,7 +28,7 @@ def memory_tools(
 
     @tool
     async def memory_save(
-        context: ToolContext, content: Content, scope: ScopeKind | None = None
+        context: ToolContext, content: Annotated[Content, Unstated], scope: ScopeKind | None = None
     ) -> str:
         """Remember a fact for later chats. Set scope="team" only if asked to share it with all."""
         who, outside = context.run.identity, await is_outside(context.run)
@@ -45,7 +46,7 @@ def memory_tools(
     async def memory_update(
         context: ToolContext,
         id: str,  # noqa: A002
-        content: Content,
+        content: Annotated[Content, Unstated],
         scope: ScopeKind | None = None,
     ) -> str:
         """Replace a memory's text. A team memory needs scope="team"."""

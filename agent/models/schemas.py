@@ -35,7 +35,9 @@ _ANY: Json = {"description": "Any JSON value."}
 
 def portable(schema: Mapping[str, Any]) -> Json:
     top = _as_one_object(_Rewriter(schema).rewrite(schema, (id(schema),), 0))
-    kept = ("description", "properties", "required", "additionalProperties")
+    kept = ["description", "properties", "required"]
+    # That there are no other arguments goes without saying, and every prompt would pay for it.
+    kept += ["additionalProperties"] if top.get("additionalProperties") else []
     return _completed({"type": "object", "properties": {}} | {k: top[k] for k in kept if k in top})
 
 

@@ -8,9 +8,16 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, get_type_hints, overload
 
-from pydantic import BaseModel, ConfigDict, JsonValue, ValidationError, create_model
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    GetJsonSchemaHandler,
+    JsonValue,
+    ValidationError,
+    create_model,
+)
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
-from pydantic_core import to_json
+from pydantic_core import CoreSchema, to_json
 from pydantic_core.core_schema import WithDefaultSchema
 
 from agent.events import ToolUpdate
@@ -80,6 +87,18 @@ class Tool:
     """It acts, but making a call twice is the same as making it once, so that is safe too."""
     refusal: str = ""
     """Why it cannot be called in this run. The model is shown it all the same."""
+
+
+class Unstated:
+    """Annotates an argument whose limits are checked, and taught only by the error."""
+
+    @staticmethod
+    def __get_pydantic_json_schema__(
+        schema: CoreSchema, handler: GetJsonSchemaHandler
+    ) -> JsonSchemaValue:
+        return {
+            key: rule for key, rule in handler(schema).items() if key in ("type", "description")
+        }
 
 
 class _LeanSchema(GenerateJsonSchema):

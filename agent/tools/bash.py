@@ -17,7 +17,7 @@ from agent.sandbox.launch import environment
 from agent.sandbox.layout import ReadOnly
 from agent.sandbox.workbench import Workbench
 from agent.shares import Places
-from agent.tools.base import Tool, ToolContext, ToolError, ToolResult, tool
+from agent.tools.base import Tool, ToolContext, ToolError, ToolResult, Unstated, tool
 from agent.tools.masking import Masker
 from agent.tools.output import Output
 from agent.tools.policy import ApprovalPolicy
@@ -70,7 +70,9 @@ class Shell:
         async def bash(
             context: ToolContext,
             command: str,
-            timeout: Annotated[float, Field(gt=0, description="Seconds.")] = DEFAULT_SECONDS,
+            timeout: Annotated[
+                float, Field(gt=0, description="Seconds."), Unstated
+            ] = DEFAULT_SECONDS,
             grant: str | None = None,
         ) -> ToolResult:
             least.check(context.call.model_copy(update={"name": "bash"}))

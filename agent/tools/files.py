@@ -18,7 +18,7 @@ from agent.documents.text import marked_encoding
 from agent.images import MAX_INPUT_BYTES, ImageError, fit_image, sniff_image
 from agent.run import Run
 from agent.sandbox.layout import ReadOnly
-from agent.tools.base import Tool, ToolContext, ToolError, ToolResult, tool
+from agent.tools.base import Tool, ToolContext, ToolError, ToolResult, Unstated, tool
 from agent.tools.output import MAX_BYTES, MAX_LINES, cap
 from agent.tools.splice import Diff, splice
 from agent.tools.versions import MOUNT, Versions
@@ -68,13 +68,11 @@ def file_tools(
     async def read(
         context: ToolContext,
         path: str,
-        offset: Annotated[int, Field(ge=0, description="First line, from 1.")] = 1,
-        limit: Annotated[int, Field(ge=1)] = MAX_LINES,
+        offset: Annotated[int, Field(ge=0, description="First line, from 1."), Unstated] = 1,
+        limit: Annotated[int, Field(ge=1), Unstated] = MAX_LINES,
     ) -> ToolResult:
-        """Read a text, PDF or Office file as numbered lines, or an image. Root: /workspace.
-
-        Text comes without colours or fonts.
-        """
+        """Read a text, PDF or Office file as numbered lines, without colours or fonts, or an
+        image. Root: /workspace."""
         offset, limit = max(offset, 1), min(limit, MAX_LINES)
 
         def look() -> ToolResult | bytes:

@@ -7,7 +7,7 @@ from typing import Annotated, Literal, cast, get_args
 
 from pydantic import Field
 
-from agent.tools.base import Tool, ToolContext, ToolError, ToolResult, tool
+from agent.tools.base import Tool, ToolContext, ToolError, ToolResult, Unstated, tool
 from channels.messages import Reply
 from gateway.core.turns.incoming import OUTSIDE
 from gateway.core.turns.turn import Turn
@@ -57,7 +57,7 @@ def _tools() -> tuple[Tool, ...]:
 
 async def schedule(
     context: ToolContext,
-    text: Annotated[str, Field(max_length=LONGEST_TEXT)],
+    text: Annotated[str, Field(max_length=LONGEST_TEXT), Unstated],
     at: str = "",
     delay: str = "",
     every: str = "",

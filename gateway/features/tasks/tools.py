@@ -8,7 +8,7 @@ from pydantic import Field
 
 from agent.messages import Message, new_id
 from agent.tasks import TaskError
-from agent.tools.base import Tool, ToolContext, ToolError, tool
+from agent.tools.base import Tool, ToolContext, ToolError, Unstated, tool
 from gateway.config.tools import DEFAULT_AGENT
 from gateway.core.turns.turn import Turn
 from gateway.features.tasks.board import board_for
@@ -31,7 +31,7 @@ def label(task: ChatTask) -> str:
 
 async def task_start(
     context: ToolContext,
-    prompt: Annotated[str, Field(pattern=r"\S", max_length=_LONGEST_PROMPT)],
+    prompt: Annotated[str, Field(pattern=r"\S", max_length=_LONGEST_PROMPT), Unstated],
     agent_name: str = DEFAULT_AGENT,
 ) -> str:
     """Start long work in the background. It sees only the prompt, and reports to this chat."""

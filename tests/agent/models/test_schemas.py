@@ -53,10 +53,11 @@ def test_a_plain_schema_is_sent_as_it_is():
         "type": "object",
         "properties": {"b": member, "a": TEXT | {"pattern": "^[a-z]+$", "description": "A word."}},
         "required": ["a"],
-        "additionalProperties": False,
     }
 
     assert portable(schema) == schema
+    assert portable(schema | {"additionalProperties": False}) == schema
+    assert portable(schema | {"additionalProperties": TEXT})["additionalProperties"] == TEXT
     assert list(portable(schema)["properties"]) == ["b", "a"]
     assert portable({}) == {"type": "object", "properties": {}}
 
