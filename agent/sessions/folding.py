@@ -52,10 +52,10 @@ class Folding(Hook):
         return replace(request, messages=[*old, *request.messages[end:]])
 
 
-def reopened(messages: Sequence[Message], message_id: str) -> ToolResult | None:
-    """What the line with this id stands for."""
+def reopened(messages: Sequence[Message], query: str) -> ToolResult | None:
+    """What a line stands for, given its id. Models put words or quotes around that."""
     for message in messages:
-        if message.id == message_id and _can_fold(message):
+        if message.id in query and _can_fold(message):
             # As with a search of the documents, the copy of a passage is not erased with its note.
             sources = [] if is_note(message) else [message.id]
             return ToolResult(message.content, message.media, {QUOTES: [*sources], REOPENED: True})

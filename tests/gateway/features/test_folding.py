@@ -173,7 +173,7 @@ async def test_a_picture_that_a_tool_showed_is_folded_and_opens_again(site, mode
     assert "image_url" in prompt(model)
     await chat(site, 1)
     assert "image_url" not in prompt(model)
-    model.will(call("search-session-memory", query=folded_id(model)), "Purple.")
+    model.will(call("search-session-memory", query=f"id '{folded_id(model)}'"), "Purple.")
     await site.ask(ADA, "What colour were they?")
     assert "image_url" in str(model.requests[-1]["messages"][-1])
 
