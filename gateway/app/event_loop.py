@@ -4,6 +4,7 @@ import asyncio
 import socket
 import sys
 from functools import partial
+from ipaddress import ip_address
 from typing import Any
 
 import uvloop
@@ -26,4 +27,14 @@ class EventLoop(uvloop.Loop):
     async def getaddrinfo(self, host: Any, port: Any, **options: int) -> Any:
         """libuv gives this two threads, which one person's slow names could hold."""
         look_up = partial(socket.getaddrinfo, host, port, **options)
+        if _is_address(host):  # Each new connection asks about the address that it already has.
+            return look_up()
         return await asyncio.wrap_future(self._look_ups.submit(look_up))
+
+
+def _is_address(host: Any) -> bool:
+    try:
+        ip_address(str(host))
+    except ValueError:
+        return False
+    return True

@@ -342,3 +342,14 @@ def test_stuck_threads_and_look_ups_leave_some_for_another_tenant(monkeypatch):
 
     with asyncio.Runner(loop_factory=EventLoop) as runner:
         assert runner.run(scenario()) == (2, True)
+
+
+@pytest.mark.parametrize(
+    ("host", "is_handed_on"), [("10.0.0.1", False), ("::1", False), ("a.test", True)]
+)
+def test_only_a_name_is_looked_up_in_a_thread(monkeypatch, host, is_handed_on):
+    monkeypatch.setattr("sys.setswitchinterval", lambda seconds: None)
+    monkeypatch.setattr(socket, "getaddrinfo", lambda host, port: threading.current_thread())
+    with asyncio.Runner(loop_factory=EventLoop) as runner:
+        thread = runner.run(runner.get_loop().getaddrinfo(host, 80))
+    assert (thread is not threading.current_thread()) == is_handed_on
