@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import socket
+import subprocess
 from contextlib import AbstractAsyncContextManager
 
 from agent.sandbox import Grant, Sandbox
@@ -22,18 +23,19 @@ async def sandbox_problem() -> str:
         return problem
     # A grant with hosts puts one sandbox within another. Nothing connects to this host.
     async with sandbox.launch(["true"], grant=Grant(hosts=("probe.invalid",))) as launch:
-        process = await asyncio.create_subprocess_exec(
-            launch.command,
-            *launch.args,
+        # The loop would start it by a fork, after which each of our pages faults once more.
+        trial = await asyncio.to_thread(
+            subprocess.run,
+            [launch.command, *launch.args],
             env=launch.env,
-            stdin=asyncio.subprocess.DEVNULL,
-            stderr=asyncio.subprocess.PIPE,
+            stdin=subprocess.DEVNULL,
+            stderr=subprocess.PIPE,
+            text=True,
         )
-        _, complaint = await process.communicate()
-    if not process.returncode:
+    if not trial.returncode:
         return ""
     return (
-        f"The sandbox works, but not one within another ({complaint.decode().strip()}), so "
+        f"The sandbox works, but not one within another ({trial.stderr.strip()}), so "
         "commands and MCP servers fail if their grant has hosts. On Ubuntu, install "
         "deploy/pulsegate.apparmor, as docs/guides/deploying.md says."
     )
