@@ -1,7 +1,7 @@
 """The whole file."""
 
 from collections.abc import Iterator, Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
 
@@ -254,7 +254,7 @@ class Config(ConfigTable):
         return (tenant in self.broken or tenant in self.dormant) and tenant not in self.tenants
 
     def tenant_dir(self, tenant: str) -> Path:
-        return self.gateway.data_dir.joinpath("tenants", self.name_of(tenant))
+        return _tenant_dir(self.gateway.data_dir, self.name_of(tenant))
 
     def shared_dir(self, tenant: str) -> Path:
         return self.tenant_dir(tenant) / "shared"
@@ -304,3 +304,9 @@ def _secrets_in(value: Any) -> Iterator[str]:
     elif isinstance(value, dict | tuple | list):
         for item in value.values() if isinstance(value, dict) else value:
             yield from _secrets_in(item)
+
+
+@lru_cache(maxsize=1024)
+def _tenant_dir(data_dir: Path, name: str) -> Path:
+    """A turn asks for it many times, and paths are slow to build."""
+    return data_dir / "tenants" / name

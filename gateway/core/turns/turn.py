@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -98,7 +99,7 @@ class Turn:
         """The session, or for a child such as a task, the one whose folder and memory it uses."""
         return self.entry.conversation
 
-    @property
+    @cached_property
     def workspace(self) -> Path:
         return self.config.workspace(self.tenant.name, self.conversation)
 
