@@ -38,10 +38,10 @@ class SimpleHost:
         return self.allow - {"*"}
 
     async def accept(self, *events: Inbound) -> None:
-        if self.receive is None:
-            raise NotStored("this host only sends")
         try:
             for event in events:
+                if self.receive is None:
+                    raise NotStored("this host only sends")
                 await self.receive(event)
         except NotStored:
             raise

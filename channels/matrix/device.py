@@ -67,7 +67,7 @@ class Device:
         keys = self._listed_device(listed)
         if not keys:
             keys = self._described(account)
-            await self._api.post("keys", "upload", body={"device_keys": keys})
+            await self._publish("upload", body={"device_keys": keys})
         with suppress(Undeliverable):  # `diagnose` tells of it.
             await self._cross_sign(keys, listed)
         self.keys = keys
@@ -100,7 +100,7 @@ class Device:
             account.mark_keys_as_published()
 
         await self.revise(generate)
-        await self._api.post("keys", "upload", body=body)
+        await self._publish("upload", body=body)
 
     async def peers(self, users: Collection[str]) -> tuple[dict[Peer, Json], bool]:
         """Asked each time, as only the listener hears of changes. False if a server is down."""
@@ -127,6 +127,11 @@ class Device:
                 "bot an account that no app has signed in to, and it verifies itself."
             ]
         return []
+
+    async def _publish(self, *path: str, body: Json) -> None:
+        """Public keys, once their private halves are safe with the host."""
+        await self._host.accept()
+        await self._api.post("keys", *path, body=body)
 
     async def _listing(self) -> Json:
         return await self._api.post("keys", "query", body={"device_keys": {self._api.user: []}})
@@ -190,7 +195,7 @@ class Device:
         if (theirs := listed.get("master_keys", {}).get(user)) is None:
             self_signing = signed(master, described(signer, "self_signing"))
             body = {"master_key": own, "self_signing_key": self_signing}
-            await self._api.post("keys", "device_signing", "upload", body=body)
+            await self._publish("device_signing", "upload", body=body)
         elif theirs["keys"] != own["keys"]:
             return
         if f"ed25519:{public(signer)}" not in device["signatures"][user]:

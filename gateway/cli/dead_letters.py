@@ -31,7 +31,8 @@ def command(chosen: str | None, path: Path | None, tenant_name: str | None, as_j
             letters = [each.letter for each in dead if chosen in ("all", each.letter.id)]
             if not letters and chosen != "all":
                 raise OperatorError(f'There is no dead letter "{chosen}".')
-            sent = [await resend(store, letter.tenant, letter.id) for letter in letters]
+            async with store.promising():
+                sent = [await resend(store, letter.tenant, letter.id) for letter in letters]
             shared.report(as_json, f"Put back in the outbox: {sum(sent)}", resent=sum(sent))
         elif as_json:
             shared.print_json([gateway.config.named(each) for each in dead])

@@ -47,10 +47,12 @@ def command(
         click.echo("\n".join(map(shared.printable, listing.splitlines())), err=True)
         question = f"Erase {who} from {tenant.label}? This cannot be undone."
         click.confirm(question, abort=True, err=True)
-    elsewhere = shared.attached(config, lambda gateway: _erase(gateway, subject))
+    elsewhere = shared.changing(config, lambda gateway: _erase(gateway, subject))
     remains = ["Backups made before now still hold their data.", *elsewhere]
     if config.gateway.redis_url:
-        remains.append("So may your Redis's own files, until it runs BGREWRITEAOF and BGSAVE.")
+        remains.append(
+            "So may the files of Redis and each replica, until it runs BGREWRITEAOF and BGSAVE."
+        )
     written = config.tenants.get(tenant.label)
     if written and tenant.name_of(subject.names[0]) in written.people:
         remains.append("They are still listed in the config.")

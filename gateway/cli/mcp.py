@@ -115,7 +115,7 @@ def connect(name: str, path: Path | None, tenant_name: str | None) -> None:
     config = shared.config_at(path, required=True)
     click.echo(f"Open this link and sign in:\n{shared.attached(config, begin)}")
     code = code_in(click.prompt("The code that you are shown"))
-    shared.attached(config, confirm)
+    shared.changing(config, confirm)
     click.echo(f"{name} is connected for everyone who has no account of their own, groups too.")
 
 
@@ -133,7 +133,7 @@ def disconnect(name: str, path: Path | None, tenant_name: str | None) -> None:
             raise OperatorError(f'{tenant.label} has no account at "{name}".')
         await gateway.services.mcp.try_servers(gateway.config, tenant)
 
-    shared.attached(shared.config_at(path, required=True), end)
+    shared.changing(shared.config_at(path, required=True), end)
     click.echo(f"{name} is disconnected.")
 
 

@@ -38,11 +38,11 @@ def command(
     if revoke:
         # One id can be paired with several tenants.
         tenant = shared.tenant_named(config, tenant_name).name
-        warning = shared.attached(config, lambda gateway: _revoke(gateway, tenant, revoke))
+        warning = shared.changing(config, lambda gateway: _revoke(gateway, tenant, revoke))
         words = f"{revoke} is no longer paired. {warning}".strip()
         shared.report(as_json, words, tenant=tenant, id=revoke, still_let_in=bool(warning))
     elif code:
-        tenant, who = shared.attached(
+        tenant, who = shared.changing(
             config, lambda gateway: _let_in(gateway, tenant_name, code, role)
         )
         words = f"{who.name} ({who.id}) is let in to {tenant} as a {role}."

@@ -58,7 +58,7 @@ def move(old: str, new: str, path: Path | None, tenant_name: str | None, as_json
     """
     from gateway.core.identity.moves import move_person
 
-    aside = shared.attached(
+    aside = shared.changing(
         shared.config_at(path),
         lambda it: move_person(it, shared.tenant_named(it.config, tenant_name), old, new),
     )

@@ -37,7 +37,7 @@ def _join(config: "Config", path: Path, advance: Callable[[int], None]) -> None:
     from gateway.ops.tenant_archive import TenantArchive
 
     with closing(TenantArchive(path)) as archive:
-        record = shared.attached(config, lambda gateway: archive.join(gateway, advance))
+        record = shared.changing(config, lambda gateway: archive.join(gateway, advance))
     name, table = archive.label.tenant.name, archive.label.table
     if record.has_remote_memory and record.key != archive.label.tenant.key:
         click.echo(f"Its memories on another server stay under the key {archive.label.tenant.key}.")

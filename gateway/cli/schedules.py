@@ -42,7 +42,7 @@ def command(
             jobs = [await change_schedule(gateway, tenant, job_id or "", action)]
         return [gateway.config.named(job) for job in jobs]
 
-    jobs = shared.attached(config, work)
+    jobs = (shared.attached if action == "list" else shared.changing)(config, work)
     if as_json:
         shared.print_json(jobs)
     elif action == "cancel":

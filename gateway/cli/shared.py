@@ -94,6 +94,7 @@ def attached(
     from gateway.app.event_loop import EventLoop
     from gateway.store.clients import StoreError
     from gateway.store.open import open_store
+    from gateway.store.replicas import NotReplicated
 
     async def main() -> T:
         async with open_store(config.gateway, alone=alone) as store:
@@ -105,8 +106,23 @@ def attached(
     try:
         with asyncio.Runner(loop_factory=EventLoop) as runner:
             return runner.run(main())
+    except NotReplicated as error:
+        raise OperatorError(
+            f"That may not have been done, since {error}. "
+            "Run it again once `pulsegate doctor` finds the replicas well."
+        ) from None
     except StoreError as error:
         raise OperatorError(f"Redis stopped answering: {error}") from None
+
+
+def changing(config: "Config", work: Callable[["InstalledGateway"], Awaitable[T]]) -> T:
+    """As `attached`, for a change that is reported as done, so that no failover may undo it."""
+
+    async def for_good(gateway: "InstalledGateway") -> T:
+        async with gateway.store.promising():
+            return await work(gateway)
+
+    return attached(config, for_good)
 
 
 def run_interruptibly(work: Coroutine[Any, Any, T]) -> T:

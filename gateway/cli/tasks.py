@@ -50,13 +50,17 @@ def command(
         tasks = [task for name in names for task in await TaskRecords(gateway.store, name).list()]
         _list([gateway.config.named(task) for task in tasks], as_json)
 
-    async def act(gateway: "Gateway") -> None:
+    async def act(gateway: "Gateway") -> "ChatTask":
         tenant = shared.tenant_named(gateway.config, tenant_name).name
         task = await _act(gateway, tenant, action, str(task_id), follow_up, checkpoint)
-        _show(gateway.config.named(task), as_json)
+        return gateway.config.named(task)
 
     try:
-        shared.attached(config, list_all if action == "list" else act)
+        if action == "list":
+            shared.attached(config, list_all)
+        else:
+            do = shared.attached if action in ("show", "wait") else shared.changing
+            _show(do(config, act), as_json)
     except TaskError as error:
         raise OperatorError(str(error)) from None
 

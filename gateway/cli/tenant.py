@@ -140,7 +140,7 @@ def delete(name: str, agreed: bool, path: Path | None, as_json: bool) -> None:
         click.confirm(question, abort=True, err=True)
         config = shared.config_at(path, required=True)  # It may have changed meanwhile.
     with shared.progress("Deleting"):
-        remains = shared.attached(config, lambda gateway: delete_tenant(gateway, name))
+        remains = shared.changing(config, lambda gateway: delete_tenant(gateway, name))
     if as_json:
         shared.print_json({"deleted": name, "remains": remains})
     else:
@@ -160,7 +160,7 @@ def move(old: str, new: str, path: Path | None, as_json: bool) -> None:
     """
     from gateway.core.identity.moves import move_tenant
 
-    aside, notices = shared.attached(
+    aside, notices = shared.changing(
         shared.config_at(path, required=True),
         lambda gateway: move_tenant(gateway, old, shared.tenant_named(gateway.config, new)),
     )

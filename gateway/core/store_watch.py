@@ -24,6 +24,9 @@ LOOK_SECONDS = 3.0
 GRACE_SECONDS = 5.0
 """A restart or a failover is over sooner, and nothing is lost in one."""
 
+_FAILING = "The store is failing: {}. Nobody is answered until that is mended."
+_UNREPLICATED = f"Messages are turned back, and tools that act are waiting: {{}}. {ADVICE}"
+
 
 class StoreWatch(Feature):
     def __init__(self, gateway: "Gateway") -> None:
@@ -34,7 +37,7 @@ class StoreWatch(Feature):
         """Of the volume, at the last look."""
         self._watching: asyncio.Task[None] | None = None
         self._failing_since: float | None = None
-        self._told_at = -math.inf
+        self._told_at: dict[str, float] = {}
         self._owes_all_clear = False
 
     async def configure(self, config: Config) -> None:
@@ -54,11 +57,11 @@ class StoreWatch(Feature):
         volume, has_room = await asyncio.to_thread(self._measure)
         self.spare_bytes = volume.spare
         if not has_room:
-            await self._fails(f"the volume of {folder} is full")
+            await self._fails(_FAILING, f"the volume of {folder} is full")
         elif fault := await reserve.write_fault(self.store):
-            await self._fails(fault)
+            await self._fails(_FAILING, fault)
         elif fault := await replication_fault(self.store):
-            await self._lacks_replicas(fault)
+            await self._fails(_UNREPLICATED, fault)
         else:
             self.is_well, self._failing_since = True, None
             if self._owes_all_clear:
@@ -75,21 +78,11 @@ class StoreWatch(Feature):
         volume = Volume.of(folder := self.store.data_dir)
         return volume, not self.store.is_ours or reserve.hold_room(folder, volume)
 
-    def _is_past_grace(self) -> bool:
+    async def _fails(self, notice: str, fault: str) -> None:
         now = time.monotonic()
         self._failing_since = self._failing_since or now
         self.is_well = now - self._failing_since < GRACE_SECONDS
-        return not self.is_well
-
-    async def _lacks_replicas(self, fault: str) -> None:
-        if self._is_past_grace():
-            self._owes_all_clear = True
-            text = f"Messages are turned back, and tools that act are waiting: {fault}. {ADVICE}"
-            await self.gateway.operator.tell("store/replicas", self.gateway.masker.mask(text))
-
-    async def _fails(self, fault: str) -> None:
-        now = time.monotonic()
-        if self._is_past_grace() and now - self._told_at > QUIET_SECONDS:
-            self._told_at, self._owes_all_clear = now, True
-            text = f"The store is failing: {fault}. Nobody is answered until that is mended."
+        if not self.is_well and now - self._told_at.get(notice, -math.inf) > QUIET_SECONDS:
+            self._told_at[notice], self._owes_all_clear = now, True
+            text = notice.format(fault)
             await self.gateway.operator.tell_without_store(self.gateway.masker.mask(text))

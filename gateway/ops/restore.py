@@ -49,7 +49,7 @@ class Backup:
 
     async def restore(self, settings: GatewaySettings, advance: backup_format.Advance) -> None:
         folder = settings.data_dir
-        async with open_store(settings, alone=True) as store:
+        async with open_store(settings, alone=True) as store, store.promising():
             await _require_empty(store, folder)
             # Not in a thread, which Ctrl-C could not stop.
             self._restore(store.url, folder, advance)

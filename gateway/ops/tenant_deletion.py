@@ -62,7 +62,9 @@ async def delete_tenant(gateway: Gateway, name: str) -> list[str]:
         "Backups and exports made before now still hold its data, and logs its people's ids."
     ]
     if written.gateway.redis_url:
-        remains.append("So may your Redis's own files, until it runs BGREWRITEAOF and BGSAVE.")
+        remains.append(
+            "So may the files of Redis and each replica, until it runs BGREWRITEAOF and BGSAVE."
+        )
     if not table and record.has_remote_memory:
         remains.append("Its memories or vectors on another server are yours to delete.")
     own = [*(removal.left if removal else ()), *filter(None, [outside_knowledge(table, folder)])]

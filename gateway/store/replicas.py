@@ -9,6 +9,7 @@ the write went to a primary that has since been replaced.
 """
 
 import asyncio
+import time
 from typing import Any
 
 from agent.messages import new_id
@@ -20,7 +21,10 @@ from gateway.store.pools import SentinelPool
 
 WAIT_SECONDS = 1.0
 """A write may sit out one wait before its own, and Slack and Zoom give us three seconds."""
+PATIENCE_SECONDS = 60.0
+"""Turns and replies are held for so long. It is twice what Sentinel takes to miss a primary."""
 ADVICE = "Bring a replica back, or lower gateway.replicas and restart."
+NEW_PRIMARY = "the primary has changed"
 
 _RECEIPT_SECONDS = 60
 
@@ -34,11 +38,18 @@ class Replicas:
         self.wanted = wanted
         self.are_short = False
         """Whether too few answered the last time."""
+        self._failing_since: float | None = None
         # WAIT blocks its connection, so it has its own, and all who are waiting share one call.
         self._client: Any = connect(url, connections=1)
         self._waiting: dict[str, asyncio.Future[str]] = {}
         self._background = Background()
         self._asking: asyncio.Task[None] | None = None
+
+    @property
+    def are_lost(self) -> bool:
+        """Whether they have confirmed nothing for longer than a failover takes."""
+        since = self._failing_since
+        return since is not None and time.monotonic() - since > PATIENCE_SECONDS
 
     @staticmethod
     def receipt() -> tuple[str, Change]:
@@ -63,8 +74,11 @@ class Replicas:
             batch, self._waiting = self._waiting, {}
             try:
                 found = await self._ask(list(batch))
-                faults = ["" if is_there else "the primary has changed" for is_there in found]
+                faults = ["" if is_there else NEW_PRIMARY for is_there in found]
+                self._failing_since = None
             except StoreError as error:
+                if isinstance(error, NotReplicated):
+                    self._failing_since = self._failing_since or time.monotonic()
                 faults = [str(error) or "Redis does not answer"] * len(batch)
             for outcome, fault in zip(batch.values(), faults, strict=True):
                 if not outcome.done():

@@ -3,7 +3,8 @@
 import asyncio
 import os
 import time
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +19,7 @@ from gateway.store.leases import LeaseLost, Leases
 from gateway.store.mailboxes import Mailboxes
 from gateway.store.migrations import migrate
 from gateway.store.outboxes import LeasedLetter, Outboxes
-from gateway.store.replicas import Replicas
+from gateway.store.replicas import NEW_PRIMARY, NotReplicated, Replicas
 from gateway.store.reports import Reports
 from gateway.store.signals import Signals
 from gateway.store.tables import Flags, R, Table
@@ -27,6 +28,7 @@ from gateway.store.transcripts import Transcripts
 _TIMERS_A_TICK = 200
 # One connection is always lent, for signals.
 _LENT_AT_EASE = 3
+_PAUSE_SECONDS = 0.2
 
 
 class Store:
@@ -131,10 +133,45 @@ class Store:
         await self.replicas.confirm(receipt)
         return refusals
 
-    async def confirm_writes(self) -> None:
-        """Raise `NotReplicated` unless enough replicas have all that the primary has."""
+    async def await_replicas(self, held: Change, *, insists: bool = False) -> None:
+        """Return once replicas have all that led to a lease, and all that was written under it.
+
+        Unless it `insists`, it stops waiting once they are lost. It may raise `LeaseLost`.
+        """
+        while self.replicas and (insists or not self.replicas.are_lost):
+            with suppress(StoreError):
+                (refusal,) = await self.promise(held)
+                if refusal:
+                    raise LeaseLost(refusal)
+                return
+            await asyncio.sleep(_PAUSE_SECONDS)
+
+    async def primary(self) -> str:
+        """A name that changes with each failover. It is "" where no replicas are waited for."""
+        return (
+            str((await self.client.info("replication"))["master_replid"]) if self.replicas else ""
+        )
+
+    async def confirm_writes(self, made_on: str = "") -> None:
+        """Raise `NotReplicated` unless enough replicas have all that the primary has.
+
+        `made_on` is the `primary` from before the writes, since a later one may lack them.
+        """
         if self.replicas:
             await self.promise(Change(), is_urgent=True)
+            if made_on and made_on != await self.primary():
+                raise NotReplicated(NEW_PRIMARY)
+
+    @asynccontextmanager
+    async def promising(self) -> AsyncIterator[None]:
+        """As `promise`, for all that a block writes or reads. It begins only if replicas answer."""
+        await self.confirm_writes()
+        primary = await self.primary()
+        yield
+        with suppress(TimeoutError):  # They may have much to copy.
+            async with asyncio.timeout(self.leases.seconds):
+                await self.await_replicas(Change())
+        await self.confirm_writes(primary)
 
     async def commit(self, change: Change) -> bool:
         """Return whether the change's guards held."""
@@ -150,7 +187,7 @@ class Store:
             except StoreError:
                 if time.monotonic() > deadline:
                     raise
-                await asyncio.sleep(0.2)
+                await asyncio.sleep(_PAUSE_SECONDS)
         if refusal:
             raise LeaseLost(refusal)
 

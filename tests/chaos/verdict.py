@@ -139,9 +139,7 @@ class Verdict:
         if len(set(indexes)) < answer.paragraphs:
             return
         for within, message in enumerate(answer.messages):
-            if message in places and self._is_in_failover(self.answered[message], found[0][2].at):
-                self.duplicates["a turn that a failover undid"] += 1
-            elif message in places:
+            if message in places:
                 self.faults["answered twice"].append(str(message))
             else:
                 places[message], self.answered[message] = (found[0][1], within), found[-1][2].at
@@ -172,18 +170,11 @@ class Verdict:
         if len(found) < len(writes) - 1:
             self.faults["unexplained duplicate"].append(f"{chat}: {text[-40:]!r} {writes}")
 
-    def _is_in_failover(self, *moments):
-        """Replies do not wait for replicas, so a primary that is on its way out may send some."""
-        failovers = (blow for blow in self.record.blows if blow.kind == "failover")
-        return any(b.start - RECEIPT_SECONDS <= at <= b.end for b in failovers for at in moments)
-
     def _excuse(self, chat, write, is_last_sent):
         if chat.platform.drops_repeats:
             return None
         if is_last_sent and not write.confirmed:
             return "the platform did not confirm the send"
-        if self._is_in_failover(write.at):
-            return "a receipt that a failover undid"
         for blow in sorted(self.record.blows, key=lambda blow: blow.kind == "starvation"):
             if blow.process not in (None, write.process) or blow.kind.startswith("full"):
                 continue

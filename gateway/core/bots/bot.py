@@ -60,6 +60,8 @@ class Bot:
         self._gateway, self._store = gateway, gateway.store
         self._memory = self._store.table("bot", Remembered)
         self._set_up = asyncio.Event()
+        self._swapped_on = ""
+        """The primary that took the earliest swap which replicas have yet to confirm."""
         self._failures = 0
         self._tasks, self._listeners = Background(), Background()
         self._numbers = itertools.count()
@@ -131,7 +133,13 @@ class Bot:
         return {name: tenant.say_in(language, f"help_{name}") for name in offered}
 
     async def accept(self, *events: Inbound) -> None:
-        await self._gateway.intake.accept(self.tenant, *events)
+        if events:
+            return await self._gateway.intake.accept(self.tenant, *events)
+        primary, self._swapped_on = self._swapped_on, ""
+        try:
+            await self._store.confirm_writes(primary)
+        except StoreError as error:
+            raise NotStored(f"Redis cannot keep what the bot must remember: {error}") from None
 
     def mount(self, webhook: Webhook) -> None:
         self.webhook = webhook
@@ -154,6 +162,7 @@ class Bot:
         await self._store.commit(self._memory.put(Change(), self.id, key, Remembered(value=value)))
 
     async def swap(self, key: str, was: str | None, value: str | None) -> bool:
+        self._swapped_on = self._swapped_on or await self._store.primary()
         before = None if was is None else Remembered(value=was)
         change = self._memory.require_unchanged(Change(), self.id, key, before)
         if value is None:

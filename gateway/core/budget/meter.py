@@ -34,7 +34,7 @@ class Spending(Service):
         self.sheets = UsageSheets(self.store)
         self.notices = Notices(gateway)
         self.pauses = Pauses(gateway, self.notices)
-        self.books = UsageWriter(self.sheets, self.notices.standing)
+        self.books = UsageWriter(self.store, self.sheets, self.notices.standing)
         self.reservations = Reservations(self.sheets, self.books, self.store.signals)
         self._flagged: set[str] = set()
 

@@ -12,6 +12,7 @@ from gateway.background import Background
 from gateway.core.budget.accounts import Account
 from gateway.store.change import Change
 from gateway.store.clients import StoreError
+from gateway.store.store import Store
 from gateway.store.usage import BilledCall, Cap, Counts, Hold, UsageSheets
 
 log = logging.getLogger(__name__)
@@ -35,14 +36,18 @@ class Charge:
 
 
 class UsageWriter:
-    def __init__(self, sheets: UsageSheets, watcher: Watcher) -> None:
+    def __init__(self, store: Store, sheets: UsageSheets, watcher: Watcher) -> None:
         """`watcher` is shown how each cap stands after a write."""
-        self._sheets, self._watcher = sheets, watcher
+        self._store, self._sheets, self._watcher = store, sheets, watcher
         self._id, self._written = new_id(), 0
         self._begun: dict[Hold | None, BilledCall] = {}
         self._waiting: list[Charge] = []
         self._batch: list[Charge] = []
         """Kept as it is until Redis confirms it: a write that failed may have been applied."""
+        self._unreplicated: dict[int, list[BilledCall]] = {}
+        """The batches, by number, that a failover could still undo."""
+        self._written_on = ""
+        """The primary that has those."""
         self._overruns = 0
         self._writing = asyncio.Lock()
         self._tasks = Background()
@@ -67,6 +72,7 @@ class UsageWriter:
     async def flush(self) -> None:
         """Write all that has been entered so far."""
         async with self._writing:
+            await self._follow_primary()
             if begun := list(self._begun.values()):
                 self._begun.clear()
                 await self._sheets.begin(begun)
@@ -77,12 +83,13 @@ class UsageWriter:
                 await self._write_batch()
 
     def add_to(self, change: Change) -> Callable[[], None]:
-        """Spare Redis a write, if no cap waits on this one. Call the result once it is committed.
+        """Spare Redis a write, if no cap or replica waits on it. Call the result once it is stored.
 
         Until then the batch is still ours to write, and Redis counts it once.
         """
         due = self._waiting[:_BATCH]
-        if self._batch or self._writing.locked() or not due or any(each.caps for each in due):
+        is_free = not (self._batch or self._writing.locked() or self._store.replicas)
+        if not (due and is_free) or any(each.caps for each in due):
             return lambda: None
         batch = self._begin_batch()
         self._sheets.count(change, self._id, self._written + 1, [each.call for each in batch])
@@ -101,14 +108,28 @@ class UsageWriter:
     async def _write_soon(self) -> None:
         pause = GATHER_SECONDS
         try:
-            while self._begun or self._waiting or self._batch:
+            while self._begun or self._waiting or self._batch or self._unreplicated:
                 await asyncio.sleep(pause)
                 pause = _RETRY_SECONDS
                 with suppress(StoreError):
                     await self.flush()
+                    await self._await_replicas()
                     pause = GATHER_SECONDS
         finally:
             self._is_scheduled = False
+
+    async def _follow_primary(self) -> None:
+        """A new one is given what it may lack, in order, and skips what it has."""
+        if (primary := await self._store.primary()) != self._written_on:
+            for number, calls in list(self._unreplicated.items()):
+                await self._sheets.write(self._id, number, calls, [])
+            self._written_on = primary
+
+    async def _await_replicas(self) -> None:
+        if numbers := list(self._unreplicated):
+            await self._store.confirm_writes(self._written_on)
+            for number in numbers:
+                del self._unreplicated[number]
 
     def _begin_batch(self) -> list[Charge]:
         self._batch, self._waiting = self._waiting[:_BATCH], self._waiting[_BATCH:]
@@ -121,6 +142,8 @@ class UsageWriter:
         tabs = [cap.tab for cap in caps]
         standing = await self._sheets.write(self._id, self._written + 1, calls, tabs)
         self._confirm(batch)
+        if self._store.replicas:
+            self._unreplicated[self._written] = calls
         if caps:
             self._tasks.spawn(self._show(caps, standing))
 

@@ -104,10 +104,18 @@ class LiveConnection:
                 waiter.set_result(traces.get(reference))
 
     async def _deliver(self, ended: Sequence[str]) -> None:
-        for letter in await self._store.outboxes.waiting(self._route):
+        for letter in await self._waiting():
             await self._show(letter)
             change = self._store.outboxes.collected(Change(), self._route)
             await self._store.commit(delivered(change, letter))
+
+    async def _waiting(self) -> list[Letter]:
+        """Raise `NotReplicated` while a failover could still undo them."""
+        store, primary = self._store, await self._store.primary()
+        letters = await store.outboxes.waiting(self._route)
+        if letters and store.replicas and not store.replicas.are_lost:
+            await store.confirm_writes(primary)
+        return letters
 
     async def _show(self, letter: Letter) -> None:
         for part in await parts_of(letter, self._gateway.masker, self._channel.capabilities):
@@ -129,6 +137,6 @@ class OneCall(LiveConnection):
 
     async def _deliver(self, ended: Sequence[str]) -> None:
         if any(not waiter.done() for each, waiter in self._awaited.items() if each in ended):
-            self._letters = await self._store.outboxes.waiting(self._route)
+            self._letters = await self._waiting()
             for letter in self._letters:
                 await self._show(letter)

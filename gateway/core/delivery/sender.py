@@ -101,6 +101,7 @@ class LetterSender(Service):
         try:
             bot = await self._cleared(letter, bot)
             if bot.channel.capabilities.hosted:
+                await self.store.await_replicas(parcel.change())
                 return parcel.done(shown(Change(), letter))
             parts = parts or await self._overflow.parts(letter, bot.channel.capabilities)
             while sent < len(parts):
@@ -145,6 +146,8 @@ class LetterSender(Service):
         is_stale = abs(time.time() - parcel.leased_at) > self.store.leases.seconds / 4
         if len(parts) > 1 or is_stale:
             await self.store.commit_held(parcel.receipt(parts, index))
+        # Or a failover could undo the turn that wrote it, or the receipts of earlier parts.
+        await self.store.await_replicas(parcel.change())
         part = _named(parcel.letter, parts, index)
         try:
             message_id = await send_part(channel, parcel.letter.to.address, part)

@@ -43,22 +43,21 @@ class Intake(Service):
             await self._pacer.wait(WaitingLine(tenant, kind), longest)
 
     async def accept(self, tenant_name: str, *events: Inbound) -> None:
-        """Store a platform's events, in order. If that fails midway, their repeat is deduped.
-
-        With no events, it vouches for what the channel has had remembered.
-        """
+        """Store a platform's events, in order. If that fails midway, their repeat is deduped."""
         if (tenant := self.gateway.config.tenants.get(tenant_name)) is None:
             raise NotStored("the tenant has been removed")
         try:
-            if not events:
-                await self.store.confirm_writes()
-            events = await with_addressing(self.gateway, tenant, events)
+            events, is_any_stored = await with_addressing(self.gateway, tenant, events), False
             for first in range(0, len(events), _EVENTS_A_WRITE):
                 arrivals: list[Arrival] = []
                 for event in events[first : first + _EVENTS_A_WRITE]:
                     await self.pace(tenant.name, "events", _LONGEST_WAIT)
                     arrivals += await self._arrivals(tenant, event)
                 await self._store(tenant, arrivals)
+                is_any_stored |= bool(arrivals)
+            if not is_any_stored:
+                # A primary that is cut off may have missed what makes one a message for the bot.
+                await self.store.confirm_writes()
         except StoreError as error:
             raise NotStored(f"Redis cannot store messages: {error}") from None
 

@@ -1,19 +1,12 @@
 """A tool acts only once replicas know that it was called, or a failover could run it again."""
 
-import asyncio
-from contextlib import suppress
-
 from agent.hooks import Hook
 from agent.messages import ToolCall
 from agent.run import Run
 from agent.sessions.session import Session
 from gateway.core.turns.turn import Turn
 from gateway.store.change import Change
-from gateway.store.clients import StoreError
-from gateway.store.leases import LeaseLost
 from gateway.store.ledger import RedisLedger
-
-_PAUSE_SECONDS = 0.2
 
 
 class AwaitReplicas(Hook):
@@ -25,16 +18,9 @@ class AwaitReplicas(Hook):
     async def before_tool(self, call: ToolCall, run: Run) -> ToolCall:
         if any(tool.name == call.name and tool.side_effects for tool in run.tools):
             await run.save()
-            if refusal := await self._promise(_as_saved(Change().holding(self._lease), run)):
-                raise LeaseLost(refusal)
+            held = _as_saved(Change().holding(self._lease), run)
+            await self._store.await_replicas(held, insists=True)
         return call
-
-    async def _promise(self, change: Change) -> str:
-        while True:
-            with suppress(StoreError):
-                (refusal,) = await self._store.promise(change)
-                return refusal
-            await asyncio.sleep(_PAUSE_SECONDS)
 
 
 def _as_saved(change: Change, run: Run | None) -> Change:

@@ -155,7 +155,7 @@ class Presence:
             await self._remember(name)
         part = parts[0].model_copy(update={"replaces": turn.ending.preview})
         # A worker that stood still must not write its preview over another's final reply.
-        if not await store.commit(Change().holding(turn.claim.lease)):
+        if any(await store.promise(Change().holding(turn.claim.lease))):
             return False
         async with self._in_flight:
             try:

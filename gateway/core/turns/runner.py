@@ -104,6 +104,8 @@ class Runner(Service):
             stop.make()
         try:
             async with self.store.leases.keep(claim.lease):
+                # This primary may be cut off, and the next would have the turn taken again.
+                await self.store.await_replicas(Change().holding(claim.lease))
                 turn = await self._handle(claim, stop, joining)
                 sent = any(entry.message and entry.message.attachments for entry in turn.entries)
                 # The history may then lack the message that its files came with.

@@ -15,6 +15,7 @@ from gateway.features.privacy.orders import Pending
 from gateway.features.privacy.survey import Survey
 from gateway.ids import SessionId
 from gateway.problem import OperatorError
+from gateway.store.change import Change
 from gateway.store.ledger import sessions_named
 from gateway.store.log_rewrites import rewrite_log
 
@@ -88,7 +89,7 @@ class ForgetCommand(Service):
 
     async def answer(self, turn: Turn) -> None:
         turn.audience.hint = spoken(turn.entry.text) or turn.audience.hint
-        pending = await self._pending(turn)
+        primary, pending = await self.store.primary(), await self._pending(turn)
         if any(not each.failure for each in pending):
             _answer_later(turn)
             return
@@ -100,8 +101,15 @@ class ForgetCommand(Service):
             failures.append(str(problem))
         if failures:
             turn.fail("; ".join(failures), "forget_unfinished")
-        else:
+        elif await self._is_final(turn, primary):
             turn.say("forget_done")
+        else:
+            _answer_later(turn)
+
+    async def _is_final(self, turn: Turn, primary: str) -> bool:
+        """Whether no failover can undo what that primary has erased, however long that takes."""
+        await self.store.await_replicas(Change().holding(turn.claim.lease), insists=True)
+        return primary == await self.store.primary()
 
     async def _pending(self, turn: Turn) -> list[Pending]:
         """The orders that came of the turn's message, and that have failed or still wait."""

@@ -115,6 +115,8 @@ class Page:
         letters, self._letters = self._letters, []
         is_busy = await store.mailboxes.depth(tenant, actor.session) > 0
         kept = await store.transcripts.read(tenant, actor.session, newest=LINES_SHOWN)
+        if store.replicas:  # A letter is delivered once they have it.
+            kept = [line for line in kept if line.state != "sending"]
         lines = {line.id: line for line in (*kept, *letters) if line.address == chat_of(actor).key}
         new = [e for e in lines.values() if not (e.id in self._shown or e.is_withheld)]
         self._shown = (self._shown & lines.keys()) | {line.id for line in new}

@@ -31,7 +31,8 @@ Action = Callable[[Visit], Awaitable[Done]]
 
 async def submit(action: Action, visit: Visit) -> web.Response:
     form, tenant = await visit.form_id(), visit.scope.name if visit.scope else ""
-    done = await (_once(action, visit, f"form/{tenant}/{form}") if form else action(visit))
+    async with visit.store.promising():
+        done = await (_once(action, visit, f"form/{tenant}/{form}") if form else action(visit))
     back = await field(visit.request, "back")
     response = redirect(back if is_own_path(back) else visit.base + done.then)
     visit.leave_note(response, "warn" if done.is_warning else "good", done.note)

@@ -70,10 +70,11 @@ class Logins:
         principal = await self._invited(request, change := Change())
         tenant = self._gateway.config.tenants[principal.tenant]
         StaffRecord(self._gateway).add(change, tenant, principal.person, "logged in")
-        return await self._begin(request, change, principal, "/")
+        async with self._store.promising():  # Or a failover could make the link work again.
+            return await self._begin(request, change, principal, "/")
 
     async def log_out(self, request: web.Request) -> web.Response:
-        await self._store.commit(self._ending(Change(), request))
+        await self._store.promise(self._ending(Change(), request), is_urgent=True)
         response = redirect("/login")
         response.del_cookie(COOKIE)
         return response

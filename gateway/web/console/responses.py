@@ -15,6 +15,7 @@ from gateway.core.client_folder import DamagedChanges
 from gateway.core.clients import ChangeLocked, ChangeRefused
 from gateway.features.files.inbound import LARGEST_FILE_MB
 from gateway.store.clients import StoreError
+from gateway.store.replicas import NotReplicated
 from gateway.web.console import formats
 
 if TYPE_CHECKING:
@@ -122,6 +123,9 @@ async def explain_trouble(request: web.Request, handler: Handler) -> web.StreamR
         log.error("%s", error)
         advice = "Nothing was changed. The operator's log names the file, and what to do."
         trouble = Trouble(500, "The saved settings cannot be read", advice)
+    except NotReplicated as error:
+        advice = f"Replicas did not confirm it: {error}. Check in a moment whether it holds."
+        trouble = Trouble(503, "That may not have been done", advice)
     except StoreError as error:
         log.warning("a console page could not be served: %r", error)
         advice = "Try again in a moment. If it lasts, `pulsegate doctor` says what is wrong."

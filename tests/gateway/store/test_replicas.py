@@ -1,7 +1,6 @@
 """`gateway.replicas`, against real primaries, replicas and Sentinels."""
 
-import signal
-from contextlib import contextmanager
+# ruff: noqa: F811
 
 import pytest
 from aiohttp import ClientSession
@@ -17,52 +16,21 @@ from gateway.store.replicas import NotReplicated
 from gateway.store.server_info import replication_fault
 from tests.fakes.slack import FakeSlack
 from tests.gateway.features.site.visiting import Guest, add_site
+from tests.gateway.store.replicating import (  # noqa: F401
+    frozen,
+    history,
+    short_waits,
+    trio,
+    until_a_tool_waits,
+    until_it_waits,
+    until_replicated,
+    waits,
+)
 from tests.redis_sentinel import SERVICE, Trio, plain
 from tests.site import ADA, free_port
 from tests.waiting import until
 
 TOKEN = "a-token-for-these-tests-0123456789"
-
-
-@pytest.fixture(autouse=True)
-def _short_waits(monkeypatch):
-    """Whatever must succeed is tried until it does, as a platform would."""
-    monkeypatch.setattr(replicas, "WAIT_SECONDS", 0.1)
-
-
-@pytest.fixture
-def trio(bare_site):
-    """The site reaches the primary itself, so that no Sentinel can replace it."""
-    with Trio(plain) as trio:
-        trio.sentinel.kill()
-        bare_site.settings |= {"redis_url": f"redis://127.0.0.1:{trio.ports[0]}", "replicas": 1}
-        yield trio
-
-
-@contextmanager
-def frozen(server):
-    server.process.send_signal(signal.SIGSTOP)
-    yield
-    server.process.send_signal(signal.SIGCONT)
-
-
-def waits(server):
-    return server.client.info("commandstats").get("cmdstat_wait", {}).get("calls", 0)
-
-
-async def until_replicated(store):
-    async def is_replicated():
-        return not await replication_fault(store)
-
-    await until(is_replicated)
-
-
-async def until_a_tool_waits(trio, ledger="acme/person:ada"):
-    await until(
-        lambda: "tool_calls" in str(trio.primary.client.lrange(f"pg:ledger:{ledger}", 0, -1))
-    )
-    before = waits(trio.primary)
-    await until(lambda: waits(trio.primary) > before + 2)
 
 
 @pytest.mark.parametrize(
@@ -98,6 +66,7 @@ async def test_with_none_nothing_is_waited_for(site, model, redis):
 
     assert len(list(site.data_dir.rglob("note"))) == 1
     assert (waits(redis), redis.client.keys("pg:receipt:*")) == (0, [])
+    assert await site.gateway.store.primary() == ""
 
 
 async def test_a_repeat_that_changes_nothing_waits_for_the_first_write(trio, bare_site):
@@ -196,16 +165,26 @@ async def test_a_tool_that_acts_waits_and_one_that_looks_does_not(thinking, trio
     assert [path.read_text() for path in site.data_dir.rglob("note")] == ["Miso"]
 
 
+async def test_a_reply_waits_but_not_for_good(thinking, trio, model, telegram, monkeypatch):
+    with frozen(trio.replica):
+        model.release()
+        await until(lambda: "echo: Note it" in history(trio))
+        await until_it_waits(trio)
+        assert telegram.sent == []
+
+        monkeypatch.setattr(replicas, "PATIENCE_SECONDS", 0)
+        assert await until(lambda: telegram.replies(telegram.user(ADA))) == ["echo: Note it"]
+
+
 async def test_a_tool_that_waits_can_be_stopped(thinking, trio, site, model, telegram):
     model.will_call("write", path="note", content="Miso")
     with frozen(trio.replica):
         model.release()
         await until_a_tool_waits(trio)
         await telegram.say(telegram.user(ADA), "/stop")
-        await until(lambda: telegram.replies(telegram.user(ADA)))
+        await until(lambda: "was not run" in history(trio))
 
     await site.drain()
-    assert "was not run" in str(trio.primary.client.lrange("pg:ledger:acme/person:ada", 0, -1))
     assert list(site.data_dir.rglob("note")) == []
 
 
