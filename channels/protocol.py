@@ -18,6 +18,8 @@ Webhook = Callable[[web.Request], Awaitable[web.StreamResponse]]
 class Capabilities:
     max_reply_chars: int
     """In UTF-16 units, markup included."""
+    splits_at: int | None = None
+    """People's apps send a longer text as several messages. None where they never do."""
     markup: Markup = "plain"
     max_buttons: int = 0
     max_file_bytes: int = 0

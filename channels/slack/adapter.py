@@ -39,6 +39,7 @@ THREAD_MESSAGES = 50
 class Slack(Channel):
     capabilities = Capabilities(
         max_reply_chars=3000,  # What a section holds, and a message with buttons needs one.
+        splits_at=4000,
         markup="mrkdwn",
         max_buttons=25,
         max_file_bytes=100 << 20,

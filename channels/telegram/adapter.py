@@ -29,6 +29,7 @@ DRAFT = "draft:"
 class Telegram(Channel):
     capabilities = Capabilities(
         max_reply_chars=4096,
+        splits_at=4096,
         markup="html",
         max_buttons=8,
         max_file_bytes=50 << 20,

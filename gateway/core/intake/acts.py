@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from channels.markup import units
 from channels.messages import InboundMessage
 
 MOMENT_SECONDS = 1.0
@@ -13,8 +14,9 @@ FULL_ALBUM = 10
 MOST_PARTS = 100
 """As many as Telegram forwards at once."""
 
-_CUT_CHARS = 2000
-"""Clients cut a paste at about 4,000 characters, or at a paragraph's end in the half before."""
+_SHORTEST_CUT = 0.5
+"""Of the length at which an app splits. It cuts at a paragraph's end, if one is past the half."""
+_USUAL_CUT = 0.75
 
 
 class Shape(NamedTuple):
@@ -24,24 +26,35 @@ class Shape(NamedTuple):
     album: str
     place_in_album: int
     is_partial: bool
-    """More is likely to follow."""
+    """More may follow."""
     lacks_question: bool
 
     @classmethod
-    def of(cls, message: InboundMessage, after: "Shape | None" = None) -> "Shape":
+    def of(
+        cls, message: InboundMessage, splits_at: int | None = None, after: "Shape | None" = None
+    ) -> "Shape":
         has_file = any(file.kind != "audio" for file in message.attachments)
         lacks_question = message.forwarded or (has_file and not message.text)
-        is_partial = lacks_question or bool(message.album) or len(message.text) >= _CUT_CHARS
+        may_be_cut = _fills(message, _SHORTEST_CUT, splits_at)
+        is_partial = lacks_question or bool(message.album) or may_be_cut
         album = "" if message.forwarded else message.album
         place = after.place_in_album + 1 if after and album and after.album == album else 1
         return cls(message.sent_at or 0, album, place, is_partial, lacks_question)
 
-    def leads_to(self, message: InboundMessage) -> bool:
+    def leads_to(self, later: "Shape", *, is_addressed: bool) -> bool:
         """For one sender's next message in a room, where not all that they write is for the bot."""
-        later = Shape.of(message)
         if self.album and later.album and self.place_in_album < FULL_ALBUM:
             return self.album == later.album
-        is_question = message.addressed and self.lacks_question
+        is_question = is_addressed and self.lacks_question
         longest = TYPING_SECONDS if is_question else MOMENT_SECONDS + 1  # Dates are whole seconds.
         is_soon = abs(later.sent_at - self.sent_at) <= longest
         return is_soon and (self.is_partial or later.is_partial)
+
+
+def is_worth_a_wait(message: InboundMessage, splits_at: int | None) -> bool:
+    """After a shorter cut, which is rare, the turn begins again when the rest arrives."""
+    return Shape.of(message).is_partial or _fills(message, _USUAL_CUT, splits_at)
+
+
+def _fills(message: InboundMessage, share: float, splits_at: int | None) -> bool:
+    return splits_at is not None and units(message.text) >= share * splits_at

@@ -58,10 +58,11 @@ async def _addressed(gateway: "Gateway", tenant: Tenant, event: Inbound) -> list
         if not event.addressed and await feature.overhear(tenant, event):
             event = event.model_copy(update={"addressed": True})
     address, starts_thread = event.address, event.address.thread == event.platform_id
-    follow_ups = gateway.bots.capabilities(tenant.name, address.channel).follow_ups
-    if follow_ups and address.thread and (event.addressed or not starts_thread):
+    capabilities = gateway.bots.capabilities(tenant.name, address.channel)
+    if capabilities.follow_ups and address.thread and (event.addressed or not starts_thread):
         event = await _following_up(gateway.store, f"floor/{tenant.name}/{address.key}", event)
-    is_command = event.addressed and event.text.startswith("/") and not Shape.of(event).is_partial
+    is_partial = Shape.of(event, capabilities.splits_at).is_partial
+    is_command = event.addressed and event.text.startswith("/") and not is_partial
     if is_command or (event.edited and not event.album):
         return [event]
     while (found := await _with_its_act(gateway, tenant, place_of(event), event)) is None:
@@ -80,8 +81,9 @@ async def _with_its_act(
     flag = f"act/{tenant.name}/{place.key}/{sender}"
     stored = await store.flags.get(flag)
     act = Act.model_validate_json(stored or "{}")
-    shape = Shape.of(message, after=act.last)
-    if not (act.last and act.last.leads_to(message)):
+    splits_at = gateway.bots.capabilities(tenant.name, place.channel).splits_at
+    shape = Shape.of(message, splits_at, after=act.last)
+    if not (act.last and act.last.leads_to(shape, is_addressed=message.addressed)):
         held = [part for part in act.held if part.album and message.album]
         act = Act(
             parts=tuple(part for part in held if part.album == message.album),

@@ -8,12 +8,10 @@ from channels.local import CONNECTED
 from channels.messages import Address, ChatMoved, DeliveryReport, Inbound, InboundMessage, Reply
 from gateway.config.tenant import Tenant
 from gateway.core.feature import Service
-from gateway.core.intake.acts import MOMENT_SECONDS, MOST_PARTS, Shape
+from gateway.core.intake.acts import MOMENT_SECONDS, MOST_PARTS, is_worth_a_wait
 from gateway.core.intake.addressing import with_addressing
 from gateway.core.intake.fairness import Pacer, WaitingLine
-from gateway.ids import (
-    reference,
-)
+from gateway.ids import reference
 from gateway.records import COMMAND, Actor, CommandLine, Entry, Letter, route_of
 from gateway.store.change import Change
 from gateway.store.clients import StoreError
@@ -156,8 +154,10 @@ class Intake(Service):
             await self.gateway.shares.require_room(change, "message_too_long", entry, size)
         elif entry.kind == "message":
             self.gateway.shares.count_short(change, "rate_day", entry, size)
-        is_whole = entry.message.address.channel in CONNECTED or not entry.batch
-        settle = MOMENT_SECONDS if not is_whole and Shape.of(entry.message).is_partial else 0
+        channel = entry.message.address.channel
+        is_whole = channel in CONNECTED or not entry.batch
+        splits_at = self.gateway.bots.capabilities(tenant.name, channel).splits_at
+        settle = MOMENT_SECONDS if not is_whole and is_worth_a_wait(entry.message, splits_at) else 0
         if entry.actor.role == "guest":
             who, rates, charge = f"{tenant.name}/{entry.actor.counted_as}", tenant.guests, Change()
             flags.count(charge, "rate_day", f"day/{who}", rates.per_day, _DAY)

@@ -3,11 +3,14 @@
 import asyncio
 import json
 import re
+from unittest.mock import AsyncMock
 
 import pytest
 
+from gateway.store.change import Change
 from tests.fakes.model import Reply
 from tests.fakes.platform import Upload
+from tests.fakes.zoom import FakeZoom
 from tests.site import ADA, MEMBER, STRANGER
 from tests.waiting import until
 
@@ -55,6 +58,43 @@ async def test_a_long_paste_costs_one_model_call(site, telegram, model, say, ans
 
     assert (replies, len(model.requests)) == (["Read."], 1)
     assert -1 < prompt.find(PASTE[0][:-1]) < prompt.find(PASTE[1][:-1]) < prompt.find(PASTE[2][:-1])
+
+
+@pytest.mark.parametrize(
+    ("channel", "text", "waits"),
+    [
+        ("telegram", "a" * 3000, False),
+        ("telegram", "a" * 3900, True),
+        ("telegram", "\N{GRINNING FACE}" * 2000, True),
+        ("zoom", "a" * 4090, False),
+    ],
+    ids=["well short", "near the limit", "near it in UTF-16", "never split"],
+)
+async def test_a_text_waits_only_near_where_its_app_splits(site, monkeypatch, channel, text, waits):
+    settled, post = [], Change.post
+
+    def noting(change, entry, settle=0):
+        settled.append(settle > 0)
+        return post(change, entry)
+
+    monkeypatch.setattr(Change, "post", noting)
+    async with FakeZoom() as zoom:
+        site.add_channel(zoom)
+        await site.start()
+        assert "echo" in await site.ask(ADA, text, on=zoom if channel == "zoom" else None)
+        await site.stop()
+
+    assert settled == [waits]
+
+
+async def test_a_mention_covers_a_paste_that_was_cut_early(site, telegram, model, say, answers):
+    await site.start()
+    await say("alpha " * 400, telegram.room(1))
+    await say("omega", telegram.room(1), mention=True)
+
+    _, prompt = await answers()
+
+    assert -1 < prompt.find("alpha") < prompt.find("omega")
 
 
 async def test_slacks_parts_in_a_channel_are_answered_in_one_thread(slack, site, model, answers):
@@ -207,7 +247,9 @@ async def test_a_guests_act_counts_as_one_message(site, say, answers):
     assert "Under it" not in (await answers())[1]
 
 
-async def test_parts_that_overtake_the_mention_all_follow_it(slack, site, answers):
+async def test_parts_that_overtake_the_mention_all_follow_it(slack, site, answers, monkeypatch):
+    # The listing at the start would bring the mention while the others are still arriving.
+    monkeypatch.setattr("channels.slack.catch_up.SlackCatchUp.list_once", AsyncMock())
     site.add_channel(slack)
     await site.start()
     paste = [f"part{n} " * 600 for n in range(6)]
