@@ -11,6 +11,7 @@ from gateway.core.feature import Service
 from gateway.core.intake.acts import MOMENT_SECONDS, MOST_PARTS, is_worth_a_wait
 from gateway.core.intake.addressing import with_addressing
 from gateway.core.intake.fairness import Pacer, WaitingLine
+from gateway.core.people.insiders import note_if_insider
 from gateway.ids import reference
 from gateway.records import COMMAND, Actor, CommandLine, Entry, Letter, route_of
 from gateway.store.change import Change
@@ -178,6 +179,8 @@ class Intake(Service):
         assert entry.message
         change = Change().first_arrival(entry, "refused" if refusal else "accepted", refusal)
         self.gateway.names.note(change, tenant.name, entry.actor)
+        if entry.private:
+            note_if_insider(change, tenant, entry.actor)
         return self.gateway.windows.note(change, tenant, entry.message)
 
     async def _store(self, tenant: Tenant, arrivals: list[Arrival]) -> None:

@@ -11,11 +11,13 @@ from agent.run import Run
 from agent.tools.base import Tool, ToolContext, ToolError, tool
 from channels.messages import InboundMessage, Reply
 from gateway.core.feature import OWNERS, ChatCommand, Feature, TimerHandler
+from gateway.core.people.insiders import INSIDER
 from gateway.core.personal_data import Erasure
 from gateway.core.turns.incoming import message_of
 from gateway.core.turns.turn import Turn
 from gateway.core.turns.withheld_tools import withheld
 from gateway.features.handover.files import files_of
+from gateway.features.handover.history import guest_in
 from gateway.features.handover.service import HandoverRefused, Handovers, paused_for, speaking_in
 from gateway.records import Entry
 from gateway.store.handovers import Handover
@@ -80,6 +82,11 @@ class HandoverChat(Feature):
                 goes = is_here and any(map(erasure.takes, handover.texts))
             if goes:
                 await self._handovers.withdraw(turn.tenant, handover.code)
+
+    async def erase(self, turn: Turn, erasure: Erasure) -> None:
+        """Not while they are a member, whose next message may have been stored by now."""
+        if erasure.is_whole and await guest_in(self.gateway, turn.tenant, turn.session):
+            turn.set(INSIDER, None)
 
     @cached_property
     def _tool(self) -> Tool:

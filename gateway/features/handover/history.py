@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING
 
 from gateway.config.people import CONSOLE
 from gateway.config.tenant import Tenant
+from gateway.core.people.insiders import INSIDER
 from gateway.ids import SessionId
 from gateway.records import NOBODY, Actor
 from gateway.store.handovers import Handover
@@ -27,7 +28,10 @@ async def may_read(gateway: "Gateway", tenant: Tenant, reader: Actor, session: s
         return False
     if tenant.reads_everything(reader.person):
         return True
-    return tenant.has_customers and await guest_in(gateway, tenant, session) is not None
+    if not (tenant.has_customers and await guest_in(gateway, tenant, session)):
+        return False
+    # Not even its later lines, in which the bot may repeat the earlier ones.
+    return not await gateway.store.mailboxes.having(tenant.name, [session], INSIDER)
 
 
 async def is_read_by_some(gateway: "Gateway", tenant: Tenant, session: str) -> bool:

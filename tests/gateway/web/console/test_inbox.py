@@ -350,3 +350,35 @@ async def test_in_a_browser_the_inbox_is_live_and_marks_what_is_unread(
     assert "Unread" in (await (await visitor(CONSOLE)).get(INBOX)).text
     await telegram.say(telegram.user(GUEST), "Got it.")
     await page.locator(".unread", has_text="Got it.").wait_for()
+
+
+async def test_what_was_said_as_a_member_stays_private_after_a_demotion(site, logged_in, redis):
+    await site.start()
+    await site.ask(MEMBER, "zqxprivate")
+    await site.ask(GUEST, "A question")
+    site.tenant["channels"]["telegram"]["allow"] = ["*"]
+    await site.reload()
+    sam = await logged_in(SAM)
+
+    listed = (await sam.get("/t/acme/conversations")).text
+    assert ("A question" in listed, "zqxprivate" in listed) == (True, False)
+    assert (await sam.get(conversation(site, MEMBER))).status == 404
+    page = await sam.get(await asks(site, MEMBER, "An invoice"))
+    assert page.texts(".bubble .text") == ["An invoice"]
+
+    await site.ask(MEMBER, "/back")
+    await site.drain()
+    await forget(site, MEMBER)
+    await site.ask(MEMBER, "A fresh start")
+    assert "A fresh start" in (await sam.get(conversation(site, MEMBER))).text
+
+
+async def test_staff_are_shown_nothing_from_before_there_were_transcripts(site, logged_in, redis):
+    await site.start()
+    await site.ask(GUEST, "zqxprivate")
+    await site.drain()
+    redis.client.delete(*redis.client.keys("pg:transcript:*"))
+
+    listed = await (await logged_in(SAM)).get("/t/acme/conversations")
+
+    assert (listed.status, "zqxprivate" in listed.text) == (200, False)
