@@ -2,7 +2,7 @@ BIN := .venv/bin
 PIN := $(BIN)/uv pip compile --quiet --universal --generate-hashes --python-version 3.11 \
 	--custom-compile-command "make lock"
 
-.PHONY: run install test test-models test-browser test-mcp test-workbench test-servers chaos-hosts check eval eval-live bench lock
+.PHONY: run install test test-models test-browser test-mcp test-workbench test-servers test-failover chaos-hosts check eval eval-live bench lock
 
 run: install
 	@$(BIN)/pulsegate chat
@@ -40,6 +40,10 @@ test-workbench: .venv/.dev
 test-servers: .venv/.dev .venv/synapse .venv/playground
 	@scripts/need redis bubblewrap postfix dovecot opendkim
 	$(BIN)/pytest -q -m real_server -rs
+
+test-failover: .venv/.dev
+	@scripts/need redis bubblewrap
+	$(BIN)/pytest -q -m real_replicas
 
 # As root. With CHAOS="--replicas 0" it must fail.
 chaos-hosts: .venv/.dev

@@ -72,8 +72,8 @@ class GatewaySettings(ConfigTable):
     redis_url: SecretStr | None = None
     """A server, or [Sentinels](../guides/scaling.md#sentinel). Left out, a private Redis is run."""
     replicas: int | None = Field(default=None, ge=0)
-    """How many [must have a write](../guides/scaling.md#replicas) before a message is confirmed or
-    a tool acts. Left out, 1 with Sentinel and otherwise 0."""
+    """How many [must have a write](../guides/scaling.md#replicas) before a message is confirmed,
+    a tool acts or a reply leaves. Left out, 1 with Sentinel and otherwise 0."""
     operator: OperatorRoute | None = None
     """The chat that hears of dead letters, bad credentials and other faults."""
     slots: int = Field(default=1000, ge=1)
