@@ -167,11 +167,17 @@ async def test_spend_is_charted_by_day_and_summed_by_tenant(site, visitor):
 
     everyone, acme = await operator.get("/spend"), await operator.get("/t/acme/spend")
 
-    assert everyone.texts("tr:has(td)") == ["acme 2 200 40 $3.00", "globex 1 100 20 $2.00"]
+    assert everyone.texts("tr:has(td)") == [
+        "acme 2 200 40 0% $0.00 $3.00",
+        "globex 1 100 20 0% $0.00 $2.00",
+    ]
     assert [bar["height"] for bar in everyone.soup.select(".chart rect")] == ["50.0%"] * 2 + [
         "25.0%"
     ]
-    assert acme.texts("tr:has(td)")[-2:] == ["max 1 100 20 $2.00", "ada 1 100 20 $1.00"]
+    assert acme.texts("tr:has(td)")[-2:] == [
+        "max 1 100 20 0% $0.00 $2.00",
+        "ada 1 100 20 0% $0.00 $1.00",
+    ]
     month = today(site.gateway.config.tenants["acme"]) - timedelta(45)
     assert "$9.00" in (await operator.get(f"/t/acme/spend?month={month:%Y-%m}")).text
 
