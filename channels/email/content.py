@@ -9,7 +9,7 @@ from email.utils import collapse_rfc2231_value
 from typing import NamedTuple
 
 from channels.email.headers import decoded, text_of
-from channels.notes import lines, unread
+from channels.notes import lines
 
 LONGEST_TEXT = 500_000
 MOST_FILES = 50
@@ -17,6 +17,7 @@ MOST_FILES = 50
 _LONGEST_HEADER = 4000
 _MOST = {b"\n": 1_000_000, b"\n--": 5000, b"multipart/": 50}
 """Lines, parts, and parts that hold others. Past these, the parser would take minutes."""
+_REST = "the rest of the text"
 _SEALS = ("pgp-signature", "pkcs7-signature", "x-pkcs7-signature")
 _TWINS = ("text/watch-html", "text/x-amp-html")
 """The same words again, for a watch or for Gmail."""
@@ -84,12 +85,14 @@ class Content:
         whole = text_of(data, part.get_content_charset()).replace("\r\n", "\n")
         text, self._room = whole[: self._room], max(0, self._room - len(whole))
         if part.get_content_subtype() == "html":
-            text = _from_html(text)
+            from channels.email.markdown import from_html  # Few mails have no plain part.
+
+            text = from_html(text)
         elif str(part.get_param("format")).lower() == "flowed":
             text = _unflowed(text, drops_space=str(part.get_param("delsp")).lower() == "yes")
-        return lines(
-            text.replace("\ufeff", ""), "" if self._room else unread("the rest of the text")
-        )
+        if not self._room and _REST not in self.unread:
+            self.unread.append(_REST)
+        return text.replace("\ufeff", "")
 
 
 def _parsed(raw: bytes) -> Message:
@@ -106,18 +109,6 @@ def _enclosure(part: Message, data: bytes) -> Enclosure:
     if mime == "application/octet-stream" or not re.fullmatch(r"[\w.+/-]{,100}", mime, re.ASCII):
         mime = mimetypes.guess_type(name)[0] or "application/octet-stream"
     return Enclosure(name, mime, data)
-
-
-def _from_html(html: str) -> str:
-    from markdownify import markdownify  # Few mails have no plain part.
-
-    text = markdownify(
-        re.sub(r"(?i)<title>[^<]*</title>", "", html),
-        strip=["img", "b", "strong"],
-        escape_asterisks=False,
-        escape_underscores=False,
-    )
-    return "\n".join(line.rstrip() for line in text.split("\n"))
 
 
 def _unflowed(text: str, *, drops_space: bool) -> str:

@@ -284,3 +284,20 @@ def test_any_text_in_any_place_is_fit_to_store():
         for place in places:
             message = read(wire(place.format(text.encode(errors="replace").decode())))
             assert message.text or message.quoted or message.attachments
+
+
+def test_a_history_that_is_cut_for_its_length_is_still_set_apart():
+    history = "> An old line of the thread, as long as most are.\n" * 11_000
+
+    message = read(wire(f"\nYes, do.\n\n{history}"))
+
+    assert message.text == "Yes, do.\n[Not read: the rest of the text]"
+    assert message.quoted.startswith("An old line")
+
+
+def test_each_numbered_list_counts_for_itself():
+    html = "<ol start=9><li>Tea<ol><li>green</li><li>black</li></ol></li><li>Milk</li></ol>"
+
+    message = read(wire(f"Content-Type: text/html\n\n{html}"))
+
+    assert message.text == "9. Tea\n   1. green\n   2. black\n10. Milk"
