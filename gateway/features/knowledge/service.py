@@ -1,6 +1,7 @@
 """A tenant's knowledge files, as its owners may change them."""
 
 import asyncio
+import os
 import re
 import unicodedata
 from pathlib import Path
@@ -120,7 +121,7 @@ def _make_room(folder: Path, name: str, size: int) -> bool:
     """Return whether there is such a file already."""
     if _is_order(name) or any(unicodedata.category(c) in ("Cc", "Cs") for c in name):
         raise DocumentError(f"A knowledge file cannot be called {name!r}. Rename it.")
-    is_known = name in names_in(folder)
+    is_known = os.path.isfile(folder / name)  # noqa: PTH113 - `is_file` raises on a long name.
     try:
         folder.mkdir(0o700, parents=True, exist_ok=True)
         current_quota().require_room(
