@@ -1,5 +1,6 @@
 """Takes a person's last message and its answer out of the history, for good or to try again."""
 
+import asyncio
 from collections.abc import Iterable, Sequence
 from functools import partial
 from itertools import dropwhile, takewhile
@@ -91,7 +92,7 @@ class Undo(Feature):
         earlier = takewhile(lambda line: line.id != turn.entry.id, lines)
         own = [each.id for each in earlier if each.is_request and each.person == turn.actor.person]
         kept = (entry.message.id for entry in read_entries(await turn.ledger.read(0)))
-        return own[-1] if own and own[-1] not in kept else ""
+        return own[-1] if own and not await asyncio.to_thread(lambda: own[-1] in kept) else ""
 
     async def _plan(self, turn: Turn) -> Plan | None:
         """None, with the reason said, if there is nothing of theirs to take back."""
