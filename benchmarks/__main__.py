@@ -8,9 +8,8 @@ import sys
 import time
 
 import benchmarks
-from benchmarks.timing import report
 
-HELPERS = {"__main__", "stage", "timing"}
+HELPERS = {"__main__", "crowd", "stage", "timing"}
 ONLY_BY_NAME = {
     "scale": "needs 25 GB of disk",
     "soak": "takes half an hour",
@@ -19,10 +18,11 @@ ONLY_BY_NAME = {
 
 
 def run(name):
+    print(f"\n== {name}", flush=True)
     began = time.perf_counter()
     status = subprocess.run([sys.executable, "-m", f"benchmarks.{name}"], check=False).returncode
-    seconds = time.perf_counter() - began
-    report("finished", of=name, ok=status == 0, seconds=seconds, load=os.getloadavg()[0])
+    verdict, seconds = "FAILED" if status else "passed", time.perf_counter() - began
+    print(f"== {name} {verdict} in {seconds:.0f} s, at a load of {os.getloadavg()[0]:.1f}")
     return status == 0
 
 

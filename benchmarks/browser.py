@@ -13,7 +13,7 @@ from agent.browser import chromium
 from agent.browser.browser import Browser
 from agent.browser.jar import Jar
 from agent.sandbox import Sandbox
-from benchmarks.timing import exit_by_targets, measure, report
+from benchmarks.timing import BRIEF_MS, LARGE_MS, exit_by_targets, measure, report
 
 ROWS = "".join(f'<li><a href="/{n}">Item {n}</a> is in stock.</li>' for n in range(100))
 
@@ -34,11 +34,11 @@ async def main(folder):
             assert path in (await browser.do("open", url=f"http://{host}{path}"))["text"]
 
         try:
-            report("browser_first_page", **await measure(open_a_page, 1))
-            report("browser_warm_page", {"p95_ms": 1000}, **await measure(open_a_page, 20))
+            report("first page", {"p50_ms": LARGE_MS}, **await measure(open_a_page, 1))
+            report("warm page", {"p95_ms": BRIEF_MS}, **await measure(open_a_page, 20))
             programs = psutil.Process().children(recursive=True)
             megabytes = sum(each.memory_full_info().pss for each in programs) / 2**20
-            report("browser_size", mb=megabytes, threads=sum(p.num_threads() for p in programs))
+            report("size", mb=megabytes, threads=sum(p.num_threads() for p in programs))
         finally:
             await browser.close()
 

@@ -3,13 +3,11 @@
 import asyncio
 import itertools
 import resource
-import sys
 import time
 from contextlib import AsyncExitStack
-from functools import partial
 
 from benchmarks.stage import PATIENCE, PLATFORMS, prose, staged
-from benchmarks.timing import exit_by_targets, measure, percentile, report
+from benchmarks.timing import exit_by_targets, percentile, report
 from tests.fakes.slack import FakeSlack
 from tests.fakes.telegram import FakeTelegram
 from tests.fakes.whatsapp import FakeWhatsApp
@@ -56,13 +54,6 @@ async def tenants(count):
             idle_cpu_percent=(stage.cpu_ms() - before) / IDLE_SECONDS / 10,
             **stage.megabytes(),
         )
-        report("status_command", tenants=count, **await measure(partial(status, stage), 5))
-
-
-async def status(stage):
-    command = [sys.executable, "-m", "gateway", "status", "--config", stage.site.path]
-    process = await asyncio.create_subprocess_exec(*command, stdout=asyncio.subprocess.DEVNULL)
-    assert await process.wait() == 0
 
 
 async def waiting(count):
@@ -108,7 +99,7 @@ async def webhooks(in_flight=200, model_seconds=5, seconds=15):
 
         await asyncio.gather(*map(post, range(int(rate * seconds))))
         figures = {f"p{share}_ms": percentile(waits, share / 100) for share in (50, 99)}
-        report("webhook_answer", in_flight=percentile(counts, 0.5), a_second=rate, **figures)
+        report("webhook_answer", {"p99_ms": 50}, in_flight=percentile(counts, 0.5), **figures)
 
 
 def redis_counters(stage):

@@ -7,19 +7,18 @@ import asyncio
 import itertools
 
 from benchmarks.stage import prose, spread, staged
-from benchmarks.timing import exit_by_targets, report
+from benchmarks.timing import BRIEF_MS, INSTANT_MS, exit_by_targets, report
 from tests.agent.mcp.test_tools import tiny
 from tests.fakes.host import all_fakes
 from tests.fakes.telegram import FakeTelegram
 from tests.gateway.features.tools.obedient import bash, do
 from tests.site import ADA
 
-# Words in the message, words in the reply, and turns.
+# Words in the message, words in the reply, turns, and the target for the wait.
 SIZES = {
-    "usual": (12, 60, 100),
-    "ten_times": (120, 600, 30),
-    "large_message": (700, 60, 30),
-    "large_reply": (12, 5000, 5),  # Much longer, and it would go as a file.
+    "usual": (12, 60, 100, INSTANT_MS),
+    "ten_times": (120, 600, 30, INSTANT_MS),
+    "large_reply": (12, 5000, 5, BRIEF_MS),  # Much longer, and it would go as a file.
 }
 TURNS_A_CHAT = 10
 ROUNDS = 5
@@ -47,7 +46,7 @@ async def channels():
 
         for platform in stage.platforms:
             await timed(stage, lambda p=platform: turn(p, 12), TURNS_A_CHAT)
-        for size, (words, stage.reply_words, turns) in SIZES.items():
+        for size, (words, stage.reply_words, turns, most_ms) in SIZES.items():
             waits, cpu = {p: [] for p in stage.platforms}, dict.fromkeys(stage.platforms, 0)
             # In rounds, so that a change in the machine's load falls on all channels alike.
             for _, platform in itertools.product(range(ROUNDS), stage.platforms):
@@ -57,7 +56,7 @@ async def channels():
             for platform in stage.platforms:
                 report(
                     "chat_turn",
-                    at_most={"cpu_against_telegram": 2},
+                    {"cpu_against_telegram": 2, "p50_ms": most_ms},
                     channel=platform.name,
                     size=size,
                     **spread(waits[platform]),
@@ -102,7 +101,13 @@ async def kinds():
             first = await turn()
             waits, cpu = await timed(stage, turn, TURNS_A_CHAT)
             figures = spread(waits) | {"daemon_cpu_ms": cpu / len(waits)}
-            report("chat_kind", kind=kind, first_ms=first, **figures)
+            report(
+                "chat_kind",
+                {"p50_ms": INSTANT_MS, "first_ms": BRIEF_MS},
+                kind=kind,
+                first_ms=first,
+                **figures,
+            )
 
 
 async def main():

@@ -1,4 +1,4 @@
-"""How long each console page takes with a million stored messages. Needs redis-server."""
+"""How long each console page takes with a million stored messages."""
 
 import asyncio
 import gc
@@ -14,7 +14,7 @@ from agent.messages import Message, ToolCall, Usage
 from agent.outcome import Waiting
 from agent.run import Identity
 from agent.sessions.session import Session
-from benchmarks.timing import measure, report
+from benchmarks.timing import exit_by_targets, measure, report
 from channels.messages import Address, Reply
 from gateway.app.admin_listener import admin_app
 from gateway.app.installed import open_gateway
@@ -39,6 +39,8 @@ from gateway.store.usage import BilledCall, Counts, Labels, UsageAccount
 from tests.redis_server import RedisServer
 
 TOKEN = "benchmark-token-0123456789"
+TARGET = {"p50_ms": 300}
+TENANTS = 1000
 BIG = "t0"
 ADA = Actor(person="ada", role="owner", id="telegram:1")
 TO = Target(address=Address(channel="telegram", chat="1"))
@@ -150,12 +152,13 @@ async def pages(gateway):
     gc.collect()
     gc.freeze()
     gc.set_threshold(20_000)
-    size = {"tenants": len(gateway.config.tenants), "messages": messages}
+    report("stored", tenants=len(gateway.config.tenants), messages=messages)
     own = [
         *("", "messages", "messages?q=ada", f"messages/{reference}", "people", "chat", *LISTS),
         *("conversations", "conversations?page=90", "conversations?q=nobody", "handovers/n1"),
         *("conversations/person:operator", "conversations/person:operator?before=5000"),
         *("heartbeats/default", "spend.csv?by=person"),
+        *("instructions", "knowledge", "unanswered", "staff-record"),
     ]
     paths = [
         "/",
@@ -172,12 +175,13 @@ async def pages(gateway):
         await browser.post("/login", data={"token": TOKEN})
         for path in [*paths, *(f"/t/{BIG}/{path}" for path in own)]:
             await fetch(path)
-            report(path.replace(reference, "REF"), **size, **await measure(partial(fetch, path), 3))
+            figures = await measure(partial(fetch, path), 3)
+            report(path.replace(reference, "REF"), TARGET, **figures)
     status = partial(overview, gateway, list(gateway.config.tenants))
-    report("status", **size, **await measure(status, 3))
+    report("status", TARGET, **await measure(status, 3))
 
 
-async def main(url, count, folder):
+async def main(url, folder):
     def tenant(number):
         # No bot is started. The address is only in case one ever is.
         bot = {"token": f"{number + 1}:benchmark-token", "api_base": "http://127.0.0.1:9"}
@@ -188,7 +192,7 @@ async def main(url, count, folder):
         {
             "gateway": {"redis_url": url, "admin_token": TOKEN, "data_dir": folder},
             "models": {"default": {"model": "demo"}},
-            "tenants": {f"t{number}": tenant(number) for number in range(count)},
+            "tenants": {f"t{number}": tenant(number) for number in range(TENANTS)},
         }
     )
     async with open_store(config.gateway) as store, open_gateway(config, store) as gateway:
@@ -202,6 +206,6 @@ async def main(url, count, folder):
 
 
 if __name__ == "__main__":
-    for tenants in (20, 1000):
-        with RedisServer() as server, tempfile.TemporaryDirectory() as data_dir:
-            asyncio.run(main(server.url, tenants, Path(data_dir)))
+    with RedisServer() as server, tempfile.TemporaryDirectory() as data_dir:
+        asyncio.run(main(server.url, Path(data_dir)))
+    exit_by_targets()

@@ -9,7 +9,9 @@ import time
 from functools import partial
 from pathlib import Path
 
+import pptx
 import xlsxwriter
+import xlwt
 from PIL import Image
 
 from agent.documents import Documents, Processors
@@ -18,17 +20,45 @@ from agent.models.base import Request
 from agent.models.scripted import ScriptedModel
 from agent.run import Run
 from agent.search import SearchIndex
-from benchmarks.sessions import sentence
-from benchmarks.timing import exit_by_targets, measure, report
+from benchmarks.memory import text
+from benchmarks.timing import LARGE_MS, LINEAR, exit_by_targets, growth, measure, report
 from tests.agent.documents import samples
 
+LINES = (2_000, 16_000)
+
+
+def old_workbook(lines):
+    sheet = (book := xlwt.Workbook()).add_sheet("Orders")
+    for row, line in enumerate(lines):
+        for column, word in enumerate(line.split()):
+            sheet.write(row, column, word)
+    return samples.saved(book)
+
+
+def slides(lines):
+    deck = pptx.Presentation()
+    for first in range(0, len(lines), 40):
+        slide = deck.slides.add_slide(deck.slide_layouts[1])
+        slide.placeholders[1].text = "\n".join(lines[first : first + 40])
+    return samples.saved(deck)
+
+
+def page(within, each):
+    return lambda lines: f"<{within}>{''.join(map(each.format, lines))}".encode()
+
+
 FORMATS = {
-    "md": lambda lines: "\n\n".join(lines).encode(),
-    "csv": lambda lines: "\n".join(line.replace(" ", ";") for line in lines).encode(),
-    "html": lambda lines: "".join(f"<p>{line}</p>" for line in lines).encode(),
-    "pdf": lambda lines: samples.pdf(*lines[::40], repeat=40),
-    "docx": lambda lines: samples.saved(samples.word(*lines)),
-    "xlsx": lambda lines: samples.saved(samples.excel(*(line.split() for line in lines))),
+    "text.md": lambda lines: "\n\n".join(lines).encode(),
+    "table.csv": lambda lines: "\n".join(line.replace(" ", ";") for line in lines).encode(),
+    "table.html": page("table", "<tr><td>{}</td></tr>"),
+    "list.html": page("ol", "<li>{}</li>"),
+    "gallery.html": page("div", "<img alt=Photo>{}<br>"),
+    "pages.pdf": lambda lines: samples.pdf(*lines[::40], repeat=40),
+    "text.docx": lambda lines: samples.saved(samples.word(*lines)),
+    "table.xlsx": lambda lines: samples.saved(samples.excel(*(line.split() for line in lines))),
+    "table.xls": old_workbook,
+    "slides.pptx": slides,
+    "files.zip": lambda lines: samples.zipped({f"{n}.txt": each for n, each in enumerate(lines)}),
 }
 
 
@@ -38,20 +68,19 @@ def cpu_seconds():
 
 
 async def reading():
-    processors = Processors()
-    for suffix, make in FORMATS.items():
-        for count in (500, 5_000):
-            data = make([sentence() for _ in range(count)])
-            began = cpu_seconds()
-            passages = len(list((await processors.read(data, name=f"a.{suffix}")).passages()))
-            cpu_ms = (cpu_seconds() - began) * 1000
-            report("documents.read", format=suffix, lines=count, passages=passages, cpu_ms=cpu_ms)
+    for name, make in FORMATS.items():
+        costs = {}
+        for count in LINES:
+            data, began = make([text(15) for _ in range(count)]), cpu_seconds()
+            assert list((await Processors().read(data, name=name)).passages())
+            costs[count] = (cpu_seconds() - began) * 1000
+        report(name, LINEAR, lines=count, cpu_ms=costs[count], growth=growth(costs))
 
 
 def workbook(rows, *, inline):
     """Ten columns of orders. Excel keeps each text once, and most exports keep it in its cell."""
     book = xlsxwriter.Workbook(output := io.BytesIO(), {"constant_memory": inline})
-    sheet, names = book.add_worksheet(), [sentence(2) for _ in range(5_000)]
+    sheet, names = book.add_worksheet(), [text(2) for _ in range(5_000)]
     for column, code in enumerate(["yyyy-mm-dd", "0.0%", "$#,##0.00"]):
         sheet.set_column(column, column, None, book.add_format({"num_format": code}))
     for row in range(rows):
@@ -66,8 +95,7 @@ def workbook(rows, *, inline):
 def long_pdf(scanned):
     """200 pages of 500 words, of which so many are scans of A4 at 200 dots an inch."""
     pages = (
-        b"".join(samples.written(sentence(10), 6 * n) for n in range(50))
-        for _ in range(200 - scanned)
+        b"".join(samples.written(text(10), 6 * n) for n in range(50)) for _ in range(200 - scanned)
     )
     grain = Image.effect_noise((414, 585), 20).resize((1654, 2339))
     return samples.pdf(*pages, *[grain] * scanned)
@@ -83,11 +111,10 @@ async def large_files():
         data, cpu, began = make(), cpu_seconds(), time.perf_counter()
         content = await Processors().read(data, name=name)
         report(
-            "documents.large",
-            at_most={"seconds": 5},
-            file=name,
-            seconds=time.perf_counter() - began,
-            cpu_seconds=cpu_seconds() - cpu,
+            name,
+            {"ms": LARGE_MS},
+            ms=(time.perf_counter() - began) * 1000,
+            cpu_ms=(cpu_seconds() - cpu) * 1000,
             megabytes=len(data) / 10**6,
             characters=len(content.text),
             pictures=len(content.pictures),
@@ -96,27 +123,29 @@ async def large_files():
 
 async def look_up(documents):
     run = Run(model=ScriptedModel(""))
-    run.unsaved.append(Message(role="user", content=sentence(8)))
+    run.unsaved.append(Message(role="user", content=text(8)))
     await documents.before_model(Request(messages=run.unsaved), run)
 
 
 async def knowledge(root, count):
+    """Return the CPU time of each kind of indexing."""
     folder, index = root / f"faq{count}", SearchIndex(root / f"{count}.db")
     folder.mkdir()
     for n in range(count):
-        (folder / f"{n}.md").write_text(". ".join(sentence() for _ in range(30)))
+        (folder / f"{n}.md").write_text(". ".join(text(15) for _ in range(30)))
     documents = Documents(index, root, knowledge=folder)
-    sync = documents.knowledge.sync
-    for step in ("first", "unchanged"):
-        report("documents.sync", files=count, step=step, **await measure(sync, 1))
-    report("documents.look_up", files=count, **await measure(partial(look_up, documents), 50))
+    sync = partial(measure, documents.knowledge.sync, 1)
+    steps = {"all new": await sync()}
+    figures = await measure(partial(look_up, documents), 50)
+    report("look-up", {"p95_ms": 50}, files=count, **figures)
     for path in sorted(folder.iterdir())[: count // 10]:
-        path.write_text(sentence())
-    report("documents.sync", files=count, step="a tenth changed", **await measure(sync, 1))
+        path.write_text(text(15))
+    steps["a tenth changed"] = await sync()
     for path in folder.iterdir():
         path.unlink()
-    report("documents.sync", files=count, step="removed", **await measure(sync, 1))
+    steps["all removed"] = await sync()
     await index.close()
+    return {step: figures["cpu_ms"] for step, figures in steps.items()}
 
 
 async def main():
@@ -124,8 +153,10 @@ async def main():
     await reading()
     await large_files()
     with tempfile.TemporaryDirectory() as root:
-        for count in (0, 100, 1_000):
-            await knowledge(Path(root), count)
+        few, many = [await knowledge(Path(root), count) for count in (100, 1000)]
+    for step, cpu_ms in many.items():
+        grown = growth({100: few[step], 1000: cpu_ms})
+        report(f"indexing, {step}", LINEAR, files=1000, cpu_ms=cpu_ms, growth=grown)
 
 
 if __name__ == "__main__":

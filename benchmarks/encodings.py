@@ -6,7 +6,7 @@ from collections import Counter
 from faker import Faker
 
 from agent.documents.text import read_text
-from benchmarks.timing import report
+from benchmarks.timing import exit_by_targets, report
 
 SEED = 3
 """The reader was chosen and tuned on other seeds."""
@@ -64,14 +64,18 @@ def main():
     counts = {encoding: Counter() for encoding in (*LOCALES, "all")}
     for encoding, data in tables():
         content = read_text(data, "")
-        wrong, told = content.text != data.decode(encoding), bool(content.caveats)
+        wrong = content.text != data.decode(encoding)
         for count in (counts[encoding], counts["all"]):
             count.update(
-                files=1, wrong=int(wrong), silently=int(wrong and not told), told=int(told)
+                files=1,
+                wrong=int(wrong),
+                sender_not_told=int(wrong and not content.caveats),
+                nobody_told=int(wrong and not content.remarks),
             )
     for encoding, count in counts.items():
-        report("encodings", encoding=encoding, **count)
+        report(encoding, {"nobody_told": 0}, **count)
 
 
 if __name__ == "__main__":
     main()
+    exit_by_targets()

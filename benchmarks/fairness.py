@@ -10,7 +10,7 @@ import time
 from contextlib import contextmanager
 
 from benchmarks.stage import prose, staged
-from benchmarks.timing import exit_by_targets, percentile, report
+from benchmarks.timing import BRIEF_MS, exit_by_targets, percentile, report
 from tests.fakes.telegram import FakeTelegram
 from tests.waiting import until
 
@@ -18,13 +18,13 @@ FLOOD = 10_000
 CONNECTIONS = 40
 """As many as Telegram opens to a webhook."""
 QUIET_A_SECOND = 5
-CALM_SECONDS, LONGEST_FLOOD_SECONDS = 20, 300
+CALM_SECONDS, LONGEST_FLOOD_SECONDS = 10, 300
 
 
-async def flood(pipe, mode, chats, model_seconds):
+async def flood(pipe, mode, chats):
     async with staged(FakeTelegram(mode, bot_id=99), members=chats) as stage:
         (telegram,), numbers = stage.platforms, iter(range(FLOOD))
-        stage.model_seconds, telegram.webhook_url = model_seconds, None
+        telegram.webhook_url = None
 
         async def post():
             for number in numbers:
@@ -64,14 +64,15 @@ async def quiet_waits(stage, people, seconds, goes_on=lambda: True):
     return await asyncio.gather(*asks)
 
 
-async def fairness(mode, chats, model_seconds):
+async def fairness(mode, chats):
+    """The model answers at once, so that it hides none of the delay."""
     async with staged(FakeTelegram("webhook"), members=200) as stage:
-        stage.model_seconds, people = model_seconds, itertools.cycle(range(2, 202))
+        people = itertools.cycle(range(2, 202))
 
         def count(*states):
             return sum(int(n or 0) for n in stage.redis.hmget("pg:counts:loud", states))
 
-        with flooder(stage, mode, chats, model_seconds) as begin:
+        with flooder(stage, mode, chats) as begin:
             await stage.start()
             await stage.ask(stage.platforms[0], 1, "Hello")
             calm = await quiet_waits(stage, people, CALM_SECONDS)
@@ -84,7 +85,6 @@ async def fairness(mode, chats, model_seconds):
                 "fairness",
                 {"ratio": 2},
                 flood=f"by {mode} in {chats} chats",
-                model_seconds=model_seconds,
                 calm_p95_ms=percentile(calm, 0.95),
                 flooded_p50_ms=percentile(flooded, 0.5),
                 flooded_p95_ms=percentile(flooded, 0.95),
@@ -99,20 +99,20 @@ async def fairness(mode, chats, model_seconds):
 async def first_message():
     """A flood that had the daemon to itself is not paced yet when another tenant writes."""
     async with staged(FakeTelegram("webhook")) as stage:
-        with flooder(stage, "webhook", FLOOD, 0) as begin:
+        with flooder(stage, "webhook", FLOOD) as begin:
             await stage.start()
             begin()
             await asyncio.sleep(10)
             answered = int(stage.redis.hget("pg:counts:loud", "answered"))
             wait = await stage.ask(stage.platforms[0], 1, prose(12))
-            report("first_message", flood_turns_a_second=answered / 10, ms=wait)
+            report("first_message", {"ms": BRIEF_MS}, flood_turns_a_second=answered / 10, ms=wait)
 
 
 async def burst(other, chats=200):
-    """One tenant's chats, where another tenant is "absent", "silent" or "active"."""
+    """One tenant's chats, where another tenant is "absent" or "active"."""
     async with staged(FakeTelegram(), members=chats) as stage, FakeTelegram(bot_id=99) as theirs:
         (telegram,) = stage.platforms
-        if other != "absent":
+        if other == "active":
             stage.add(theirs, "other")
         await stage.start()
         await stage.ask(telegram, 1, "Hello")
@@ -121,15 +121,16 @@ async def burst(other, chats=200):
         stage.model_seconds, began, cpu = 1, time.perf_counter(), stage.cpu_ms()
         await asyncio.gather(*(stage.ask(telegram, 2 + n, prose(12)) for n in range(chats)))
         seconds, cpu = time.perf_counter() - began, stage.cpu_ms() - cpu
-        report("burst", other=other, chats=chats, seconds=seconds, daemon_cpu_ms=cpu / chats)
+        target = {"seconds": 2 * stage.model_seconds + 1}
+        report("burst", target, other=other, chats=chats, seconds=seconds, cpu_ms_each=cpu / chats)
 
 
 async def main():
-    for other in ("absent", "silent", "active"):
+    for other in ("absent", "active"):
         await burst(other)
     await first_message()
-    for how in itertools.product(("webhook", "polling"), (FLOOD, 1), (1, 0)):
-        await fairness(*how)
+    await fairness("webhook", chats=FLOOD)
+    await fairness("polling", chats=1)
 
 
 if __name__ == "__main__":

@@ -10,6 +10,7 @@ import statistics
 import tempfile
 import time
 from collections import defaultdict
+from functools import partial
 from pathlib import Path
 
 import psutil
@@ -18,7 +19,7 @@ from agent.memory import Memory, Scope
 from agent.messages import Message
 from agent.run import Identity
 from benchmarks.memory import LARGE, SMALL, text
-from benchmarks.timing import exit_by_targets, measure, report
+from benchmarks.timing import INSTANT_MS, LINEAR, exit_by_targets, measure, report
 from gateway.features.history.compaction import open_session
 from gateway.store.ledger import RedisLedger
 from tests.fakes.model import FakeModel
@@ -33,10 +34,6 @@ WHO = Identity(tenant="acme", session="person:ada", person="ada")
 SCOPES = [Scope("acme", "person", "ada"), Scope("acme", "team")]
 
 
-def commands_run(redis, name):
-    return redis.client.info("commandstats").get(f"cmdstat_{name}", {}).get("calls", 0)
-
-
 async def say(telegram, words, person=ADA):
     """Return how many milliseconds the reply took."""
     began = time.perf_counter()
@@ -47,19 +44,17 @@ async def say(telegram, words, person=ADA):
     return (time.perf_counter() - began) * 1000
 
 
-async def time_turns(site, redis, memories):
+async def time_turns(site, memories):
     """What recall adds to a turn, with the fakes' own work counted too."""
     await say(site.platform, "Warm up")
-    reads, turns = commands_run(redis, "evalsha") + commands_run(redis, "hmget"), 50
-    figures = await measure(lambda: say(site.platform, text(8)), turns)
-    reads = commands_run(redis, "evalsha") + commands_run(redis, "hmget") - reads
-    report("turn", memories=memories, scripts_and_reads=reads / turns, **figures)
+    figures = await measure(lambda: say(site.platform, text(8)), 50)
+    report("turn", {"p95_ms": INSTANT_MS}, memories=memories, **figures)
     await open_session(site.gateway.store, "acme", "person:ada").reset()
 
 
-async def time_recall(site, redis):
+async def time_recall(site):
     gateway, size = await site.start(), 0
-    await time_turns(site, redis, 0)
+    await time_turns(site, 0)
     session = open_session(gateway.store, "acme", "person:other")
     other = Identity(tenant="acme", session=session.name, person="other")
     async with gateway.services.indexes.of(gateway.config.tenants["acme"]) as shelf:
@@ -67,12 +62,10 @@ async def time_recall(site, redis):
             new, size = range(size, wanted), wanted
             memories = [Memory(scope=SCOPES[n * 2 // size], content=text(15)) for n in new]
             await shelf.memory.store.insert(memories)
-            report(
-                "index", memories=size, **await measure(lambda: shelf.memory.recall(WHO, "a"), 1)
-            )
+            await shelf.memory.recall(WHO, "a")  # It builds the index.
             figures = await measure(lambda: shelf.memory.recall(WHO, text(8)), 100)
             report("recall", {"p95_ms": 50}, store="redis", memories=size, **figures)
-            await time_turns(site, redis, size)
+            await time_turns(site, size)
 
             for _ in new[::500]:
                 await session.append([Message(role="user", content=text(15)) for _ in range(500)])
@@ -103,20 +96,23 @@ async def time_chat(site, redis, turns):
         await talk({0: "first", 9: "last"}.get(tenth, "middle"), ADA, "person:ada")
         if tenth == 9:
             await talk("new chat", MEMBER, f"person:telegram:{site.platform.user(MEMBER)}")
+    cpu = {stretch: statistics.fmean(taken["cpu"]) for stretch, taken in stretches.items()}
     for stretch, taken in stretches.items():
         report(
             "chat",
+            LINEAR,
             turns=turns,
             stretch=stretch,
             p50_ms=statistics.median(taken["waits"]),
-            cpu_ms=statistics.fmean(taken["cpu"]),
+            cpu_ms=cpu[stretch],
+            growth=cpu[stretch] / cpu["new chat"],
             model_calls=statistics.fmean(taken["calls"]),
             most_in_redis_kb=max(taken["held"]) // 1000,
         )
 
 
 async def main(turns):
-    for work in (time_recall, lambda site, redis: time_chat(site, redis, turns)):
+    for work in (lambda site, _: time_recall(site), partial(time_chat, turns=turns)):
         with tempfile.TemporaryDirectory() as folder, RedisServer() as redis:
             os.environ["XDG_CACHE_HOME"] = f"{folder}/cache"
             async with FakeModel() as model, FakeTelegram() as telegram:

@@ -10,11 +10,10 @@ import asyncio
 import json
 import sys
 
-from benchmarks.timing import measure, report
+from benchmarks.timing import LINEAR, exit_by_targets, measure, report
 
 SIZES = {1: 100, 10: 20, 50: 4}
 """How many times a run of each number of rounds is repeated."""
-TARGET = 0.5
 
 
 async def add(a: int, b: int) -> int:
@@ -97,12 +96,15 @@ async def main(their_python=None):
         ours = await in_process(sys.executable, "pulsegate", url)
         theirs = await in_process(their_python, "pydantic_ai", url) if their_python else None
     for at, rounds in enumerate(SIZES):
-        beside = {}
+        targets, figures = LINEAR, {"cpu_ms": ours[at], "growth": ours[at] / ours[0]}
         if theirs:
-            ratio = ours[at] / theirs[at]
-            beside = {"pydantic_ai_cpu_ms": theirs[at], "ratio": ratio, "met": ratio <= TARGET}
-        report("library round", rounds=rounds, cpu_ms=ours[at], **beside)
+            targets = LINEAR | {"against_pydantic_ai": 0.5}
+            figures["against_pydantic_ai"] = ours[at] / theirs[at]
+        report("a round", targets, rounds=rounds, **figures)
 
 
 if __name__ == "__main__":
-    asyncio.run(side(*sys.argv[2:]) if sys.argv[1:2] == ["--side"] else main(*sys.argv[1:]))
+    if sys.argv[1:2] == ["--side"]:
+        sys.exit(asyncio.run(side(*sys.argv[2:])))
+    asyncio.run(main(*sys.argv[1:]))
+    exit_by_targets()

@@ -1,7 +1,6 @@
 """What it costs a daemon to refuse a request that is past a limit, or the worst that is within it.
 
 The daemon is a process of its own. `peak_growth_mb` is how far its peak memory rose, on Linux.
-The run fails if a refusal takes more than the cap on CPU time or memory.
 """
 
 import asyncio
@@ -14,7 +13,7 @@ from pathlib import Path
 import psutil
 from aiohttp import ClientError
 
-from benchmarks.timing import measure, report
+from benchmarks.timing import exit_by_targets, measure, report
 from tests.admin import TOKENS, give_tokens
 from tests.fakes.model import FakeModel
 from tests.fakes.platform import Upload
@@ -25,13 +24,12 @@ from tests.site import ADA, MEMBER, STRANGER, Site
 from tests.waiting import until
 
 MIB = 1 << 20
-CAP_CPU_MS, CAP_GROWTH_MB = 250, 64
+TARGETS = {"daemon_cpu_ms": 250, "peak_growth_mb": 64}
 
 
 class Meter:
     def __init__(self, pid):
         self.process, self.folder = psutil.Process(pid), Path(f"/proc/{pid}")
-        self.over = []
 
     def peak_mb(self):
         return int(re.search(r"VmHWM:\s*(\d+)", (self.folder / "status").read_text())[1]) / 1024
@@ -40,10 +38,7 @@ class Meter:
         peak, cpu = self.peak_mb(), sum(self.process.cpu_times()[:2])
         wall = (await measure(work, repeats))["p50_ms"]
         cpu = (sum(self.process.cpu_times()[:2]) - cpu) / repeats * 1000
-        growth = self.peak_mb() - peak
-        report(name, p50_ms=wall, daemon_cpu_ms=cpu, peak_growth_mb=growth)
-        if cpu > CAP_CPU_MS or growth > CAP_GROWTH_MB:
-            self.over.append(name)
+        report(name, TARGETS, p50_ms=wall, daemon_cpu_ms=cpu, peak_growth_mb=self.peak_mb() - peak)
 
 
 async def refused(http, url, status, body, **headers):
@@ -120,8 +115,8 @@ async def main():
                 await messages(meter, site, slack, whatsapp)
             finally:
                 await site.close()
-    assert not meter.over, f"over {CAP_CPU_MS} ms of CPU or {CAP_GROWTH_MB} MB: {meter.over}"
 
 
 if __name__ == "__main__":
     asyncio.run(main())
+    exit_by_targets()

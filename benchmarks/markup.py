@@ -1,12 +1,9 @@
-"""The markup pipeline: everyday replies, and hostile ones at two sizes.
-
-`growth` is the time for four times the input, so about 4 means linear.
-"""
+"""The markup pipeline: everyday replies, and hostile ones at two sizes."""
 
 import asyncio
 from functools import partial
 
-from benchmarks.timing import measure, report
+from benchmarks.timing import INSTANT_MS, LINEAR, exit_by_targets, growth, measure, report
 from channels.markup import split
 from channels.messages import Reply
 from channels.protocol import Capabilities
@@ -53,7 +50,7 @@ HOSTILE = {
     "addresses": lambda n: "https://a/_" * (n // 11),
     "half tags": lambda n: "<think " * (n // 7),
 }
-SMALL = 10_000
+SIZES = (10_000, 40_000)
 
 
 def splitting(text, markup):
@@ -64,13 +61,14 @@ async def main():
     splitting(RICH, "html")()
     for markup in ("html", "mrkdwn", "whatsapp"):
         for name, text in {"60 words": PLAIN, "rich": RICH, "long": RICH * 100}.items():
-            repeats = 5 if name == "long" else 500
-            report(f"split {name}, {markup}", **await measure(splitting(text, markup), repeats))
+            repeats = 5 if name == "long" else 100
+            figures = await measure(splitting(text, markup), repeats)
+            report(f"{name}, {markup}", {"cpu_ms": INSTANT_MS}, **figures)
     for name, make in HOSTILE.items():
-        small = (await measure(splitting(make(SMALL), "mrkdwn"), 3))["cpu_ms"]
-        large = (await measure(splitting(make(4 * SMALL), "mrkdwn"), 1))["cpu_ms"]
-        report(f"split {name}", small_ms=small, large_ms=large, growth=large / small)
+        costs = {n: (await measure(splitting(make(n), "mrkdwn"), 3))["cpu_ms"] for n in SIZES}
+        report(name, LINEAR, chars=max(SIZES), cpu_ms=costs[max(SIZES)], growth=growth(costs))
 
 
 if __name__ == "__main__":
     asyncio.run(main())
+    exit_by_targets()

@@ -1,6 +1,6 @@
-"""Search and recall at 1,000 and 100,000 entries. `--slow` adds the large size on every store.
+"""Search and recall at 1,000 and 100,000 entries. `--slow` adds the large size on each local store.
 
-The remote stores' figures include their stand-in server, which scans all of its records.
+A remote store is timed only at the small size, since its stand-in server scans all of its records.
 """
 
 import argparse
@@ -9,7 +9,6 @@ import itertools
 import json
 import random
 import tempfile
-import time
 import zlib
 from contextlib import ExitStack
 from pathlib import Path
@@ -20,11 +19,11 @@ from agent.memory import Memory, RemoteStore, Scope, open_memory
 from agent.memory.stores.markdown import render
 from agent.run import Identity
 from agent.search import IndexEntry, SearchIndex
-from benchmarks.timing import exit_by_targets, measure, report
+from benchmarks.timing import BRIEF_MS, INSTANT_MS, exit_by_targets, measure, report
 from tests.fakes.memory_servers import MCP_COMMAND, Brain, cortex_server
 
 SMALL, LARGE = 1000, 100_000
-STORES = ["cortex", "file", "memoryflow", "graphflow", "cortex-remote", "mcp-memory"]
+LOCAL, REMOTE = ["cortex", "file", "memoryflow", "graphflow"], ["cortex-remote", "mcp-memory"]
 ADA, SCOPE = Identity(tenant="acme", person="ada"), Scope("acme", "person", "ada")
 
 # Word frequencies follow Zipf's law, and none of these words is dropped as filler.
@@ -49,10 +48,9 @@ class NoiseEmbedder:
 
 async def time_queries(name, ask, **labels):
     assert await ask(text(8))
-    for words in (8, 300):
+    for words, most in ((8, 50), (300, INSTANT_MS)):
         figures = await measure(lambda words=words: ask(text(words)), 40)
-        has_target = words == 8 and labels.get("store") == "cortex"
-        report(name, {"p95_ms": 50} if has_target else {}, **labels, query_words=words, **figures)
+        report(name, {"p95_ms": most}, **labels, query_words=words, **figures)
 
 
 async def time_search(folder, size, scopes, embedder=None):
@@ -69,7 +67,8 @@ async def time_search(folder, size, scopes, embedder=None):
 
         await time_queries("search", ask, **labels, searched=searched)
     ids = (str(n * scopes) for n in itertools.count())
-    report("delete", **labels, **await measure(lambda: index.delete("s0", [next(ids)]), 1))
+    figures = await measure(lambda: index.delete("s0", [next(ids)]), 1)
+    report("delete", {"p50_ms": BRIEF_MS}, **labels, **figures)
     await index.close()
 
 
@@ -77,15 +76,9 @@ async def time_recall(folder, name, size):
     memories = [Memory(scope=SCOPE, content=text(15)) for _ in range(size)]
     with ExitStack() as servers:
         memory = open_memory(name, path=folder, **fill(name, folder, memories, servers))
-        began = time.perf_counter()
         if name in ("cortex", "memoryflow", "graphflow"):
             await memory.store.add(memories)
-        await memory.recall(ADA, "word1")
-        report("load", store=name, memories=size, seconds=time.perf_counter() - began)
         await time_queries("recall", lambda q: memory.recall(ADA, q), store=name, memories=size)
-        nobody = Identity(tenant="acme", person="new")
-        figures = await measure(lambda: memory.recall(nobody, text(8)), 40)
-        report("recall_of_nothing", store=name, memories=size, **figures)
         await memory.close()
 
 
@@ -119,8 +112,8 @@ def fill(name, folder, memories, servers):
 async def main(slow):
     runs = [(time_search, size, scopes) for size in (SMALL, LARGE) for scopes in (1, 1000)]
     runs += [(time_search, size, 1, NoiseEmbedder()) for size in [SMALL, LARGE][: 1 + slow]]
-    runs += [(time_recall, name, SMALL) for name in STORES]
-    runs += [(time_recall, name, LARGE) for name in (STORES if slow else STORES[:1])]
+    runs += [(time_recall, name, SMALL) for name in LOCAL + REMOTE]
+    runs += [(time_recall, name, LARGE) for name in (LOCAL if slow else LOCAL[:1])]
     for run, *arguments in runs:
         with tempfile.TemporaryDirectory() as folder:
             await run(Path(folder), *arguments)

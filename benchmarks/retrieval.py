@@ -25,7 +25,7 @@ import Stemmer
 from agent.memory import Memory, Scope, open_memory
 from agent.models import connect_embedder
 from agent.run import Identity
-from benchmarks.timing import report
+from benchmarks.timing import exit_by_targets, report
 
 TUNING = 3
 """The first conversations are for development. Only the others are reported."""
@@ -156,6 +156,7 @@ async def main(path, embedder, tuning):
             gains = list(map(operator.sub, each, shares[default]))
             report(
                 "retrieval",
+                {"over_default": 0} if method == "bm25" else None,
                 memories=unit,
                 method=method,
                 questions=len(each),
@@ -172,3 +173,4 @@ if __name__ == "__main__":
     parser.add_argument("--tuning", action="store_true", help="use the development conversations")
     given = parser.parse_args()
     asyncio.run(main(given.path, minilm() if given.embed else None, given.tuning))
+    exit_by_targets()

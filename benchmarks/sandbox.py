@@ -1,20 +1,20 @@
-"""The cost of a sandboxed command, of capping its output and of masking it."""
+"""The cost of a sandboxed command, of stopping it, and of capping and masking its output."""
 
 import asyncio
 import resource
 import secrets
 import subprocess
 import tempfile
-import time
+from functools import partial
 from pathlib import Path
 
 import psutil
 import uvloop
 
-from agent.sandbox import Grant, Sandbox
+from agent.sandbox import Grant
 from agent.tools.bash import Shell
 from agent.tools.masking import Masker
-from benchmarks.timing import measure, report
+from benchmarks.timing import INSTANT_MS, LINEAR, exit_by_targets, growth, measure, report
 
 LINE = "2027-01-01 12:00:00 INFO request 4f2a served in 12 ms to client 10.0.0.7 by worker 3"
 
@@ -23,53 +23,33 @@ def peak_mb():
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
 
 
-def children_ms():
-    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return (usage.ru_utime + usage.ru_stime) * 1000
-
-
-async def echo(name, shell, repeats=50, **given):
+async def echo(name, most_ms, shell, repeats=50, **given):
     await shell.run("echo hi", **given)
-    before = children_ms()
     figures = await measure(lambda: shell.run("echo hi", **given), repeats)
-    report(name, **figures, children_cpu_ms=(children_ms() - before) / repeats)
+    report(name, {"p50_ms": most_ms}, **figures)
 
 
 async def echoes(folder):
     bare = await measure(lambda: subprocess.run(["bash", "-c", "echo hi"], capture_output=True), 50)
     report("echo_without_pulsegate", **bare)
     shell, workspace = Shell(read_only={"shared": folder}), folder / "work"
-    await echo("echo_on_host", Shell(sandbox=Sandbox(mode="none")), workspace=workspace)
-    await echo("echo_sandboxed", shell, workspace=workspace)
-    await echo("echo_with_proxy", shell, 20, workspace=workspace, grant=Grant(hosts=["a.test"]))
+    await echo("echo_sandboxed", bare["p50_ms"] + 30, shell, workspace=workspace)
+    grant = Grant(hosts=["a.test"])
+    await echo("echo_with_proxy", INSTANT_MS, shell, 20, workspace=workspace, grant=grant)
     await shell.run("for d in {1..500}; do mkdir $d; touch $d/{1..20}; done", workspace=workspace)
     await asyncio.sleep(3)
-    await echo("echo_beside_10000_files", shell, 10, workspace=workspace)
+    await echo("echo_beside_10000_files", INSTANT_MS, shell, 10, workspace=workspace)
 
 
 async def floods(folder):
-    for count, megabytes in [(0, 100), (0, 1000), (100, 100), (100, 1000)]:
+    for count in (0, 100):
         shell = Shell(masker=Masker(secrets.token_urlsafe() for _ in range(count)))
-        command = f"yes {LINE} | head -c {megabytes}MB"
-        figures = await measure(lambda: shell.run(command, workspace=folder), 1)  # noqa: B023
-        report("cap_output", megabytes=megabytes, secrets=count, **figures, peak_mb=peak_mb())
-
-
-async def masking():
-    for count in (10, 5000):
-        values, began = [secrets.token_urlsafe() for _ in range(count)], time.process_time()
-        masker = Masker(values)
-        built = (time.process_time() - began) * 1000
-        line = await measure(lambda: masker.mask(LINE), 5000)  # noqa: B023
-        result = await measure(lambda: masker.mask(LINE * 600), 100)  # noqa: B023
-        report(
-            "mask",
-            secrets=count,
-            build_ms=built,
-            log_line_us=line["cpu_ms"] * 1000,
-            result_50kb_ms=result["cpu_ms"],
-            peak_mb=peak_mb(),
-        )
+        costs, before = {}, peak_mb()
+        for megabytes in (100, 1000):
+            flood = partial(shell.run, f"yes {LINE} | head -c {megabytes}MB", workspace=folder)
+            costs[megabytes] = (await measure(flood, 1))["cpu_ms"]
+        figures = {"cpu_ms": costs[1000], "growth": growth(costs), "more_mb": peak_mb() - before}
+        report("cap_1_gb_of_output", LINEAR | {"more_mb": 64}, secrets=count, **figures)
 
 
 async def stopping():
@@ -88,7 +68,7 @@ async def stopping():
         while any(map(alive, children)):
             await asyncio.sleep(0.002)
 
-    report("stop_50_children", **await measure(stop, 1))
+    report("stop_50_children", {"p50_ms": INSTANT_MS}, **await measure(stop, 1))
 
 
 async def main():
@@ -96,8 +76,8 @@ async def main():
         await echoes(Path(folder))
         await stopping()
         await floods(Path(folder))
-        await masking()
 
 
 if __name__ == "__main__":
     uvloop.run(main())
+    exit_by_targets()

@@ -11,7 +11,7 @@ from pathlib import Path
 import psutil
 import uvloop
 
-from benchmarks.timing import percentile, report
+from benchmarks.timing import BRIEF_MS, exit_by_targets, percentile, report
 from gateway.config.timing import DAY, Timing
 from gateway.features.heartbeats.heartbeat import KIND
 from gateway.features.heartbeats.state import EVERY_TENANT, HeartbeatStates
@@ -26,6 +26,7 @@ from tests.waiting import until
 
 SCHEDULES, HEARTBEATS, PEOPLE = 10_000, 1000, 1000
 IDLE_SECONDS = 10
+TAKEN_UP = {"taken_up_max_ms": BRIEF_MS}
 
 
 async def store_jobs(store, people, label, count, due, kind="reminder"):
@@ -58,6 +59,7 @@ async def idle(daemon, redis):
     await asyncio.sleep(IDLE_SECONDS)
     report(
         "schedules.idle",
+        {"daemon_percent": 1},
         schedules=SCHEDULES,
         heartbeats=HEARTBEATS,
         daemon_percent=(cpu_seconds(daemon) - before[0]) / IDLE_SECONDS * 100,
@@ -81,6 +83,7 @@ async def burst(daemon, store, telegram, people, kind, count):
     began = [(t.times["started"] - due) * 1000 for t in traces if "started" in t.times]
     report(
         f"schedules.due.{kind}",
+        TAKEN_UP,
         at_once=count,
         taken_up_p50_ms=percentile(delays, 0.5),
         taken_up_max_ms=max(delays),
@@ -111,6 +114,7 @@ async def heartbeat_burst(store, model, *, staggered):
     delays = [(min(sessions.values()) - dues[name]) * 1000 for name, sessions in posted.items()]
     report(
         "schedules.due.heartbeat",
+        TAKEN_UP,
         heartbeats=len(beats),
         staggered=staggered,
         taken_up_p50_ms=percentile(delays, 0.5),
@@ -145,3 +149,4 @@ async def main(folder, redis):
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch, RedisServer() as server:
         uvloop.run(main(Path(scratch), server))
+    exit_by_targets()

@@ -1,9 +1,7 @@
-"""Reloads, backups and the command's start: python -m benchmarks.service"""
+"""A reload with 1,000 tenants, and the backup and restore of a million messages."""
 
 import asyncio
 import gc
-import subprocess
-import sys
 import tempfile
 import time
 from contextlib import closing
@@ -12,11 +10,9 @@ from pathlib import Path
 
 import tomli_w
 
-from benchmarks.timing import measure, report
+from benchmarks.timing import LINEAR, exit_by_targets, growth, measure, report
 from gateway.app.reload import Reloader
-from gateway.config.load import load_config
 from gateway.config.schema import GatewaySettings
-from gateway.config.sources import stamp
 from gateway.ops.backup import back_up
 from gateway.ops.restore import Backup
 from tests.fakes.model import FakeModel
@@ -50,14 +46,13 @@ async def reloads(folder, tenants):
                 (folder / "tenants" / f"t{tenants - 1}.toml").write_text(text)
                 await reloader.reload()
 
-            report("reload", tenants=tenants, **await measure(change_one, 3))
-            files = load_config(site.path).files
-            looks = await measure(lambda: [stamp(path) for path in files], 20)
-            report("look for changes", files=len(files), **looks)
+            report("reload", {"p50_ms": 2000}, tenants=tenants, **await measure(change_one, 3))
             await site.stop()
 
 
 async def backups(folder, messages):
+    """Return the milliseconds of each."""
+
     def ignore(done):
         pass
 
@@ -73,26 +68,25 @@ async def backups(folder, messages):
         old = GatewaySettings(data_dir=folder / "old", redis_url=source.url)
         new = GatewaySettings(data_dir=folder / "new", redis_url=target.url)
         archive = folder / "backup.zip"
-        report(
-            "backup", messages=messages, **await measure(partial(back_up, old, archive, ignore), 1)
-        )
+        saved = await measure(partial(back_up, old, archive, ignore), 1)
         with closing(Backup(archive)) as backup:
-            report(
-                "restore",
-                messages=messages,
-                **await measure(partial(backup.restore, new, ignore), 1),
-            )
+            restored = await measure(partial(backup.restore, new, ignore), 1)
         assert target.client.dbsize() == source.client.dbsize()
+    return {"backup": saved["p50_ms"], "restore": restored["p50_ms"]}
+
+
+async def in_a_folder(work, size):
+    with tempfile.TemporaryDirectory() as folder:
+        return await work(Path(folder), size)
 
 
 async def main():
-    for words in (["--help"], ["init", "--help"]):
-        show = partial(subprocess.check_output, [sys.executable, "-m", "gateway", *words])
-        report(" ".join(words), p50_ms=(await measure(show, 9))["p50_ms"])
-    for work, size in [(reloads, 20), (reloads, 1000), (backups, 10_000), (backups, 1_000_000)]:
-        with tempfile.TemporaryDirectory() as folder:
-            await work(Path(folder), size)
+    await in_a_folder(reloads, 1000)
+    few, many = [await in_a_folder(backups, messages) for messages in (10**5, 10**6)]
+    for name, ms in many.items():
+        report(name, LINEAR, messages=10**6, ms=ms, growth=growth({10**5: few[name], 10**6: ms}))
 
 
 if __name__ == "__main__":
     asyncio.run(main())
+    exit_by_targets()

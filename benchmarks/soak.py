@@ -1,22 +1,21 @@
-"""Half an hour of light, mixed load, and whether anything grows. Exits with 1 if something does.
+"""Half an hour of light, mixed load, and whether anything grows.
 
 The first third warms caches and fills histories to their bound. The last third is then compared
 with the middle one. Keys that expire are judged by their expiry, and all others by their size.
+A run of under 20 minutes has no middle third to trust, and is judged only by its faults.
 """
 
 import argparse
 import asyncio
 import itertools
-import math
 import re
-import sys
 import time
 from collections import Counter
 from functools import partial
 from statistics import linear_regression, median
 
 from benchmarks.stage import PATIENCE, PLATFORMS, prose, staged
-from benchmarks.timing import report
+from benchmarks.timing import exit_by_targets, report
 from gateway.features.mcp.feature import IDLE_SECONDS as MCP_IDLE_SECONDS
 from tests.agent.mcp.test_tools import tiny
 from tests.gateway.features.tools.obedient import bash, do
@@ -96,12 +95,11 @@ def sample(stage, turns):
     return figures | totals, lasting, expiries
 
 
-def is_flat(name, values, slack, summary):
+def report_trend(name, values, slack, summary, is_judged):
     third = len(values) // 3
     middle, last = summary(values[third : 2 * third]), summary(values[2 * third :])
-    flat = last <= middle * (1 + slack[0]) + slack[1]
-    report("soak_trend", of=name, middle_third=middle, last_third=last, flat=flat)
-    return flat
+    target = {"last_third": middle * (1 + slack[0]) + slack[1]} if is_judged else None
+    report("soak_trend", target, of=name, middle_third=middle, last_third=last)
 
 
 def report_growth(figures):
@@ -119,23 +117,19 @@ def low(values):
     return sorted(values)[len(values) // 10]
 
 
-def faults(samples, children_at_rest):
+def report_trends(samples, is_judged):
     figures, lasting, expiries = zip(*samples, strict=True)
     for name, slack in SLACK.items():
         summary = median if name == "daemon_mb" else low
-        if not is_flat(name, [each[name] for each in figures], slack, summary):
-            yield f"{name} grows"
+        report_trend(name, [each[name] for each in figures], slack, summary, is_judged)
     # A history swells until it is compacted, so its peaks are compared.
     for kind in sorted(set().union(*lasting)):
-        if not is_flat(kind, [each[kind] for each in lasting], KEY_BYTES_SLACK, max):
-            yield f"{kind} grows, and never expires"
+        report_trend(kind, [each[kind] for each in lasting], KEY_BYTES_SLACK, max, is_judged)
     for kind in sorted(set().union(*expiries)):
         days = max(each.get(kind, 0) for each in expiries) / 86400
-        report("soak_expiry", of=kind, longest_hours=days * 24)
-        if days > LONGEST_TTL_DAYS.get(kind, 2):
-            yield f"{kind} is kept for {math.ceil(days)} days"
-    if min(each["children"] for each in figures[-2:]) > children_at_rest:
-        yield "child processes are left"
+        report("soak_expiry", {"days": LONGEST_TTL_DAYS.get(kind, 2)}, of=kind, days=days)
+    left = min(each["children"] for each in figures[-2:])
+    report("soak_end", {"children": 1} if is_judged else None, children=left)
 
 
 async def main(minutes):
@@ -156,14 +150,14 @@ async def main(minutes):
         await work
         report_growth([figures for figures, *_ in samples])
         errors = [line for line in stage.daemon.output.splitlines() if '"error"' in line.lower()]
-        found = [*faults(samples, children_at_rest=1), *errors[:5]]
-        found += [kind for kind in done if kind.endswith("_failed")]
-        judged = minutes >= SHORTEST_JUDGED_MINUTES
-        report("soak", minutes=minutes, **done, **stage.side_calls, judged=judged, faults=found)
-        return bool(judged and found)
+        report_trends(samples, is_judged=minutes >= SHORTEST_JUDGED_MINUTES)
+        faults = [*errors, *(kind for kind in done if kind.endswith("_failed"))]
+        counts = done + stage.side_calls
+        report("soak", {"faults": 0}, **counts, faults=len(faults), first_faults=faults[:5])
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--minutes", type=float, default=30)
-    sys.exit(asyncio.run(main(parser.parse_args().minutes)))
+    asyncio.run(main(parser.parse_args().minutes))
+    exit_by_targets()

@@ -6,7 +6,7 @@ import time
 from pathlib import Path
 from unittest import mock
 
-from benchmarks.timing import report
+from benchmarks.timing import exit_by_targets, report
 from gateway.features.heartbeats import pages
 from gateway.store.change import Change
 from gateway.store.schedules import Jobs
@@ -42,6 +42,7 @@ async def tick_all(site, shop, stored):
     await site.drain()
     report(
         "watches_unchanged",
+        {"model_calls": 0},
         watches=len(stored),
         model_calls=len(site.model.requests) - calls,
         seconds=time.monotonic() - began,
@@ -66,3 +67,4 @@ async def main():
 
 if __name__ == "__main__":
     asyncio.run(main())
+    exit_by_targets()

@@ -11,7 +11,7 @@ from agent.tools.bash import Shell
 from agent.workbench import find_workbench
 from agent.workbench.building import build_workbench
 from agent.workbench.catalog import folder_for
-from benchmarks.timing import exit_by_targets, measure, report
+from benchmarks.timing import BRIEF_MS, exit_by_targets, measure, report
 
 PAIRS = 200
 
@@ -37,7 +37,7 @@ async def main():
             added_ms=statistics.median(second - first for first, second in pairs),
         )
         imports = [await timed(equipped, "python -c 'import pandas'") for _ in range(5)]
-        report("import_pandas", p50_ms=statistics.median(imports))
+        report("import_pandas", {"p50_ms": BRIEF_MS}, p50_ms=statistics.median(imports))
 
 
 if __name__ == "__main__":
