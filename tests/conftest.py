@@ -1,9 +1,16 @@
+import gc
 import os
 from pathlib import Path
 
 import pytest
 
 SHARED = Path(__file__).parents[2] / "shared"
+
+
+def pytest_runtest_setup():
+    """Walking all that pytest and the SDKs hold would stall some test's daemon for seconds."""
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.fixture(autouse=True)
