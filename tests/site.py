@@ -32,6 +32,8 @@ from tests.waiting import until
 CHECKOUT = Path(__file__).parents[1]
 ADA, MEMBER, STRANGER = 1, 2, 3
 """Numbers for `platform.user`."""
+SHORT_LEASE = "3s"
+"""For tests that wait for a lease to lapse. A loaded machine would lose a shorter one unasked."""
 _APOLOGY = re.compile(r"\. Reference: \w+$")
 
 

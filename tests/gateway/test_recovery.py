@@ -11,7 +11,7 @@ from gateway.records import NOBODY, Entry
 from gateway.store.change import Change
 from gateway.store.private_redis import PrivateRedis
 from gateway.store.store import Store
-from tests.site import ADA, MEMBER
+from tests.site import ADA, MEMBER, SHORT_LEASE
 from tests.waiting import until
 
 HOUR = 3600
@@ -26,7 +26,7 @@ async def write_to_ada(gateway, *texts):
 
 
 async def test_a_retry_does_not_wait_for_a_clock_that_was_set_back(site, telegram, clock, redis):
-    site.settings["lease"] = "2s"
+    site.settings["lease"] = SHORT_LEASE
     await site.start()
     telegram.fail(429, times=1, retry_after=3)
     await telegram.say(telegram.user(ADA), "Hello")
@@ -41,7 +41,7 @@ async def test_a_retry_does_not_wait_for_a_clock_that_was_set_back(site, telegra
 async def test_a_dead_workers_turn_does_not_wait_for_a_clock_that_was_set_back(
     site, telegram, model, clock, redis
 ):
-    site.settings["lease"] = "2s"
+    site.settings["lease"] = SHORT_LEASE
     await site.start()
     model.hold()
     await telegram.say(telegram.user(ADA), "Hello")

@@ -20,7 +20,7 @@ from tests.fakes.platform import Upload
 from tests.fakes.telegram import FakeTelegram
 from tests.gateway.features.tools.obedient import bash, do, heard, obey, transcript, workspace
 from tests.hostile import litter, small_volume
-from tests.site import ADA, MEMBER
+from tests.site import ADA, MEMBER, SHORT_LEASE
 from tests.waiting import until
 
 GUEST, OPERATOR = 50, 9
@@ -181,7 +181,7 @@ async def test_the_store_outlasts_a_full_volume_and_then_all_are_told_the_truth(
     volume, site, loud, telegram, alert
 ):
     site.use_private_redis()
-    site.settings["lease"] = "1s"
+    site.settings["lease"] = SHORT_LEASE
     await site.start()
     operator = telegram.user(OPERATOR)
     await until(lambda: Held.by(walk(volume / "redis")).bytes > 1 << 20)
@@ -253,7 +253,7 @@ async def test_slow_files_leave_a_reader_for_another_tenant_and_another_person(s
 
 
 async def test_tenants_that_together_could_fill_the_slots_leave_some(site, loud, model):
-    site.settings |= {"slots": 20, "tenant_slots": 10, "lease": "2s"}
+    site.settings |= {"slots": 20, "tenant_slots": 10, "lease": SHORT_LEASE}
     async with FakeTelegram(bot_id=98) as other:
         site.add_channel(other, "other")["allow"] = ["*"]
         await site.start()

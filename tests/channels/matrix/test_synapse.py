@@ -11,7 +11,7 @@ from tests.fakes.matrix import text_content
 from tests.fakes.model import FakeModel
 from tests.fakes.platform import Upload
 from tests.redis_server import RedisServer
-from tests.site import Site
+from tests.site import SHORT_LEASE, Site
 from tests.synapse import Accounts, synapse
 from tests.waiting import until
 
@@ -78,7 +78,7 @@ async def test_an_encrypted_chat_goes_on_after_a_restart_and_in_other_processes(
     await site.stop()
     await ada.say(chat, "secret two")
 
-    site.settings["lease"] = "3s"
+    site.settings["lease"] = SHORT_LEASE
     first = await site.spawn()
     await until(lambda: len(ada.replies(chat)) == 2, 60)
     await site.spawn("worker")

@@ -9,14 +9,14 @@ import pytest
 from gateway.core.intake.acts import MOMENT_SECONDS
 from tests.fakes.telegram import FakeTelegram
 from tests.redis_server import durable
-from tests.site import ADA, MEMBER
+from tests.site import ADA, MEMBER, SHORT_LEASE
 from tests.waiting import until
 
 
 @pytest.fixture
 def site(site):
     site.use_private_redis()
-    site.settings["lease"] = "2s"
+    site.settings["lease"] = SHORT_LEASE
     return site
 
 
@@ -51,7 +51,7 @@ async def test_after_sigkill_of_the_daemon_and_its_redis_a_restart_finishes_ever
 
 
 async def test_a_message_that_keeps_killing_its_worker_gets_an_apology(site, telegram, model):
-    site.settings["lease"] = "1s"
+    site.settings["lease"] = SHORT_LEASE
     ada = telegram.user(ADA)
     model.hold()
     await telegram.say(ada, "Poison")
@@ -129,7 +129,7 @@ async def test_while_redis_is_away_a_webhook_is_refused_and_nothing_is_lost(
     site, ada = bare_site, slack.user(ADA)
     site.add_channel(slack)
     with durable() as redis:
-        site.settings |= {"redis_url": redis.url, "lease": "2s"}
+        site.settings |= {"redis_url": redis.url, "lease": SHORT_LEASE}
         daemon = await site.spawn()
         await until(lambda: "bot ready" in daemon.output)
         assert await site.get("/readyz") == 200

@@ -10,7 +10,7 @@ from gateway.config.load import BadConfig, load_config
 from gateway.core.intake.acts import MOMENT_SECONDS
 from tests.admin import CONSOLE, fetch
 from tests.fakes.telegram import FakeTelegram
-from tests.site import ADA, MEMBER
+from tests.site import ADA, MEMBER, SHORT_LEASE
 from tests.waiting import until
 
 
@@ -219,7 +219,7 @@ async def test_a_reload_refuses_a_misspelt_tool_in_a_tenants_file(site, start, t
 async def test_a_key_retired_by_an_upgrade_stops_one_tenant_and_loses_none_of_its_messages(
     site, start, telegram, other, model, pulsegate
 ):
-    site.settings |= {"drain": "1s", "lease": "1s"}
+    site.settings |= {"drain": "1s", "lease": SHORT_LEASE}
     tenant_file(site, "globex", other)
     await site.start()
     model.hold()

@@ -16,7 +16,7 @@ from tests.admin import CONSOLE, fetch
 from tests.fakes.model import call
 from tests.fakes.shop import FakeShop
 from tests.gateway.features.memory.remembering import in_redis, obedient, use
-from tests.site import ADA, MEMBER, STRANGER
+from tests.site import ADA, MEMBER, SHORT_LEASE, STRANGER
 from tests.waiting import until
 
 KEY = "sk-shop-4f9a1c77"
@@ -282,7 +282,7 @@ async def test_a_call_that_a_crash_cut_short_is_not_made_again(site, shop, teleg
         return web.Response()
 
     killed, shop.answer = asyncio.Event(), stall
-    site.settings["lease"] = "1s"
+    site.settings["lease"] = SHORT_LEASE
     site.tenant["actions"]["cancel_order"]["ask"] = False
     daemon = await site.spawn()
     await telegram.say(telegram.user(STRANGER), 'USE cancel_order {"number": "7"}')

@@ -10,7 +10,7 @@ from gateway.store.clients import StoreError
 from tests.admin import fetch
 from tests.fakes.platform import Upload
 from tests.fakes.zoom import FakeZoom
-from tests.site import ADA, MEMBER, STRANGER
+from tests.site import ADA, MEMBER, SHORT_LEASE, STRANGER
 from tests.waiting import until
 
 GUEST, BOB = STRANGER, 4
@@ -261,7 +261,7 @@ async def test_in_a_room_the_bot_pauses_only_for_whoever_asked(site, chats, tele
 
 async def test_a_turn_that_runs_again_tells_nobody_twice(site, chats, model, monkeypatch):
     """Each turn loses Redis just before its last write, after its step of the hand-over."""
-    site.settings["lease"] = "1s"
+    site.settings["lease"] = SHORT_LEASE
     gateway = await site.start()
     commit, tries = gateway.store.commit_held, itertools.count()
 

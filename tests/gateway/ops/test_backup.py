@@ -21,7 +21,7 @@ from tests.gateway.features.memory.remembering import is_summary, obedient, stor
 from tests.gateway.web.console.visitors import bury
 from tests.hostile import litter, small_volume
 from tests.redis_server import RedisServer
-from tests.site import ADA, MEMBER
+from tests.site import ADA, MEMBER, SHORT_LEASE
 from tests.waiting import until
 
 ARCHIVE = Path("backup.zip")
@@ -79,7 +79,7 @@ def volume(tmp_path):
 async def test_a_move_between_private_and_outside_redis_keeps_history_and_undelivered_replies(
     site, redis, telegram, model, pulsegate, from_private
 ):
-    site.settings["lease"] = "1s"
+    site.settings["lease"] = SHORT_LEASE
     if from_private:
         site.use_private_redis()
     await site.start()
@@ -107,7 +107,7 @@ async def test_with_default_settings_all_that_people_had_comes_back_in_another_f
 ):
     """A compacted history, a memory, a reminder, a waiting approval and an undelivered reply."""
     site.use_private_redis()
-    site.settings["lease"] = "1s"
+    site.settings["lease"] = SHORT_LEASE
     site.tenant |= {"tools": {"ask": ["write"]}, "memory": {"history_tokens": 1500}}
     ada, member = telegram.user(ADA), telegram.user(MEMBER)
     model.answer_with(lambda body: "They talked of topics." if is_summary(body) else obedient(body))
@@ -192,7 +192,7 @@ def test_no_record_has_a_path_that_a_restore_does_not_know_of():
 
 async def test_an_undelivered_file_is_sent_from_the_new_folder(site, telegram, model, pulsegate):
     site.use_private_redis()
-    site.settings["lease"] = "1s"
+    site.settings["lease"] = SHORT_LEASE
     await site.start()
     telegram.fail(502)
     model.will_call("write", path="report.txt", content="All is well")

@@ -14,7 +14,7 @@ from gateway.store import snapshots
 from gateway.store.open import open_store
 from tests.redis_sentinel import SERVICE, Trio, plain
 from tests.redis_server import DURABLE, RedisServer
-from tests.site import ADA, CHECKOUT, MEMBER, free_port
+from tests.site import ADA, CHECKOUT, MEMBER, SHORT_LEASE, free_port
 from tests.waiting import until
 
 PASSWORD = "a-long-redis-password"
@@ -137,7 +137,7 @@ async def test_a_turn_that_spans_a_failover_is_answered_and_history_is_kept(site
     with Trio(plain) as trio:
         # The first Sentinel that is named is down.
         hosts = f"127.0.0.1:{free_port()},127.0.0.1:{trio.sentinel_port}"
-        site.settings |= {"redis_url": f"redis+sentinel://{hosts}/{SERVICE}", "lease": "3s"}
+        site.settings |= {"redis_url": f"redis+sentinel://{hosts}/{SERVICE}", "lease": SHORT_LEASE}
         site.settings["replicas"] = 0  # Once its only replica is promoted, it has none.
         await site.start()
         await site.ask(ADA, "My cat is called Miso.")

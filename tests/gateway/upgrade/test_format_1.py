@@ -12,12 +12,12 @@ from tests.gateway.features.memory.remembering import (
     holders,
     is_summary,
     obedient,
-    prompt,
+    prompt_for,
     stored,
     use,
 )
 from tests.gateway.web.console.visitors import Visitor
-from tests.site import ADA, MEMBER
+from tests.site import ADA, MEMBER, SHORT_LEASE
 from tests.waiting import until
 
 RELEASED = Path(__file__).parent / "format_1"
@@ -38,7 +38,7 @@ async def from_the_backup(site):
 def upgraded(site, telegram, model, clock):
     async def upgraded(unpack):
         site.use_private_redis()
-        site.settings["lease"] = "2s"
+        site.settings["lease"] = SHORT_LEASE
         site.tenant |= {
             "tools": {"ask": ["edit"]},
             "heartbeat": {"every": "12h", "prompt": "Check the queue."},
@@ -56,7 +56,7 @@ def upgraded(site, telegram, model, clock):
 
 
 @pytest.mark.parametrize("unpack", [from_the_folder, from_the_backup])
-async def test_all_that_people_had_is_there(site, telegram, model, clock, upgraded, unpack):
+async def test_all_that_people_had_is_there(site, telegram, clock, upgraded, unpack):
     await upgraded(unpack)
     ada = telegram.user(ADA)
 
@@ -64,13 +64,11 @@ async def test_all_that_people_had_is_there(site, telegram, model, clock, upgrad
     assert [text.split()[0] for text in await stored(site) if "lorem" in text] == [
         f"topic{number}x" for number in range(8)
     ]
-    await site.ask(ADA, "How long do refunds take?")
-    assert "They talked of topics." in prompt(model.requests[-1])
-    assert "14 days" in prompt(model.requests[-1])
-    await site.ask(MEMBER, "What was on it?")
-    assert "Oat milk and figs" in prompt(model.requests[-1])
-    await site.ask(MEMBER, "Where is the key?", room=telegram.room(1))
-    assert "under the mat" in prompt(model.requests[-1])
+    shown = await prompt_for(site, ADA, "How long do refunds take?")
+    assert "They talked of topics." in shown
+    assert "14 days" in shown
+    assert "Oat milk and figs" in await prompt_for(site, MEMBER, "What was on it?")
+    assert "under the mat" in await prompt_for(site, MEMBER, "The key?", room=telegram.room(1))
     assert "shuts at six" in await use(site, MEMBER, "memory_recall", query="office")
     assert "Miso" in await use(site, ADA, "memory_recall", query="cat")
     assert "lorem" in await use(site, ADA, "search-session-memory", query="topic0x")
@@ -118,7 +116,7 @@ async def test_the_console_shows_an_old_conversation_below_what_is_new(site, upg
     ]
 
 
-async def test_old_chats_become_idle_and_come_back(site, model, clock, upgraded):
+async def test_old_chats_become_idle_and_come_back(site, clock, upgraded):
     site.settings["admin_token"] = ADMIN
     await upgraded(from_the_folder)
     await site.drain()
@@ -136,5 +134,4 @@ async def test_old_chats_become_idle_and_come_back(site, model, clock, upgraded)
         listed = await operator.get("/t/acme/conversations?q=room")
     assert "Noted." in str(listed.texts("main"))
     assert (await stored(site))[: len(before)] == before
-    await site.ask(MEMBER, "Where is the key?", room=site.platform.room(1))
-    assert "under the mat" in prompt(model.requests[-1])
+    assert "under the mat" in await prompt_for(site, MEMBER, "The key?", room=site.platform.room(1))

@@ -21,7 +21,7 @@ from tests.gateway.core.budget.spending import (
     name_an_operator,
     report,
 )
-from tests.site import ADA, MEMBER
+from tests.site import ADA, MEMBER, SHORT_LEASE
 from tests.waiting import until
 
 CROWD = range(100, 300)
@@ -290,7 +290,7 @@ async def test_a_call_that_kills_its_worker_is_not_paid_for_again_past_the_cap(
     site, telegram, model
 ):
     site.tenant["budget"] = {"daily_tokens": 4000}
-    site.settings["lease"] = "1s"
+    site.settings["lease"] = SHORT_LEASE
     model.hold()
     daemon = await site.spawn()
     await telegram.say(telegram.user(MEMBER), "Hello")
@@ -329,14 +329,14 @@ async def test_a_call_whose_reservation_lapsed_is_counted_once_if_it_does_end(
 
 async def test_a_slow_calls_reservation_outlives_a_lease_and_stop_frees_it(site, telegram, model):
     site.tenant["budget"] = {"daily_tokens": 4000}
-    site.settings["lease"] = "1s"
+    site.settings["lease"] = SHORT_LEASE
     await site.start()
     model.hold()
     await telegram.say(telegram.user(MEMBER), "First")
     await until(lambda: model.requests)
     await telegram.say(telegram.user(ADA), "Second")
 
-    await asyncio.sleep(3.2)
+    await asyncio.sleep(7.2)  # Two leases, and a look by the call that waits.
     assert len(model.requests) == 1
 
     await site.ask(MEMBER, "/stop")

@@ -9,6 +9,7 @@ from agent.outcome import Stop
 from gateway.core.budget.accounts import Account
 from gateway.core.budget.meter import AccountMeter
 from gateway.records import Actor
+from tests.site import SHORT_LEASE
 from tests.waiting import until
 
 MOST = Usage(input_tokens=1_000_000)
@@ -109,7 +110,7 @@ async def test_one_who_waits_for_their_own_cap_holds_up_nobody_else(meters):
 async def test_a_dead_calls_reservation_does_not_wait_for_a_clock_that_was_set_back(
     site, meters, redis
 ):
-    site.settings["lease"] = "1s"
+    site.settings["lease"] = SHORT_LEASE
     ada = (await meters(**room_for(1)))("ada")
     dead = await ada.reserve("demo", "chat", MOST)
     ada.spending.reservations.end(dead.worst.hold)

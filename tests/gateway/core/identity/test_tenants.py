@@ -25,7 +25,7 @@ from tests.fakes.telegram import FakeTelegram
 from tests.gateway.core.identity.knowing import EVERYWHERE, confide, finds, reload, restart
 from tests.gateway.features.memory.remembering import obedient, use
 from tests.gateway.features.tools.obedient import heard
-from tests.site import ADA
+from tests.site import ADA, SHORT_LEASE
 from tests.waiting import until
 
 OTHER_TOKEN = "another-console-0123456789"
@@ -177,7 +177,7 @@ async def test_two_that_swap_names_keep_their_own_even_if_that_is_cut_short(
 
 
 async def test_a_running_turn_and_a_waiting_approval_follow_the_folder(site, telegram, model):
-    site.settings["lease"], site.tenant["tools"] = "1s", {"ask": ["edit"]}
+    site.settings["lease"], site.tenant["tools"] = SHORT_LEASE, {"ask": ["edit"]}
     await site.start()
     await use(site, ADA, "write", path="a.txt", content="one")
     asked = await use(site, ADA, "edit", path="a.txt", old_text="one", new_text="two")
@@ -355,7 +355,7 @@ async def test_mending_a_token_that_never_worked_leaves_the_operators_files(slac
 
 
 async def test_a_running_task_and_the_log_follow_two_renames(site, telegram, model):
-    site.settings["lease"], going = "1s", asyncio.Event()
+    site.settings["lease"], going = SHORT_LEASE, asyncio.Event()
 
     async def answer(body):
         if last_user_text(body).startswith("USE write"):

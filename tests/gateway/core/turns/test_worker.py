@@ -11,7 +11,7 @@ from rq.serializers import JSONSerializer
 
 from gateway.core.turns import rq_worker
 from tests.fakes.telegram import FakeTelegram
-from tests.site import ADA, MEMBER
+from tests.site import ADA, MEMBER, SHORT_LEASE
 from tests.waiting import until
 
 
@@ -83,7 +83,7 @@ async def test_a_flooding_tenant_leaves_a_slot_for_another(site, telegram, model
 
 
 async def test_a_worker_that_lost_its_lease_writes_nothing(site, telegram, model, redis):
-    site.settings["lease"] = "2s"
+    site.settings["lease"] = SHORT_LEASE
     await site.start()
     thawed = asyncio.Event()
 
@@ -104,8 +104,8 @@ async def test_a_worker_that_lost_its_lease_writes_nothing(site, telegram, model
 
 
 async def test_a_turn_outlasts_its_lease_time(site, telegram, model):
-    site.settings["lease"] = "2s"
-    model.will(lambda body: asyncio.sleep(3, "Worth the wait."))
+    site.settings["lease"] = SHORT_LEASE
+    model.will(lambda body: asyncio.sleep(4, "Worth the wait."))
     await site.start()
 
     assert await site.ask(ADA, "Hello") == "Worth the wait."
@@ -113,7 +113,7 @@ async def test_a_turn_outlasts_its_lease_time(site, telegram, model):
 
 
 async def test_a_lost_wake_up_is_made_again(site, telegram, model, redis):
-    site.settings |= {"lease": "1s", "slots": 1}
+    site.settings |= {"lease": SHORT_LEASE, "slots": 1}
     await site.start()
     queue = queue_at(redis.url)
     model.hold()
@@ -188,7 +188,7 @@ async def test_a_batch_of_jobs_that_redis_breaks_off_loses_no_turn_and_no_slot(
     site, telegram, model, monkeypatch
 ):
     people = [telegram.user(number) for number in range(100, 110)]
-    site.settings |= {"lease": "1s", "slots": 11, "tenant_slots": 10}
+    site.settings |= {"lease": SHORT_LEASE, "slots": 11, "tenant_slots": 10}
     site.tenant["channels"]["telegram"]["allow"] = people
     fetch_many, broken = Job.fetch_many, []
 

@@ -9,6 +9,7 @@ from itertools import pairwise
 import pytest
 from redis.asyncio import Redis
 
+from tests.site import SHORT_LEASE
 from tests.waiting import until
 
 HOUR = 3600
@@ -120,7 +121,7 @@ async def test_it_sleeps_outside_its_hours_in_the_tenants_zone(site, watch, mode
 
 async def test_a_kill_does_not_repeat_a_heartbeats_side_effect(site, watch, model):
     never = asyncio.Event()
-    site.settings["lease"] = "1s"
+    site.settings["lease"] = SHORT_LEASE
     model.will_call("bash", command="echo paged >> pages")
     model.will(lambda body: never.wait(), "I paged the on-call engineer.")
     daemon = await site.spawn()
@@ -140,7 +141,7 @@ async def test_each_due_tick_makes_one_entry_among_three_processes_that_are_kill
     bare_site, redis
 ):
     site, every, names = bare_site, 3, [f"h{number}" for number in range(30)]
-    site.settings["lease"] = "1s"
+    site.settings["lease"] = SHORT_LEASE
     site.tenant["heartbeats"] = {name: {"every": f"{every}s", "target": "none"} for name in names}
     posted, planned = defaultdict(list), defaultdict(list)
 

@@ -15,7 +15,7 @@ from tests.gateway.features.memory.remembering import (
     until_summarised,
     use,
 )
-from tests.site import ADA
+from tests.site import ADA, SHORT_LEASE
 from tests.waiting import until
 
 FILLER = " lorem ipsum" * 40
@@ -77,7 +77,7 @@ async def test_a_slow_summary_delays_no_reply_and_loses_no_later_turn(site, mode
 async def test_a_summary_that_a_kill_cut_short_is_written_after_the_restart(site, model):
     never = asyncio.Event()
     model.answer_with(lambda body: never.wait() if is_summary(body) else "Noted.")
-    site.settings["lease"] = "1s"
+    site.settings["lease"] = SHORT_LEASE
     daemon = await site.spawn()
     await talk(site, 8)
     await until(lambda: summaries(model))

@@ -34,8 +34,17 @@ def obedient(body):
 
 
 async def use(site, person, name, where=None, /, **arguments):
-    """Have an `obedient` model call a tool for the person, and return the reply."""
-    return await site.ask(person, f"USE {name} {json.dumps(arguments)}", **where or {})
+    """Have an `obedient` model call a tool for the person, and return the first reply."""
+    reply = await site.ask(person, f"USE {name} {json.dumps(arguments)}", **where or {})
+    if not reply.startswith("result: "):
+        await site.drain()  # After a receipt, the answer would pass for the next reply.
+    return reply
+
+
+async def prompt_for(site, person, text, **where):
+    """What the model is shown with a message, whatever else asks it meanwhile."""
+    await site.ask(person, text, **where)
+    return prompt(next(r for r in reversed(site.model.requests) if text in last_user_text(r)))
 
 
 async def forget(site, person, words="", **where):

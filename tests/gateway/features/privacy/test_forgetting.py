@@ -28,7 +28,7 @@ from tests.gateway.features.memory.remembering import (
     use,
 )
 from tests.gateway.web.test_api import Caller
-from tests.site import ADA, MEMBER, STRANGER
+from tests.site import ADA, MEMBER, SHORT_LEASE, STRANGER
 from tests.waiting import until
 
 SECRET = "zqxjkvw"
@@ -268,7 +268,7 @@ async def test_a_running_task_that_was_told_what_is_forgotten_ends_in_silence(
 
 
 async def test_an_erasure_that_is_cut_short_is_finished(site, redis, tmp_path, monkeypatch):
-    site.settings["lease"] = "1s"
+    site.settings["lease"] = SHORT_LEASE
     await site.start()
     for text in (f"Mine is {SECRET}", "Two", "Three", "Four"):
         await site.ask(ADA, text)

@@ -10,7 +10,7 @@ from gateway.config.load import BadConfig, load_config
 from gateway.features.schedules.feature import Schedules
 from gateway.features.schedules.service import change_schedule
 from tests.gateway.features.schedules.scheduling import MONDAY, jobs, pass_to
-from tests.site import ADA
+from tests.site import ADA, SHORT_LEASE
 from tests.waiting import until
 
 
@@ -99,7 +99,7 @@ async def test_the_command_line_lists_and_pauses(site):
 
 async def test_with_processes_killed_at_random_each_due_time_makes_one_entry_or_letter(site):
     """Counted as stored: a letter whose sender dies mid-send is rightly sent again."""
-    site.settings["lease"] = "1s"
+    site.settings["lease"] = SHORT_LEASE
     site.tenant["schedules"] = {
         f"job-{n}": {"prompt" if n % 5 == 0 else "say": f"Job {n}", "at": "2100-01-01 00:00"}
         for n in range(60)

@@ -12,7 +12,7 @@ from tests.gateway.features.schedules.scheduling import (
     tool_result,
     use,
 )
-from tests.site import ADA, MEMBER, STRANGER
+from tests.site import ADA, MEMBER, SHORT_LEASE, STRANGER
 from tests.waiting import until
 
 
@@ -252,7 +252,7 @@ async def test_a_guest_has_a_few_plain_reminders(site, telegram, clock):
 async def test_a_crash_just_after_storing_makes_one_job_and_one_confirmation(
     site, telegram, model, monkeypatch
 ):
-    site.settings["lease"] = "1s"
+    site.settings["lease"] = SHORT_LEASE
     gateway = await site.start()
     attempt, crashes = gateway.store.attempt, []
 

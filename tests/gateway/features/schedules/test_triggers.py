@@ -11,7 +11,7 @@ from gateway.features.triggers.payloads import filled
 from tests.fakes.model import Reply, last_user_text
 from tests.gateway.features.schedules.scheduling import prompt_of, tools_in, use
 from tests.redis_server import RedisServer
-from tests.site import ADA, MEMBER
+from tests.site import ADA, MEMBER, SHORT_LEASE
 from tests.waiting import until
 
 KEY = "0123456789abcdef-trigger"
@@ -211,7 +211,7 @@ def test_a_list_too_long_for_a_notice_is_counted():
 
 
 async def test_a_run_that_is_taken_over_does_not_act_again(site, telegram, model, redis):
-    site.settings["lease"] = "2s"
+    site.settings["lease"] = SHORT_LEASE
     begun_again, leases_lost = [], []
 
     def answer(body):

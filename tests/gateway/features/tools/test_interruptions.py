@@ -3,14 +3,14 @@
 from tests.fakes.model import Reply, call
 from tests.fakes.model_server import CONSTRAINTS
 from tests.gateway.features.tools.obedient import bash, do, heard, running, transcript, workspace
-from tests.site import ADA
+from tests.site import ADA, SHORT_LEASE
 from tests.waiting import until
 
 
 async def test_killed_in_a_tool_the_daemon_finishes_the_turn_and_does_not_run_it_again(
     sandbox, site, telegram, model, ages
 ):
-    site.settings["lease"] = "1s"
+    site.settings["lease"] = SHORT_LEASE
     site.tenant["tools"] = {"ask": "bash"}
     daemon = await site.spawn()
     ada = telegram.user(ADA)
@@ -30,7 +30,7 @@ async def test_killed_in_a_tool_the_daemon_finishes_the_turn_and_does_not_run_it
 async def test_a_lost_lease_kills_the_command_and_the_next_holder_does_not_repeat_it(
     sandbox, site, telegram, redis, ages
 ):
-    site.settings["lease"] = "1s"
+    site.settings["lease"] = SHORT_LEASE
     await site.start()
     await telegram.say(telegram.user(ADA), bash(f"echo once >> count; sleep {ages}"))
     await until(lambda: running("sleep", ages))

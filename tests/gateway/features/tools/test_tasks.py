@@ -21,7 +21,7 @@ from tests.gateway.features.tools.obedient import (
     transcript,
     workspace,
 )
-from tests.site import ADA, MEMBER
+from tests.site import ADA, MEMBER, SHORT_LEASE
 from tests.waiting import until
 
 NOTE = do("write", path="note", content="hello")
@@ -219,7 +219,7 @@ async def test_a_task_goes_on_after_a_shutdown(site, telegram, model, gates):
 
 
 async def test_a_task_survives_a_kill_and_repeats_nothing(sandbox, site, telegram, ages):
-    site.settings["lease"] = "1s"
+    site.settings["lease"] = SHORT_LEASE
     daemon = await site.spawn()
     await started(site, bash(f"echo once >> count; sleep {ages}"))
     await until(lambda: running("sleep", ages))
