@@ -42,7 +42,7 @@ class Conversation:
 
 async def listed(visit: Visit) -> web.Response:
     tenant, reports = visit.tenant.name, visit.store.reports
-    if visit.principal.kind == "staff":
+    if is_staff := visit.principal.kind == "staff":
         page = await _of_guests(visit)
     elif visit.search:
         if not (matches := await _matching(visit)) and (path := await path_to_reference(visit)):
@@ -64,8 +64,8 @@ async def listed(visit: Visit) -> web.Response:
             else _last_row(await histories.last_rows(visit, session, tails[session])),
         )
         for session, at in page.rows
-        # A session that only ever ran checks has nothing to show.
-        if tails[session].length or session in ends
+        # A session that only ever ran checks has nothing to show, and staff read only transcripts.
+        if session in ends or (tails[session].length and not is_staff)
     ]
     await visit.meet((tenant, session_person(session)) for session in sessions)
     return await visit.show("conversations", page=page, conversations=found)
@@ -84,7 +84,8 @@ async def one(visit: Visit) -> web.Response:
     if not (transcript or length):
         advice = "Nothing was said in it yet, or it was erased. Conversations lists the others."
         raise Trouble(404, "There is no such conversation", advice)
-    shown = await histories.stretch(visit, session, min(visit.number("before", length), length))
+    stop = min(visit.number("before", length), length)
+    shown = histories.NO_ROWS if is_staff else await histories.stretch(visit, session, stop)
     since = beginning([] if is_history else transcript)
     items: Sequence[Item] = shown.entries
     if not is_history:

@@ -35,6 +35,10 @@ class Stretch:
     """From the time of its first row to that of the next stretch's. The ends are open."""
 
 
+NO_ROWS = Stretch(start=0, stop=0, entries=[], resets=[], since=-math.inf, until=math.inf)
+"""For a page that has the whole transcript and nothing else."""
+
+
 async def length_of(visit: Visit, session: str) -> int:
     return (await visit.store.reports.tails(visit.tenant.name, [session]))[session].length
 

@@ -365,3 +365,30 @@ async def test_what_was_said_as_a_member_stays_private_after_a_demotion(site, lo
     assert (await sam.get(conversation(site, MEMBER))).status == 404
     page = await sam.get(await asks(site, MEMBER, "An invoice"))
     assert page.texts(".bubble .text") == ["An invoice"]
+
+    await site.ask(MEMBER, "/back")
+    await site.drain()
+    await forget(site, MEMBER)
+    await site.ask(MEMBER, "A fresh start")
+    assert "A fresh start" in (await sam.get(conversation(site, MEMBER))).text
+
+
+async def test_staff_read_all_of_a_guests_transcript(site, logged_in):
+    await site.start()
+    await site.ask(GUEST, "One")
+    await site.ask(GUEST, "Two")
+
+    page = await (await logged_in(SAM)).get(conversation(site, GUEST))
+
+    assert ("echo: One" in page.text, "echo: Two" in page.text) == (True, True)
+
+
+async def test_staff_are_shown_nothing_from_before_there_were_transcripts(site, logged_in, redis):
+    await site.start()
+    await site.ask(GUEST, "zqxprivate")
+    await site.drain()
+    redis.client.delete(*redis.client.keys("pg:transcript:*"))
+
+    listed = await (await logged_in(SAM)).get("/t/acme/conversations")
+
+    assert (listed.status, "zqxprivate" in listed.text) == (200, False)
