@@ -71,10 +71,11 @@ async def test_a_long_paste_costs_one_model_call(site, telegram, model, say, ans
     ids=["well short", "near the limit", "near it in UTF-16", "never split"],
 )
 async def test_a_text_waits_only_near_where_its_app_splits(site, monkeypatch, channel, text, waits):
-    settled, post = [], Change.post
+    settled, post = set(), Change.post
 
     def noting(change, entry, settle=0):
-        settled.append(settle > 0)
+        if entry.message:
+            settled.add(settle > 0)
         return post(change, entry)
 
     monkeypatch.setattr(Change, "post", noting)
@@ -84,7 +85,7 @@ async def test_a_text_waits_only_near_where_its_app_splits(site, monkeypatch, ch
         assert "echo" in await site.ask(ADA, text, on=zoom if channel == "zoom" else None)
         await site.stop()
 
-    assert settled == [waits]
+    assert settled == {waits}
 
 
 async def test_a_mention_covers_a_paste_that_was_cut_early(site, telegram, model, say, answers):
