@@ -16,6 +16,8 @@ from tests.waiting import until
 _PORT, _SENTINEL_PORT = 6379, 26379
 _SPLIT_SECONDS = 3
 """For so long there are two primaries, each with a daemon that the platforms reach."""
+_SENDING_SECONDS = 0.5
+"""From the replicas' answer until the platform has the part."""
 
 
 class _OnHost(Configured):
@@ -136,9 +138,13 @@ async def _failover(stage):
     """Give the primary's host, and a way to wait until there is another."""
     database, began = stage.database, time.monotonic()
     host = database.primary
+
+    def struck():
+        """Replies wait for replicas, so only a send that was under way can lose its receipt."""
+        stage.record.blows.append(Blow("failover", began, time.monotonic() + _SENDING_SECONDS))
+
+    asyncio.get_running_loop().call_soon(struck)  # Each fault is in place by its first `await`.
     yield host, lambda: until(lambda: database.primary is not host, 90)
-    # Within a second, every process has asked the Sentinels.
-    stage.record.blows.append(Blow("failover", began, time.monotonic() + 2))
     await until_whole(database)
 
 
