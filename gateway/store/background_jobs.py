@@ -48,6 +48,8 @@ async def attempt(store: "Store", work: Work, kind: str, name: str, done: Change
     asked = await store.client.hget(_ASKED, chore) or ""
     try:
         async with store.leases.keep(lease):
+            # Files are shared with the other side of a partition, which may be far ahead of us.
+            await store.confirm_writes()
             result = await work(name, lease)
     except (LeaseLost, StoreError):
         return

@@ -21,6 +21,7 @@ from gateway.core.identity.tenants import note_bot
 from gateway.store.change import Change
 from gateway.store.clients import StoreError
 from gateway.store.leases import LeaseLost
+from gateway.store.replicas import NEW_PRIMARY
 
 if TYPE_CHECKING:
     from gateway.core.gateway import Gateway
@@ -139,6 +140,8 @@ class Bot:
         try:
             await self._store.confirm_writes(primary)
         except StoreError as error:
+            if primary and error.args != (NEW_PRIMARY,):
+                self._swapped_on = primary  # The next try finds them there, and swaps nothing.
             raise NotStored(f"Redis cannot keep what the bot must remember: {error}") from None
 
     def mount(self, webhook: Webhook) -> None:

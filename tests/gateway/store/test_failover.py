@@ -10,8 +10,9 @@ from aiohttp import ClientSession
 from channels.errors import NotStored
 from gateway.features.heartbeats.service import wake_heartbeat
 from gateway.features.privacy.erase import Eraser
-from gateway.store import replicas
+from gateway.store import background_jobs, replicas
 from gateway.store.change import Change
+from gateway.store.ledger import RedisLedger
 from gateway.store.replicas import NotReplicated
 from tests.admin import CONSOLE, TOKENS, fetch, give_tokens
 from tests.agent.mcp.test_tools import tiny
@@ -355,16 +356,59 @@ async def test_matrix_gives_up_no_message_and_offers_no_key_too_soon(trio, bare_
         await bare_site.stop()
 
 
-async def test_a_key_that_a_failover_undid_is_not_vouched_for(trio, site, start):
+@pytest.mark.parametrize("earlier_tries", [0, 1])
+async def test_a_key_that_a_failover_undid_is_not_vouched_for(trio, site, start, earlier_tries):
     gateway = await start()
     bot = gateway.bots.get("acme", "telegram")
     cut_off(trio)
     assert await bot.swap("key", None, "secret")
+    for _ in range(earlier_tries):
+        with pytest.raises(NotStored, match="too few replicas"):
+            await bot.accept()
     await fail_over(trio)
     await until_replicated(gateway.store)
 
     with pytest.raises(NotStored, match="the primary has changed"):
         await bot.accept()
+    await bot.accept()
+
+
+async def test_a_primary_that_is_cut_off_moves_no_history_to_files(trio, site, start):
+    """Its shorter history would replace a file that the new primary counts on."""
+    store = (await start()).store
+    await site.ask(ADA, "Hello")
+    await site.drain()
+    ledger = RedisLedger(store, "acme", "person:ada")
+
+    async def archive(name, lease):
+        await ledger.archive(whole=True)
+        return Change()
+
+    async def is_filed():
+        await background_jobs.attempt(store, archive, "test", "ada", Change())
+        return bool(list(site.data_dir.rglob("000000000000.rows")))
+
+    with frozen(trio.replica):
+        assert not await is_filed()
+    await until(is_filed)
+
+
+async def test_whoever_waits_for_a_tool_is_told_when_the_time_is_up(
+    trio, impatient, site, start, model, telegram
+):
+    site.tenant["limits"] = {"time": "5s"}
+    await start()
+    model.hold()
+    model.will_call("write", path="note", content="Miso")
+    await telegram.say(telegram.user(ADA), "Note it")
+    await until(lambda: model.in_flight and not telegram.pending)
+
+    with frozen(trio.replica):
+        model.release()
+        await until(lambda: "taking too long" in str(told(site)))
+    await site.drain()
+
+    assert list(site.data_dir.rglob("note")) == []
 
 
 @pytest.mark.parametrize("kind", [FakeDiscord, FakeEmail])
