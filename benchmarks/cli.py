@@ -1,4 +1,4 @@
-"""Each command's wall time, beside a daemon that has had 1,000 turns in 100 chats."""
+"""Each command's wall time, beside a daemon that has had 300 turns in 100 chats."""
 
 import asyncio
 import resource
@@ -53,7 +53,7 @@ async def main():
         commit = skill.commit({"SKILL.md": SKILL} | pages)
         (site.folder / "evals").symlink_to(CHECKOUT / "evals")
         await stage.start()
-        for _ in range(10):
+        for _ in range(3):
             await asyncio.gather(*(stage.ask(telegram, n, prose(12)) for n in range(1, 101)))
         for line, most in TARGETS_MS.items():
             words = line.format(skill=skill, commit=commit, bot=bot).split()

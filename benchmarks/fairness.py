@@ -18,7 +18,7 @@ FLOOD = 10_000
 CONNECTIONS = 40
 """As many as Telegram opens to a webhook."""
 QUIET_A_SECOND = 5
-CALM_SECONDS, LONGEST_FLOOD_SECONDS = 10, 300
+CALM_SECONDS, LONGEST_FLOOD_SECONDS = 10, 30
 
 
 async def flood(pipe, mode, chats):

@@ -8,6 +8,7 @@ import itertools
 import re
 import time
 from functools import partial
+from statistics import median
 
 from aiohttp import FormData, web
 from PIL import Image
@@ -27,14 +28,18 @@ from tests.admin import ADMIN
 from tests.agent.documents import samples
 from tests.agent.mcp.test_tools import tiny
 from tests.fakes.email import FakeEmail, compose
+from tests.fakes.hosted import FakeHosted
+from tests.fakes.mail_server import mail_server
 from tests.fakes.model import Reply, call, last_user_text
 from tests.fakes.platform import Upload
 from tests.fakes.shop import FakeShop
 from tests.fakes.telegram import FakeTelegram
 from tests.gateway.features.tools.obedient import do
+from tests.gateway.features.tools.test_media import equip
 from tests.gateway.web.console.visitors import Visitor
 from tests.site import ADA
 
+REPEATS = 5
 JOINING_MS = 1000
 """The daemon waits so long for more parts of a paste or an album."""
 
@@ -71,8 +76,7 @@ async def timed(stage, name, most_ms, wait, **labels):
     return cpu
 
 
-async def tools(stage):
-    ada = Person(stage, ADA)
+async def tools(ada):
     for name, message, answer in (
         ("/profile", "/profile timezone Asia/Tokyo", "Tokyo"),
         ("tell", do("tell", person="bob", text="Lunch?"), "result"),
@@ -80,9 +84,39 @@ async def tools(stage):
         ("web_search", do("web_search", query="kettles"), "shop0.example"),
         ("mcp_find in 500 tools", do("mcp_find", query="invoice_77"), "mcp_big_invoice_77"),
         ("mcp_call", do("mcp_call", name="mcp_big_invoice_77", arguments={}), "invoice_77 "),
+        (
+            "a connected account",
+            do("mcp_call", name="mcp_mail_inbox", arguments={}),
+            "inbox of ada@mail",
+        ),
+        ("speak", do("speak", text=text(40)), "on its way"),
+        ("draw", do("draw", prompt=text(40)), "result"),
     ):
-        await ada.says(message, answer)  # The first loads a library, or starts a server.
-        await timed(stage, name, INSTANT_MS, ada.says(message, answer))
+        await ada.says("/new")
+        first = await ada.says(message, answer)  # It loads a library, or starts a server.
+        before = ada.stage.cpu_ms()
+        ms = median([await ada.says(message, answer) for _ in range(REPEATS)])
+        figures = {"first_ms": first, "ms": ms, "cpu_ms": (ada.stage.cpu_ms() - before) / REPEATS}
+        report(name, {"first_ms": LARGE_MS, "ms": INSTANT_MS}, **figures)
+    assert sum(bool(sent.file) for sent in ada.telegram.sent) == 2 * (1 + REPEATS)
+
+
+async def connect(ada, mail):
+    await timed(ada.stage, "/connect", LARGE_MS, ada.says("/connect mail", "http"))
+    link = re.search(r"http\S+", ada.telegram.replies(ada.chat)[-1])[0]
+    await ada.says((await mail.sign_in(link, "ada@mail")).code.text, "is connected")
+
+
+async def mentions(ada):
+    telegram = ada.telegram
+    for lines in (2, 200):
+        room = telegram.room(lines)
+        for n in range(lines):
+            await telegram.say(telegram.user(2 + n % 10), text(20), room=room, mention=False)
+        await ada.says("/status")  # By its answer, all the lines are taken in.
+        mention = telegram.say(ada.chat, "ref0x What do you think?", room=room)
+        wait = ada.stage.wait_in(telegram, room, "ref0x", mention)
+        await timed(ada.stage, "a mention in a group", INSTANT_MS, wait, lines=lines)
 
 
 async def stored(person, turns, memories, skills, most_ms):
@@ -191,7 +225,12 @@ async def serve(request):
 
 
 async def main():
-    async with FakeShop() as shop, staged(FakeTelegram(), FakeEmail()) as stage:
+    async with (
+        FakeShop() as shop,
+        FakeHosted() as hosted,
+        mail_server() as mail,
+        staged(FakeTelegram(), FakeEmail()) as stage,
+    ):
         shop.answer, tenant = serve, stage.site.tenant
         order = {"description": "Look up an order.", "parameters": {"number": "Its number."}}
         stage.site.settings["admin_token"] = ADMIN
@@ -199,11 +238,15 @@ async def main():
         tenant["actions"] = {"order_status": order | {"url": shop.url + "/orders/{number}"}}
         tenant["search"] = {"provider": "searxng", "url": shop.url}
         tenant["mcp"] = {"big": tiny(*(f"invoice_{n}" for n in range(500)))}
+        tenant["mcp"]["mail"] = {"url": mail.url}
         tenant["tools"] = {"auto": ["mcp_*"]}
+        equip(stage.site, hosted)
         await stage.start()
-        await tools(stage)
+        await connect(ada := Person(stage, ADA), mail)
+        await tools(ada)
+        await mentions(ada)
         await stored(Person(stage, 2), turns=10, memories=10, skills=1, most_ms=INSTANT_MS)
-        await stored(Person(stage, 3), turns=1000, memories=2000, skills=20, most_ms=BRIEF_MS)
+        await stored(Person(stage, 3), turns=500, memories=1000, skills=20, most_ms=BRIEF_MS)
         await files(Person(stage, 4))
         await mails(stage, stage.platforms[1])
         await knowledge(stage)

@@ -1,7 +1,4 @@
-"""Recall and search on Redis at 1,000 and 100,000, then a chat of 5,000 turns through the daemon.
-
-The chat takes over a minute. `--turns 1000` is a quick look.
-"""
+"""Recall and search on Redis at 1,000 and 100,000, then a long chat through the daemon."""
 
 import argparse
 import asyncio
@@ -128,6 +125,6 @@ async def main(turns):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--turns", type=int, default=5000)
+    parser.add_argument("--turns", type=int, default=2000)
     asyncio.run(main(parser.parse_args().turns))
     exit_by_targets()

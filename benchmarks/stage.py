@@ -114,8 +114,11 @@ class Stage:
         return await self.wait(platform, person, tag, platform.say(sender, f"{tag} {text}"))
 
     async def wait(self, platform, person, words, action):
+        return await self.wait_in(platform, platform.user(person), words, action)
+
+    async def wait_in(self, platform, chat, words, action):
         """Milliseconds from the start of `action` until a message with these words is sent."""
-        arrival, chat = asyncio.get_running_loop().create_future(), platform.user(person)
+        arrival = asyncio.get_running_loop().create_future()
         platform.sent.awaited[chat] = (words, arrival)
         began = time.perf_counter()
         await action
