@@ -7,6 +7,7 @@ from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from agent.quota import Volume
+from gateway.background import to_next_beat
 from gateway.config.schema import Config
 from gateway.core.delivery.operator import QUIET_SECONDS
 from gateway.core.feature import Feature
@@ -20,7 +21,7 @@ from gateway.store.server_info import replication_fault
 if TYPE_CHECKING:
     from gateway.core.gateway import Gateway
 
-LOOK_SECONDS = 3.0
+LOOK_SECONDS = 2.5
 GRACE_SECONDS = 5.0
 """A restart or a failover is over sooner, and nothing is lost in one."""
 
@@ -50,7 +51,8 @@ class StoreWatch(Feature):
         while True:
             with suppress(StoreError, OSError):
                 await self._look()
-            await asyncio.sleep(LOOK_SECONDS if self._failing_since is None else LOOK_SECONDS / 3)
+            is_failing = self._failing_since is not None
+            await asyncio.sleep(LOOK_SECONDS / 3 if is_failing else to_next_beat(LOOK_SECONDS))
 
     async def _look(self) -> None:
         folder, operator = self.store.data_dir, self.gateway.operator
