@@ -1,11 +1,9 @@
 import hmac
-import json
 import logging
 import math
 import random
 from contextlib import suppress
 from typing import Any
-from urllib.parse import urlencode
 
 from aiohttp import web
 from telegram import InlineKeyboardButton, InlineKeyboardMarkup, ReplyParameters, error
@@ -45,7 +43,7 @@ class Telegram(Channel):
 
     async def setup(self, host: Host) -> None:
         self._host, self._api = host, Api(host.http, self._settings)
-        self._bot = self._api.bot
+        self._bot, self._commands = self._api.bot, frozenset(host.commands)
         with explained():
             self._me = await self._bot.get_me()
         if self._settings.mode == "polling":
@@ -72,10 +70,9 @@ class Telegram(Channel):
             hold = math.ceil(self._settings.timeout)
 
     async def _fetch(self, hold: int) -> Any:
-        query = {"offset": self._offset, "timeout": hold, "allowed_updates": json.dumps(KINDS)}
+        query = {"offset": self._offset, "timeout": hold, "allowed_updates": KINDS}
         try:
-            deadline = hold + self._settings.timeout
-            return await self._api.post(f"/getUpdates?{urlencode(query)}", read_timeout=deadline)
+            return await self._api.call("getUpdates", query, hold + self._settings.timeout)
         except error.Conflict as conflict:
             if "webhook is active" not in conflict.message:
                 raise
@@ -110,7 +107,7 @@ class Telegram(Channel):
         for update in updates:
             try:
                 with reading_event():
-                    events.append(read_update(update, self._me, self._host.commands))
+                    events.append(read_update(update, self._me, self._commands))
                     presses += [press["id"]] if (press := update.get("callback_query")) else []
             except Malformed as fault:  # Refused, it would hold up its chat for a day.
                 log.warning("Skipping update %.20r: %s", update["update_id"], fault)
@@ -144,18 +141,19 @@ class Telegram(Channel):
             await self.drop_preview(to, part.replaces)
             return sent
         # Telegram fetches a link to preview it, which would carry off whatever the model put in it.
-        words: Json = _words(part) | {"disable_web_page_preview": True}
+        words: Json = _words(part) | {"link_preview_options": {"is_disabled": True}}
         if part.replaces.isdigit():
             message: Json = {"chat_id": to.chat, "message_id": int(part.replaces)}
+            message["reply_markup"] = options["reply_markup"]
             try:
-                await self._bot.edit_message_text(**message, **words, reply_markup=_keyboard(part))
+                await self._api.call("editMessageText", message | words)
                 return part.replaces
             except error.BadRequest as refusal:
                 if "not modified" in refusal.message:
                     return part.replaces
                 if not refusal.message.endswith(("to edit not found", "can't be edited")):
                     raise
-        return str((await self._bot.send_message(**options, **words)).message_id)
+        return str((await self._api.call("sendMessage", options | words))["message_id"])
 
     async def _send_file(self, file: File, options: Json) -> str:
         content = await read_file(file)

@@ -1,6 +1,7 @@
 """python-telegram-bot over the host's connections. The token stays here, out of the SDK's logs."""
 
 import re
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -11,7 +12,11 @@ from telegram.request import BaseRequest, RequestData
 
 from channels import transport
 from channels.errors import BadCredentials, MarkupRefused, RetryLater, Undeliverable
+from channels.payloads import Json
 from channels.telegram.settings import Settings
+
+# `Api.call` passes over the SDK's typed methods on purpose.
+warnings.filterwarnings("ignore", r"Please use 'Bot\.\w+' instead of 'Bot\.do_api_request")
 
 
 class Api(BaseRequest):
@@ -30,6 +35,10 @@ class Api(BaseRequest):
     async def initialize(self) -> None: ...
 
     async def shutdown(self) -> None: ...
+
+    async def call(self, method: str, parameters: Json, deadline: float | None = None) -> Any:
+        """Returns raw JSON. The SDK's parser is slow, and fails over one unfamiliar field."""
+        return await self.bot.do_api_request(method, parameters, read_timeout=deadline)
 
     async def do_request(
         self, url: str, method: str, request_data: RequestData | None = None, *_: Any, **limits: Any

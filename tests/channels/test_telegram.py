@@ -328,6 +328,17 @@ async def test_a_reply_points_at_its_question_even_if_that_may_be_gone(telegram,
     assert call["reply_parameters"] == {"message_id": 50, "allow_sending_without_reply": True}
 
 
+async def test_a_reply_is_sent_once_even_if_the_sdk_cannot_read_its_echo(
+    telegram, host, monkeypatch
+):
+    send, novel = telegram._send_message, {"reply_to_message": {"poll": {"novel": True}}}
+    monkeypatch.setattr(telegram, "_send_message", lambda **given: send(**given) | novel)
+
+    sent = await send_part(host.channel, TO_ROOM, HELLO.model_copy(update={"reply_to": "50"}))
+
+    assert [message.id for message in telegram.sent] == [sent]
+
+
 async def test_a_private_preview_is_one_draft_and_no_message(telegram, host):
     draft = await host.channel.show_preview(TO_ADA, HELLO)
     await host.channel.show_preview(TO_ADA, HELLO.model_copy(update={"replaces": draft}))
