@@ -6,6 +6,7 @@ word. The patterns that it goes by are in `agent.wordings`.
 
 import re
 from collections.abc import Iterator
+from functools import cache
 
 from agent import wordings
 
@@ -61,7 +62,7 @@ def substance(text: str) -> tuple[str, bool]:
             rest = re.sub(rf"^\W*(?:{wordings.FILLER}(?:\W+|$))*", "", clause)
             is_short = len(rest) <= _SHORT
             runs_on = is_announcing and mark in _COMMAS and not re.search(wordings.STATEMENT, rest)
-            begins = re.match("|".join(wordings.ANNOUNCEMENTS), rest) is not None
+            begins = _any_of(wordings.ANNOUNCEMENTS).match(rest) is not None
             if is_announcing := is_short and (runs_on or begins):
                 announces = True
             elif rest and not (is_short and (_is_claim(rest) or _is_bare_report(rest))):
@@ -112,4 +113,9 @@ def _is_real_question(sentence: str) -> bool:
 
 
 def _find(patterns: tuple[str, ...], sentence: str) -> re.Match[str] | None:
-    return re.search("|".join(patterns), sentence)
+    return _any_of(patterns).search(sentence)
+
+
+@cache
+def _any_of(patterns: tuple[str, ...]) -> re.Pattern[str]:
+    return re.compile("|".join(patterns))

@@ -22,7 +22,7 @@ _JUST = r"(?:(?:just|now|also|already|successfully|gone ahead and|went ahead and
 _I_HAVE = rf"\bi(?:'ve| have)? {_JUST}"
 _NOT_SHOWN = r"(?!.{0,80}\b(?:below|above)\b)"
 
-CLAIMS = (
+_WESTERN_CLAIMS = (
     # English
     rf"{_I_HAVE}(?:{_DID}\b|set (?:it|that|one)\b|let \w+ know)",
     rf"{_I_HAVE}{_MADE}\b{_NOT_SHOWN}.{{0,50}}\b{_THING}",
@@ -58,6 +58,10 @@ CLAIMS = (
     r"\b(?:ich habe?|habe? ich)\b.{0,80}"
     r"\b(?:gespeichert|gesendet|geschickt|verschickt|gebucht|gelöscht|storniert|eingetragen)\b",
     r"\bich (?:erinnere (?:dich|sie)\b|werde (?:dich|sie)\b.{0,40}\berinnern)",
+)
+CLAIMS = (
+    # Every answer is searched. Each of those begins a word, so none need be tried within one.
+    rf"\b(?=\w)(?:{'|'.join(_WESTERN_CLAIMS)})",
     # Russian
     r"(?:\bя |^\W{0,9}(?:(?:готово|хорошо)\W+)?)(?:уже )?"
     r"(?:(?:сохранил|отправил|запланировал|забронировал|удалил|отменил|записал)а?\b"
