@@ -1,7 +1,6 @@
 """Installs published servers once, at versions that then stay as they are."""
 
 import asyncio
-import compileall
 import hashlib
 import json
 import re
@@ -171,6 +170,8 @@ async def _from_pypi(server: Published, draft: Path, installer: Installer, scrip
 
 
 def _ready_to_be_read_only(venv: Path) -> None:
+    import compileall
+
     # uv would compile by starting the packages' own Python.
     compileall.compile_dir(venv / "lib", quiet=2)
     # The fetch server's parser would fail at `npm install` in its own folder, and works without.

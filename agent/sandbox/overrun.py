@@ -1,6 +1,5 @@
 """Takes back what a program wrote past its limit before it could be stopped. It all blocks."""
 
-import ctypes
 import os
 import time
 from array import array
@@ -83,6 +82,8 @@ def _stamp(node: Node) -> int:
 
 
 def _release(file: int) -> None:
+    import ctypes
+
     status, end = os.fstat(file), 0
     spans = list(data_spans(file, status.st_size))
     if status.st_blocks * 512 <= sum(map(len, spans)) + status.st_blksize * (len(spans) + 1):
