@@ -55,6 +55,7 @@ class Presence:
             self._later(TYPING_AFTER, self._acknowledge)
 
     async def __aexit__(self, *error: object) -> None:
+        self._run.listeners = [each for each in self._run.listeners if each != self._hear]
         for timer in self._timers:
             timer.cancel()
         if self._in_flight.locked():

@@ -97,6 +97,9 @@ class Runner(Service):
                         await self._run(claim, stop, joining)
         except (Abort, StoreError) as error:
             log.warning("turn left for another try: %r", error, extra={"session": session})
+        finally:
+            # Each run refers back to its turn, so the whole history would wait for the collector.
+            stop.runs.clear()
 
     async def _run(self, claim: Claim, stop: StopRequest, joining: TurnRestart) -> None:
         began = time.monotonic()

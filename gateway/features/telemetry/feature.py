@@ -41,7 +41,7 @@ class Telemetry(Feature):
             self.gateway.background.spawn(asyncio.to_thread(former.close))
 
     async def equip(self, turn: Turn, run: Run) -> None:
-        run.listeners = [*run.listeners, _timer(turn, run)]
+        run.listeners = [*run.listeners, _timer(turn, run.purpose)]
         if self._exporter:
             run.listeners = [*run.listeners, self._exporter.listener(turn, run)]
 
@@ -50,14 +50,14 @@ class Telemetry(Feature):
             await asyncio.to_thread(self._exporter.close)
 
 
-def _timer(turn: Turn, run: Run) -> Callable[[events.Event], None]:
+def _timer(turn: Turn, purpose: str) -> Callable[[events.Event], None]:
     began = time.monotonic()
 
     def count(event: events.Event) -> None:
         # In the turn's last write: no round trip, and a worker with no listener counts too.
         if isinstance(event, events.AgentEnd) and not event.depth:
             seconds = time.monotonic() - began
-            count_run(turn.change, turn.tenant.name, run.purpose, event.outcome.status, seconds)
+            count_run(turn.change, turn.tenant.name, purpose, event.outcome.status, seconds)
 
     return count
 

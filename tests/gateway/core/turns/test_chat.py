@@ -1,8 +1,11 @@
 import asyncio
+import gc
 import json
+import weakref
 
 import pytest
 
+from gateway.core.turns.turn import StopRequest
 from tests.fakes.telegram import FakeTelegram
 from tests.site import ADA, MEMBER
 from tests.waiting import until
@@ -15,6 +18,24 @@ async def test_a_message_is_answered_and_remembered(site, model):
     await site.ask(ADA, "What is she called?")
 
     assert "My cat is called Miso." in json.dumps(model.requests[-1]["messages"])
+
+
+async def test_a_turns_history_is_freed_without_the_garbage_collector(site, monkeypatch):
+    histories, cancels = [], StopRequest.cancels
+
+    def note(stop, run):
+        histories.append(weakref.ref(run.journal))
+        cancels(stop, run)
+
+    monkeypatch.setattr(StopRequest, "cancels", note)
+    await site.start()
+    gc.disable()
+    try:
+        await site.ask(ADA, "Hello")
+        (history,) = histories
+        await until(lambda: history() is None)
+    finally:
+        gc.enable()
 
 
 async def test_a_redelivered_message_is_answered_once(site, telegram, model):
