@@ -46,7 +46,7 @@ class OpenAiSdk:
             admin_api_key="",
             **client_options(settings, url, openai.DefaultAioHttpClient),
         )
-        self._wire = WIRES[settings.api or ("chat" if settings.api_base else "responses")]
+        self._wire = WIRES[settings.first_api]
         self._may_switch = settings.api is None
         self._is_elsewhere = url != OPENAI
         self._url, self._key, self._timeout = url.rstrip("/"), key, settings.timeout

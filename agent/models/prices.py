@@ -73,6 +73,10 @@ class Listing:
         usual = self.entry.get(TOKEN_PRICES["input"])
         return price / usual if price and usual else None
 
+    @property
+    def charges_writes(self) -> bool:
+        return bool(self.tiers[-1][1].cache_write)
+
     def supports(self, feature: str, unless_stated: bool = False) -> bool:
         return bool(self.entry.get(f"supports_{feature}", self.entry.get(feature, unless_stated)))
 

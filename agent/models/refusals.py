@@ -8,6 +8,7 @@ from agent.models.base import ModelError
 from agent.models.prompt import Prompt
 
 ABOUT_IMAGES = r"image|vision|multi-?modal|content.{0,3} must be a string"
+ABOUT_CACHING = r"cache_control|prompt caching|prompt_cache"
 BLIND = r"not support|only supported|support image|unknown variant|multi-?modal|must be a string"
 BAD_IMAGE = r"format|media.type|mime|size|dimension|decod|animated"
 
@@ -58,8 +59,8 @@ REFUSALS = (
         r"\bstream(ing)?\b.{0,40}support|(support\w*|verified to) .?stream",
         lambda p: p.stream,
     ),
-    Refusal("long_cache", r"\bttl\b|extended.cache", lambda p: p.cache.start_ttl),
-    Refusal("cache_control", r"cache_control|prompt caching|prompt_cache"),
+    Refusal("long_cache", rf"\bttl\b|extended.cache|{ABOUT_CACHING}", lambda p: p.cache.start_ttl),
+    Refusal("cache_control", ABOUT_CACHING),
     Refusal(
         "block_binding",
         r"block_binding: extra|(unknown|unrecognized).{0,40}block_binding"

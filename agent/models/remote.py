@@ -50,7 +50,8 @@ class RemoteModel(Endpoint, ConnectedModel):
     async def quote(self, request: Request) -> Usage:
         listing = await self.listing()
         longest = self.settings.max_tokens or listing.longest_answer or self._longest_so_far
-        return listing.priced(upper_estimate(self._under_ceiling(request, listing), longest))
+        estimate = upper_estimate(self._under_ceiling(request, listing), longest)
+        return self._caching.dearest(request, listing, self._refused, estimate)
 
     async def complete(self, request: Request, on_text: OnText | None = None) -> Message:
         return await answer_with_retries(lambda: self._toolset.answer(request, on_text), request)

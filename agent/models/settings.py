@@ -82,8 +82,8 @@ class ModelSettings(BaseModel):
     """Tokens that a prompt may hold, for a model that litellm does not list."""
     prices: Prices | None = None
     """For a model that litellm does not list, or lists at other prices."""
-    long_cache: bool = True
-    """Whether the provider may be asked to cache a prompt for longer, where that pays."""
+    long_cache: bool | None = None
+    """Whether to ask for the longer cache where it pays. Left out, not if `api_base` is set."""
     concurrency: int | None = Field(default=None, gt=0)
     """Calls at once. Further calls wait their turn."""
     capability: int = Field(default=3, ge=1, le=5)
@@ -133,6 +133,11 @@ class ModelSettings(BaseModel):
     def __hash__(self) -> int:
         """Its tables cannot be hashed."""
         return hash((self.model, self.api_base))
+
+    @property
+    def first_api(self) -> str:
+        """The API that an "openai/…" model is called by, until its server asks for the other."""
+        return self.api or ("chat" if self.api_base else "responses")
 
     @property
     def body_options(self) -> dict[str, Any]:

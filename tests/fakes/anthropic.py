@@ -169,6 +169,9 @@ def marks_of(body):
 
 def _validate_marks(body):
     require(json.dumps(body).count('"cache_control"') <= 4, "At most 4 blocks may be marked")
+    for mark in marks_of(body):
+        require(mark.get("type") == "ephemeral", "cache_control.type: Input should be 'ephemeral'")
+        require(mark.keys() <= {"type", "ttl"}, "cache_control: Extra inputs are not permitted")
     ttls = [mark.get("ttl", "5m") for mark in marks_of(body)]
     require({*ttls} <= {"5m", "1h"}, "cache_control.ephemeral.ttl: Input should be '5m' or '1h'")
     require(ttls == sorted(ttls), "a 1h cache_control block must not come after a 5m one")

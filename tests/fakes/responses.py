@@ -35,6 +35,12 @@ def _validate_caching(body):
         require(not marks, "prompt_cache_breakpoint is not supported on this model")
         require(not options, "prompt_cache_options is not supported on this model")
     require(len(marks) <= 4, "At most 4 of prompt_cache_breakpoint")
+    for mark in marks:
+        require(mark.keys() <= {"mode", "ttl"}, "Unknown parameter in prompt_cache_breakpoint")
+        require(mark.get("mode") == "explicit", "prompt_cache_breakpoint.mode must be explicit")
+    known = {"mode", "ttl", "prewarm", "comparison_response_id"}
+    require(options.keys() <= known, "Unknown parameter in prompt_cache_options")
+    require(options.get("mode") in (None, "implicit", "explicit"), "Invalid prompt_cache_options")
     for each in (*marks, options):
         require(each.get("ttl", "30m") in ("30m", "12h"), "Invalid 'ttl': must be 30m or 12h")
 

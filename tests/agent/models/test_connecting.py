@@ -6,6 +6,7 @@ import sys
 import pytest
 from pydantic import ValidationError
 
+from agent.messages import Usage
 from agent.models import ModelSettings, connect, default_model_name, estimate_tokens
 from agent.models.base import ModelError
 from agent.models.connecting import DEFAULT_MODELS
@@ -114,9 +115,9 @@ async def test_a_name_that_no_provider_knows_fails_at_once():
     ],
 )
 async def test_prices_come_from_the_bundled_list(name, tokens, dollars):
-    quote = await connect(name).quote(ask(user("word" * tokens), max_tokens=1))
+    cost = (await connect(name).listing()).priced(Usage(input_tokens=tokens)).cost_usd
 
-    rate = None if quote.cost_usd is None else round(quote.cost_usd / quote.input_tokens * 1e6, 1)
+    rate = None if cost is None else round(cost / tokens * 1e6, 1)
     assert rate == dollars
 
 
