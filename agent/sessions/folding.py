@@ -16,13 +16,12 @@ from agent.models.tokens import BYTES_A_TOKEN, PER_IMAGE
 from agent.notes import PASSAGE, in_place_of, is_note, told_by
 from agent.run import Run
 from agent.sessions.modes import is_request
-from agent.sessions.rows import QUOTES
-from agent.tools.base import LASTING, ToolResult
+from agent.tools.base import LASTING
 
 REOPENER = "search-session-memory"
 """Given a message's id as its query, it returns that message."""
 REOPENED = "reopened"
-"""In the details of such a result, which brings nothing new into the conversation."""
+"""In the details of such a result, if it brings nothing new into the conversation."""
 WHOLE_EXCHANGES = 3
 SMALLEST = 400
 BATCH = 3_000
@@ -52,14 +51,9 @@ class Folding(Hook):
         return replace(request, messages=[*old, *request.messages[end:]])
 
 
-def reopened(messages: Sequence[Message], query: str) -> ToolResult | None:
-    """What a line stands for, given its id. Models put words or quotes around that."""
-    for message in messages:
-        if message.id in query and _can_fold(message):
-            # As with a search of the documents, the copy of a passage is not erased with its note.
-            sources = [] if is_note(message) else [message.id]
-            return ToolResult(message.content, message.media, {QUOTES: [*sources], REOPENED: True})
-    return None
+def folds_named(messages: Sequence[Message], query: str) -> list[Message]:
+    """What lines stand for, given their ids. Models put words or quotes around those."""
+    return [each for each in messages if each.id in query and _can_fold(each)]
 
 
 def _end_of_folds(messages: Sequence[Message]) -> int:
@@ -102,7 +96,7 @@ def _can_fold(message: Message) -> bool:
 
 
 def _folded(message: Message) -> Message:
-    line = f"[Folded. Query {REOPENER}: {message.id}]"
+    line = f"[Folded. To see it again, query {REOPENER}: {message.id}]"
     if is_note(message):
         return in_place_of(message, f"Passages from the documents: {line}")
     return message.model_copy(update={"content": line, "media": ()})

@@ -4,6 +4,7 @@ import asyncio
 import json
 import logging
 import math
+import re
 from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, tzinfo
@@ -11,12 +12,13 @@ from functools import partial
 
 from agent.documents.content import split
 from agent.messages import Message
-from agent.notes import CONTEXT
+from agent.models.base import Json
+from agent.notes import CONTEXT, is_note
 from agent.run import Identity, Run
 from agent.search import Hit, IndexEntry, SearchIndex
 from agent.search.entries import Only
 from agent.sessions import rows
-from agent.sessions.folding import REOPENER, reopened
+from agent.sessions.folding import REOPENED, REOPENER, folds_named
 from agent.sessions.ledger import Ledger, LedgerError
 from agent.sessions.modes import Mode
 from agent.sessions.rows import QUOTES, SUMMARY
@@ -40,6 +42,7 @@ log = logging.getLogger(__name__)
 _SWEPT_A_STEP = 500
 _DEEPER = 20
 """How many hits are weighed for each that is wanted, where some may be too late or hidden."""
+_ID = re.compile(r"\b[0-9a-f]{16}\b")
 _FORM = "2/"
 """Begins a cursor. A session that was indexed in another form is indexed again."""
 
@@ -192,10 +195,25 @@ class HistorySearch:
                 shown += [found] if not latest or found.entry.message.created_at <= latest else []
         return shown
 
-    async def reopen(self, run: Run, message_id: str) -> ToolResult | None:
-        """A folded message that the run has loaded, and may be shown."""
-        loaded, view = await run.messages(), self._view(run.identity, run.identity.session)
-        return reopened(view(loaded) if view else loaded, message_id)
+    async def reopen(self, run: Run, query: str) -> ToolResult | None:
+        """This session's messages whose ids the query holds, from folded lines or earlier hits."""
+        who = run.identity
+        loaded, view = await run.messages(), self._view(who, who.session)
+        folded = folds_named(view(loaded) if view else loaded, query)
+        earlier: list[Message] = []
+        if ids := {i for i in _ID.findall(query) if not any(i in each.id for each in folded)}:
+            stored = await self._open_ledger(who.tenant, who.session).read(0)
+            earlier = await asyncio.to_thread(_with_ids, stored, ids, view)
+        if not (found := [*earlier, *folded]):
+            return None
+        texts = [f"[id {each.id}] {each.content}" if found[1:] else each.content for each in found]
+        # As with a search of the documents, the copy of a passage is not erased with its note.
+        details: Json = {QUOTES: [each.id for each in found if not is_note(each)]}
+        return ToolResult(
+            "\n\n".join(texts),
+            tuple(media for each in found if each.role == "tool" for media in each.media),
+            details if earlier else details | {REOPENED: True},
+        )
 
     def tools(self) -> list[Tool]:
         whole = "Search this conversation's whole history. Dates are ISO; speaker is a name."
@@ -232,10 +250,27 @@ def _has_erasure(stored: Sequence[str]) -> bool:
     return any(seal and seal.cause == "erase" for seal in map(rows.read_seal, stored))
 
 
+def _is_searched(entry: rows.LedgerEntry) -> bool:
+    """What repeats other messages is left out, so that it cannot crowd out its source."""
+    return (
+        bool(entry.message.content.strip())
+        and not entry.repeated
+        and entry.origin not in (SUMMARY, CONTEXT, "lint")
+        and QUOTES not in (entry.message.details or {})
+    )
+
+
+def _with_ids(stored: Sequence[str], ids: Collection[str], view: Mode | None) -> list[Message]:
+    entries = [each for each in rows.read_entries(stored) if not each.repeated]
+    named = (each for each in entries if each.message.id in ids and not each.erased)
+    wanted = {each.message.id for each in named if _is_searched(each)}
+    messages = [each.message for each in entries]
+    return [each for each in (view(messages) if view else messages) if each.id in wanted]
+
+
 def _entries(
     terms: SearchTerms, scope: str, session: str, stored: Sequence[str], start: int
 ) -> list[IndexEntry]:
-    """What repeats other messages is left out, so that it cannot crowd out its source."""
     return [
         IndexEntry(
             id=f"{entry.sequence}:{offset}",
@@ -246,9 +281,6 @@ def _entries(
             payload={"at": entry.message.created_at},
         )
         for entry in rows.read_entries(stored, start)
-        if entry.message.content.strip()
-        and not entry.repeated
-        and entry.origin not in (SUMMARY, CONTEXT, "lint")
-        and QUOTES not in (entry.message.details or {})
+        if _is_searched(entry)
         for offset, text in split(entry.message.content)
     ]

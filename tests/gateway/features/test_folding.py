@@ -12,7 +12,7 @@ from agent.sessions.folding import REOPENER, Folding
 from agent.tools.base import tool
 from gateway.features.memory.indexes import index_path
 from tests.agent.documents.samples import png
-from tests.fakes.model import call
+from tests.fakes.model import call, last_result
 from tests.gateway.features.memory.remembering import forget, holders, stored
 from tests.site import ADA, STRANGER
 from tests.waiting import until
@@ -41,8 +41,12 @@ def prompt(model):
     return str(model.requests[-1]["messages"])
 
 
+def folded_ids(model):
+    return re.findall(r"To see it again, query search-session-memory: (\w+)", prompt(model))
+
+
 def folded_id(model):
-    return re.search(r"Folded\. Query search-session-memory: (\w+)", prompt(model))[1]
+    return folded_ids(model)[0]
 
 
 async def test_a_result_is_folded_after_three_exchanges_and_opens_again(site, model):
@@ -60,6 +64,38 @@ async def test_a_result_is_folded_after_three_exchanges_and_opens_again(site, mo
     await site.ask(ADA, "What was in it?")
     after = model.requests[-1]["messages"]
     assert (after[: len(before)], after[-1]["content"]) == (before, result)
+
+
+async def test_several_results_open_in_one_call(site, model):
+    await site.start()
+    await read(site, "middling")
+    await read(site, "long")
+    await chat(site, 4)
+    first, second = folded_ids(model)
+
+    model.will(call("search-session-memory", query=f"{second}, {first}"), "Figs.")
+    await site.ask(ADA, "Compare them")
+
+    opened = last_result(model.requests[-1])
+    assert re.findall(r"\[id (\w+)\] 1\t(\w+)", opened) == [(first, "middling"), (second, "long")]
+
+
+@pytest.mark.parametrize("asker", [ADA, STRANGER])
+async def test_a_result_that_is_no_longer_loaded_opens_for_those_who_may_see_it(
+    site, telegram, model, asker
+):
+    site.tenant["channels"]["telegram"]["allow"] = ["*"]
+    room = telegram.room(1)
+    await site.start()
+    await read(site, "long", room=room)
+    await chat(site, 4, room=room)
+    opening = call("search-session-memory", query=folded_id(model))
+    await site.ask(ADA, "/new", room=room)
+
+    model.will(opening, "So.")
+    await site.ask(asker, "Open it", room=room)
+
+    assert last_result(model.requests[-1]).count("long-figs") == (1_000 if asker == ADA else 0)
 
 
 async def test_a_little_is_folded_only_once_the_cache_has_lapsed(site, model, clock):
@@ -200,9 +236,12 @@ async def test_an_erased_result_takes_its_reopened_copy_along(site, model):
     await chat(site, 4)
     model.will(call("search-session-memory", query=folded_id(model)), "Fruit.")
     await site.ask(ADA, "What was in it?")
+    opening = call("search-session-memory", query=folded_id(model))
 
     await forget(site, ADA, "orchard")
 
+    model.will(opening, "Gone.")
+    await site.ask(ADA, "Once more")
     left = str(await stored(site))
     assert ("Question 3" in left, "long-figs" in left) == (True, False)
 
