@@ -88,7 +88,12 @@ class Shell:
                 raise ToolError(result.content)
             return result
 
-        return tool(bash, description=self.description)
+        made = tool(bash, description=self.description)
+        if self.grants:
+            return made
+        # Shown an argument with no values, a model makes one up.
+        offered = {k: v for k, v in made.parameters["properties"].items() if k != "grant"}
+        return replace(made, parameters={**made.parameters, "properties": offered})
 
     async def run(
         self,

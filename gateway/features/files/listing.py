@@ -50,20 +50,21 @@ class FileListing(Hook):
         return await asyncio.to_thread(self._list, own, shared)
 
     def _list(self, workspace: Path, shared: Path) -> dict[str, str]:
-        own = _names_in(workspace)
+        own = _names_in(workspace, but=_SHARED)  # A command leaves its mount point behind.
         # Outside content may have chosen these names, and reading the folder counts as loading it.
         if own and has_marked_files(self._turn):
             own = _UNNAMED
         return {_WORKSPACE: own, _SHARED: _names_in(shared)}
 
 
-def _names_in(folder: Path) -> str:
+def _names_in(folder: Path, but: str = "") -> str:
     try:
         with os.scandir(folder) as entries:
             seen = [each for each in islice(entries, _MOST_SEEN) if not each.name.startswith(".")]
-            names = sorted(e.name + "/" * e.is_dir(follow_symlinks=False) for e in seen)
+            found = [e.name + "/" * e.is_dir(follow_symlinks=False) for e in seen]
     except OSError:
         return ""
+    names = sorted(name for name in found if name != but)
     shown = [name for name in names if name.isprintable() and len(name) <= _LONGEST_NAME]
     more = ["and more"] if len(shown[:MOST_NAMED]) < len(names) else []
     return ", ".join([*shown[:MOST_NAMED], *more])

@@ -92,7 +92,7 @@ async def schedules(
     to: str = "",
 ) -> ToolResult:
     """List or change the user's reminders and watches.
-    Move `to` a local time, delay or cron; skip once, or up `to` one."""
+    move: `to` is a local time, delay or cron. skip: the next run, or all until `to`."""
     turn: Turn = context.run.deps
     if action == "list":
         jobs = await _listed(turn)
@@ -100,6 +100,7 @@ async def schedules(
         return ToolResult(_listing(turn, jobs), details={OUTSIDE: True} if is_outside else None)
     if not is_asked(turn):
         raise ToolError(f'{NOT_UNASKED} Until then it can only "list".')
+    _check_to(turn, action, to.strip())
     if action == "rezone":
         done, words = await _rezone(turn, job_id)
     else:
@@ -107,6 +108,16 @@ async def schedules(
     if not done:
         raise ToolError(words)
     return ToolResult(SENT + words)
+
+
+def _check_to(turn: Turn, action: str, to: str) -> None:
+    """Ignoring it would let the model believe in a pause that ends, or in another zone."""
+    if not to or action in ("move", "skip"):
+        return
+    if action != "rezone":
+        raise ToolError(f'{action} takes no `to`. To hold a job until then, "skip" or "move" it.')
+    if to.lower() != turn.audience.zone.key.lower():
+        raise ToolError("rezone goes to the profile's time zone. Set that with `profile` first.")
 
 
 async def schedules_command(turn: Turn, words: str) -> None:

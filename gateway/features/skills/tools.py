@@ -35,12 +35,12 @@ def save_tool() -> Tool:
 @cache
 def resolve_tool() -> Tool:
     """For a tenant with no skills of its own. Every request pays for it, so it is bare."""
-    name = {"type": "object", "properties": {"name": {"type": "string"}}}
+    name = {"type": "object", "properties": {"name": {"type": "string"}}, "required": ["name"]}
     return replace(resolve_skill_tool(Skills()), description="Load a skill.", parameters=name)
 
 
 async def skill_save(context: ToolContext, name: str, description: str, instructions: str) -> str:
-    """Learn a how-to."""
+    """Keep a how-to that the user teaches."""
     run = context.run
     turn: Turn = run.deps
     person, room = turn.actor.person, turn.session.room or ""

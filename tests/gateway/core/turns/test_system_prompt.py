@@ -100,6 +100,7 @@ async def test_files_are_told_in_a_note_when_they_change(site, model):
     await site.ask(ADA, "Hello")
     first = prompt(model)
     assert "Files in shared/: prices.csv" in latest_note(model)
+    await use(site, "bash", command="ls shared")
     await use(site, "write", path="trip/plan.md", content="Go")
     await site.ask(ADA, "Thanks")
     assert "Files in /workspace: trip/\n" in latest_note(model)

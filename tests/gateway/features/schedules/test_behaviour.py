@@ -98,6 +98,21 @@ async def test_runs_of_a_repeating_reminder_can_be_skipped(site, telegram, clock
     assert "Next: Thu 2027-03-04 08:00" in await site.ask(ADA, "/schedules")
 
 
+async def test_a_time_or_zone_that_an_action_would_ignore_is_refused(site):
+    await site.start()
+    await use(site, "schedule", text="Pills", cron="0 8 * * *")
+    (job,) = await jobs(site)
+
+    for action, to, advice in [
+        ("pause", "3d", '"skip"'),
+        ("cancel", "3d", '"skip"'),
+        ("rezone", "Asia/Tokyo", "`profile` first"),
+    ]:
+        assert advice in await use(site, "schedules", action=action, job_id=job.id, to=to)
+
+    assert await jobs(site) == [job]
+
+
 async def test_a_reminder_that_is_over_can_be_snoozed(site, telegram, redis, clock):
     await site.start()
     ada = telegram.user(ADA)

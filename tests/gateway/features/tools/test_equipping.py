@@ -49,6 +49,20 @@ async def test_a_plain_turn_makes_one_model_call_with_a_small_prompt(site, model
     assert len(json.dumps(request)) < 12_000
 
 
+async def test_a_schema_offers_what_can_be_used_and_requires_what_is_needed(site, model):
+    site.tenant["grants"] = {"github": {"env": {"GH_TOKEN": TOKEN}}}
+    await site.start()
+
+    async def schema(person, name):
+        await site.ask(person, "Hello")
+        tools = (each["function"] for each in model.requests[-1]["tools"])
+        return next(each["parameters"] for each in tools if each["name"] == name)
+
+    assert "grant" in (await schema(ADA, "bash"))["properties"]
+    assert "grant" not in (await schema(MEMBER, "bash"))["properties"]
+    assert (await schema(MEMBER, "resolve-skill"))["required"] == ["name"]
+
+
 @pytest.mark.parametrize("tool", ["bash", *sorted(WORKING_TOOLS)])
 async def test_a_guest_is_refused_a_tool_even_if_the_model_calls_it(site, model, tool):
     site.tenant["channels"]["telegram"]["allow"] = ["*"]
