@@ -13,6 +13,9 @@ T = TypeVar("T")
 
 BUSY_SECONDS = 60
 
+Upgrade = Callable[[sqlite3.Connection], None]
+"""Brings a file of an earlier version up to date, in a transaction."""
+
 
 class NewerFormat(Exception):
     def __init__(self, what: object, found: int, known: int) -> None:
@@ -25,9 +28,17 @@ class NewerFormat(Exception):
 class Database:
     """Reads have a thread and a connection of their own, so they never wait for a write."""
 
-    def __init__(self, path: Path, schema: str, version: int, *, durable: bool = False) -> None:
+    def __init__(
+        self,
+        path: Path,
+        schema: str,
+        version: int,
+        *,
+        durable: bool = False,
+        upgrade: Upgrade = lambda db: None,
+    ) -> None:
         """Unless it is `durable`, a power cut may undo the last writes."""
-        self.path = path
+        self.path, self._upgrade = path, upgrade
         self._sync = "FULL" if durable else "NORMAL"
         self._schema, self._version = schema, version
         self._threads = {mode: Threads(1, "sqlite") for mode in ("read", "write")}
@@ -94,6 +105,14 @@ class Database:
             db.executescript(
                 f"BEGIN IMMEDIATE; {self._schema}; PRAGMA user_version = {self._version}; COMMIT"
             )
+        elif found < self._version:
+            _transaction(db, "BEGIN IMMEDIATE", self._bring_up_to_date, ())
+
+    def _bring_up_to_date(self, db: sqlite3.Connection) -> None:
+        # Another connection may have done it meanwhile.
+        if db.execute("PRAGMA user_version").fetchone()[0] < self._version:
+            self._upgrade(db)
+            db.execute(f"PRAGMA user_version = {self._version}")
 
 
 def _transaction(

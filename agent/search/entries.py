@@ -9,13 +9,12 @@ from sqlite3 import Connection
 
 from pydantic import JsonValue
 
+from agent.search import term_tables
+from agent.search.term_tables import SCOPE_SHIFT
 from agent.search.words import terms
 
-VERSION = 1
-SCOPE_SHIFT = 32
-"""A row's number starts with its scope's, so a scope is one range of every term's postings."""
-
-SCHEMA = """
+VERSION = 2
+SCHEMA = f"""
 CREATE TABLE IF NOT EXISTS scopes (
     number INTEGER PRIMARY KEY AUTOINCREMENT, name TEXT NOT NULL UNIQUE,
     added INTEGER DEFAULT 0, size INTEGER DEFAULT 0, length INTEGER DEFAULT 0);
@@ -28,8 +27,7 @@ CREATE INDEX IF NOT EXISTS by_kind ON entries (scope, kind) WHERE kind IS NOT NU
 CREATE INDEX IF NOT EXISTS by_space ON entries (space);
 CREATE TABLE IF NOT EXISTS cursors (
     scope TEXT, source TEXT, cursor TEXT, PRIMARY KEY (scope, source)) WITHOUT ROWID;
-CREATE VIRTUAL TABLE IF NOT EXISTS words
-    USING fts5(terms, tokenize = ascii, detail = none, columnsize = 0)
+{term_tables.SCHEMA}
 """
 
 Key = tuple[str, str]
@@ -111,12 +109,14 @@ def _put_in(db: Connection, scope: str, batch: dict[str, IndexEntry]) -> bool:
     number, added = db.execute(
         "SELECT number, added FROM scopes WHERE name = ?", (scope,)
     ).fetchone()
-    length = 0
+    length, table = 0, term_tables.table_of(number)
+    if not added:
+        term_tables.create(db, table)
     for row, entry in enumerate(batch.values(), (number << SCOPE_SHIFT) + added):
         found, payload = terms(entry.text), json.dumps(dict(entry.payload))
         text = storable(entry.text)
         length += len(found)
-        db.execute("INSERT INTO words (rowid, terms) VALUES (?, ?)", (row, " ".join(found)))
+        db.execute(f"INSERT INTO {table} (rowid, terms) VALUES (?, ?)", (row, " ".join(found)))
         db.execute(
             "INSERT INTO entries VALUES (?, ?, ?, ?, ?, ?, ?, '', 0, ?)",
             (row, scope, entry.id, entry.source, text, payload, len(found), entry.kind),
@@ -136,18 +136,13 @@ def remove(db: Connection, scope: str, ids: Sequence[str]) -> int:
         (scope, json.dumps(ids)),
     ).fetchall()
     if gone:
-        db.executemany("DELETE FROM words WHERE rowid = ?", sorted((row,) for row, _ in gone))
+        term_tables.remove(db, [row for row, _ in gone])
         db.execute(
             "UPDATE scopes SET size = size - ?, length = length - ? WHERE name = ?",
             (len(gone), sum(length for _, length in gone), scope),
         )
         db.execute("DELETE FROM scopes WHERE name = ? AND size = 0", (scope,))
     return len(gone)
-
-
-def drop_removed_terms(db: Connection) -> None:
-    """FTS5 only marks terms as deleted, until their segments are merged."""
-    db.execute("INSERT INTO words (words) VALUES ('optimize')")
 
 
 def ids_in(db: Connection, scope: str, source: str | None) -> list[str]:

@@ -1,14 +1,14 @@
 """The index as its callers see it."""
 
 import json
-from collections.abc import Awaitable, Callable, Iterable, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Sequence
 from pathlib import Path
 from sqlite3 import Connection
 from types import EllipsisType
 
 from agent.models.base import Embedder
 from agent.search import entries as tables
-from agent.search import keywords
+from agent.search import keywords, term_tables
 from agent.search.database import T
 from agent.search.entries import Hit, IndexEntry, Key, Only
 from agent.search.meaning import Meaning
@@ -20,12 +20,14 @@ MAX_QUERY_CHARS = 8000
 NEAR_TO_SIFT = 200
 """Vectors know no kind or date, so this many are fetched where only some will do."""
 
+_CURSORS_A_PAGE = 500
+
 
 class SearchIndex:
     """Text to find again. It is never the only copy: a damaged file is discarded, and rebuilt.
 
     Ids, sources and cursors all belong to a scope. When a call that deletes or replaces text
-    returns, that text has left the files. Such a call rewrites the term index, so batch them.
+    returns, that text has left the files. Such a call rewrites the terms of a few scopes.
     """
 
     def __init__(
@@ -40,7 +42,12 @@ class SearchIndex:
         """`retry_after` is how many seconds a failing embedder is left alone."""
         text, local = index_files(Path(path))
         self._db = Mirror(
-            text, tables.SCHEMA, tables.VERSION, partners=[local], on_damage=on_damage
+            text,
+            tables.SCHEMA,
+            tables.VERSION,
+            partners=[local],
+            on_damage=on_damage,
+            upgrade=term_tables.spread,
         )
         self._vectors = vectors or LocalVectors(local, partners=[text], on_damage=on_damage)
         self._removals = self._scrubbed = 0
@@ -139,7 +146,7 @@ class SearchIndex:
         await self._change(apply, scope, None)
 
     async def scrub(self, *, in_any_case: bool = False) -> None:
-        """Take out of the files what `advance` left there. It may rewrite all of the keywords.
+        """Take out of the files what `advance` left there.
 
         `in_any_case` also reaches what was left by a process that has died.
         """
@@ -155,10 +162,13 @@ class SearchIndex:
         query = "SELECT source, cursor FROM cursors WHERE scope = ?"
         return dict(await self._db.rows(query, scope))
 
-    async def cursors_of(self, scopes: Sequence[str]) -> dict[str, str]:
-        """By scope, for scopes that have one source each."""
-        query = "SELECT scope, cursor FROM cursors WHERE scope IN (SELECT value FROM json_each(?))"
-        return dict(await self._db.rows(query, json.dumps(list(scopes))))
+    async def cursors_under(self, prefix: str) -> AsyncIterator[dict[str, str]]:
+        """By scope, a page at a time, for scopes that begin so and have one source each."""
+        query = "SELECT scope, cursor FROM cursors WHERE scope > ? AND scope < ? ORDER BY 1 LIMIT ?"
+        after = prefix
+        while rows := await self._db.rows(query, after, f"{prefix}\U0010ffff", _CURSORS_A_PAGE):
+            yield dict(rows)
+            after = rows[-1][0]
 
     async def scopes(self, prefix: str = "") -> list[str]:
         """The scopes that have entries or cursors."""
@@ -248,7 +258,7 @@ class SearchIndex:
 
         def write(db: Connection) -> int:
             if (removed := apply(db)) and scrubs:
-                tables.drop_removed_terms(db)
+                term_tables.merge(db)
             elif removed:
                 self._removals += 1
             return removed

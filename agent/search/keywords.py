@@ -9,10 +9,12 @@ import json
 import math
 from collections import Counter
 from collections.abc import Sequence
+from itertools import groupby
 from sqlite3 import Connection
 from typing import NamedTuple
 
-from agent.search.entries import SCOPE_SHIFT, Only, passing
+from agent.search.entries import Only, passing
+from agent.search.term_tables import SCOPE_SHIFT, table_of, table_of_row
 from agent.search.words import query_terms
 
 K1, B = 1.2, 0.75
@@ -58,9 +60,10 @@ def search(
     usual_length = sum(scope.length for scope in scopes) / sum(scope.size for scope in scopes)
     scored = [
         (_bm25(text.split(), weights, usual_length), row)
+        for table, rows in groupby(sorted(candidates), table_of_row)
         for row, text in db.execute(
-            "SELECT rowid, terms FROM words WHERE rowid IN (SELECT value FROM json_each(?))",
-            (json.dumps(candidates),),
+            f"SELECT rowid, terms FROM {table} WHERE rowid IN (SELECT value FROM json_each(?))",
+            (json.dumps(list(rows)),),
         )
     ]
     return {row: score for score, row in heapq.nlargest(limit, scored)}
@@ -105,8 +108,9 @@ def _ranges(numbers: list[int]) -> dict[int, bytes]:
     """For each range of scopes to read: its first number, and a 1 for each wanted scope in it."""
     if len(numbers) <= MAX_RANGES:
         return dict.fromkeys(numbers, b"\1")
-    first, wanted = min(numbers), set(numbers)  # One pass is cheaper than this many seeks.
-    return {first: bytes(number in wanted for number in range(first, max(numbers) + 1))}
+    # One pass over each table is cheaper than this many seeks.
+    by_table = (set(its) for _, its in groupby(sorted(numbers, reverse=True), table_of))
+    return {min(its): bytes(n in its for n in range(min(its), max(its) + 1)) for its in by_table}
 
 
 def _postings(db: Connection, terms: list[str], ranges: dict[int, bytes], limit: int) -> list[int]:
@@ -115,8 +119,9 @@ def _postings(db: Connection, terms: list[str], ranges: dict[int, bytes], limit:
     rows: list[int] = []
     for first, wanted in ranges.items():
         start, end = first << SCOPE_SHIFT, (first + len(wanted)) << SCOPE_SHIFT
+        table = table_of(first)
         (found,) = db.execute(
-            "SELECT json_group_array(rowid) FROM (SELECT rowid FROM words WHERE words MATCH ?"
+            f"SELECT json_group_array(rowid) FROM (SELECT rowid FROM {table} WHERE {table} MATCH ?"
             f" AND rowid >= ? AND rowid < ? AND substr(?, (rowid >> {SCOPE_SHIFT}) - ?, 1) = x'01'"
             " ORDER BY rowid DESC LIMIT ?)",
             (match, start, end, wanted, first - 1, limit - len(rows)),

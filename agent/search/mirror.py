@@ -1,5 +1,6 @@
 """A database that only mirrors what is kept elsewhere, and so begins again when it is damaged."""
 
+import asyncio
 import json
 import logging
 import sqlite3
@@ -9,13 +10,15 @@ from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any
 
-from agent.search.database import BUSY_SECONDS, Database, T
+from agent.search.database import BUSY_SECONDS, Database, T, Upgrade
 
 log = logging.getLogger(__name__)
 
 OnDamage = Callable[[str], Awaitable[None]]
 """Takes what was wrong with a file that has now been discarded."""
 
+_CHECK_GRACE = 1
+"""Seconds for which a scrub lets a check go on."""
 _CODES = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
 _WORDS = ("no such ", "Could not decode", "vtable constructor", "unsupported file", "invalid fts5")
 """Our queries fit our schema, so these too say that the file is not as we left it."""
@@ -32,9 +35,10 @@ class Mirror(Database):
         *,
         partners: Sequence[Path] = (),
         on_damage: OnDamage | None = None,
+        upgrade: Upgrade = lambda db: None,
     ) -> None:
         """`partners` are databases that must begin again when this one does."""
-        super().__init__(path, schema, version)
+        super().__init__(path, schema, version, upgrade=upgrade)
         self.generation = 0
         """Goes up when the file has begun again, by any process's doing."""
         self._files = [*partners, path]
@@ -42,15 +46,36 @@ class Mirror(Database):
         self._inodes: dict[str, int | None] = {}
         self._untold: list[str] = []
         self._discarding = threading.Lock()
+        self._checks: set[sqlite3.Connection] = set()
 
     async def verify(self) -> None:
-        """Look for damage that no query has met."""
-        if self.path.exists():
-            await self._on("write", lambda db: self._verify())
+        """Look for damage that no query has met. Writes go on, and a scrub cuts it short."""
+        if not self.path.exists():
+            return
+        await self.prepare()
+        generation, db = self.generation, await asyncio.to_thread(_read_only, self.path)
+        self._checks.add(db)
+        checking = asyncio.get_running_loop().run_in_executor(None, _checked, db)
+        checking.add_done_callback(lambda _: self._checks.discard(db))
+        try:
+            damage = await asyncio.shield(checking)
+        except sqlite3.OperationalError as error:
+            if error.sqlite_errorcode != sqlite3.SQLITE_INTERRUPT:
+                raise
+            return
+        finally:
+            db.interrupt()
+            checking.add_done_callback(lambda _: db.close())
+        if damage and generation == self.generation:
+            await self._on("write", lambda db: self._discard("write", damage))
 
-    def _verify(self) -> None:
-        if damage := damage_in(self.path):
-            self._discard("write", damage)
+    async def scrub(self) -> None:
+        """The log cannot be emptied under a check, which takes minutes in a large file."""
+        scrubbing = asyncio.ensure_future(super().scrub())
+        while self._checks and not (await asyncio.wait([scrubbing], timeout=_CHECK_GRACE))[0]:
+            for db in self._checks:
+                db.interrupt()
+        await scrubbing
 
     async def _on(self, mode: str, work: Callable[..., T], *arguments: Any) -> T:
         result = await super()._on(mode, work, *arguments)
@@ -102,10 +127,18 @@ class Mirror(Database):
 
 def damage_in(path: Path) -> str:
     """What is wrong with a database, or "". It reads the whole file, and changes nothing."""
+    with closing(_read_only(path)) as db:
+        return _checked(db)
+
+
+def _read_only(path: Path) -> sqlite3.Connection:
     address = f"{path.absolute().as_uri()}?mode=ro"
+    return sqlite3.connect(address, uri=True, timeout=BUSY_SECONDS, check_same_thread=False)
+
+
+def _checked(db: sqlite3.Connection) -> str:
     try:
-        with closing(sqlite3.connect(address, uri=True, timeout=BUSY_SECONDS)) as db:
-            (verdict,) = db.execute("PRAGMA integrity_check(1)").fetchone()
+        (verdict,) = db.execute("PRAGMA integrity_check(1)").fetchone()
     except (sqlite3.DatabaseError, ValueError) as error:
         if not _is_damage(error):
             raise

@@ -39,7 +39,6 @@ Lengths = Callable[[Sequence[tuple[str, str]]], Awaitable[Sequence[int]]]
 
 log = logging.getLogger(__name__)
 
-_SWEPT_A_STEP = 500
 _DEEPER = 20
 """How many hits are weighed for each that is wanted, where some may be too late or hidden."""
 _ID = re.compile(r"\b[0-9a-f]{16}\b")
@@ -124,35 +123,24 @@ class HistorySearch:
         `only` names those to look at, each by its tenant and name. With `lengths`, a history is
         read only if it is not as long as it was. An erasure always adds a row.
         """
-        if only is None:
-            scopes = await self._index.scopes('["history"')
-        else:
-            scopes = [scope for each in only for scope in await self._index.scopes(_scope(*each))]
         try:
-            for first in range(0, len(scopes), _SWEPT_A_STEP):
-                for tenant, session in await self._behind(
-                    scopes[first : first + _SWEPT_A_STEP], lengths
-                ):
-                    catch_up = partial(self._catch_up, tenant, session, scrubs=False)
-                    try:
-                        await self._index.redo_if_emptied(catch_up)
-                    except LedgerError as error:
-                        log.warning("the index cannot follow one history: %s", error)
+            if only is None:
+                async for cursors in self._index.cursors_under('["history"'):
+                    await self._follow(await _behind(cursors, lengths))
+            else:
+                await self._follow(
+                    [each for each in only if await self._index.scopes(_scope(*each))]
+                )
         finally:
             await self._index.scrub(in_any_case=only is None)
 
-    async def _behind(self, scopes: list[str], lengths: Lengths | None) -> list[tuple[str, str]]:
-        sessions = [(tenant, session) for _, tenant, session in map(json.loads, scopes)]
-        if lengths is None:
-            return sessions
-        cursors = await self._index.cursors_of(scopes)
-        return [
-            session
-            for scope, session, length in zip(
-                scopes, sessions, await lengths(sessions), strict=True
-            )
-            if not cursors.get(scope, "").startswith(f"{_FORM}{length - 1} ")
-        ]
+    async def _follow(self, sessions: Iterable[tuple[str, str]]) -> None:
+        for tenant, session in sessions:
+            catch_up = partial(self._catch_up, tenant, session, scrubs=False)
+            try:
+                await self._index.redo_if_emptied(catch_up)
+            except LedgerError as error:
+                log.warning("the index cannot follow one history: %s", error)
 
     async def search(
         self,
@@ -244,6 +232,14 @@ class HistorySearch:
 
 def _scope(tenant: str, session: str) -> str:
     return json.dumps(["history", tenant, session])
+
+
+async def _behind(cursors: dict[str, str], lengths: Lengths | None) -> list[tuple[str, str]]:
+    sessions = [(tenant, session) for _, tenant, session in map(json.loads, cursors)]
+    if lengths is None:
+        return sessions
+    found = zip(sessions, cursors.values(), await lengths(sessions), strict=True)
+    return [each for each, at, length in found if not at.startswith(f"{_FORM}{length - 1} ")]
 
 
 def _has_erasure(stored: Sequence[str]) -> bool:

@@ -45,7 +45,8 @@ async def rewrite_if_owed(store: "Store") -> None:
     ticket = await store.client.lindex(_TICKETS, -1)
     # Redis finds it at once from this end, however many came before.
     while ticket and await store.client.lpos(_TICKETS, ticket, rank=-1) is not None:
-        if lease := await store.leases.acquire(_LEASE):
+        is_taken = await store.client.exists(key("lease", _LEASE))
+        if not is_taken and (lease := await store.leases.acquire(_LEASE)):
             with suppress(LeaseLost):
                 await _serve_tickets(store, lease)
         else:

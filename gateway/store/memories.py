@@ -73,7 +73,8 @@ class RedisMemories(IndexedStore):
         return [Memory.model_validate_json(row) for row in rows if row]
 
     async def scopes(self, tenant: str) -> list[Scope]:
-        return [Scope.parse(name) for name in await self._store.client.hkeys(_heads(tenant))]
+        heads = self._store.client.hscan_iter(_heads(tenant), count=PAGE)
+        return list({Scope.parse(name): None async for name, _ in heads})
 
     async def insert(self, memories: Sequence[Memory]) -> list[Memory]:
         taken: list[str | None] = []
@@ -116,6 +117,11 @@ class RedisMemories(IndexedStore):
             is_indexed = await self._is_indexed(scope, head)
             in_use |= {scope: head} if is_indexed else await self._catch_up([scope])
         return in_use
+
+    async def _maybe_behind(self, cursors: dict[Scope, str]) -> list[Scope]:
+        """An index holds one tenant's scopes."""
+        heads = await self._heads.of(list(cursors))
+        return [scope for scope, cursor in cursors.items() if heads.get(scope) != cursor]
 
     async def _is_indexed(self, scope: Scope, head: str) -> bool:
         if len(self._indexed_heads) > SCOPES_KEPT or self._generation != self.index.generation:

@@ -170,12 +170,16 @@ class IndexedStore(MemoryStore, ABC):
 
     async def refresh(self, only: Iterable[Scope] | None = None) -> None:
         """Catch up on every indexed scope, so that what another host erased leaves this one too."""
-        if only is None:
-            names = await self.index.scopes(PREFIX)
-        else:
-            wanted = (PREFIX + scope.key for scope in only)
-            names = [name for name in wanted if name in await self.index.scopes(name)]
-        await self._catch_up([Scope.parse(name.removeprefix(PREFIX)) for name in names])
+        if only is not None:
+            await self._catch_up([s for s in only if _name(s) in await self.index.scopes(_name(s))])
+            return
+        async for page in self.index.cursors_under(PREFIX):
+            cursors = {Scope.parse(name.removeprefix(PREFIX)): at for name, at in page.items()}
+            await self._catch_up(await self._maybe_behind(cursors))
+
+    async def _maybe_behind(self, cursors: dict[Scope, str]) -> list[Scope]:
+        """A store may be able to rule out many at once."""
+        return list(cursors)
 
     async def close(self) -> None:
         try:

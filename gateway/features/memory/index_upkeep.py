@@ -5,11 +5,12 @@ import json
 import logging
 import time
 from collections import defaultdict
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from functools import partial
 from typing import TYPE_CHECKING
 
 from agent.run import Identity
+from agent.sessions import LedgerError
 from gateway.background import wait_at_most
 from gateway.config.schema import Config
 from gateway.config.tenant import Tenant
@@ -30,8 +31,8 @@ SWEEP_SECONDS = 3600.0
 
 _ERASED_IN = "erased-in"
 """The signal that has every host follow one erasure."""
-_REST = 10
-"""Following erasures reads the whole index, so the next round waits so many times as long."""
+_REST = 100
+"""A sweep of very many chats is slow, so the next waits at least so many times as long."""
 
 
 class IndexUpkeep(Service):
@@ -85,11 +86,10 @@ class IndexUpkeep(Service):
         """What fails here is left to the next sweep."""
         try:
             while erased := self._unfollowed[name]:
-                self._unfollowed[name], began, config = [], time.monotonic(), self.gateway.config
+                self._unfollowed[name], config = [], self.gateway.config
                 if name in config.tenants and index_path(config, name).exists():
                     async with self._indexes.of(config.tenants[name]) as shelf:
                         await shelf.follow_erasures(erased)
-                await asyncio.sleep(_REST * (time.monotonic() - began))
         finally:
             del self._unfollowed[name]
 
@@ -99,8 +99,8 @@ class IndexUpkeep(Service):
             await wait_at_most(CATCH_UP_SECONDS, self._news)
             self._news.clear()
             tenants = self.gateway.config.tenants
-            if time.monotonic() >= next_sweep:
-                next_sweep = time.monotonic() + SWEEP_SECONDS
+            began = time.monotonic()
+            if is_time := began >= next_sweep:
                 self._unswept.update(tenants)
             unswept, behind = self._unswept, self._behind
             self._unswept, self._behind = set(), defaultdict(set)
@@ -111,6 +111,8 @@ class IndexUpkeep(Service):
                     log.exception(
                         "an index could not be brought up to date", extra={"tenant": name}
                     )
+            if is_time:
+                next_sweep = began + max(SWEEP_SECONDS, _REST * (time.monotonic() - began))
 
     async def _tend(self, tenant: Tenant, sessions: set[str], *, sweep: bool) -> None:
         sweep = sweep and index_path(self.gateway.config, tenant.name).exists()
@@ -119,4 +121,5 @@ class IndexUpkeep(Service):
                 if sweep:
                     await shelf.sweep()
                 for session in sessions:
-                    await shelf.history.catch_up(tenant.name, session)
+                    with suppress(LedgerError):  # Its next turn says so.
+                        await shelf.history.catch_up(tenant.name, session)

@@ -114,7 +114,6 @@ class TenantIndex:
 
     async def follow_erasures(self, erased: Sequence[Identity]) -> None:
         """As `sweep`, for these sessions and for what belongs to their person or group."""
-        await self._index.verify()
         if owners := [who for who in erased if own_scope(who)]:
             if isinstance(self.memory.store, IndexedStore):
                 scopes = [Scope(owners[0].tenant, "team"), *filter(None, map(own_scope, owners))]

@@ -2,6 +2,7 @@ import asyncio
 import sqlite3
 import subprocess
 import sys
+from contextlib import closing
 
 import pytest
 
@@ -144,3 +145,47 @@ async def test_processes_that_share_the_file_lose_nothing_and_need_no_numpy(inde
     command = [sys.executable, "-c", WRITER, tmp_path / "index.db"]
     await asyncio.gather(*(asyncio.to_thread(subprocess.check_call, [*command, n]) for n in "abc"))
     assert len(await found(index, "tea", limit=100)) == 57
+
+
+async def crowded(index):
+    scopes = [f"person {number}" for number in range(40)]
+    await index.add([each for scope in scopes for each in entries(f"tea of {scope}", scope=scope)])
+    await index.add(entries("zqxjkvw", scope=scopes[-1]))
+    return scopes
+
+
+def bytes_in(folder):
+    return b"".join(path.read_bytes() for path in folder.iterdir())
+
+
+async def test_an_erasure_rewrites_the_terms_of_only_a_few_scopes(index, tmp_path):
+    scopes = await crowded(index)
+
+    def terms():
+        with closing(sqlite3.connect(tmp_path / "index.db")) as db:
+            tables = db.execute("SELECT name FROM sqlite_schema WHERE name GLOB 'words*_data'")
+            return {name: db.execute(f"SELECT * FROM {name}").fetchall() for (name,) in [*tables]}
+
+    before = terms()
+    await index.delete(scopes[-1], ["zqxjkvw"])
+
+    assert [name for name, rows in terms().items() if rows != before[name]] == ["words3_data"]
+    assert b"zqxjkvw" not in bytes_in(tmp_path)
+    assert len(await found(index, "tea", scopes, 50)) == 40
+
+
+async def test_a_file_of_format_1_keeps_its_entries_and_can_be_erased_from(tmp_path, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr("agent.search.entries.VERSION", 1)
+        patch.setattr("agent.search.term_tables.table_of", lambda scope: "words")
+        scopes = await crowded(old := SearchIndex(tmp_path / "index.db"))
+        await old.close()
+    with closing(sqlite3.connect(tmp_path / "index.db")) as db:
+        db.execute("DROP TABLE unmerged")
+
+    index = SearchIndex(tmp_path / "index.db")
+
+    assert len(await found(index, "tea", scopes, 50)) == 40
+    await index.delete_scope(scopes[-1])
+    assert b"zqxjkvw" not in bytes_in(tmp_path)
+    await index.close()
