@@ -1,12 +1,14 @@
 """How much a folder may hold: a workspace's limit, and its share of the volume. It all blocks."""
 
 import errno
+import heapq
 import math
 import os
+import random
 import threading
 import time
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from pathlib import Path
 from typing import NamedTuple
@@ -106,6 +108,7 @@ class Quota:
         self.workspace_bytes, self.areas = workspace_bytes, areas
         self._counts: dict[Path, _Count] = {}
         self._survey = _Count(Held())
+        """Of the folders that the last one did not count."""
         self._lock = threading.Lock()
 
     @contextmanager
@@ -166,7 +169,9 @@ class Quota:
         for trust in (_TRUST, _TRUST_TO_REFUSE):
             if not ((count := self._counts.get(folder)) and count.is_trusted(trust)):
                 count = self._count(folder)
-            if self._room(folder, count.held, limit, trust) >= more_bytes:
+            # Asking for no more than is needed spares a roomy volume the survey.
+            wanted = min(limit, count.held.bytes + more_bytes)
+            if self._room(folder, count.held, wanted, trust) >= more_bytes:
                 self.add(folder, more_bytes)
                 return True
         return False
@@ -186,14 +191,27 @@ class Quota:
         with self._lock:
             if not self._survey.is_trusted(trust):
                 began = time.monotonic()
-                folders = {folder for area in self.areas for folder in area.glob("*/")}
-                for folder in self._counts.keys() - folders:
-                    self._counts.pop(folder, None)
-                for folder in filter(Path.is_dir, folders):
-                    self._count(folder)
-                self._survey = _Count(Held(), now := time.monotonic(), now - began)
-        counts = [count.held for count in list(self._counts.values())]
-        return Held(sum(held.bytes for held in counts), sum(held.names for held in counts))
+                unseen = self._count_all()
+                self._survey = _Count(unseen, now := time.monotonic(), now - began)
+        return _sum([count.held for count in [self._survey, *list(self._counts.values())]])
+
+    def _count_all(self) -> Held:
+        """Of very many folders, only the largest that are known, and a sample of the others.
+
+        Return what the rest hold, going by that sample.
+        """
+        known = dict(self._counts)
+        largest = heapq.nlargest(_MOST_COUNTS, known, key=lambda folder: known[folder].held)
+        largest = [folder for folder in largest if folder.parent in self.areas and folder.is_dir()]
+        counted = set(map(str, largest))
+        others = [each for area in self.areas for each in _folders_in(area) if each not in counted]
+        sample = list(map(Path, random.sample(others, min(len(others), _MOST_COUNTS))))
+        for folder in known.keys() - {*largest, *sample}:
+            self._counts.pop(folder, None)
+        for folder in largest:
+            self._count(folder)
+        seen = _sum([self._count(folder).held for folder in sample])
+        return Held(*(each * (len(others) - len(sample)) // max(len(sample), 1) for each in seen))
 
     def _count(self, folder: Path) -> _Count:
         began, held = time.monotonic(), Held.by(walk(folder))
@@ -204,6 +222,15 @@ class Quota:
             self._counts.clear()
         self._counts[folder] = count
         return count
+
+
+def _sum(helds: Sequence[Held]) -> Held:
+    return Held(sum(held.bytes for held in helds), sum(held.names for held in helds))
+
+
+def _folders_in(area: Path) -> Iterator[str]:
+    with suppress(FileNotFoundError), os.scandir(area) as entries:
+        yield from (entry.path for entry in entries if entry.is_dir())
 
 
 _quota = ContextVar("quota", default=Quota())  # noqa: B039

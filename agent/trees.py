@@ -7,13 +7,15 @@ descriptors, and may be closed to their own owner. No link is followed.
 import errno
 import os
 import stat
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import closing, suppress
+from itertools import chain, islice
 from pathlib import Path
 from typing import NamedTuple
 
 _GONE = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP)
 """What was listed has been removed since, or replaced by something else."""
+_NAMES_HELD = 20_000
 
 
 class Node(NamedTuple):
@@ -107,7 +109,9 @@ def walk(
     skip: Callable[[Node], bool] = lambda node: False,
     on_error: Callable[[Node, OSError], None] = lambda node, error: None,
 ) -> Iterator[Node]:
-    """Every name below `root`, depth first and in order. A missing root holds none.
+    """Every name below `root`, depth first. A missing root holds none.
+
+    The names in a folder are in order, unless they are too many to hold.
 
     `on_error` hears of each folder that cannot be entered.
     """
@@ -117,15 +121,15 @@ def walk(
         return
     with closing(cursor):
         ahead, entered = [_names(cursor.folder)], list[Node]()
-        while ahead[-1] or entered:
-            if not ahead[-1]:
+        while (name := next(ahead[-1], "")) or entered:
+            if not name:
                 ahead.pop()
                 node = entered.pop()
                 if not _climbs(cursor):
-                    ahead[-1].clear()
+                    ahead[-1].close()
                 elif folders_last:
                     yield node._replace(folder=cursor.folder)
-            elif (found := _find(cursor, ahead[-1].pop())) and not skip(found):
+            elif (found := _find(cursor, name)) and not skip(found):
                 if not (folders_last and found.is_folder):
                     yield found
                 if found.is_folder and _enters(cursor, found, on_error):
@@ -192,8 +196,15 @@ def _climbs(cursor: Cursor) -> bool:
     return True
 
 
-def _names(folder: int) -> list[str]:
-    return sorted(os.listdir(folder), reverse=True)
+def _names(folder: int) -> Generator[str, None, None]:
+    """Only a crowded folder keeps a descriptor while the walk is below it."""
+    with os.scandir(folder) as entries:
+        names = (entry.name for entry in entries)
+        first = sorted(islice(names, _NAMES_HELD))
+        if len(first) == _NAMES_HELD:
+            yield from chain(first, names)
+            return
+    yield from first
 
 
 def _is_closed(status: os.stat_result) -> bool:

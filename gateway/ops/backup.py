@@ -13,6 +13,7 @@ from gateway.config.console import KEY_FILE
 from gateway.config.schema import GatewaySettings
 from gateway.ops import backup_format
 from gateway.ops.backup_files import Packer
+from gateway.ops.backup_members import MemberWriter
 from gateway.problem import OperatorError
 from gateway.store.open import open_store
 from gateway.store.snapshots import snapshot
@@ -63,7 +64,7 @@ async def back_up(
                 if part:
                     zipped.writestr(backup_format.LABEL, part.label)
                 taken.keys = await _add_keys(zipped, settings, scratch, advance, part)
-                packer = Packer(zipped, settings.data_dir, scratch, advance)
+                packer = Packer(MemberWriter(zipped, advance), settings.data_dir, scratch)
                 packer.pack(("tenants", part.folder) if part else ())
                 taken.files, taken.left_out = packer.files, packer.left_out
                 taken.left_out += part.left_out if part else _the_key(settings)
@@ -121,6 +122,7 @@ async def _add_keys(
         with zipped.open(backup_format.KEYS, "w", force_zip64=True) as member:
             async for whole in pages:
                 page = [own for k in whole if (own := part_of(k, part.key))] if part else whole
-                count += len(page)
-                advance(member.write("".join(f"{k.model_dump_json()}\n" for k in page).encode()))
+                count += sum(not each.goes_on for each in page)
+                lines = (f"{each.model_dump_json(exclude_defaults=True)}\n" for each in page)
+                advance(member.write("".join(lines).encode()))
     return count

@@ -9,11 +9,13 @@ from contextlib import closing
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
-from zipfile import ZIP_DEFLATED, ZipFile, ZipInfo
+from zipfile import ZipInfo
 
 from agent.trees import Node, data_spans, pieces, walk
 from gateway.ops import backup_format
+from gateway.ops.backup_members import MemberWriter
 from gateway.problem import OperatorError
+from gateway.store.archive import HISTORY
 
 _SQLITE = b"SQLite format 3\0"
 _JOURNALS = ("-wal", "-shm", "-journal")
@@ -24,10 +26,9 @@ _ZIP_YEARS = (datetime(1980, 1, 2, tzinfo=UTC), datetime(2107, 1, 1, tzinfo=UTC)
 
 @dataclass
 class Packer:
-    zipped: ZipFile
+    members: MemberWriter
     root: Path
     scratch: Path
-    advance: backup_format.Advance
     files: int = 0
     left_out: list[str] = field(default_factory=list)
     """Each with the reason."""
@@ -43,10 +44,13 @@ class Packer:
         def is_not_data(node: Node) -> bool:
             if len(node.trail) < len(only):
                 return node.name != only[len(node.trail)]
+            if node.name == ".lock":  # Each chat has one, which is made as needed.
+                return node.trail[2::2] == ["sessions", HISTORY]
             return not (node.trail or backup_format.is_data(node.name))
 
         for node in walk(self.root, skip=is_not_data, on_error=self._cannot_read):
             self._add(node)
+        self.members.flush()
 
     def _add(self, node: Node) -> None:
         kind = stat.S_IFMT(node.status.st_mode)
@@ -64,7 +68,7 @@ class Packer:
         elif node.is_folder or (
             kind in backup_format.SPECIAL and backup_format.in_workspace(node.trail)
         ):
-            self.zipped.writestr(self._member(node), os.fsencode(leads_to))
+            self.members.write(self._member(node), [os.fsencode(leads_to)])
         elif leads_to:
             self._leave_out(node, "it is a link. Back up what it leads to yourself")
 
@@ -103,15 +107,18 @@ class Packer:
             is_known = twin in self._twins
             extra.twin = self._twins.setdefault(twin, len(self._twins))
             if is_known:
-                self.zipped.writestr(self._member(node, extra), b"")
+                self.members.write(self._member(node, extra), [])
                 return
         if status.st_blocks * 512 < status.st_size:
             extra.length = status.st_size
-        with self.zipped.open(self._member(node, extra), "w", force_zip64=True) as packed:
+
+        def content() -> Iterator[bytes]:
             for offset, piece in file.pieces(skips_holes=extra.length is not None):
                 if extra.length is not None:
-                    packed.write(backup_format.PIECE.pack(offset, len(piece)))
-                self.advance(packed.write(piece))
+                    yield backup_format.PIECE.pack(offset, len(piece))
+                yield piece
+
+        self.members.write(self._member(node, extra), content(), status.st_size)
 
     def _member(self, node: Node, extra: backup_format.Extra | None = None) -> ZipInfo:
         earliest, latest = (year.timestamp() for year in _ZIP_YEARS)
@@ -121,10 +128,9 @@ class Packer:
             name = f"{backup_format.DEEP}{self._members}"
             extra.depth, extra.name = len(node.trail), backup_format.spelt(node.name)
         member = ZipInfo(name + "/" * node.is_folder, changed[:6])
-        member.external_attr, member.compress_type = node.status.st_mode << 16, ZIP_DEFLATED
+        member.external_attr = node.status.st_mode << 16
         if extra.model_fields_set:
             member.comment = extra.model_dump_json(exclude_none=True).encode()
-        self.advance(0)
         return member
 
     def _cannot_read(self, node: Node, error: OSError) -> None:

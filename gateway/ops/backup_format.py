@@ -2,9 +2,10 @@
 
 manifest.json   the format's version, and when and where it was taken
 tenant.json     in one tenant's export: whose it is
-redis.jsonl     one key a line
+redis.jsonl     one key a line, or a piece of a large one
 data/…          the data folder, with `%` and bytes that are not UTF-8 percent-encoded
 deep/<number>   what is nested too deeply to name that way
+bundles/<n>.zip in a large backup, a run of small members of those two kinds, in its place
 
 Members come depth first. A comment on one is an `Extra`.
 """
@@ -23,7 +24,8 @@ from gateway.config.console import KEY_FILE
 
 FORMAT = 2
 MANIFEST, KEYS, DATA, DEEP = "manifest.json", "redis.jsonl", "data/", "deep/"
-LABEL = "tenant.json"
+LABEL, BUNDLES = "tenant.json", "bundles/"
+LARGEST_BUNDLE = 64 << 20
 SPECIAL = (stat.S_IFLNK, stat.S_IFIFO)
 """The kinds that are kept only in a workspace."""
 PIECE = struct.Struct("<QI")

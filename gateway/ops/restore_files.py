@@ -13,6 +13,7 @@ from zipfile import ZipFile, ZipInfo
 from agent.sandbox.root import give_to_commands
 from agent.trees import Cursor
 from gateway.ops import backup_format
+from gateway.ops.backup_members import members_of
 
 _LONGEST_LINK = 4096
 _NOT_FILES = (backup_format.MANIFEST, backup_format.KEYS, backup_format.LABEL)
@@ -30,10 +31,10 @@ class Unpacker:
 
     def unpack(self, root: Path) -> None:
         with closing(Cursor(root)) as self._cursor:
-            for member in self._zipped.infolist():
+            for zipped, member in members_of(self._zipped):
                 if member.filename not in _NOT_FILES:
                     extra = backup_format.Extra.model_validate_json(member.comment or "{}")
-                    self._make(member, extra, self._go_to(member, extra))
+                    self._make(zipped, member, extra, self._go_to(member, extra))
             self._climb_to(0)
 
     def _go_to(self, member: ZipInfo, extra: backup_format.Extra) -> str:
@@ -67,7 +68,9 @@ class Unpacker:
         cursor.down(name)
         self._modes.append(mode)
 
-    def _make(self, member: ZipInfo, extra: backup_format.Extra, name: str) -> None:
+    def _make(
+        self, zipped: ZipFile, member: ZipInfo, extra: backup_format.Extra, name: str
+    ) -> None:
         folder, mode = self._cursor.folder, member.external_attr >> 16
         kind, is_theirs = stat.S_IFMT(mode), backup_format.in_workspace(self._cursor.trail)
         least = stat.S_IRWXU if member.is_dir() else stat.S_IRUSR
@@ -77,7 +80,7 @@ class Unpacker:
             return
         if not is_theirs and (kind in backup_format.SPECIAL or extra.twin is not None):
             raise ValueError(f"{member.filename!r} is a link or a pipe outside a workspace")
-        with self._zipped.open(member) as packed:
+        with zipped.open(member) as packed:
             if kind == stat.S_IFLNK:
                 os.symlink(packed.read(_LONGEST_LINK), name, dir_fd=folder)
             elif kind == stat.S_IFIFO:

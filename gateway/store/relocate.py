@@ -30,8 +30,8 @@ _PATH_FIELDS = {
 async def follow_folders(store: Store, change: Change, moves: Mapping[Path, Path]) -> Change:
     """Have the change rewrite the paths in place. It is refused if a record changes first."""
     client = store.client
-    names = {name async for name in client.scan_iter("pg:*", 1000)}
-    for name in (name for name in names if name.startswith(tuple(_PATH_FIELDS))):
+    kinds = tuple(_PATH_FIELDS)
+    for name in {each async for each in client.scan_iter("pg:*", 1000) if each.startswith(kinds)}:
         places: list[tuple[Any, ...]]
         match await client.type(name):
             case "list":

@@ -7,7 +7,7 @@ import asyncio
 import logging
 import math
 import time
-from collections.abc import AsyncGenerator, Iterable, Iterator
+from collections.abc import AsyncGenerator, AsyncIterator, Iterable, Iterator
 from contextlib import aclosing
 from pathlib import Path
 from typing import Any, BinaryIO, Literal, Self
@@ -39,6 +39,8 @@ class SavedKey(BaseModel):
     words: list[str] = Field(min_length=1)
     """A hash's fields and a sorted set's members are each followed by their value."""
     expires_ms: int | None = Field(default=None, gt=0, lt=2**53)
+    goes_on: bool = False
+    """It is a further piece of the key before it."""
 
     @model_validator(mode="after")
     def _can_be_written(self) -> Self:
@@ -59,7 +61,8 @@ class SavedKey(BaseModel):
         words: list[Any] = list(self.words)
         if self.kind == "zset":
             words[::2], words[1::2] = map(float, words[1::2]), words[::2]
-        yield "DEL", self.name
+        if not self.goes_on:
+            yield "DEL", self.name
         for start in range(0, len(words), _WORDS_A_COMMAND):
             yield _WRITERS[self.kind], self.name, *words[start : start + _WORDS_A_COMMAND]
         if self.expires_ms:
@@ -128,19 +131,31 @@ def _send(connection: Any, commands: list[tuple[Any, ...]]) -> None:
 
 
 async def pages(url: str, *, whole: bool = False) -> AsyncGenerator[list[SavedKey], None]:
-    """With `whole`, all is read at one moment."""
+    """With `whole`, all is read at one moment. Without, a large hash or set comes in pieces."""
     async with connect(url, connections=1) as client:
         client.connection_pool.connection_kwargs["socket_timeout"] = _PATIENCE
         export, cursor = Script(client, 0, "export"), None
         while cursor != "0":
             now = keys.milliseconds(time.time())
             cursor, found = await export(cursor=cursor or "0", whole=whole)
-            yield [
-                SavedKey(
-                    name=name, kind=kind, words=words, expires_ms=now + ms if ms >= 0 else None
-                )
-                for name, kind, ms, words in found
-            ]
+            page = []
+            for name, kind, ms, words in found:
+                head = {"name": name, "kind": kind, "expires_ms": now + ms if ms >= 0 else None}
+                if words:
+                    page.append(SavedKey(words=words, **head))
+                    continue
+                async for piece in _pieces(export, head):
+                    yield [piece]
+            yield page
+
+
+async def _pieces(export: Script, head: dict[str, Any]) -> AsyncIterator[SavedKey]:
+    cursor, goes_on = None, False
+    while cursor != "0":
+        cursor, words = await export(cursor=cursor or "0", **head)
+        if words:
+            yield SavedKey(words=words, goes_on=goes_on, **head)
+            goes_on = True
 
 
 async def _started(copy: PrivateRedis, url: str) -> bool:

@@ -7,6 +7,16 @@ local readers = {
   set = function(name) return call('SMEMBERS', name) end,
   zset = function(name) return call('ZRANGE', name, 0, -1, 'WITHSCORES') end,
 }
+-- A large one is listed with no values, and then asked for by its name, a piece at a time.
+local PIECE = 1000
+local in_pieces = {hash = {'HLEN', 'HSCAN'}, set = {'SCARD', 'SSCAN'}, zset = {'ZCARD', 'ZSCAN'}}
+if input.name then return call(in_pieces[input.kind][2], input.name, input.cursor, 'COUNT', PIECE) end
+
+local function values_of(name, kind)
+  local is_large = in_pieces[kind] and not input.whole and call(in_pieces[kind][1], name) > PIECE
+  return is_large and {} or readers[kind](name)
+end
+
 local cursor, found, seen = input.cursor, {}, {}
 repeat
   local page = call('SCAN', cursor, 'MATCH', 'pg:*', 'COUNT', 200)
@@ -15,7 +25,7 @@ repeat
     local kind = call('TYPE', name).ok
     if kind ~= 'none' and not seen[name] and not string.find(name, '^pg:lease:') then
       seen[name] = true
-      table.insert(found, {name, kind, call('PTTL', name), readers[kind](name)})
+      table.insert(found, {name, kind, call('PTTL', name), values_of(name, kind)})
     end
   end
 until cursor == '0' or not input.whole

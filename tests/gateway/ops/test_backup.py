@@ -6,6 +6,7 @@ import signal
 import sqlite3
 import stat
 from contextlib import closing, nullcontext
+from io import BytesIO
 from pathlib import Path
 from zipfile import ZIP_DEFLATED, ZipFile, ZipInfo
 
@@ -44,6 +45,12 @@ def crafted(*members, keys=KEY, manifest=MANIFEST):
         zipped.writestr("data/tenants/acme/shared/note", "A harmless note")
         for name, content in members:
             zipped.writestr(name, content)
+
+
+def bundle(name, content):
+    with ZipFile(packed := BytesIO(), "w", ZIP_DEFLATED) as zipped:
+        zipped.writestr(name, content)
+    return "bundles/1.zip", packed.getvalue()
 
 
 def link(name):
@@ -246,6 +253,33 @@ async def test_a_backup_is_of_one_moment_and_of_our_keys_only(
     assert ("pauses while it is read" in caplog.text) == ("SYNC" in options)
 
 
+async def test_a_large_backup_is_held_a_piece_at_a_time(site, redis, pulsegate, monkeypatch):
+    monkeypatch.setattr(snapshots, "READ_IN_PLACE_BYTES", 0)
+    monkeypatch.setattr("gateway.ops.backup_members.LOOSE_MEMBERS", 5)
+    monkeypatch.setattr("gateway.ops.backup_members.BUNDLED_MEMBERS", 40)
+    monkeypatch.setattr("agent.trees._NAMES_HELD", 30)
+    redis.client.config_set("repl-diskless-sync-delay", 0)
+    many = {f"person:{number}": 1798872813001 + number for number in range(2500)}
+    redis.client.zadd("pg:oldest:acme", many)
+    redis.client.hset("pg:table:names/acme", mapping=many)
+    for name in list(many)[:50]:
+        (folder := site.data_dir / "tenants/acme/workspaces" / name).mkdir(parents=True)
+        (folder / "note").write_text(name * (200_000 if name == "person:7" else 1))
+    before = sorted(listing(site.data_dir / "tenants"))
+    site.write()
+
+    await pulsegate("backup", ARCHIVE)
+    redis.client.flushall()
+    move_house(site, redis)
+    assert (await pulsegate("restore", ARCHIVE)).exit_code == 0
+
+    assert len(ZipFile(ARCHIVE).namelist()) < 12
+    assert max(map(len, ZipFile(ARCHIVE).read("redis.jsonl").splitlines())) < 40_000
+    assert sorted(listing(site.data_dir / "tenants")) == before
+    assert dict(redis.client.zrange("pg:oldest:acme", 0, -1, withscores=True)) == many
+    assert redis.client.hlen("pg:table:names/acme") == len(many)
+
+
 async def test_files_come_back_as_they_were_and_no_link_is_followed(site, pulsegate, tmp_path):
     (outside := tmp_path / "outside").mkdir()
     (outside / "secret").write_text("Not the agent's")
@@ -391,6 +425,8 @@ BAD_ARCHIVES = {
         crafted(),
         ARCHIVE.write_bytes(ARCHIVE.read_bytes().replace(b'"b", "c"', b'"b", "d"')),
     ),
+    "a bundle that climbs": lambda: crafted(bundle("data/../escaped", "x")),
+    "a bundle that swells": lambda: crafted(bundle("data/tenants/zeros", "0" * 100_000)),
     "no archive": lambda: ARCHIVE.write_text("Hello"),
 }
 
