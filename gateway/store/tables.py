@@ -5,8 +5,10 @@ from collections.abc import Collection, Sequence
 from typing import Any, Generic, TypeVar
 
 from pydantic import BaseModel
+from pydantic_core import to_json
 
 from gateway.store.change import EXPIRY, Change
+from gateway.store.clients import Script
 from gateway.store.keys import key, milliseconds
 
 R = TypeVar("R", bound=BaseModel)
@@ -31,6 +33,19 @@ class Table(Generic[R]):
         for scope in scopes:
             pipeline.hgetall(self._key(scope))
         return await asyncio.to_thread(list, map(self._records, await pipeline.execute()))
+
+    async def sift(self, scopes: Sequence[str], text: str, enough: int) -> list[dict[str, R]]:
+        """Of each scope, the rows with the text, until there are `enough`. See lua/sift.lua."""
+        script, spelt = Script(self._client, 0, "sift"), to_json(text).decode()[1:-1]
+        found: dict[str, dict[str, str]] = {self._key(scope): {} for scope in scopes}
+        left = [(table, "0") for table in found]
+        while left:
+            pages = await script(tables=left, text=spelt)
+            for (table, _), (cursor, rows) in zip(left[: len(pages)], pages, strict=True):
+                found[table].update(rows)
+                left += [(table, cursor)] if cursor != "0" and len(found[table]) < enough else []
+            del left[: len(pages)]
+        return await asyncio.to_thread(list, map(self._records, found.values()))
 
     async def some(self, scope: str, names: Collection[str]) -> dict[str, R]:
         rows = await self._client.hmget(self._key(scope), list(names)) if names else []

@@ -3,6 +3,7 @@
 import asyncio
 import unicodedata
 from collections.abc import Collection, Sequence
+from functools import partial
 from typing import NamedTuple
 
 from agent.messages import Record
@@ -13,10 +14,18 @@ from gateway.store.change import Change
 from gateway.store.store import Store
 
 _LONGEST = 64
+_ENOUGH = 1000
+"""A search stops once it has found so many."""
 
 
 class DisplayName(Record):
     name: str
+
+
+class _SpeltName(DisplayName):
+    """For a name that is not all ASCII, since Redis can take off neither case nor accents."""
+
+    plain: str
 
 
 class Label(NamedTuple):
@@ -38,7 +47,12 @@ class DisplayNames:
 
     def note(self, change: Change, tenant: str, actor: Actor) -> None:
         if actor.id and (name := " ".join(actor.name.split())[:_LONGEST]):
-            self.latest.put(change, tenant, actor.id, DisplayName(name=name))
+            noted = (
+                DisplayName(name=name)
+                if name.isascii()
+                else _SpeltName(name=name, plain=_plain(name))
+            )
+            self.latest.put(change, tenant, actor.id, noted)
 
     async def of(self, tenant: Tenant, people: Collection[str]) -> dict[str, Label]:
         """For ids and people's keys. The config's name for someone comes before their own."""
@@ -61,16 +75,22 @@ class DisplayNames:
     async def find_in(self, tenants: Sequence[Tenant], words: str) -> list[set[str]]:
         """What `find` gives for each."""
         scopes, wanted = [tenant.name for tenant in tenants], _plain(words)
+        stored = await self._paired.all_of(scopes), await self.latest.sift(scopes, wanted, _ENOUGH)
+        return await asyncio.to_thread(list, map(partial(_matching, wanted), tenants, *stored))
 
-        def matching(
-            tenant: Tenant, paired: dict[str, Paired], latest: dict[str, DisplayName]
-        ) -> set[str]:
-            names = [(who, each.name) for who, each in (paired | latest).items()]
-            names += [(who, tenant.name_of(person)) for who, person in tenant.person_by_id.items()]
-            return {who for who, name in names if wanted in _plain(name) or _is_id(wanted, who)}
+    async def find_among(self, tenant: Tenant, words: str, ids: Collection[str]) -> set[str]:
+        """As `find`, among these and the config's people."""
+        stored = await self._paired.some(tenant.name, ids), await self.latest.some(tenant.name, ids)
+        return _matching(_plain(words), tenant, *stored)
 
-        stored = await self._paired.all_of(scopes), await self.latest.all_of(scopes)
-        return await asyncio.to_thread(list, map(matching, tenants, *stored))
+
+def _matching(
+    wanted: str, tenant: Tenant, paired: dict[str, Paired], latest: dict[str, DisplayName]
+) -> set[str]:
+    names = [(who, each.name) for who, each in paired.items()]
+    names += [(who, each.name) for who, each in latest.items()]
+    names += [(who, tenant.name_of(person)) for who, person in tenant.person_by_id.items()]
+    return {who for who, name in names if wanted in _plain(name) or _is_id(wanted, who)}
 
 
 def _is_id(wanted: str, who: str) -> bool:

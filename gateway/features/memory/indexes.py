@@ -81,7 +81,7 @@ class TenantIndex:
             partial(RedisLedger, store),
             indexes.speakers.visible,
             searchable,
-            TenantTerms(tenant, gateway.names),
+            TenantTerms(tenant, gateway.names, indexes.speakers.visible),
         )
         self.documents = RoomsDocuments(
             self._index,
