@@ -95,6 +95,11 @@ class SessionId(str):
     def child(self, name: str) -> "SessionId":
         return SessionId(f"{self}{_CHILD}{name}")
 
+    @property
+    def aside(self) -> "SessionId":
+        """The child that answers commands while a turn is running."""
+        return self.child("aside")
+
     def before_child(self, beginning: str) -> "SessionId":
         """The parent of the first child in it whose name begins so, or else itself."""
         return SessionId(self.partition(_CHILD + beginning)[0])

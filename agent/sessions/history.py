@@ -94,14 +94,15 @@ def _begins_turn(entry: LedgerEntry, previous: LedgerEntry) -> bool:
 
 
 def _batches(stored: Sequence[str], owner: str) -> Iterator[tuple[int, Sequence[str], rows.Seal]]:
-    head, start = owner, 0
+    head, start, before = owner, 0, "save"
     for position, row in enumerate(stored):
         if seal := rows.read_seal(row):
             batch = stored[start:position]
-            if row != rows.seal_row(head, batch, seal.cause, seal.at, owner):
+            is_chained = "lost" not in (before, seal.cause)
+            if is_chained and row != rows.seal_row(head, batch, seal.cause, seal.at, owner):
                 raise LedgerError(f"Rows {start} to {position} do not match their snapshot.")
             yield start, batch, seal
-            head, start = seal.hash, position + 1
+            head, start, before = seal.hash, position + 1, seal.cause
     if start != len(stored):
         raise LedgerError(f"The rows from {start} on have no snapshot.")
 

@@ -32,7 +32,8 @@ SUMMARY = "summary"
 QUOTES = "quotes"
 """The key of a result's `details` that lists the messages or assets whose text it repeats."""
 
-Cause = Literal["save", "compact", "reset", "erase"]
+Cause = Literal["save", "compact", "reset", "erase", "lost"]
+"""A "lost" snapshot follows or stands for rows that cannot be read. The chain breaks there."""
 
 _ORIGINS = {"user": "user", "assistant": "model", "tool": "tool"}
 _ENCODER = json.JSONEncoder(

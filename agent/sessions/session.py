@@ -55,6 +55,11 @@ class Session:
         await self.load()
         await self.commit(self.seal_reset())
 
+    async def pass_over(self, position: int) -> None:
+        """Go on, empty, after so many rows that cannot be read."""
+        self._head, self.position = self.owner, position
+        await self.commit(self._seal([], "lost", position))
+
     async def commit(self, batch: Batch) -> None:
         await self.ledger.append(batch)
         self.advance(batch)

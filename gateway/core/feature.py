@@ -15,8 +15,9 @@ from channels.messages import InboundMessage
 from gateway.config.schema import Config
 from gateway.config.tenant import Tenant
 from gateway.core.personal_data import Erasure, Inventory, Subject
+from gateway.ids import SessionId
 from gateway.records import Entry, Role
-from gateway.store.change import Timer
+from gateway.store.change import Change, Timer
 from gateway.store.clock import Correction
 
 if TYPE_CHECKING:
@@ -157,6 +158,9 @@ class Feature(Service):
 
     async def abandon(self, turn: "Turn") -> None:
         """The person sent `/stop` or `/new`: end whatever the session still has open."""
+
+    async def put_away(self, change: Change, tenant: Tenant, session: SessionId) -> None:
+        """A chat has gone idle: take out of Redis what it can do without. A turn may have begun."""
 
     async def pending(self, turn: "Turn", erasure: Erasure) -> None:
         """Before a history is erased: end open work, which could write the words back.

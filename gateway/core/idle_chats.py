@@ -8,8 +8,9 @@ from gateway.ids import tenant_and_session
 from gateway.store import background_jobs
 from gateway.store.change import Change, Lease
 from gateway.store.keys import IDLE
-from gateway.store.ledger import RedisLedger
+from gateway.store.ledger import RedisLedger, unlist_name
 from gateway.store.lines import Line
+from gateway.store.personal_data import unlist
 
 
 class IdleChats(Feature):
@@ -28,5 +29,12 @@ class IdleChats(Feature):
             return background_jobs.ask(Change(), IDLE, name, wait)
         await RedisLedger(self.store, tenant, session).archive(whole=True)
         await self.store.transcripts.archive(tenant, session)
-        await self.gateway.people.drop_implied_use(tenant, session.person)
-        return Change()
+        own, change = config.tenants[tenant], unlist(Change(), tenant, session.aside)
+        if person := session.person:
+            await self.gateway.people.put_away(own, person)
+            self.gateway.chats.drop_private(change, tenant, own.ids_of(person))
+            # The released format listed private chats there too.
+            unlist_name(change, tenant, session)
+        for feature in self.gateway.features:
+            await feature.put_away(change, own, session)
+        return change

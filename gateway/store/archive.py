@@ -56,8 +56,19 @@ class Archive:
         return found
 
     def add(self, first: int, rows: Sequence[str]) -> None:
+        # Where the row before is missing, this may be the bare place of a volume that is away.
+        self.read(max(first - 1, 0), first)
         self.drop_from(first)
         write_rows(self._path(first), rows)
+
+    def fill_gaps(self, stop: int, filler: str) -> int:
+        """Put this row in the place of each that is missing before a position. Return how many."""
+        starts = self._covering(0, stop)
+        ends = [first + len(self._rows(first)) for first in starts]
+        gaps = list(filter(None, map(range, [0, *ends], [*starts, stop])))
+        for gap in gaps:
+            write_rows(self._path(gap.start), [filler] * len(gap))
+        return sum(map(len, gaps))
 
     def rewrite(self, changed: Mapping[int, str]) -> None:
         for first in reversed(self._covering(min(changed), max(changed) + 1)):
@@ -82,7 +93,10 @@ class Archive:
         return starts[max(bisect_right(starts, start) - 1, 0) :]
 
     def _rows(self, first: int) -> list[str]:
-        return list(rows_in(self._path(first)))
+        try:
+            return list(rows_in(self._path(first)))
+        except OSError as error:
+            raise LedgerError(f"Cannot read {self._path(first)}: {error.strerror}.") from None
 
     def _starts(self) -> list[int]:
         return sorted(int(path.stem) for path in self.folder.glob(f"{'[0-9]' * 12}{_SUFFIX}"))

@@ -4,8 +4,8 @@
 What a message brings back is therefore a copy, and an erasure reaches both.
 
 session:<id>      also `archived`, the number of rows that have moved to files
-ledgers:<tenant>  the names of conversations that have a history, in order
-oldest:<tenant>   those, by the time of the oldest message that is not erased
+ledgers:<tenant>  the names of rooms, threads and children that have a history, in order
+oldest:<tenant>   those and private chats, by the time of the oldest message that is not erased
 """
 
 import asyncio
@@ -16,6 +16,7 @@ from functools import cached_property
 from typing import Any
 
 from agent.sessions.ledger import Batch, Conflict, Window
+from agent.sessions.rows import owner_mark, seal_row
 from gateway.ids import SessionId, in_tenant
 from gateway.store import background_jobs
 from gateway.store.archive import Archive
@@ -31,6 +32,7 @@ ARCHIVE = "archive"
 """The kind of the chore that calls `RedisLedger.archive`."""
 
 _ROWS_A_STEP = 2000
+_SESSIONS_A_STEP = 1000
 
 
 class RedisLedger:
@@ -83,7 +85,7 @@ class RedisLedger:
         self.require_rows(change, batch.position)
         if self._session.is_with_people:
             change.command("ZADD", key("oldest", self._tenant), "NX", time.time(), self._session)
-            if not batch.position:
+            if not batch.position and (self._session.in_room or self._is_child):
                 change.command("ZADD", key("ledgers", self._tenant), 0, self._session)
         if batch.window_start and not self._is_child:
             background_jobs.ask(change, ARCHIVE, self._id)
@@ -118,6 +120,13 @@ class RedisLedger:
                 await self._store.commit_held(change)
             if stop <= archived:
                 await self._store.commit(self._while(archived).step("shed", self._id, stop))
+
+    async def write_off(self) -> int:
+        """Fill in for the rows whose files are lost. Return how many those are."""
+        owner = owner_mark(self._tenant, self._session)
+        filler = seal_row(owner, (), "lost", time.time(), owner)
+        async with self._locked() as (files, archived, _):
+            return await asyncio.to_thread(files.fill_gaps, archived, filler)
 
     def set_oldest(self, change: Change, at: float | None) -> Change:
         """After an erasure: when the oldest message that is left was made."""
@@ -159,8 +168,11 @@ class RedisLedger:
 
 def unlist_ledger(change: Change, tenant: str, session: str) -> Change:
     """For a change that deletes a child session's rows."""
-    change.command("ZREM", key("ledgers", tenant), session)
-    return change.command("ZREM", key("oldest", tenant), session)
+    return unlist_name(change, tenant, session).command("ZREM", key("oldest", tenant), session)
+
+
+def unlist_name(change: Change, tenant: str, session: str) -> Change:
+    return change.command("ZREM", key("ledgers", tenant), session)
 
 
 def discard_history(change: Change, tenant: str, session: str) -> Change:
@@ -180,9 +192,27 @@ async def history_lengths(store: Store, sessions: Sequence[tuple[str, str]]) -> 
 
 
 async def sessions_named(store: Store, tenant: str, prefix: str) -> list[SessionId]:
-    """The sessions that have a history, and whose names begin so."""
+    """The rooms, threads and children that have a history, and whose names begin so."""
     bounds = f"[{prefix}", f"[{prefix}\U0010ffff"
     return list(map(SessionId, await store.client.zrangebylex(key("ledgers", tenant), *bounds)))
+
+
+async def is_known(store: Store, tenant: str, session: str) -> bool:
+    """Whether it has a history or a transcript, even one that is erased."""
+    pipeline = store.client.pipeline(transaction=False)
+    pipeline.hget(key("session", in_tenant(tenant, session)), "position")
+    pipeline.zscore(key("oldest", tenant), session).zscore(key("ledgers", tenant), session)
+    found = any(each is not None for each in await pipeline.execute())
+    return found and SessionId(session).is_with_people
+
+
+async def every_session(store: Store, tenant: str) -> AsyncIterator[list[SessionId]]:
+    """Those that have been used or have a history, a few at a time. One may come twice."""
+    for listing, start in (("sessions", in_tenant(tenant, "")), ("ledgers", "")):
+        name, cursor = key(listing, tenant), None
+        while cursor != 0:
+            cursor, found = await store.client.zscan(name, cursor or 0, count=_SESSIONS_A_STEP)
+            yield [SessionId(each.removeprefix(start)) for each, _ in found]
 
 
 async def sessions_older(store: Store, tenant: str, than: float, limit: int) -> list[str]:

@@ -3,11 +3,14 @@
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
+from typing import TYPE_CHECKING
 
 from agent.messages import new_id
 from gateway.background import Background, wait_at_most
 from gateway.store.signals import Receiver
-from gateway.store.store import Store
+
+if TYPE_CHECKING:
+    from gateway.store.store import Store
 
 PATIENCE = 5
 """Seconds. A process that is frozen never answers."""
@@ -15,7 +18,7 @@ PATIENCE = 5
 
 @asynccontextmanager
 async def answering(
-    store: Store, topic: str, answer: Callable[[str], Awaitable[str]]
+    store: "Store", topic: str, answer: Callable[[str], Awaitable[str]]
 ) -> AsyncIterator[None]:
     replies = Background()
 
@@ -32,7 +35,7 @@ async def answering(
             await replies.close()
 
 
-async def ask(store: Store, topic: str, question: str = "") -> list[str]:
+async def ask(store: "Store", topic: str, question: str = "") -> list[str]:
     me, answers = new_id(), list[str]()
     arrivals: asyncio.Queue[str] = asyncio.Queue()
     async with _listening(store, me, lambda _, text: arrivals.put_nowait(text)):
@@ -44,7 +47,7 @@ async def ask(store: Store, topic: str, question: str = "") -> list[str]:
 
 
 @asynccontextmanager
-async def _listening(store: Store, channel: str, receiver: Receiver) -> AsyncIterator[None]:
+async def _listening(store: "Store", channel: str, receiver: Receiver) -> AsyncIterator[None]:
     """From the moment that Redis has confirmed it, which it does with an empty signal."""
     confirmed = asyncio.Event()
 
@@ -58,6 +61,6 @@ async def _listening(store: Store, channel: str, receiver: Receiver) -> AsyncIte
         yield
 
 
-def _channel(store: Store, topic: str) -> str:
+def _channel(store: "Store", topic: str) -> str:
     """Signals reach every database of a server, and each may hold an installation of its own."""
     return f"{topic}/{store.client.connection_pool.connection_kwargs.get('db') or 0}"

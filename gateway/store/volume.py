@@ -11,12 +11,15 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from agent.messages import new_id
 from agent.sessions.storage import locked, replace_file
 from gateway.problem import OperatorError
 from gateway.store import questions
-from gateway.store.store import Store
+
+if TYPE_CHECKING:
+    from gateway.store.store import Store
 
 VOLUME = "pg:volume"
 ID_FILE = "volume-id"
@@ -25,10 +28,10 @@ _TOPIC = "volume"
 _FIX = "Put gateway.data_dir on a volume that all hosts share, or give this one a Redis of its own."
 
 
-async def require_own_folder(store: Store) -> None:
+async def require_own_folder(store: "Store") -> None:
     """Raise `OperatorError` if this Redis has been used with another data folder."""
     path, wanted = store.data_dir / ID_FILE, await store.client.get(VOLUME)
-    if wanted and wanted != _id_in(path):
+    if wanted and wanted != await asyncio.to_thread(_id_in, path):
         raise OperatorError(
             f"{store.data_dir} is not the data folder that goes with this Redis, so files and "
             f"older history would be missing here. {_FIX} If that folder is lost for good, "
@@ -37,7 +40,7 @@ async def require_own_folder(store: Store) -> None:
 
 
 @asynccontextmanager
-async def sharing_folder(store: Store) -> AsyncIterator[None]:
+async def sharing_folder(store: "Store") -> AsyncIterator[None]:
     """Join the processes that work on this Redis, and answer those that come later."""
     await require_own_folder(store)
     try:
@@ -56,7 +59,7 @@ async def sharing_folder(store: Store) -> AsyncIterator[None]:
         yield
 
 
-async def _show_a_file(store: Store) -> list[str]:
+async def _show_a_file(store: "Store") -> list[str]:
     probe = store.data_dir / "cache" / f"probe-{new_id()}"
     try:
         probe.touch()

@@ -12,13 +12,20 @@ from channels.messages import InboundMessage
 from channels.protocol import Capabilities
 from gateway.config.tenant import Tenant
 from gateway.core.feature import Feature, TimerHandler
+from gateway.core.people.people import address_of
+from gateway.ids import SessionId, in_tenant
 from gateway.records import Letter, route_of
+from gateway.store import background_jobs
 from gateway.store.change import Change, Timer
+from gateway.store.keys import IDLE
 
 if TYPE_CHECKING:
     from gateway.core.gateway import Gateway
 
 HOLD_SECONDS = 7 * 24 * 3600
+
+_LONGEST_WINDOW = 7 * 24 * 3600
+"""Assumed of a channel that has left the config."""
 
 
 class OptedOut(Undeliverable):
@@ -52,6 +59,19 @@ class ReplyWindows(Feature):
             self._opted_out.delete(change, tenant.name, address.key)
         self.last_written.put(change, tenant.name, address.key, moment)
         return self.store.outboxes.release_held(change, route_of(tenant.name, address))
+
+    async def put_away(self, change: Change, tenant: Tenant, session: SessionId) -> None:
+        """A window that has closed needs no record."""
+        ids = tenant.ids_of(session.person) if session.person else ()
+        for own, written in (await self.last_written.some(tenant.name, ids)).items():
+            capabilities = self.gateway.bots.capabilities(tenant.name, address_of(own).channel)
+            closes = written.at + (capabilities.reply_window or _LONGEST_WINDOW)
+            if self.store.clock.has_passed(closes):
+                closed = self.last_written.require_unchanged(Change(), tenant.name, own, written)
+                await self.store.commit(self.last_written.delete(closed, tenant.name, own))
+            else:
+                wait = max(closes - time.time(), 60)
+                background_jobs.ask(change, IDLE, in_tenant(tenant.name, session), wait)
 
     async def check(self, letter: Letter, capabilities: Capabilities) -> None:
         """Raise `OptedOut` or `WindowClosed` unless the letter may be sent now."""

@@ -134,7 +134,7 @@ class Intake(Service):
         name = found[1].lower() if found and not message.forwarded else ""
         if not found or not (command := self.gateway.commands.get(_ALIASES.get(name, name))):
             return entry
-        runs_in = session.child("aside") if command.aside else entry.session
+        runs_in = session.aside if command.aside else entry.session
         fields = dict(entry) | {"session": runs_in, "subject": session, "batch": ""}
         return COMMAND.entry(CommandLine(command.name, found[2] or ""), **fields)
 

@@ -48,6 +48,11 @@ class Chats:
         await self._store.commit(change)
         return conversations[:CONVERSATIONS_KEPT] + threads[:THREADS_KEPT]
 
+    def drop_private(self, change: Change, tenant: str, ids: Collection[str]) -> None:
+        """For a chat that has gone idle, which is still known as its person's last."""
+        for own in ids:
+            self._noted.delete(change, tenant, own)
+
     async def erase(self, change: Change, tenant: str, ids: Collection[str]) -> None:
         """The private chats of whoever has these ids."""
         for name, noted in (await self._noted.all(tenant)).items():

@@ -10,6 +10,7 @@ from gateway.core.people.api_users import API, admit_api_user
 from gateway.core.people.rooms import Rooms
 from gateway.records import Actor, Entry, Role, Target
 from gateway.store.change import Change
+from gateway.store.idle_records import IdleRecords
 from gateway.store.store import Store
 
 TRIAL = "trial:"
@@ -26,7 +27,7 @@ class People:
         self.rooms = Rooms(store)
         self._store = store
         self.paired = store.table("paired", Paired)
-        self.last_used = store.table("last-used", Target)
+        self.last_used = IdleRecords(store, "last-used", Target)
 
     async def admit(self, tenant: Tenant, sender: str, name: str = "") -> Actor | None:
         """The actor behind an id such as "telegram:1000", or None for a stranger or one blocked."""
@@ -83,11 +84,10 @@ class People:
             change, tenant, actor.person, Target(address=address, recipient=actor.id)
         )
 
-    async def drop_implied_use(self, tenant: str, person: str) -> None:
-        """Most people have one chat, which their id spells. An idle one needs no record of it."""
-        if implied := _implied(person):
-            change = self.last_used.require_unchanged(Change(), tenant, person, implied)
-            await self._store.commit(self.last_used.delete(change, tenant, person))
+    async def put_away(self, tenant: Tenant, person: str) -> None:
+        """Most people have one chat, which their id spells. Those in the config are few."""
+        if person not in tenant.people:
+            await self.last_used.put_away(tenant.name, person, _implied(person))
 
     async def last_chats(self, tenant: str, people: Sequence[str]) -> list[Address]:
         noted = await self.last_used.some(tenant, people)

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 
 from gateway.core.feature import OWNERS, ChatCommand, EntryHandler, Feature
 from gateway.core.turns.turn import Turn
+from gateway.core.turns.unreadable import pass_over_unreadable
 from gateway.records import COMMAND
 
 
@@ -37,8 +38,9 @@ class Commands(Feature):
         turn.say("help", commands="\n".join(lines))
 
     async def _new(self, turn: Turn, words: str) -> None:
+        if turn.entry.may_steer_session:
+            await pass_over_unreadable(turn)
         if await self._abandon(turn):
-            await turn.history.load()
             turn.ending.messages.clear()
             turn.ledger.record(turn.change, turn.history.seal_reset())
             turn.say("new_done")

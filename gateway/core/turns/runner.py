@@ -10,6 +10,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from agent.outcome import Abort, Stop
+from agent.sessions.ledger import LedgerError
 from agent.sessions.session import Session
 from agent.shares import room
 from channels.local import CONNECTED
@@ -20,7 +21,8 @@ from gateway.core.people.profiles import Audience
 from gateway.core.turns.previews import adopt_preview
 from gateway.core.turns.restarts import SETTLE_SECONDS, TurnRestart
 from gateway.core.turns.turn import StopRequest, Turn
-from gateway.ids import tenant_of
+from gateway.core.turns.unreadable import report_unreadable
+from gateway.ids import in_tenant, tenant_of
 from gateway.records import Actor, Entry, route_of
 from gateway.store import background_jobs
 from gateway.store.change import Change
@@ -157,6 +159,9 @@ class Runner(Service):
             turn = await self._afresh(turn)
             turn.ending.state, turn.ending.detail = "refused", limit.reason
             turn.reply(Reply(text=limit.text, verbatim=True))
+        except LedgerError as error:
+            await report_unreadable(turn, error)
+            return await self._failed(await self._afresh(turn), str(error), "failed_history")
         except Exception as error:
             log.exception("turn failed", extra={"session": claim.session, "reference": entry.id})
             return await self._failed(await self._afresh(turn), repr(error))
@@ -197,12 +202,12 @@ class Runner(Service):
         turn.set("preview", None)
         return turn
 
-    async def _failed(self, turn: Turn, detail: str) -> Turn:
+    async def _failed(self, turn: Turn, detail: str, sentence: str = "failed") -> Turn:
         turn.mark_failed(detail)
         for feature in self.gateway.features:
             await feature.give_up(turn)
         if not turn.ending.replied:
-            turn.say("failed")
+            turn.say(sentence)
         return turn
 
     def _last_write(self, turn: Turn) -> Change:
@@ -212,8 +217,9 @@ class Runner(Service):
         change = Change().holding(turn.claim.lease)
         change.mark(entry.tenant, references, ending.state, detail=ending.detail, steps=steps)
         change.include(turn.change)
-        if turn.session.is_chat:
-            background_jobs.ask(change, IDLE, turn.claim.session, turn.config.gateway.idle_after)
+        if turn.session.is_with_people:
+            chat = in_tenant(entry.tenant, turn.session.conversation)
+            background_jobs.ask(change, IDLE, chat, turn.config.gateway.idle_after)
         if entry.address and (entry.address.channel in CONNECTED or turn.capabilities.hosted):
             change.signal("mail", to=route_of(entry.tenant, entry.address))
         return self.store.mailboxes.finish(change, turn.claim)

@@ -9,8 +9,7 @@ from agent.memory.stores.indexed import PREFIX
 from agent.search import PgVectors
 from gateway.config.schema import Config
 from gateway.config.tenant import Tenant
-from gateway.ids import SessionId
-from gateway.store.ledger import sessions_named
+from gateway.store.ledger import every_session
 from gateway.store.store import Store
 
 
@@ -38,7 +37,7 @@ async def erase_elsewhere(store: Store, config: Config, tenant: Tenant) -> None:
 
 
 async def _scopes_of_conversations(store: Store, tenant: str) -> list[Scope]:
-    sessions: list[SessionId] = await sessions_named(store, tenant, "")
+    sessions = [each async for some in every_session(store, tenant) for each in some]
     people = {Scope(tenant, "person", each.person) for each in sessions if each.person}
     rooms = {Scope(tenant, "group", each.room) for each in sessions if each.room}
     return [Scope(tenant, "team"), *people, *rooms]

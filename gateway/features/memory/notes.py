@@ -13,7 +13,7 @@ from gateway.core.turns.turn import Turn
 from gateway.ids import SessionId
 from gateway.records import NOBODY, EntryKind
 from gateway.store.change import Change
-from gateway.store.ledger import sessions_named
+from gateway.store.ledger import every_session, is_known, sessions_named
 from gateway.store.store import Store
 
 WITHDRAW = EntryKind[list[str]]("withdraw", json.dumps, json.loads)
@@ -53,8 +53,13 @@ async def withdraw_sources(store: Store, scope: Scope, sources: list[str]) -> No
 
 async def _readers(store: Store, scope: Scope) -> list[str]:
     if scope.kind == "team":
-        every = await sessions_named(store, scope.tenant, "")
-        return await store.mailboxes.having(scope.tenant, every, _TEAM_READER)
-    own = scope.owner if scope.kind == "group" else SessionId.of_person(scope.owner)
-    alike = await sessions_named(store, scope.tenant, own)
-    return [name for name in alike if own in (name.room, name.conversation)]
+        found = set[str]()
+        async for some in every_session(store, scope.tenant):
+            found.update(await store.mailboxes.having(scope.tenant, some, _TEAM_READER))
+        return sorted(found)
+    if scope.kind == "group":
+        alike = await sessions_named(store, scope.tenant, scope.owner)
+        return [name for name in alike if name.room == scope.owner]
+    own = SessionId.of_person(scope.owner)
+    children = await sessions_named(store, scope.tenant, own.children_prefix)
+    return [own, *children] if await is_known(store, scope.tenant, own) else [*children]

@@ -101,7 +101,7 @@ async def _erase_of_person(turn: Turn, person: str) -> None:
     await personal_data.drop_letters(gateway.store, tenant.name, routes, is_theirs)
     personal_data.blank_traces(change, references)
     await gateway.chats.erase(change, tenant.name, subject.ids)
-    gateway.people.last_used.delete(change, tenant.name, person)
+    await gateway.people.last_used.erase(tenant.name, person)
 
 
 async def _erase_display_names(turn: Turn, person: str) -> None:

@@ -15,7 +15,7 @@ from gateway.features.history.speakers import Speakers
 from gateway.problem import OperatorError
 from gateway.records import Letter, route_of
 from gateway.store.change import RECENT_MESSAGES, Change
-from gateway.store.ledger import sessions_named
+from gateway.store.ledger import is_known
 from gateway.store.reports import Trace
 from gateway.store.roster import Roster
 
@@ -55,7 +55,7 @@ async def _is_known(gateway: "Gateway", subject: Subject) -> bool:
     name, tenant = subject.names[0], subject.tenant
     session = subject.identity(name).session
     return bool(
-        session in await sessions_named(gateway.store, tenant.name, session)
+        await is_known(gateway.store, tenant.name, session)
         or await Speakers(gateway).rooms(tenant.name, name)
         or await gateway.people.paired.get(tenant.name, name)
         or await traces_of(gateway, subject)

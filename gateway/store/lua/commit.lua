@@ -46,7 +46,9 @@ end
 function steps.transcribe(tenant, session, row, at)
   steps.add_to_transcript(tenant .. '/' .. session, row, at)
   -- Erasure and retention find a conversation by these, and this one may never have a history.
-  call('ZADD', key('ledgers', tenant), 0, session)
+  if not string.find(session, '^person:[^~]*$') then
+    call('ZADD', key('ledgers', tenant), 0, session)
+  end
   call('ZADD', key('oldest', tenant), 'NX', now / 1000, session)
 end
 

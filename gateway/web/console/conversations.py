@@ -12,7 +12,7 @@ from agent.sessions.ledger import LedgerError
 from gateway.features.handover.history import guest_in
 from gateway.features.staff.record import StaffRecord
 from gateway.ids import SessionId
-from gateway.store.ledger import sessions_named
+from gateway.store.ledger import is_known
 from gateway.transcript import TranscriptLine
 from gateway.web.console import histories
 from gateway.web.console.exchanges import (
@@ -79,8 +79,8 @@ async def one(visit: Visit) -> web.Response:
     is_history = "history" in visit.request.query and not is_staff
     length = 0 if is_staff else await histories.length_of(visit, session)
     # Only a name that the store knows may become a folder's.
-    is_known = session in await sessions_named(visit.store, visit.tenant.name, session)
-    transcript = await transcript_of(visit, session) if is_known else []
+    is_stored = await is_known(visit.store, visit.tenant.name, session)
+    transcript = await transcript_of(visit, session) if is_stored else []
     if not (transcript or length):
         advice = "Nothing was said in it yet, or it was erased. Conversations lists the others."
         raise Trouble(404, "There is no such conversation", advice)

@@ -4,7 +4,11 @@ import zipfile
 
 import pytest
 
+from gateway.records import Actor
+from gateway.store.change import Change
 from tests.admin import ADMIN
+from tests.fakes.slack import FakeSlack
+from tests.fakes.whatsapp import FakeWhatsApp
 from tests.gateway.features.memory.remembering import (
     forget,
     holders,
@@ -158,3 +162,53 @@ async def test_a_backup_and_a_rename_keep_it(site, redis, model, pulsegate, go_i
 
     assert "I like figs" in prompt(model.requests[-1])
     assert holders(site.folder / "elsewhere/tenants/apex", "figs")
+
+
+@pytest.mark.parametrize("fake", [FakeSlack, FakeWhatsApp])
+async def test_no_record_of_where_or_when_they_wrote_stays_in_redis(site, redis, go_idle, fake):
+    async with fake() as platform:
+        site.add_channel(platform)
+        gateway = await site.start()
+        await site.ask(MEMBER, "Hello", on=platform)
+        tenant, own = gateway.config.tenants["acme"], platform.user(MEMBER)
+        member = f"{platform.name}:{own}"
+        before = await gateway.people.targets(tenant, member)
+
+        await go_idle(DAY + 3600)
+
+        tables = [f"pg:table:{name}/acme" for name in ("last-used", "last-written", "chats")]
+        await until(lambda: not redis.client.exists(*tables, "pg:ledgers:acme"))
+        assert await gateway.people.targets(tenant, member) == before
+        assert before[0].address in await gateway.chats.latest("acme", platform.name)
+        await gateway.people.last_used.erase("acme", member)
+        assert not [*site.data_dir.rglob("last-used*")]
+        await site.stop()
+
+
+async def test_someone_who_only_pressed_start_goes_idle_too(site, redis, go_idle):
+    await site.start()
+    await site.ask(MEMBER, "/start")
+    await site.drain()
+    kept = ("pg:sessions:acme", "pg:table:last-used/acme")
+    assert redis.client.exists(*kept) == 2
+
+    await go_idle()
+
+    await until(lambda: not redis.client.exists(*kept))
+
+
+async def test_names_are_found_among_many_as_people_type_them(site):
+    gateway = await site.start()
+    tenant, change = gateway.config.tenants["acme"], Change()
+    names = {str(number): f"Person {number}" for number in range(10, 4500)}
+    names |= {"a": "JOSÉ Ñu", "b": "Ирина", "c": 'Bo "Name" O\\K', "Dee": "Di"}
+    for own, name in names.items():
+        gateway.names.note(
+            change, "acme", Actor(person="x", role="guest", id=f"x:{own}", name=name)
+        )
+    await gateway.store.commit(change)
+
+    wanted = {"jose n": "a", "ИРИ": "b", "name": "c", '"name" o\\k': "c", "dee": "Dee"}
+    for words, own in (wanted | {"son 4499": "4499", "X:DEE": "Dee"}).items():
+        assert await gateway.names.find(tenant, words) == {f"x:{own}"}
+    assert await gateway.names.find(tenant, "plain") == set()

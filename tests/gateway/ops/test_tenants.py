@@ -17,7 +17,7 @@ from gateway.features.history.compaction import open_session
 from gateway.ops import tenant_deletion, toml_text
 from gateway.problem import OperatorError
 from gateway.store import snapshots
-from gateway.store.ledger import RedisLedger, sessions_named
+from gateway.store.ledger import RedisLedger, every_session
 from gateway.store.tenant_data import part_of
 from tests.admin import CONSOLE, fetch
 from tests.fakes.memory_servers import cortex_server
@@ -71,6 +71,11 @@ async def usage(pulsegate, site):
 
 def flags(platform):
     return [f"--channel={platform.name}", *(f"--set={k}={v}" for k, v in platform.settings.items())]
+
+
+async def chats_of(gateway, tenant):
+    found = {each async for some in every_session(gateway.store, tenant) for each in some}
+    return [each for each in found if each.is_with_people]
 
 
 async def test_deletion_leaves_only_the_usage_totals(site, tenant, pulsegate, other_bot, telegram):
@@ -312,7 +317,7 @@ async def test_a_tenant_is_restored_beside_another_that_has_its_key(
     await use(site, MEMBER, "schedule", text="Feed the zqxgoats", delay="5m")
     await site.drain()
     # One chat has been idle and is back, and the rest are idle.
-    for session in await sessions_named(gateway.store, "acme", ""):
+    for session in await chats_of(gateway, "acme"):
         if session.is_chat:
             await RedisLedger(gateway.store, "acme", session).archive(whole=True)
     await site.ask(ADA, "Back")
@@ -333,7 +338,7 @@ async def test_a_tenant_is_restored_beside_another_that_has_its_key(
     assert parts
     assert [each.name for each in parts if old_key.search(str(each))] == []
     assert "Nothing was changed" in await tenant("restore", "acme.zip", at=elsewhere, fails=True)
-    for session in await sessions_named(gateway.store, key, ""):
+    for session in await chats_of(gateway, key):
         await read_history(open_session(gateway.store, key, session))
     elsewhere.tables["tenants"]["shop"] = site.tenant | {"tools": {}}
     await elsewhere.reload()

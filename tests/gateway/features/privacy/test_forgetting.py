@@ -127,7 +127,7 @@ async def test_erase_beside_a_daemon_stops_a_turn_and_drops_letters_and_the_pair
     assert "BGREWRITEAOF" in erased.out
     assert in_redis(redis.client, SECRET) == []
     assert await gateway.people.paired.all("acme") == {}
-    assert [*await gateway.people.last_used.all("acme")] == ["ada"]
+    assert redis.client.hkeys("pg:table:last-used/acme") == ["ada"]
     assert guest not in str(await gateway.store.reports.recent("acme", 100))
 
 
