@@ -17,7 +17,9 @@ from gateway.config.values import ConfigTable, Lifetime
 REDIS = "redis"
 
 _IN_SQLITE = ("cortex", "memoryflow", "graphflow")
-_PRIVATE_FOLDERS = ("workspaces", "sessions", "documents", "memories", "mcp", "taught")
+_PRIVATE_FOLDERS = (
+    *("workspaces", "sessions", "documents", "memories", "mcp", "taught", "usage-lines"),
+)
 
 
 class MemorySettings(ConfigTable):

@@ -2,7 +2,6 @@
 
 import asyncio
 import time
-from datetime import date
 from pathlib import Path
 
 from agent.trees import remove_tree
@@ -11,8 +10,6 @@ from gateway.core.gateway import Gateway
 from gateway.core.identity.departures import release_everywhere
 from gateway.core.identity.former_tenants import tenant_on_record
 from gateway.features.memory.elsewhere import erase_elsewhere
-from gateway.features.usage.personal_data import ERASED
-from gateway.features.usage.reports import cells
 from gateway.ids import reference
 from gateway.ops.config_edits import TableRemoval
 from gateway.problem import OperatorError
@@ -22,6 +19,7 @@ from gateway.store.history_folders import renaming_folders
 from gateway.store.log_rewrites import rewrite_log
 from gateway.store.roster import KnownTenant, TenantState
 from gateway.store.store import Store
+from gateway.store.usage_lines import UsageLines
 
 _LOOK_SECONDS = 0.1
 _MOST_PASSES = 5
@@ -46,9 +44,8 @@ async def delete_tenant(gateway: Gateway, name: str) -> list[str]:
         await _erase_elsewhere(gateway, table.model_copy(update={"name": key}))
     if removal:
         removal.carry_out()
-    used = await cells(gateway, [key], date.min, None, named=True)
-    named = [labels for labels, _ in used if labels.person not in ("", ERASED)]
-    await gateway.models.spending.sheets.rename(named, ERASED)
+    await gateway.models.spending.books.flush()
+    await UsageLines(store).anonymise_all(key)
     await _purge(store, record)
     async with renaming_folders(store):
         for place in (folder.resolve(), folder):

@@ -71,6 +71,10 @@ class Roster:
         row = await self._client.hget(ROSTER, tenant)
         return (row and KnownTenant.model_validate_json(row).people) or []
 
+    async def is_deleted(self, tenant: str) -> bool:
+        row = await self._client.hget(ROSTER, tenant)
+        return bool(row) and KnownTenant.model_validate_json(row).is_deleted
+
     async def folder(self, tenant: str) -> str:
         """The name that a tenant's folder has on the disk, unless it is being moved just now."""
         if not (row := await self._client.hget(ROSTER, tenant)):

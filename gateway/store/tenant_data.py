@@ -23,7 +23,7 @@ _BY_TIMER = (keys.DUE, keys.WAITS, "pg:chores", key("doubted", ""))
 _FOR_ALL = re.compile(r"pg:(table:[^/]+/|jobs-declared:|jobs-held:)(all|\*)")
 _NOBODYS = re.compile(r"pg:(table:(clock|health)/|jobs-).*|.*\*")
 """Not even of a tenant that is called "all"."""
-_TOTALS = re.compile(r"pg:usage:[^/]+/(ever|days/.*|people/.*)")
+_TOTALS = re.compile(r"pg:usage:[^/]+/(ever|filed|days/.*|people/.*)")
 _FLAGS_BY_TOPIC = ("notice", "operator")
 
 

@@ -2,7 +2,7 @@
 
 A sheet is a hash of `Counts`, each without the zeros at its end.
 
-    usage:<tenant>/people/<day>    a sheet by [person, model, purpose]
+    usage:<tenant>/people/<day>    a sheet by [person, model, purpose], until it is filed
     usage:<tenant>/days/<month>    a sheet by [day, model, purpose]
     usage:<tenant>/ever            a sheet by [model, purpose]
     usage:<tenant>/spent/<period>  a sheet by scope, which caps are held against
@@ -14,10 +14,11 @@ A sheet is a hash of `Counts`, each without the zeros at its end.
 """
 
 import asyncio
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import date, timedelta
 from itertools import islice
+from operator import add
 from typing import Any, Literal, NamedTuple
 
 from pydantic_core import from_json, to_json
@@ -64,6 +65,13 @@ class Counts(NamedTuple):
             saved_markup_nano_usd=0,
         )
 
+    @classmethod
+    def read(cls, stored: str) -> "Counts":
+        return cls(*map(int, stored.split()))
+
+    def plus(self, more: "Counts") -> "Counts":
+        return Counts._make(map(add, self, more))
+
     def amount(self, unit: Unit) -> int:
         if unit == "usd":
             return self.nano_usd + self.assumed_nano_usd
@@ -103,6 +111,14 @@ class Labels(NamedTuple):
 
 
 Cell = tuple[Labels, Counts]
+
+
+class Range(NamedTuple):
+    """A tenant's days, from a first to a last."""
+
+    tenant: str
+    first: date
+    last: date
 
 
 @dataclass(frozen=True, slots=True)
@@ -167,7 +183,7 @@ class UsageSheets:
             holds=_holds(calls),
             asked=[(_spent_key(tab), tab.scope) for tab in asked],
         )
-        return [_counts(stored) for stored in found]
+        return [Counts.read(stored) for stored in found]
 
     @staticmethod
     def count(change: Change, writer: str, batch: int, calls: Sequence[BilledCall]) -> Change:
@@ -176,14 +192,14 @@ class UsageSheets:
 
     async def spent(self, tabs: Sequence[UsageAccount]) -> list[Counts]:
         asked = [(_spent_key(tab), tab.scope) for tab in tabs]
-        return [_counts(stored) for stored in await self._script(action="read", asked=asked)]
+        return [Counts.read(stored) for stored in await self._script(action="read", asked=asked)]
 
     async def ever(self, tenants: Iterable[str]) -> list[Cell]:
         sheets = ((tenant, "ever") for tenant in tenants)
         return await self._read(sheets, lambda tenant, _, row: Labels(tenant, "", "", *row))
 
-    async def by_day(self, ranges: Iterable[tuple[str, date, date]]) -> list[Cell]:
-        """For each tenant, from a first day to a last. Nobody is named."""
+    async def by_day(self, ranges: Iterable[Range]) -> list[Cell]:
+        """Nobody is named. `UsageLines` has who used what."""
         bounds = {tenant: (str(first), str(last)) for tenant, first, last in ranges}
         sheets = (
             (tenant, f"days/{month}")
@@ -196,33 +212,6 @@ class UsageSheets:
             return Labels(tenant, day, "", model, purpose) if first <= day <= last else None
 
         return await self._read(sheets, labelled)
-
-    async def by_person(self, ranges: Iterable[tuple[str, date, date]]) -> list[Cell]:
-        busy = {(labels.tenant, f"people/{labels.day}") for labels, _ in await self.by_day(ranges)}
-        return await self._read(
-            busy, lambda tenant, sheet, row: Labels(tenant, sheet.removeprefix("people/"), *row)
-        )
-
-    async def of_person(self, ranges: Iterable[tuple[str, date, date]], person: str) -> list[Cell]:
-        """Each day's totals say which rows they may have, so nobody else's are read."""
-        rows = [labels._replace(person=person) for labels, _ in await self.by_day(ranges)]
-        pipeline = self._client.pipeline(transaction=False)
-        for tenant, day, *labels in rows:
-            pipeline.hget(_sheet_key(tenant, f"people/{day}"), _field(*labels))
-        found = zip(rows, await pipeline.execute(), strict=True)
-        return [(labels, _counts(stored)) for labels, stored in found if stored]
-
-    async def rename(self, rows: Iterable[Labels], person: str) -> None:
-        """Add each row to that other person's."""
-        moves = [
-            (
-                _sheet_key(row.tenant, f"people/{row.day}"),
-                _field(row.person, row.model, row.purpose),
-                _field(person, row.model, row.purpose),
-            )
-            for row in rows
-        ]
-        await self._script(action="move", moves=moves)
 
     async def _hold(
         self, action: str, worst: BilledCall, caps: Sequence[Cap], **more: Any
@@ -249,22 +238,26 @@ class UsageSheets:
     ) -> list[Cell]:
         """Rows with no labels are left out. A thread parses, so as not to hold up the turns."""
 
-        def parsed(some: list[tuple[str, str]], stored: list[dict[str, str]]) -> Iterator[Cell]:
+        def cells(some: list[tuple[str, str]], stored: list[dict[str, str]]) -> Iterator[Cell]:
             for (tenant, sheet), rows in zip(some, stored, strict=True):
-                # A whole sheet in two calls is several times as fast as row by row.
-                fields = from_json(f"[{','.join(rows)}]")
-                figures = from_json(f"[[{'],['.join(rows.values()).replace(' ', ',')}]]")
-                for field, counts in zip(fields, figures, strict=False):
+                for field, counts in parsed(rows.items()):
                     if labels := labelled(tenant, sheet, field):
-                        yield labels, Counts(*counts)
+                        yield labels, counts
 
         left, found = iter(sheets), list[Cell]()
         while some := list(islice(left, _SHEETS_A_READ)):
             pipeline = self._client.pipeline(transaction=False)
             for sheet in some:
-                pipeline.hgetall(_sheet_key(*sheet))
-            await asyncio.to_thread(found.extend, parsed(some, await pipeline.execute()))
+                pipeline.hgetall(sheet_key(*sheet))
+            await asyncio.to_thread(found.extend, cells(some, await pipeline.execute()))
         return found
+
+
+def parsed(lines: Collection[tuple[str, str]]) -> Iterator[tuple[list[str], Counts]]:
+    """A sheet's fields and counts. All in two calls is several times as fast as one by one."""
+    fields = from_json(f"[{','.join(field for field, _ in lines)}]")
+    figures = from_json(f"[[{'],['.join(counts for _, counts in lines).replace(' ', ',')}]]")
+    return ((field, Counts(*counts)) for field, counts in zip(fields, figures, strict=False))
 
 
 def _amounts(counts: Counts) -> dict[Unit, int]:
@@ -283,9 +276,9 @@ def _cells(call: BilledCall) -> Iterator[tuple[str, str, int, int]]:
     """Each key and field that a call is added to, the key's seconds to live, and its columns."""
     tenant, day, person, model, purpose = call.labels
     kept = KEPT_DAYS * _DAY, len(Counts._fields)
-    yield _sheet_key(tenant, f"people/{day}"), _field(person, model, purpose), *kept
-    yield _sheet_key(tenant, f"days/{day[:7]}"), _field(day, model, purpose), *kept
-    yield _sheet_key(tenant, "ever"), _field(model, purpose), *kept
+    yield sheet_key(tenant, f"people/{day}"), field_of(person, model, purpose), *kept
+    yield sheet_key(tenant, f"days/{day[:7]}"), field_of(day, model, purpose), *kept
+    yield sheet_key(tenant, "ever"), field_of(model, purpose), *kept
     for tab in call.tabs:
         yield _spent_key(tab), tab.scope, _SPENT_SECONDS[tab.span], _TAB_COLUMNS
 
@@ -297,17 +290,13 @@ def _months(first: str, last: str) -> Iterator[str]:
         day = (day + timedelta(31)).replace(day=1)
 
 
-def _sheet_key(tenant: str, sheet: str) -> str:
+def sheet_key(tenant: str, sheet: str) -> str:
     return key("usage", f"{tenant}/{sheet}")
 
 
 def _spent_key(tab: UsageAccount) -> str:
-    return _sheet_key(tab.tenant, f"spent/{tab.period}")
+    return sheet_key(tab.tenant, f"spent/{tab.period}")
 
 
-def _field(*labels: str) -> str:
+def field_of(*labels: str) -> str:
     return to_json(labels).decode()
-
-
-def _counts(stored: str) -> Counts:
-    return Counts(*map(int, stored.split()))

@@ -1,19 +1,29 @@
 """Saves what a turn spent in its last write, and shows it with `/usage`."""
 
+import time
 from collections.abc import Iterable, Mapping
+from functools import partial
 
 from agent.models.connecting import is_priced
 from agent.outcome import Outcome
 from gateway.config.schema import Config
+from gateway.config.tenant import Tenant
 from gateway.core.budget.accounts import ANY_GUEST, Account, dollars, in_words, today, whose
 from gateway.core.budget.notices import unpriced_warning
-from gateway.core.feature import ChatCommand, Feature
+from gateway.core.feature import ChatCommand, Feature, TimerHandler
 from gateway.core.people.profiles import Audience
 from gateway.core.personal_data import Erasure, Subject
 from gateway.core.turns.turn import Turn
 from gateway.features.usage.personal_data import anonymise, usage_of
 from gateway.features.usage.reports import Row, usage
+from gateway.ids import SessionId
+from gateway.store import background_jobs
+from gateway.store.change import Change, Lease
 from gateway.store.usage import NANO, Cap, Counts, UsageAccount
+from gateway.store.usage_lines import UsageLines
+
+_TIDY = "usage-lines"
+_GATHERING_SECONDS = 60
 
 
 class UsageFeature(Feature):
@@ -28,6 +38,18 @@ class UsageFeature(Feature):
 
     def commands(self) -> Iterable[ChatCommand]:
         return [ChatCommand("usage", self._show, aside=True)]
+
+    def timers(self) -> Mapping[str, TimerHandler]:
+        return {_TIDY: partial(background_jobs.do, self.store, self._tidy)}
+
+    async def put_away(self, change: Change, tenant: Tenant, session: SessionId) -> None:
+        background_jobs.ask(change, _TIDY, tenant.name, _GATHERING_SECONDS)
+
+    async def _tidy(self, tenant: str, lease: Lease) -> Change:
+        if (again := await UsageLines(self.store).tidy(tenant)) is None:
+            return Change()
+        wait = max(again - time.time(), _GATHERING_SECONDS)
+        return background_jobs.ask(Change(), _TIDY, tenant, wait)
 
     async def conclude(self, turn: Turn, outcome: Outcome) -> None:
         turn.ending.afterwards.append(self.gateway.models.spending.books.add_to(turn.change))

@@ -5,18 +5,28 @@ With `for_client`, dollars are what the tenant is charged, and nothing shows the
 
 import asyncio
 import csv
+import heapq
 import io
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from datetime import UTC, date, datetime, timedelta
-from operator import attrgetter
 from typing import TYPE_CHECKING, Literal
 
 from agent.messages import Record
 from gateway.config.schema import Config
 from gateway.core.budget.accounts import ANY_GUEST, Account, today, whose
 from gateway.store.roster import Roster
-from gateway.store.usage import KEPT_DAYS, NANO, Cell, Counts, Labels, Span, Unit, UsageSheets
+from gateway.store.usage import (
+    KEPT_DAYS,
+    NANO,
+    Cell,
+    Counts,
+    Labels,
+    Range,
+    Span,
+    Unit,
+    UsageSheets,
+)
+from gateway.store.usage_lines import UsageLines
 
 if TYPE_CHECKING:
     from gateway.core.gateway import Gateway
@@ -79,11 +89,41 @@ async def usage(
     person: str | None = None,
     for_client: bool = False,
 ) -> list[Row]:
-    """One row for each tenant and each value of `by`, in order."""
-    found = await cells(
-        gateway, tenants, since, until, named="person" in by, person=person, for_client=for_client
-    )
-    return await summed(found, by)
+    """One row for each tenant and each value of `by`, in order.
+
+    With `person`, only theirs. `by` must then have "person".
+    """
+    if "person" not in by:
+        return await summed(await cells(gateway, tenants, since, until, for_client=for_client), by)
+    lines, sums = UsageLines(gateway.store), _Sums(by)
+    for span in await _ranges(gateway, tenants, since, until):
+        if person is not None:
+            sums.add(await lines.of_person(span, person))
+            continue
+        async for page in lines.pages(span):
+            sums.add(page)
+    return await asyncio.to_thread(sums.rows, for_client=for_client)
+
+
+async def dearest_people(
+    gateway: "Gateway",
+    tenant: str,
+    since: date,
+    until: date,
+    *,
+    count: int,
+    most_lines: float,
+    for_client: bool = False,
+) -> tuple[list[Row], int] | None:
+    """So many, and the number of the others. None if it takes reading more than `most_lines`."""
+    (span,) = await _ranges(gateway, [tenant], since, until)
+    lines, sums = UsageLines(gateway.store), _Sums(["person"])
+    if await lines.count(span) > most_lines:
+        return None
+    async for page in lines.pages(span):
+        sums.add(page)
+    others = await asyncio.to_thread(sums.keep_dearest, count, for_client=for_client)
+    return sums.rows(for_client=for_client), others
 
 
 async def cells(
@@ -92,43 +132,49 @@ async def cells(
     since: date | None,
     until: date | None,
     *,
-    named: bool = False,
-    person: str | None = None,
     for_client: bool = False,
 ) -> list[Cell]:
-    """By day, model and purpose, and if `named`, by person. With `person`, only theirs.
-
-    Both days are included, and are the tenant's own. By default they span this month.
-    """
-    sheets = await _up_to_date(gateway)
-    ranges = []
-    for tenant in tenants:
-        listed = gateway.config.tenants.get(tenant)
-        now = today(listed) if listed else datetime.now(UTC).date()
-        last = min(until or date.max, now + timedelta(2))
-        first = since or min(last, now).replace(day=1)
-        ranges.append((tenant, max(first, now - timedelta(KEPT_DAYS + 2)), last))
-    if person is None:
-        found = await (sheets.by_person(ranges) if named else sheets.by_day(ranges))
-    else:
-        found = await sheets.of_person(ranges, person)
+    """By day, model and purpose."""
+    ranges = await _ranges(gateway, tenants, since, until)
+    found = await gateway.models.spending.sheets.by_day(ranges)
     return _charged(found) if for_client else found
 
 
 async def summed(found: Iterable[Cell], by: Sequence[By] = ()) -> list[Row]:
-    names = ("tenant", *by)
+    def rows() -> list[Row]:
+        (sums := _Sums(by)).add(found)
+        return sums.rows()
 
-    def rows() -> Iterator[Row]:
-        groups: dict[object, list[Cell]] = defaultdict(list)
-        group_of = attrgetter(*names)
-        for cell in found:
-            groups[group_of(cell[0])].append(cell)
-        for its in sorted(groups.values(), key=lambda its: group_of(its[0][0])):
-            labels, counts = zip(*its, strict=True)
-            shared = {name: getattr(labels[0], name) for name in names}
-            yield _row(shared, Counts(*map(sum, zip(*counts, strict=True))))
+    return await asyncio.to_thread(rows)
 
-    return await asyncio.to_thread(list, rows())
+
+class _Sums:
+    def __init__(self, by: Sequence[By]) -> None:
+        self._names = ("tenant", *by)
+        self._groups: dict[tuple[str, ...], Counts] = {}
+
+    def add(self, found: Iterable[Cell]) -> None:
+        places, groups = [Labels._fields.index(name) for name in self._names], self._groups
+        for labels, counts in found:
+            group = tuple([labels[place] for place in places])
+            groups[group] = groups[group].plus(counts) if group in groups else counts
+
+    def keep_dearest(self, count: int, *, for_client: bool) -> int:
+        """Return how many groups that drops."""
+
+        def cost(group: tuple[str, ...]) -> tuple[int, int]:
+            its = groups[group]
+            return its.nano_usd + for_client * its.markup_nano_usd, its.amount("tokens")
+
+        groups = self._groups
+        self._groups = {group: groups[group] for group in heapq.nlargest(count, groups, cost)}
+        return len(groups) - len(self._groups)
+
+    def rows(self, *, for_client: bool = False) -> list[Row]:
+        return [
+            _row(dict(zip(self._names, group, strict=True)), its.charged if for_client else its)
+            for group, its in sorted(self._groups.items())
+        ]
 
 
 async def totals(
@@ -197,6 +243,21 @@ def _cell(value: str | float) -> str | int:
         # A spreadsheet would run it as a formula.
         return f"'{value}" if value.lstrip().startswith(("=", "+", "-", "@")) else value
     return value if isinstance(value, int) else f"{value:.9f}"
+
+
+async def _ranges(
+    gateway: "Gateway", tenants: Iterable[str], since: date | None, until: date | None
+) -> list[Range]:
+    """Both days are included, and are the tenant's own. By default they span this month."""
+    await _up_to_date(gateway)
+    ranges = []
+    for tenant in tenants:
+        listed = gateway.config.tenants.get(tenant)
+        now = today(listed) if listed else datetime.now(UTC).date()
+        last = min(until or date.max, now + timedelta(2))
+        first = since or min(last, now).replace(day=1)
+        ranges.append(Range(tenant, max(first, now - timedelta(KEPT_DAYS + 2)), last))
+    return ranges
 
 
 async def _up_to_date(gateway: "Gateway") -> UsageSheets:

@@ -29,7 +29,7 @@ for _, name in between(WAITS, redis_now() + LONGEST_WAIT + 1, '+inf') do look_at
 
 local function take(name)
   local kind, id = parts_of(name)
-  if kind == 'expiry' then return call('DEL', id) + call('ZREM', DUE, name) end
+  if kind == 'expiry' then return call('UNLINK', id) + call('ZREM', DUE, name) end
   local taken_until = (now + input.lease_ms) .. TAKEN
   call('ZADD', DUE, taken_until, name)
   look_in(input.lease_ms, name)
