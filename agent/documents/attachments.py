@@ -68,7 +68,7 @@ class Attachments(Hook):
         async def read_attachment(
             context: ToolContext, asset: str, offset: Annotated[int, Field(ge=0), Unstated] = 0
         ) -> ToolResult:
-            """Read an attachment from a character offset. No file's text has colours or fonts."""
+            """Read an attachment from a character offset, without colours or fonts."""
             who = context.run.identity
             try:
                 content = await self.assets.content(who.tenant, who.session, asset)

@@ -58,13 +58,13 @@ class TenantTools:
         return RoleTools([*tools, resolve_skill_tool(skills)], [SuggestSkills(skills)])
 
     def _working_tools(self, shell: Shell) -> list[Tool]:
-        bash, install, *files = _templates()
+        install, *files = _templates()
         own_files = cache(
             partial(file_tools, shell.read_only, hide=shell.sandbox.hide, versions=versions_of)
         )
         tools = [made_when_called(template, own_files) for template in files]
         if self._has_shell:
-            bash = replace(bash, description=shell.description)
+            bash = replace(_bash_template(bool(shell.grants)), description=shell.description)
             tools.insert(0, made_when_called(bash, cache(lambda: [shell.tool()])))
             if shell.sandbox.mode != "none":
                 tools.append(made_when_called(install, cache(lambda: [install_tool(shell)])))
@@ -116,7 +116,12 @@ def _skills_base(config: Config, tenant: Tenant) -> Path:
 
 @cache
 def _templates() -> list[Tool]:
-    return [Shell().tool(), install_tool(Shell()), *file_tools()]
+    return [install_tool(Shell()), *file_tools()]
+
+
+@cache
+def _bash_template(has_grants: bool) -> Tool:
+    return Shell(grants={"any": Grant()} if has_grants else {}).tool()
 
 
 @lru_cache(maxsize=256)

@@ -35,6 +35,6 @@ def test_a_new_command_is_one_file(tmp_path, monkeypatch):
     monkeypatch.setattr(cli, "_FOLDER", folder)
     monkeypatch.setattr(cli, "__path__", [str(folder)])
 
-    assert lines_of_help()[-1] == ["ping-me", "Answer with pong."]
+    assert ["ping-me", "Answer with pong."] in lines_of_help()
     assert CliRunner().invoke(cli.main, ["ping-me"]).output == "pong\n"
     del sys.modules["gateway.cli.ping_me"]

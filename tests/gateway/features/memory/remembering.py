@@ -36,8 +36,9 @@ def obedient(body):
 async def use(site, person, name, where=None, /, **arguments):
     """Have an `obedient` model call a tool for the person, and return the first reply."""
     reply = await site.ask(person, f"USE {name} {json.dumps(arguments)}", **where or {})
-    if not reply.startswith("result: "):
-        await site.drain()  # After a receipt, the answer would pass for the next reply.
+    # After a receipt, the answer would pass for the next reply. A test may be holding its task.
+    if not reply.startswith("result: ") and name != "task_start":
+        await site.drain()
     return reply
 
 
