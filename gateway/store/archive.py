@@ -61,14 +61,14 @@ class Archive:
         self.drop_from(first)
         write_rows(self._path(first), rows)
 
-    def fill_gaps(self, stop: int, filler: str) -> int:
-        """Put this row in the place of each that is missing before a position. Return how many."""
+    def fill_gaps(self, stop: int, copies: Mapping[int, str], filler: str) -> int:
+        """Replace each row that is missing before a position. Return how many had no copy."""
         starts = self._covering(0, stop)
         ends = [first + len(self._rows(first)) for first in starts]
         gaps = list(filter(None, map(range, [0, *ends], [*starts, stop])))
         for gap in gaps:
-            write_rows(self._path(gap.start), [filler] * len(gap))
-        return sum(map(len, gaps))
+            write_rows(self._path(gap.start), (copies.get(at, filler) for at in gap))
+        return sum(at not in copies for gap in gaps for at in gap)
 
     def rewrite(self, changed: Mapping[int, str]) -> None:
         for first in reversed(self._covering(min(changed), max(changed) + 1)):

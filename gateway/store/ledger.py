@@ -126,7 +126,11 @@ class RedisLedger:
         owner = owner_mark(self._tenant, self._session)
         filler = seal_row(owner, (), "lost", time.time(), owner)
         async with self._locked() as (files, archived, _):
-            return await asyncio.to_thread(files.fill_gaps, archived, filler)
+            # A woken chat goes on from Redis's copies, but an erasure looks for them in the files.
+            both = self._store.client.pipeline().hget(self._state, "position")
+            position, held = await both.lrange(self._rows, 0, -1).execute()
+            copies = dict(enumerate(held, int(position or 0) - len(held)))
+            return await asyncio.to_thread(files.fill_gaps, archived, copies, filler)
 
     def set_oldest(self, change: Change, at: float | None) -> Change:
         """After an erasure: when the oldest message that is left was made."""

@@ -4,7 +4,15 @@ import pytest
 
 from agent.sessions import LedgerError
 from gateway.store.ledger import RedisLedger
-from tests.gateway.features.memory.remembering import forget, obedient, prompt, stored, use
+from tests.gateway.features.memory.remembering import (
+    forget,
+    holders,
+    in_redis,
+    obedient,
+    prompt,
+    stored,
+    use,
+)
 from tests.site import ADA, MEMBER
 from tests.waiting import until
 
@@ -94,3 +102,15 @@ async def test_nothing_is_written_or_written_off_where_a_volume_should_be(site, 
     assert redis.client.exists(f"pg:ledger:acme/{session}", f"pg:transcript:acme/{session}") == 2
     assert not [*site.data_dir.rglob("*.rows")]
     assert [*volume.rglob("*.rows")]
+
+
+async def test_what_redis_still_holds_is_not_written_off(site, redis, model, pulsegate, folder):
+    await site.ask(ADA, "Back")
+    await site.drain()
+    take_away(folder)
+
+    await pulsegate("write-off", "person:ada", "--config", site.path)
+
+    assert (await stored(site))[::2] == ["I like figs", "I like plums", "Back"]
+    await forget(site, ADA, "plums")
+    assert not in_redis(redis.client, "plums")
