@@ -11,12 +11,13 @@ oldest:<tenant>   those and private chats, by the time of the oldest message tha
 import asyncio
 import time
 from collections.abc import AsyncIterator, Mapping, Sequence
-from contextlib import asynccontextmanager, nullcontext
+from contextlib import asynccontextmanager, nullcontext, suppress
 from functools import cached_property
 from typing import Any
 
 from agent.sessions.ledger import Batch, Conflict, Window
 from agent.sessions.rows import owner_mark, seal_row
+from agent.sessions.session import Session
 from gateway.ids import SessionId, in_tenant
 from gateway.store import background_jobs
 from gateway.store.archive import Archive
@@ -130,7 +131,14 @@ class RedisLedger:
             both = self._store.client.pipeline().hget(self._state, "position")
             position, held = await both.lrange(self._rows, 0, -1).execute()
             copies = dict(enumerate(held, int(position or 0) - len(held)))
-            return await asyncio.to_thread(files.fill_gaps, archived, copies, filler)
+            count = await asyncio.to_thread(files.fill_gaps, archived, copies, filler)
+        while count:
+            # This snapshot tells each search index to drop their text.
+            await (history := Session(self, tenant=self._tenant, name=self._session)).load()
+            with suppress(Conflict):
+                await history.commit(history.seal((), "erase"))
+                break
+        return count
 
     def set_oldest(self, change: Change, at: float | None) -> Change:
         """After an erasure: when the oldest message that is left was made."""

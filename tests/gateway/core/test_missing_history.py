@@ -114,3 +114,15 @@ async def test_what_redis_still_holds_is_not_written_off(site, redis, model, pul
     assert (await stored(site))[::2] == ["I like figs", "I like plums", "Back"]
     await forget(site, ADA, "plums")
     assert not in_redis(redis.client, "plums")
+
+
+async def test_what_is_written_off_leaves_the_index(site, pulsegate, folder):
+    await use(site, ADA, "search-session-memory", query="nothing")
+    await put_away(site)
+    min(folder.glob("0*")).unlink()
+    assert holders(site.folder / "cache", "I like figs")
+    await pulsegate("write-off", "person:ada", "--config", site.path)
+
+    await forget(site, ADA, "figs")
+
+    assert not holders(site.folder, "I like figs")
