@@ -64,8 +64,11 @@ async def erase(
 
 
 async def standing(session: Session) -> list[Message]:
-    """Every message that is not erased, once and in order. Summaries are left out."""
-    return await asyncio.to_thread(_standing, await session.ledger.read(0))
+    """Every message that is not erased, once and in order.
+
+    Summaries and copies are left out, unless they may be all that is left of rows that were lost.
+    """
+    return await asyncio.to_thread(_standing_or_last_left, await session.ledger.read(0))
 
 
 def texts_of(message: Message) -> list[str]:
@@ -120,6 +123,18 @@ def _readable(data: object, key: str = "") -> Iterator[str]:
 def _standing(stored: Sequence[str]) -> list[Message]:
     entries = rows.read_entries(stored)
     return [e.message for e in entries if not (e.erased or e.repeated or e.origin == SUMMARY)]
+
+
+def _standing_or_last_left(stored: Sequence[str]) -> list[Message]:
+    seals = enumerate(map(rows.read_seal, stored))
+    lost = next((at for at, seal in seals if seal and seal.cause == "lost"), len(stored))
+    found = _standing(stored[:lost])
+    seen = {message.id for message in found}
+    for entry in rows.read_entries(stored[lost:], lost):
+        if not (entry.erased or (entry.repeated and entry.message.id in seen)):
+            found.append(entry.message)
+            seen.add(entry.message.id)
+    return found
 
 
 def _since_reset(stored: Sequence[str]) -> Sequence[str]:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from agent.messages import Message
 from agent.sessions.erasure import texts_of, with_answers
+from agent.sessions.rows import SUMMARY
 from gateway.core.feature import Feature
 from gateway.core.personal_data import Erasure, Order, having
 from gateway.core.turns.incoming import AUTHOR
@@ -70,7 +71,8 @@ def _chosen(
     has = having(order.words)
 
     def is_chosen(message: Message) -> bool:
-        if order.what != "words" and author(message) != order.person:
+        # A summary is among them only after lost rows, and nothing says who spoke in those.
+        if order.what != "words" and author(message) != order.person and message.origin != SUMMARY:
             return False
         is_attached = any(media.asset in assets for media in message.media)
         return not order.words or is_attached or any(map(has, texts_of(message)))

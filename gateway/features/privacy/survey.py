@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Self
 
 from agent.sessions.erasure import standing
 from agent.sessions.modes import is_request
+from agent.sessions.rows import SUMMARY
 from gateway.core.personal_data import Erasure, Inventory
 from gateway.features.history.compaction import open_session
 from gateway.features.history.speakers import Speakers
@@ -89,7 +90,9 @@ class Survey(Inventory):
         messages = await standing(open_session(store, tenant, session))
         chosen = await chosen_messages(gateway, erasure, messages)
         found: Collection[object] = [
-            each for each in chosen if each.role != "user" or is_request(each)
+            each
+            for each in chosen
+            if each.role != "user" or is_request(each) or each.origin == SUMMARY
         ]
         if not found:  # Commands, and what a provider refused, are in no history.
             lines: list[TranscriptLine] = await store.transcripts.read(tenant, session)

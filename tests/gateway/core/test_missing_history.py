@@ -2,12 +2,16 @@
 
 import pytest
 
+from agent.messages import Message
 from agent.sessions import LedgerError
-from gateway.store.ledger import RedisLedger
+from agent.sessions.rows import SUMMARY
+from gateway.features.history.compaction import open_session
+from gateway.store.ledger import RedisLedger, sessions_named
 from tests.gateway.features.memory.remembering import (
     forget,
     holders,
     in_redis,
+    loaded,
     obedient,
     prompt,
     stored,
@@ -126,3 +130,42 @@ async def test_what_is_written_off_leaves_the_index(site, pulsegate, folder):
     await forget(site, ADA, "figs")
 
     assert not holders(site.folder, "I like figs")
+
+
+@pytest.mark.parametrize("words", ["zqxnotes", "zqxkept"])
+async def test_words_are_erased_from_what_repeats_lost_rows(
+    site, redis, model, pulsegate, folder, words
+):
+    history = open_session(site.gateway.store, "acme", "person:ada")
+    await site.ask(ADA, "I like zqxkept")
+    await site.drain()
+    kept = (await history.load())[-2:]
+    summary = Message(role="user", origin=SUMMARY, content="They like zqxnotes")
+    await history.commit(history.seal_summary(summary, kept))
+    await history.ledger.archive()
+    await site.gateway.store.transcripts.archive("acme", "person:ada")
+    for file in folder.glob("*.rows"):
+        file.unlink()
+    await pulsegate("write-off", "person:ada", "--config", site.path)
+    assert in_redis(redis.client, words)
+
+    await forget(site, ADA, words)
+
+    assert not in_redis(redis.client, words)
+
+
+async def test_a_speaker_is_erased_from_a_summary_of_lost_rows(site, telegram, pulsegate, folder):
+    await site.ask(ADA, "I like figs", room=telegram.room(1))
+    await site.drain()
+    store = site.gateway.store
+    (room,) = await sessions_named(store, "acme", "room:")
+    await (history := open_session(store, "acme", room)).load()
+    summary = Message(role="user", origin=SUMMARY, content="Ada likes figs")
+    await history.commit(history.seal_summary(summary, []))
+    await history.ledger.archive()
+    take_away(store.history_dir("acme", room))
+    await pulsegate("write-off", room, "--config", site.path)
+
+    await forget(site, ADA)
+
+    assert not await loaded(site, room)
