@@ -44,7 +44,16 @@ def logged_in(site, visitor):
 
 
 async def link_for(site, person):
-    return re.search(rf"{site.admin_url}(/login/\w+)", await site.ask(person, "/login"))[1]
+    """It need not be the next reply, as staff are told of requests at any time."""
+
+    def links():
+        replies = site.platform.replies(site.platform.user(person))
+        return re.findall(rf"{site.admin_url}(/login/\w+)", "\n".join(replies))
+
+    before = len(links())
+    await site.ask(person, "/login")
+    await until(lambda: len(links()) > before)
+    return links()[-1]
 
 
 async def asks(site, person=GUEST, words="Help", **how):
