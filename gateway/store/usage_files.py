@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from pydantic_core import from_json, to_json
 
+from agent.sessions.ledger import LedgerError
 from agent.sessions.storage import sync_folder
 from agent.trees import remove_tree
 from gateway.ids import reference
@@ -25,7 +26,15 @@ Line = tuple[str, str]
 """A field and its counts, as a sheet has them."""
 
 
-class MissingPage(OperatorError):
+class UnreadablePage(OperatorError):
+    def __init__(self, problem: str, day: str) -> None:
+        super().__init__(
+            f"{problem} It says who used what on {day}. Put it back from a backup, or make an "
+            "empty file there to go without."
+        )
+
+
+class MissingPage(UnreadablePage):
     pass
 
 
@@ -67,10 +76,9 @@ class UsageFiles:
             rows = rows_in(path) if path.stat().st_size else ()
             return [(field, counts) for field, _, counts in (row.partition("\t") for row in rows)]
         except FileNotFoundError:
-            raise MissingPage(
-                f"{path} is missing, which says who used what on {part.day}. Put it back from a "
-                "backup, or make an empty file there to go without."
-            ) from None
+            raise MissingPage(f"{path} is missing.", part.day) from None
+        except LedgerError as error:
+            raise UnreadablePage(str(error), part.day) from None
 
     def of_person(self, part: Part, person: str) -> list[Line]:
         own = _beginning(person)

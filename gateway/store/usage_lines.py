@@ -26,7 +26,7 @@ from gateway.store.usage import (
     parsed,
     sheet_key,
 )
-from gateway.store.usage_files import FOLDER, Line, MissingPage, Part, UsageFiles
+from gateway.store.usage_files import FOLDER, Line, MissingPage, Part, UnreadablePage, UsageFiles
 
 ERASED = "(erased)"
 """No person can have this name."""
@@ -96,7 +96,7 @@ class UsageLines:
         """Before its folder is deleted. Each day's sheet is made anew from the day's totals."""
         span, sheets = _ever(tenant), defaultdict[str, dict[str, Counts]](dict)
         nobodys = defaultdict[Labels, Counts](Counts)
-        with suppress(MissingPage):  # All then counts as someone's.
+        with suppress(UnreadablePage):  # All then counts as someone's.
             for labels, counts in await self.of_person(span, ""):
                 nobodys[labels] = nobodys[labels].plus(counts)
         for labels, counts in await self._sheets.by_day([span]):

@@ -11,7 +11,7 @@ from aiohttp import web
 from gateway.core.budget.accounts import today
 from gateway.features.usage import reports
 from gateway.store.usage import NANO
-from gateway.store.usage_files import MissingPage
+from gateway.store.usage_files import UnreadablePage
 from gateway.web.console.chart import stacked
 from gateway.web.console.responses import Trouble
 from gateway.web.console.visit import Visit
@@ -22,7 +22,9 @@ _TENANTS_A_PAGE = 25
 _ROWS_SHOWN = 15
 _LINES_RANKED = 30_000
 """With more, people are ranked only on request."""
-_UNREADABLE = "A file that says who used what is missing. `pulsegate usage --by person` names it."
+_UNREADABLE = (
+    "A file that says who used what is missing or damaged. `pulsegate usage --by person` names it."
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,7 +58,7 @@ async def charted(visit: Visit) -> web.Response:
     people, is_unreadable = None, False
     try:
         people = await _people(visit, period) if visit.scope else None
-    except MissingPage:
+    except UnreadablePage:
         is_unreadable = True
     if people:
         tables["person"], more["person"] = _dearest_first(people[0]), people[1]
@@ -95,7 +97,7 @@ async def as_csv(visit: Visit) -> web.Response:
             until=period.last,
             for_client=visit.is_client,
         )
-    except MissingPage:
+    except UnreadablePage:
         raise Trouble(503, "Spend cannot be grouped by person", _UNREADABLE) from None
     charged = not visit.is_client and reports.has_markup(visit.config, rows)
     text = reports.to_csv(map(visit.config.named, rows), by, charged=charged)

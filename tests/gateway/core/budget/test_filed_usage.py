@@ -122,6 +122,18 @@ async def test_missing_pages_hold_up_neither_an_erasure_nor_a_tenants_deletion(s
     assert await calls(site) == {"(erased)": sum(CALLS.values())}
 
 
+async def test_a_damaged_page_holds_up_an_erasure_but_not_a_tenants_deletion(site, lines):
+    await lines.tidy("acme")
+    for page in list(site.data_dir.rglob("usage-lines/*/*.rows")):
+        page.write_text("\0" + page.read_text())
+
+    with pytest.raises(OperatorError, match=r"rows is damaged\. It says who used what on"):
+        await lines.anonymise("acme", "zqxbo")
+    await lines.anonymise_all("acme")
+
+    assert await calls(site) == {"(erased)": sum(CALLS.values())}
+
+
 async def test_erasing_the_name_of_the_erased_loses_no_line(site, lines):
     await lines.anonymise("acme", "zqxbo")
     await lines.anonymise("acme", "(erased)")
