@@ -11,7 +11,7 @@ import benchmarks
 
 HELPERS = {"__main__", "crowd", "stage", "timing"}
 ONLY_BY_NAME = {
-    "scale": "needs 25 GB of disk",
+    "scale": "needs 35 GB of disk",
     "soak": "takes half an hour",
     "retrieval": "needs a data set; see its --help",
 }

@@ -101,7 +101,8 @@ class Chat:
                 assert self.own not in name, f"{name} is not copied"
                 continue
             for pair in pairs:
-                if any(mark in word for mark in marks for word in (name, *pair)):
+                # A bot has one home, which is its first chat.
+                if pair[0] != "home" and any(m in word for m in marks for word in (name, *pair)):
                     yield _WRITERS[kind], name, *pair
 
 

@@ -5,7 +5,7 @@ python -m benchmarks.scale CHATS --keep FOLDER    fills it once, and measures it
 python -m benchmarks.scale --channels             only Redis's memory, on each channel
 python -m benchmarks.scale --backlogs             only learning and retention, of every chat
 
-A chat takes five inodes, and 30 KB of disk with its backup.
+A chat takes seven inodes, and 35 KB of disk with its backup.
 """
 
 import argparse
@@ -201,8 +201,8 @@ async def learn_from_all(stage, count):
 
 async def expire_all(stage, count):
     """Return how many scripts it took."""
-    client, stage.site.tenant["retention"] = stage.redis, {"history": "1m"}
-    stage.site.write()
+    client, stage.site.tenant["retention"] = stage.redis, {"history": "60s"}
+    load_config(stage.site.write())  # A reload that is refused would only be logged.
     client.config_resetstat()
     stage.daemon.process.send_signal(signal.SIGHUP)
     await until(lambda: not client.exists("pg:oldest:acme"), PATIENCE + count)
@@ -236,8 +236,8 @@ async def measure(count, kept, backs_up):
         if kept:
             site.data_dir, site.settings["data_dir"] = kept.absolute(), str(kept.absolute())
         if not site.data_dir.exists():
-            if shutil.disk_usage(site.data_dir.parent).free < count * 30_000:
-                sys.exit(f"{count} chats need {count * 30_000 / 1e9:.0f} GB. Set TMPDIR.")
+            if shutil.disk_usage(site.data_dir.parent).free < (needed := count * 35_000):
+                sys.exit(f"{count} chats need {needed / 1e9:.0f} GB. Set TMPDIR.")
             each = await crowd.fill(stage, count)
             report("redis", BYTES_A_CHAT, chats=count, bytes_a_chat=each)
         own = Installation(stage, count)
