@@ -60,6 +60,7 @@ async def waiting(count):
     """One tenant gets 250 slots, so the conversations are those of four, one on each channel."""
     async with AsyncExitStack() as fakes, staged() as stage:
         await add_tenants(fakes, stage, len(PLATFORMS), members=250)
+        stage.site.settings["slots"] = 2 * count  # The last tenth is kept for quieter tenants.
         await stage.start()
         stage.model.hold()
         chats = list(itertools.product(range(2, 252), stage.platforms))[:count]

@@ -25,6 +25,7 @@ WORKING = [
     "skills install {skill.folder} --commit {commit}",
     "export ada --output ada.zip",
     "erase telegram:1002 --yes",
+    "write-off person:ada",
     "backup all.zip",
     "tenant add shop --channel telegram --set token={bot.token} --set api_base={bot.url} --owner 1",
     "tenant export acme --output acme.zip",

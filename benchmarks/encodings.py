@@ -65,12 +65,15 @@ def main():
     for encoding, data in tables():
         content = read_text(data, "")
         wrong = content.text != data.decode(encoding)
+        # No reader could tell such a file from one that was saved as UTF-8.
+        is_also_utf8 = "\ufffd" not in data.decode(errors="replace")
         for count in (counts[encoding], counts["all"]):
             count.update(
                 files=1,
                 wrong=int(wrong),
                 sender_not_told=int(wrong and not content.caveats),
-                nobody_told=int(wrong and not content.remarks),
+                also_utf8=int(is_also_utf8),
+                nobody_told=int(wrong and not content.remarks and not is_also_utf8),
             )
     for encoding, count in counts.items():
         report(encoding, {"nobody_told": 0}, **count)

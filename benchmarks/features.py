@@ -195,7 +195,8 @@ async def mails(stage, email):
     ):
         uploads = [Upload("log.txt", "text/plain", data) for data in attached]
         raw = email.signed(compose(email.user(person), body, files=uploads))
-        most = LARGE_MS if attached else BRIEF_MS
+        # One that quotes someone else counts as a forward, and waits for more.
+        most = LARGE_MS if attached else JOINING_MS + BRIEF_MS
         await timed(stage, name, most, stage.wait(email, person, "ref0x", email.receive(raw)))
 
 

@@ -13,7 +13,7 @@ import re
 import tempfile
 import time
 from collections import Counter, deque
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from pathlib import Path
 
 import psutil
@@ -133,7 +133,10 @@ class Stage:
 
     def megabytes(self):
         """The daemon's resident memory, and that of its Redis and its tools."""
-        others = sum(child.memory_info().rss for child in self.daemon.children())
+        others = 0
+        for child in self.daemon.children():
+            with suppress(psutil.NoSuchProcess):
+                others += child.memory_info().rss
         own = self.process.memory_info().rss
         return {
             "daemon_mb": own / 1e6,
