@@ -27,7 +27,7 @@ SAMPLES = 90
 SHORTEST_JUDGED_MINUTES = 20
 MCP_BUSY_SECONDS = 90
 MCP_CYCLE_SECONDS = MCP_BUSY_SECONDS + MCP_IDLE_SECONDS + 45
-LONGEST_TTL_DAYS = {"pg:usage": 400}
+LONGEST_TTL_DAYS = {"pg:usage": 400, "pg:flag:reached": 7}
 """Any other key that expires must do so within two days."""
 
 # What the last third may add to the middle one: a share of it, and an amount.
@@ -85,6 +85,9 @@ def sample(stage, turns):
             expiries[kind] = max(ttl, expiries.get(kind, 0))
         life = "lasting" if ttl == -1 else "expiring"
         totals.update({f"{life}_keys": 1, f"{life}_bytes": size})
+    # The timers that end keys grow and go with those keys.
+    timers = stage.redis.zrange("pg:due", 0, -1)
+    lasting["pg:due"] = sum(len(each) for each in timers if not each.startswith("expiry "))
     figures = {
         "turns": turns,
         "daemon_mb": stage.process.memory_info().rss / 1e6,
@@ -126,7 +129,8 @@ def report_trends(samples, is_judged):
     for kind in sorted(set().union(*lasting)):
         report_trend(kind, [each[kind] for each in lasting], KEY_BYTES_SLACK, max, is_judged)
     for kind in sorted(set().union(*expiries)):
-        days = max(each.get(kind, 0) for each in expiries) / 86400
+        # A trace ends at the next whole minute.
+        days = (max(each.get(kind, 0) for each in expiries) - 60) / 86400
         report("soak_expiry", {"days": LONGEST_TTL_DAYS.get(kind, 2)}, of=kind, days=days)
     left = min(each["children"] for each in figures[-2:])
     report("soak_end", {"children": 1} if is_judged else None, children=left)
