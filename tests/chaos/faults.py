@@ -14,6 +14,7 @@ from tests.chaos.failovers import FAILOVERS
 from tests.chaos.launcher import POISON, STEPS
 from tests.chaos.model import HOPELESS
 from tests.chaos.record import Blow
+from tests.chaos.verdict import Verdict
 from tests.waiting import until
 
 CLOCK_JUMP = 240
@@ -36,14 +37,14 @@ async def freeze(stage):
 
 
 async def freeze_mid_turn(stage):
-    """Thaw it only once another process has had the model answer its turn again."""
+    """Thaw it only once its people have had their answers from another process.
 
-    def is_retaken():
-        firsts = [answer.messages[0] for answer in stage.record.answers]
-        return len(set(firsts)) < len(firsts)
-
+    That the model was asked again proves nothing: a turn also begins again for a second message.
+    """
     async with _frozen(stage, "before-finishing"):
-        await until(is_retaken, 60)
+        begun = {message for answer in stage.record.answers for message in answer.messages}
+        await asyncio.sleep(stage.plan.lease)
+        await until(lambda: begun <= Verdict(stage).answered.keys(), 60)
 
 
 async def restart_redis(stage):
