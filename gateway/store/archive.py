@@ -19,6 +19,10 @@ _HEADING = "pulsegate-history"
 _SUFFIX = ".rows"
 
 
+class NewerFormat(LedgerError):
+    """The file is whole, so nobody should be told to replace it."""
+
+
 def session_dir(tenant_dir: Path, session: str) -> Path:
     """Holds a session's assets and its archived history. No tool can reach it."""
     return tenant_dir / "sessions" / segment(session)
@@ -28,10 +32,10 @@ def rows_in(path: Path) -> Iterator[str]:
     with path.open(encoding="utf-8", errors="replace", newline="\n") as file:
         rows = (line[:-1] for line in file if line.endswith("\n"))
         name, _, version = next(rows, "").partition(" ")
-        if name != _HEADING:
+        if name != _HEADING or not version.isdecimal():
             raise LedgerError(f"{path} is damaged.")
         if version != str(VERSION):
-            raise LedgerError(f"{path} is in format {version}. Upgrade Pulsegate to read it.")
+            raise NewerFormat(f"{path} is in format {version}. Upgrade Pulsegate to read it.")
         yield from rows
 
 

@@ -17,21 +17,21 @@ from agent.sessions.storage import sync_folder
 from agent.trees import remove_tree
 from gateway.ids import reference
 from gateway.problem import OperatorError
-from gateway.store.archive import rows_in, write_rows
+from gateway.store.archive import NewerFormat, rows_in, write_rows
 
 FOLDER = "usage-lines"
 LINES_A_PAGE = 1000
+_MENDING = (
+    "It says who used what on {}. Put it back from a backup, or make an empty file there to go "
+    "without."
+)
 
 Line = tuple[str, str]
 """A field and its counts, as a sheet has them."""
 
 
 class UnreadablePage(OperatorError):
-    def __init__(self, problem: str, day: str) -> None:
-        super().__init__(
-            f"{problem} It says who used what on {day}. Put it back from a backup, or make an "
-            "empty file there to go without."
-        )
+    pass
 
 
 class MissingPage(UnreadablePage):
@@ -76,9 +76,11 @@ class UsageFiles:
             rows = rows_in(path) if path.stat().st_size else ()
             return [(field, counts) for field, _, counts in (row.partition("\t") for row in rows)]
         except FileNotFoundError:
-            raise MissingPage(f"{path} is missing.", part.day) from None
+            raise MissingPage(f"{path} is missing. {_MENDING.format(part.day)}") from None
+        except NewerFormat as error:
+            raise UnreadablePage(str(error)) from None
         except LedgerError as error:
-            raise UnreadablePage(str(error), part.day) from None
+            raise UnreadablePage(f"{error} {_MENDING.format(part.day)}") from None
 
     def of_person(self, part: Part, person: str) -> list[Line]:
         own = _beginning(person)

@@ -22,9 +22,7 @@ _TENANTS_A_PAGE = 25
 _ROWS_SHOWN = 15
 _LINES_RANKED = 30_000
 """With more, people are ranked only on request."""
-_UNREADABLE = (
-    "A file that says who used what is missing or damaged. `pulsegate usage --by person` names it."
-)
+_UNREADABLE = "A record of who used what cannot be read. `pulsegate usage --by person` says why."
 
 
 @dataclass(frozen=True, slots=True)

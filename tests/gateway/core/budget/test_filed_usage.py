@@ -106,7 +106,7 @@ async def test_a_missing_page_is_named_and_can_be_done_without(site, lines):
         await operator.post("/login", token=ADMIN)
         shown = await operator.get("/t/acme/spend")
     assert "By model" in shown.text
-    assert "is missing" in shown.text
+    assert "cannot be read" in shown.text
     page.touch()
     assert "zqxbo" not in await calls(site)
 
@@ -132,6 +132,15 @@ async def test_a_damaged_page_holds_up_an_erasure_but_not_a_tenants_deletion(sit
     await lines.anonymise_all("acme")
 
     assert await calls(site) == {"(erased)": sum(CALLS.values())}
+
+
+async def test_a_page_in_a_newer_format_asks_for_an_upgrade_and_nothing_else(site, lines):
+    await lines.tidy("acme")
+    for page in list(site.data_dir.rglob("usage-lines/*/*.rows")):
+        page.write_text(page.read_text().replace(" 1\n", " 2\n", 1))
+
+    with pytest.raises(OperatorError, match=r"in format 2\. Upgrade Pulsegate to read it\.$"):
+        await lines.anonymise("acme", "zqxbo")
 
 
 async def test_erasing_the_name_of_the_erased_loses_no_line(site, lines):
