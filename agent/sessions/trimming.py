@@ -20,6 +20,12 @@ def shorten(text: str, tokens: int) -> str:
     return (data[: room * 2 // 3] + gap + data[-(room // 3) :]).decode(errors="ignore")
 
 
+def gist(text: str, length: int = 120) -> str:
+    """Its start, on one line."""
+    line = " ".join(text[: 4 * length].split())
+    return line if len(line) <= length else f"{line[: length - 1]}…"
+
+
 def pinned(messages: Sequence[Message]) -> set[str]:
     """The ids of what is never summarised or dropped: the work in hand, and standing rules."""
     rules = (

@@ -2,11 +2,11 @@
 
 from aiohttp import web
 
+from agent.sessions.trimming import gist
 from gateway.core.people.pairing import PairingRequest
 from gateway.features.approvals.allowed_tools import AllowedTool
 from gateway.features.approvals.service import Approval
 from gateway.store.change import Change
-from gateway.web.console.formats import gist
 from gateway.web.console.forms import Done
 from gateway.web.console.responses import Trouble, field
 from gateway.web.console.visit import Visit

@@ -6,6 +6,7 @@ from datetime import datetime
 from urllib.parse import quote
 from zoneinfo import ZoneInfo
 
+from agent.sessions.trimming import gist
 from channels.markup import split, visible
 from channels.messages import Reply
 from gateway.core.budget.accounts import dollars
@@ -61,11 +62,6 @@ def relative(moment: float) -> str:
 
 def local(moment: float, zone: ZoneInfo, layout: str = "%Y-%m-%d %H:%M:%S %Z") -> str:
     return datetime.fromtimestamp(moment, zone).strftime(layout)
-
-
-def gist(text: str, length: int = 120) -> str:
-    line = " ".join(text[: 4 * length].split())
-    return line if len(line) <= length else f"{line[: length - 1]}…"
 
 
 def segment(name: str) -> str:

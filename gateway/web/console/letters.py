@@ -2,11 +2,12 @@
 
 from aiohttp import web
 
+from agent.sessions.trimming import gist
 from gateway.core.delivery.letters import resend
 from gateway.records import Letter
 from gateway.store.change import Change
 from gateway.store.store import Store
-from gateway.web.console.formats import addressee, gist
+from gateway.web.console.formats import addressee
 from gateway.web.console.forms import Done
 from gateway.web.console.responses import Trouble, field
 from gateway.web.console.visit import Visit

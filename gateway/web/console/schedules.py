@@ -4,13 +4,13 @@ from typing import cast
 
 from aiohttp import web
 
+from agent.sessions.trimming import gist
 from gateway.config.sentences import ENGLISH
 from gateway.core.people.profiles import Audience
 from gateway.features.schedules.descriptions import how_often
 from gateway.features.schedules.service import Action, change_schedule, list_schedules
 from gateway.problem import OperatorError
 from gateway.store.schedules import Job
-from gateway.web.console.formats import gist
 from gateway.web.console.forms import Done
 from gateway.web.console.responses import Trouble
 from gateway.web.console.visit import Visit
