@@ -47,6 +47,7 @@ async def test_a_long_reply_arrives_whole_and_in_order_through_a_fault(site, pla
 async def test_commands_work_in_the_spelling_that_help_shows(site, model):
     shown = await site.ask(ADA, "/help")
     (new,) = [line.split(":")[0] for line in shown.splitlines() if "new conversation" in line]
+    await site.drain()  # Help may come in parts.
     await site.ask(ADA, "Remember the word quince.")
 
     assert await site.ask(ADA, new) == "Started a new conversation."

@@ -96,7 +96,7 @@ class ApprovalCommands:
             turn.say("approval_host_allowed", host=approval.host)
         elif result == "approved" and always and approval.may_stand:
             turn.say("approval_stands", tool=approval.tool, who=approval.who)
-        elif not (result == "denied" and _arose_here(approval, turn)):
+        elif not (settled and _is_answered_here(approval, turn, approve=approve)):
             turn.say(f"approval_{result}", tool=approval.tool, id=approval.id)
 
     async def _take_back(self, turn: Turn, host: str) -> bool:
@@ -120,6 +120,12 @@ def _offer(turn: Turn, choices: list[Approval], otherwise: str) -> None:
 def _arose_here(approval: Approval, turn: Turn) -> bool:
     there, here = approval.origin.address, turn.entry.address
     return bool(there and here and there.key == here.key)
+
+
+def _is_answered_here(approval: Approval, turn: Turn, *, approve: bool) -> bool:
+    """Whether what comes of the decision follows at once, and makes a receipt needless."""
+    is_own_request = approval.decider and approval.origin.session == turn.conversation
+    return _arose_here(approval, turn) and (not approve or bool(is_own_request))
 
 
 def _was_shown(approval: Approval, turn: Turn) -> bool:

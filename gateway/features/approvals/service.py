@@ -33,6 +33,8 @@ MOST_IN_A_SESSION = 10
 MOST_IN_A_TENANT = 200
 PERSONAL = "personal"
 """Marks an interrupt that is for the run's own person to decide, and not for an owner."""
+QUESTION = "question"
+"""In such an interrupt's details: the name of the sentence that says what it would do."""
 
 _REQUEST_CHARS = 8000
 _DECIDED_SECONDS = 24 * 3600
@@ -77,10 +79,11 @@ class Approval(Record):
 
     @property
     def arguments(self) -> str:
-        """All of them, as JSON in which no character is invisible or reorders the others."""
+        """All of them: a line each for a person's own question, and JSON for an owner."""
         given = self.waiting.details.get("arguments", self.waiting.call.arguments)
-        text = json.dumps(given, ensure_ascii=False, indent=1)
-        return "".join(c if c.isprintable() or c == "\n" else json.dumps(c)[1:-1] for c in text)
+        if self.waiting.details.get(PERSONAL) and isinstance(given, dict):
+            return _spelt_out("\n".join(_as_a_line(*each) for each in given.items()))
+        return _spelt_out(json.dumps(given, ensure_ascii=False, indent=1))
 
     @property
     def second_person(self) -> bool:
@@ -137,8 +140,10 @@ class Approval(Record):
         who = self.who if self.who == self.asker else f"{self.who} ({self.asker})"
         facts = {"id": self.id, "who": who, "tool": self.tool, "arguments": self.arguments}
         request = "approval_personal" if self.waiting.details.get(PERSONAL) else "approval_request"
-        if request == "approval_personal" and not self.decider:
-            facts["who"] = reader.say("approval_any_owner")
+        if request == "approval_personal":
+            question = self.waiting.details.get(QUESTION) or "approval_question"
+            facts["question"] = reader.say(str(question), tool=self.tool, prefix=prefix)
+            facts["who"] = self.who if self.decider else reader.say("approval_any_owner")
         if self.is_confirmation:
             request = "approval_confirm"
         lines = [reader.say(request, **facts, prefix=prefix)]
@@ -308,6 +313,17 @@ def _approval(turn: Turn, run: Run, call: Waiting) -> Approval:
         purpose=run.purpose,
         tools=tuple(tool.name for tool in run.tools if not tool.refusal),
     )
+
+
+def _as_a_line(name: str, value: object) -> str:
+    """A value's further lines are marked, so that none can pass for an argument or for us."""
+    text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    return f"{name}: {text}".replace("\n", "\n│ ")
+
+
+def _spelt_out(text: str) -> str:
+    """So that no character is invisible, or reorders the others."""
+    return "".join(c if c.isprintable() or c == "\n" else json.dumps(c)[1:-1] for c in text)
 
 
 def _approvers(turn: Turn, approval: Approval) -> Iterable[str]:

@@ -31,7 +31,7 @@ MOST_REDIRECTS = 10
 
 _DESCRIPTION = (
     "For pages that need scripts, forms or a login. open takes url. click and type take a ref, "
-    "such as e5, from the page. submit presses Enter."
+    "such as e5, from the page. type also picks from a list. submit presses Enter."
 )
 _TYPING = "typing"
 """In an approval and then in its result's details: who may type on which host."""
@@ -59,6 +59,7 @@ def browser_tool(use: Callable[[Turn], AbstractAsyncContextManager["Browser"]]) 
     ) -> ToolResult:
         from agent.browser.browser import BrowserError, CannotStart, NoPage
 
+        _require_no_step_waits(context)
         turn: Turn = context.run.deps
         try:
             async with (
@@ -124,9 +125,8 @@ class _Call:
             host = (await self.do("locate", ref=ref))["host"]
             leave = f"{self.turn.actor.person} {host}"
             if leave != approved and not await self._was_given(leave):
-                shown = {"action": "type", "host": host, "text": text, "submit": submit}
-                allows = "any typing on this host, until a new conversation"
-                raise personal_approval({_TYPING: leave}, arguments=shown | {"allows": allows})
+                shown = {"host": host, "text": text} | ({"submit": True} if submit else {})
+                raise personal_approval({_TYPING: leave}, "question_typing", arguments=shown)
             answer = await self.do("type", ref=ref, text=text, submit=submit, host=host)
         except (BrowserError, ToolError) as error:
             if not approved:
@@ -156,6 +156,12 @@ class _Call:
     async def _was_given(self, leave: str) -> bool:
         messages = await Exposure.of(self.context.run).since_new(self.context.run)
         return any((message.details or {}).get(_TYPING) == leave for message in messages)
+
+
+def _require_no_step_waits(context: ToolContext) -> None:
+    """Each field of a form would ask again, and a click would send it unfilled."""
+    if any(each.call.name == context.call.name for each in context.run.waiting):
+        raise ToolError("Not done, as an earlier step waits for approval. Repeat it after that.")
 
 
 def _ref(given: str) -> str:

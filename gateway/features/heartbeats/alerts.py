@@ -90,6 +90,9 @@ def _reply(reader: Audience, beat: TenantHeartbeat, notice: Notice, key: str) ->
         Button(label=reader.say(f"{command}_button"), command=f"/{command} {notice.problem}")
         for command in (("ack", "snooze") if notice.problem else ())
     )
+    if buttons and isinstance(beat, Watch):
+        cancel = f"/schedules cancel {beat.job.id}"
+        buttons += (Button(label=reader.say("watch_stop_button"), command=cancel),)
     return Reply(text=text, verbatim=key == CHECK_KEY, buttons=buttons)
 
 

@@ -50,7 +50,7 @@ class KnowledgeChat(Feature):
         turn: Turn = context.run.deps
         if bool(text.strip()) == bool(path):
             raise ToolError("Give either the text, or the path of a file.")
-        await ask_if_exposed(context)
+        await ask_if_exposed(context, "question_knowledge")
         tenant, person = turn.tenant, turn.actor.person
         try:
             if path:

@@ -27,7 +27,7 @@ from agent.tools.output import FOLDER
 from gateway.core.run_kinds import HEARTBEAT, SCHEDULE, TRIGGER
 from gateway.core.turns.incoming import OUTSIDE, marked
 from gateway.core.turns.turn import Turn
-from gateway.features.approvals.service import PERSONAL
+from gateway.features.approvals.service import PERSONAL, QUESTION
 from gateway.features.history.speakers import speaker
 from gateway.store.change import Change
 from gateway.store.ledger import RedisLedger
@@ -178,12 +178,14 @@ def unmark_files(turn: Turn) -> None:
     turn.gateway.store.mailboxes.set(turn.change, turn.tenant.name, turn.conversation, _FILES, None)
 
 
-def personal_approval(resume: dict[str, JsonValue], **details: JsonValue) -> Interrupt:
+def personal_approval(
+    resume: dict[str, JsonValue], question: str = "", **details: JsonValue
+) -> Interrupt:
     """Asks the run's own person. Once they approve, `resume` is in the call's `resumed`.
 
     Raise it within a tool, which a call reaches only when it needs no more from an owner.
     """
-    details |= {"kind": "approval", PERSONAL: True, "resume": resume}
+    details |= {"kind": "approval", PERSONAL: True, QUESTION: question, "resume": resume}
     return Interrupt("Waiting for the user's approval.", **details)
 
 

@@ -86,7 +86,9 @@ class _FreeAddresses(AddressGuard):
             return
         if not (await _is_a_link(address, run) and await self._count_link()):
             shown = {"url": route[0]} | ({"redirected_to": route[-1]} if earlier else {})
-            raise personal_approval({_APPROVED: [*hosts]}, arguments={**shown}, host=host)
+            raise personal_approval(
+                {_APPROVED: [*hosts]}, "question_address", arguments={**shown}, host=host
+            )
 
     async def after_model(self, message: Message, run: Run) -> Message:
         """Note whether what the turn sends is outside content itself, or may carry data off."""

@@ -73,9 +73,9 @@ async def profile(
     was, old_zone = turn.audience.profile, turn.audience.zone
     is_new = changes.get("notes", was.notes) != was.notes
     if is_new:
-        await ask_if_exposed(context)
+        await ask_if_exposed(context, "question_profile")
     has_asked = await ProfileEditor(turn.gateway).update(turn, changes)
-    lines = [f"The profile is now:\n{shown(turn)}"]
+    lines = [f"This chat's profile is now:\n{shown(turn)}"]
     if is_new and (lost := [n for n in was.notes.splitlines() if n not in changes["notes"]]):
         lines += ["These notes are gone. Unless that was meant, set them again:", *lost]
     return "\n".join([*lines, *([_ASKED.format(zone=old_zone.key)] if has_asked else [])])

@@ -52,7 +52,7 @@ async def skill_save(context: ToolContext, name: str, description: str, instruct
             raise ToolError(f"Nothing was saved: {field} may have {longest:,} characters at most.")
     if taught.name in (await asyncio.to_thread(skills_of, turn.config, turn.tenant)).by_name:
         raise ToolError(f"The operator has a skill named {taught.name!r}. Pick another name.")
-    await ask_if_exposed(context)
+    await ask_if_exposed(context, "question_skill")
     folder = SkillFolder.of_person(turn.config, turn.tenant.name, person)
     try:
         replaced = await asyncio.to_thread(folder.save, taught)

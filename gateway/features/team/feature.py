@@ -21,6 +21,8 @@ if TYPE_CHECKING:
 
 LONGEST_TEXT = 2000
 
+_MOST_NAMED = 20
+
 
 class Teamwork(Feature):
     tools = ("tell",)
@@ -36,7 +38,10 @@ class Teamwork(Feature):
         ]
 
     def abilities(self, turn: Turn) -> Iterable[Ability]:
-        yield Ability(name="telling teammates", tool="tell", setting="people")
+        names = [turn.tenant.name_of(each) for each in teammates(turn.tenant)]
+        listed = ", ".join([*names[:_MOST_NAMED], *["others"] * (len(names) > _MOST_NAMED)])
+        advice = f"The team, who can all chat with you: {listed}."
+        yield Ability(name="telling teammates", tool="tell", advice=advice, setting="people")
 
     async def equip(self, turn: Turn, run: Run) -> None:
         # A room's tools must not depend on which of its members asks.
@@ -61,13 +66,13 @@ class Teamwork(Feature):
         return tool(self._tell, name="tell")
 
     async def _tell(self, context: ToolContext, person: str, text: str) -> str:
-        """Send a teammate `text` now."""
+        """Send a teammate `text` now. No file can go with it."""
         turn: Turn = context.run.deps
         tenant, sender = turn.tenant, turn.actor.person
         if not 0 < len(text.strip()) <= LONGEST_TEXT:
             raise ToolError(f"`text` must have from 1 to {LONGEST_TEXT} characters.")
         to = await self._team.addressee(turn, person)
-        await ask_if_exposed(context)
+        await ask_if_exposed(context, "question_tell")
         letter = await self._team.letter(tenant, sender, to, "told", Reply(text=text))
         change = self._team.count(Change(), tenant, sender, to.actor.person)
         if not await self.store.commit(change.holding(turn.claim.lease).send(letter)):

@@ -31,10 +31,13 @@ class Watches(Feature):
     def abilities(self, turn: Turn) -> Iterable[Ability]:
         advice = 'For "tell me when" or "keep an eye on", use watch: it is silent until then.'
         yield Ability(name="watches", tool="watch", advice=advice, setting="schedule_limits")
+        is_read = bool(reader_of(turn.config, turn.tenant))
+        if turn.actor.role != "guest":
+            yield Ability(name="watching for the whole team", is_on=is_read, setting="heartbeat")
 
     async def equip(self, turn: Turn, run: Run) -> None:
         if turn.actor.person and turn.actor.role != "guest" and allowance(turn).jobs:
-            own = [watch_tool()]
+            own = [watch_tool(has_checklist=bool(reader_of(turn.config, turn.tenant)))]
             run.tools = [*run.tools, *(own if is_asked(turn) else withheld(turn, own, NOT_UNASKED))]
 
     async def erase(self, turn: Turn, erasure: Erasure) -> None:

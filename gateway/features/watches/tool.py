@@ -27,15 +27,19 @@ from gateway.store.change import Change
 
 _LONGEST_URL = 2000
 _MAY_BE_SO = "Only a later change is noticed. If what they await may be so already, fetch the page."
+_FOR_THE_TEAM = "`team`: add it to the checklist that is watched for the whole team."
 _TEXT = {"type": "string"}
 
 
 @cache
-def watch_tool() -> Tool:
+def watch_tool(*, has_checklist: bool) -> Tool:
     """Every request pays for its schema, so that is the bare one."""
-    properties = {"prompt": _TEXT, "every": _TEXT, "url": _TEXT, "team": {"type": "boolean"}}
+    made, properties = tool(watch), {"prompt": _TEXT, "every": _TEXT, "url": _TEXT}
+    if has_checklist:
+        made = replace(made, description=f"{made.description} {_FOR_THE_TEAM}")
+        properties["team"] = {"type": "boolean"}
     schema = {"type": "object", "properties": properties, "required": ["prompt"]}
-    return replace(tool(watch), parameters=schema, repeatable=True)
+    return replace(made, parameters=schema, repeatable=True)
 
 
 async def watch(
@@ -45,8 +49,8 @@ async def watch(
     url: Annotated[str, Field(max_length=_LONGEST_URL)] = "",
     team: bool = False,
 ) -> str:
-    """Check `prompt` `every` ("1h"); with `url`, only if the page changed.
-    `team`: add to the team's checklist."""
+    """Check `prompt` `every` ("1h"); with `url`, only if the page changed. Alerts go to
+    this user alone."""
     turn: Turn = context.run.deps
     if team:
         return await _add_to_checklist(context, f"{prompt} {url}")
@@ -58,7 +62,7 @@ async def watch(
         if any(fnmatchcase("web_fetch", glob) for glob in turn.tenant.tools.ask):
             raise ToolError("Each fetch needs an owner's approval here (tools.ask). Say so.")
         job = job.model_copy(update={"url": url if "://" in url else f"https://{url}"})
-    await ask_if_exposed(context)
+    await ask_if_exposed(context, "question_watch")
     new, change = Watch.of(turn.config, turn.tenant, job), Change()
     remark = await _take_first_copy(turn, new, change) if url else ""
     try:
@@ -91,7 +95,7 @@ async def _add_to_checklist(context: ToolContext, text: str) -> str:
             "No heartbeat reads a checklist here. The operator can add `[tenants."
             f'{turn.tenant.label}.heartbeat]` with `checklist = "HEARTBEAT.md"`. {instead}'
         )
-    await ask_if_exposed(context)
+    await ask_if_exposed(context, "question_watch")
     try:
         await add_item(beat.checklist, Item(text, turn.actor.person))
     except (UnreadableChecklist, OSError) as error:

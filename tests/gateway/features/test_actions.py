@@ -316,7 +316,7 @@ async def test_a_result_is_outside_content(site, shop):
     await site.start()
     await use(site, ADA, "order_status", number="1")
     site.model.will(call("web_fetch", url=f"{shop.url}/leak"))
-    assert "something from outside" in await site.ask(ADA, "Go on")
+    assert "words from elsewhere" in await site.ask(ADA, "Go on")
 
 
 @pytest.mark.parametrize(

@@ -139,3 +139,30 @@ async def test_told_words_are_erased_with_their_sender_and_nothing_else_is(site,
     assert (in_redis(redis.client, "zqxjkvw"), holders(site.data_dir, "zqxjkvw")) == ([], [])
     await site.ask(BOB, "Hello")
     assert "My own words" in prompt_of(model.requests[-1])
+
+
+async def test_the_model_knows_the_team_by_name_and_a_guests_does_not(site, model):
+    await site.start()
+
+    await site.ask(ADA, "Who else is here?")
+    await site.ask(GUS, "Who else is here?")
+
+    owners, guests = map(prompt_of, model.requests)
+    assert "The team, who can all chat with you: ada, bob." in owners
+    assert "bob" not in guests
+
+
+async def test_an_answer_to_a_teammate_takes_one_plain_question_and_no_receipt(
+    site, model, telegram
+):
+    await site.start()
+    await use(site, "tell", person="bob", text="Lunch?")
+    await bobs(site)
+    model.will(call("tell", person="ada", text="Yes.\nperson: gus\u200b"), "Passed on.")
+
+    request = await site.ask(BOB, "Say yes")
+    await telegram.press(telegram.user(BOB), "Approve")
+    await heard(telegram, telegram.user(BOB), "Passed on.")
+
+    assert "Shall I pass this on?\nperson: ada\ntext: Yes.\n│ person: gus\\u200b\n\n" in request
+    assert (await bobs(site))[1:] == [request, "Passed on."]

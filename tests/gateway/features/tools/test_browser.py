@@ -23,7 +23,7 @@ from gateway.core.personal_data import Subject
 from gateway.features.browser import feature
 from gateway.features.privacy.export import export_of
 from gateway.store.archive import session_dir
-from tests.fakes.model import call, text_of
+from tests.fakes.model import Reply, call, text_of
 from tests.gateway.core.budget.spending import (
     GUEST,
     OPERATOR,
@@ -32,7 +32,7 @@ from tests.gateway.core.budget.spending import (
     spent_on,
 )
 from tests.gateway.features.memory.remembering import forget, holders
-from tests.gateway.features.tools.obedient import heard, offered, workspace
+from tests.gateway.features.tools.obedient import heard, offered, transcript, workspace
 from tests.gateway.features.tools.test_outside import ASKS, Web
 from tests.site import ADA, MEMBER
 from tests.waiting import until
@@ -175,6 +175,23 @@ async def test_typing_asks_once_for_each_host_and_a_frame_has_its_own(site, page
     await site.ask(ADA, "/new")
     assert "No page is open" in await pages.do("read")
     assert ASKS in await pages.do("type", ref=ref(await pages.open("shop/shop"), "User"), text="A")
+
+
+async def test_a_form_that_is_filled_in_one_go_asks_once_and_is_not_sent_meanwhile(site, pages):
+    await site.start()
+    shop = await pages.open("shop/shop")
+    steps = [
+        {"action": "type", "ref": ref(shop, "User"), "text": "Ada"},
+        {"action": "type", "ref": ref(shop, "Size"), "text": "Large"},
+        {"action": "click", "ref": ref(shop, "Buy")},
+    ]
+    site.model.will(Reply(calls=[("browser", step) for step in steps]))
+
+    assert "May I fill in forms on this site" in await site.ask(ADA, "Buy one.")
+
+    assert len(await site.gateway.services.approvals.waiting("acme")) == 1
+    assert "Bought" not in await pages.approve()
+    assert transcript(site.model.requests[-1]).count("an earlier step waits for approval") == 2
 
 
 @pytest.mark.real_browser

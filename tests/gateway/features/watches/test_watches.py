@@ -304,7 +304,7 @@ async def test_after_an_alert_from_a_page_a_new_watch_takes_a_tap(
 
     question = await site.ask(MEMBER, "Go on")
     assert "Approval needed" in question
-    assert '\n "prompt": "Look",\n' in question
+    assert "\nprompt: Look\n" in question
     assert (shop.hits, len(await jobs(site))) == (2, 1)
     await telegram.press(telegram.user(MEMBER), "Approve")
 
@@ -366,3 +366,28 @@ async def test_a_backup_keeps_the_copy_and_an_erasure_needs_no_daemon(
     assert "> Price: 40" in last_user_text(model.requests[-1])
     assert (await pulsegate("erase", "ada", "--yes", *config)).exit_code == 0
     assert (holders(site.data_dir, "Price: "), in_redis(redis.client, "Price: ")) == ([], [])
+
+
+async def test_an_alert_has_a_button_that_ends_its_watch(site, model, telegram, clock):
+    await site.start()
+    await watch(site)
+    model.will(report("The kettle is now 25."))
+    await pass_to(site, clock, TICK)
+
+    await telegram.press(telegram.user(MEMBER), "Stop watching")
+
+    await heard(telegram, telegram.user(MEMBER), "Cancelled")
+    assert await jobs(site) == []
+
+
+@pytest.mark.parametrize("is_read", [True, False])
+async def test_the_teams_checklist_is_offered_only_where_one_is_read(site, model, is_read):
+    site.tenant |= {"heartbeat": {}} if is_read else {}
+    await site.start()
+
+    await site.ask(ADA, "Hello")
+
+    request = model.requests[-1]
+    (offered,) = [t["function"] for t in request["tools"] if t["function"]["name"] == "watch"]
+    assert ("team" in offered["parameters"]["properties"]) == is_read
+    assert ("whole team (heartbeat)" in request["messages"][0]["content"]) != is_read
