@@ -115,6 +115,8 @@ class Timing(Record):
     """The only due time, or the first of an interval."""
     every: float = 0
     cron: str = ""
+    end: float = 0
+    """Nothing is due after it."""
 
     @property
     def repeats(self) -> bool:
@@ -125,10 +127,10 @@ class Timing(Record):
 
     def after(self, moment: float) -> float | None:
         """The first due time that is later, if there is one."""
-        if not self.cron and self.start > moment:
-            return self.start
+        times = [self.start] if not self.cron and self.start > moment else self._around(moment)
         # In a repeated hour, a later time on the clock can be an earlier moment.
-        return next((due for due in self._around(moment) if due > moment), None)
+        due = next((due for due in times if due > moment), None)
+        return None if due and 0 < self.end < due else due
 
     def shortest_gap(self) -> float:
         if not self.cron:

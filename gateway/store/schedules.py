@@ -14,6 +14,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from agent.messages import Record
+from agent.sessions.trimming import gist
 from gateway.config.timing import Timing
 from gateway.ids import tenant_and_name
 from gateway.records import Target
@@ -25,7 +26,6 @@ DUE_TIMER = "schedule"
 SIGNATURES_KEPT = 10_000
 
 _CHANGES_A_WRITE = 200
-_GIST_CHARS = 120
 _DECLARED, _HELD = key("jobs-declared", "all"), key("jobs-held", "all")
 
 Kind = Literal["reminder", "run", "watch"]
@@ -80,8 +80,16 @@ class Job(Record):
 
     @property
     def gist(self) -> str:
-        text = " ".join(self.text.split())
-        return text if len(text) <= _GIST_CHARS else f"{text[: _GIST_CHARS - 1]}…"
+        return gist(self.text)
+
+    @property
+    def is_over(self) -> bool:
+        """Whether all that it had to do is done."""
+        if self.last and self.last.is_open:
+            return False
+        if self.timing.repeats:
+            return bool(self.timing.end) and self.next_run is None and not self.paused
+        return self.last is not None
 
     def first_due(self) -> float | None:
         """On starting or resuming. A single run whose time has passed is still owed."""
@@ -145,7 +153,15 @@ class Jobs:
         return {name: _stored(row) for name, row in rows if row}
 
     async def of_tenant(self, tenant: str) -> list[Job]:
-        rows = {i: row async for i, row in self._client.hscan_iter(key("jobs", tenant), count=500)}
+        return await self._having(tenant, "")
+
+    async def in_rooms(self, tenant: str) -> list[Job]:
+        return await self._having(tenant, '"in_room":true')
+
+    async def _having(self, tenant: str, text: str) -> list[Job]:
+        """Only a row with that text is parsed."""
+        every = self._client.hscan_iter(key("jobs", tenant), count=500)
+        rows = {job_id: row async for job_id, row in every if text in row}
         return [Job.model_validate_json(row) for row in rows.values()]
 
     async def of_people(self, tenant: str, people: Sequence[str]) -> list[Stored]:

@@ -15,7 +15,7 @@ from gateway.core.feature import EntryHandler, Feature
 from gateway.core.turns.agent_run import converse, new_run
 from gateway.core.turns.incoming import credited, marked, message_of, one_line
 from gateway.core.turns.previews import Presence
-from gateway.core.turns.turn import Turn
+from gateway.core.turns.turn import NOTHING_TO_ADD, Turn
 
 _FAILURES = {
     "auth": "failed_model_account",
@@ -74,6 +74,8 @@ async def reply_with(turn: Turn, outcome: Outcome) -> None:
             turn.say("stop_ran", tools=", ".join(dict.fromkeys(outcome.ran)))
     elif outcome.status == "blocked" and outcome.reason in _LIMITS:
         turn.say(_LIMITS[outcome.reason])
+    elif _adds_nothing(turn, outcome.text):
+        turn.ending.replied = True
     elif visible(outcome.text).strip():
         turn.reply(Reply(text=outcome.text))
     elif outcome.status != "interrupted":
@@ -83,6 +85,14 @@ async def reply_with(turn: Turn, outcome: Outcome) -> None:
 async def _messages_of(turn: Turn) -> list[Message]:
     earlier = [each for feature in turn.gateway.features for each in await feature.precede(turn)]
     return [*earlier, *[await message_of(turn, entry) for entry in turn.entries]]
+
+
+def _adds_nothing(turn: Turn, answer: str) -> bool:
+    """Whoever waits for the answer, as a terminal or a page does, gets one all the same."""
+    is_awaited = turn.capabilities.hosted or not turn.capabilities.pushes
+    if is_awaited or not turn.ending.confirmed:
+        return False
+    return visible(answer).strip(" \n.!").upper() == NOTHING_TO_ADD
 
 
 def _is_empty(message: Message) -> bool:

@@ -24,6 +24,8 @@ from gateway.store.mailboxes import Claim
 if TYPE_CHECKING:
     from gateway.core.gateway import Gateway
 
+NOTHING_TO_ADD = "OK"
+
 
 class StopRequest:
     """Carries `/stop` to a running turn."""
@@ -53,6 +55,8 @@ class Ending:
     messages: list[Message] = field(default_factory=list)
     """For the history."""
     replied: bool = False
+    confirmed: bool = False
+    """A tool has told the person what it did, so the model may have nothing to add."""
     relays: bool = False
     """Its replies tell of someone else."""
     is_passed_on: bool = False
@@ -148,6 +152,14 @@ class Turn:
         }
         ending.preview, ending.replied = "", True
         self.change.send(self.letter(reply.model_copy(update=addressed)))
+
+    def already_sent(self, words: str) -> str:
+        """The result of a tool that has itself sent the person these words."""
+        self.ending.confirmed = True
+        return (
+            "The user has been sent this. Add only what it leaves out, "
+            f"or else answer just {NOTHING_TO_ADD}:\n{words}"
+        )
 
     def confide(self, reply: Reply, targets: Sequence[Target] = ()) -> None:
         """Send a link that only its reader may use: there, or else where the entries came from."""

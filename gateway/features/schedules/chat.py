@@ -9,7 +9,7 @@ from pydantic import Field
 
 from agent.tools.base import Tool, ToolContext, ToolError, ToolResult, Unstated, tool
 from channels.messages import Reply
-from gateway.core.turns.incoming import OUTSIDE
+from gateway.core.turns.incoming import OUTSIDE, one_line
 from gateway.core.turns.turn import Turn
 from gateway.core.turns.withheld_tools import NOT_UNASKED, withheld
 from gateway.features.outside.asking import ask_if_exposed
@@ -17,6 +17,7 @@ from gateway.features.schedules.descriptions import describe
 from gateway.features.schedules.requests import (
     LONGEST_TEXT,
     allowance,
+    ending,
     is_asked,
     job_for,
     moved,
@@ -24,10 +25,15 @@ from gateway.features.schedules.requests import (
     timing_for,
 )
 from gateway.features.schedules.rezoning import REZONE, rezone
-from gateway.features.schedules.service import Action, act_on, soonest_first, stored_here
+from gateway.features.schedules.service import (
+    Action,
+    act_on,
+    others_here,
+    soonest_first,
+    stored_here,
+)
 from gateway.features.schedules.setting import (
     REMEMBERED_SECONDS,
-    SENT,
     already_set,
     call_id,
     confirming,
@@ -39,6 +45,7 @@ from gateway.features.team.service import Team, person_called
 from gateway.store.change import Change
 from gateway.store.schedules import Job
 
+_MOST_OF_OTHERS = 50
 _NOT_RETIMED = {"move": "schedule_not_moved", "skip": "schedule_not_skipped"}
 
 
@@ -62,6 +69,7 @@ async def schedule(
     delay: str = "",
     every: str = "",
     cron: str = "",
+    until: str = "",
     timezone: str = "",
     run: bool = False,
     person: str = "",
@@ -69,18 +77,20 @@ async def schedule(
     """Set a reminder: `text` is sent here, or to the teammate `person`, as written. With `run`, you
     carry `text` out instead.
     When: `at` (local "2030-03-01 09:00") or `delay` ("20m"), and `every` ("2h", "1d") to repeat;
-    or `cron` ("0 9 * * 1-5"). `timezone` (IANA) only if the user names one."""
+    or `cron` ("0 9 * * 1-5"). `until` ends a repeat. Times are the user's, unless `timezone`
+    (IANA) is given."""
     turn: Turn = context.run.deps
     call = call_id(context)
     if confirmation := await already_set(turn, call):
         return confirmation
     timing = timing_for(turn, at=at, delay=delay, every=every, cron=cron, timezone=timezone)
+    timing = ending(timing, until.strip()) if until.strip() else timing
     job = job_for(turn, call[:8], text, timing, "run" if run else "reminder")
     if person and person_called(turn.tenant, person) != turn.actor.person:
         if run:
             raise ToolError("A run is the user's own. Leave `person` out: the run can use `tell`.")
         to = await Team(turn.gateway).addressee(turn, person)
-        await ask_if_exposed(context)
+        await ask_if_exposed(context, "question_reminder")
         job = job.model_copy(update={"to": to.actor.person})
     return await set_job(context, job, Change())
 
@@ -92,12 +102,11 @@ async def schedules(
     to: str = "",
 ) -> ToolResult:
     """List or change the user's reminders and watches.
-    move: `to` is a local time, delay or cron. skip: the next run, or all until `to`."""
+    move: `to` is a local time, delay or cron. skip: the next run, or all before `to`."""
     turn: Turn = context.run.deps
     if action == "list":
-        jobs = await _listed(turn)
-        is_outside = any(job.outside for job in jobs)
-        return ToolResult(_listing(turn, jobs), details={OUTSIDE: True} if is_outside else None)
+        text, is_outside = await _listing(turn)
+        return ToolResult(text, details={OUTSIDE: True} if is_outside else None)
     if not is_asked(turn):
         raise ToolError(f'{NOT_UNASKED} Until then it can only "list".')
     _check_to(turn, action, to.strip())
@@ -107,7 +116,7 @@ async def schedules(
         done, words = await _change(turn, action, job_id, call_id(context), to)
     if not done:
         raise ToolError(words)
-    return ToolResult(SENT + words)
+    return ToolResult(turn.already_sent(words))
 
 
 def _check_to(turn: Turn, action: str, to: str) -> None:
@@ -124,7 +133,7 @@ async def schedules_command(turn: Turn, words: str) -> None:
     done, request = False, turn.entry.id
     match words.lower().split():
         case [] | ["list"]:
-            text = _listing(turn, await _listed(turn))
+            text, _ = await _listing(turn)
         case [action, job_id] if action in get_args(Action):
             done, text = await _change(turn, cast("Action", action), job_id, request)
         case [("move" | "skip") as retiming, job_id, *when]:
@@ -143,13 +152,27 @@ async def schedules_command(turn: Turn, words: str) -> None:
         turn.reply(Reply(text=text, verbatim=True))
 
 
-async def _listed(turn: Turn) -> list[Job]:
-    return soonest_first(each.job for each in await stored_here(turn))
+async def _listing(turn: Turn) -> tuple[str, bool]:
+    """The words, and whether any are outside content, as others' are."""
+    own = soonest_first(each.job for each in await stored_here(turn))
+    others, lines = soonest_first(await others_here(turn))[:_MOST_OF_OTHERS], []
+    for job in own:
+        elsewhere = job.in_room and turn.entry.private and not (job.to or job.kind == "watch")
+        place = f"\n{turn.sentence('schedule_in_room')}" if elsewhere else ""
+        lines.append(describe(turn.audience, job) + place)
+    lines += [f"{describe(turn.audience, job)}\n{await _whose(turn, job)}" for job in others]
+    text = turn.sentence("schedules" if lines else "schedules_none", jobs="\n\n".join(lines))
+    return text, bool(others) or any(job.outside for job in own)
 
 
-def _listing(turn: Turn, jobs: Sequence[Job]) -> str:
-    listed = "\n\n".join(describe(turn.audience, job) for job in jobs)
-    return turn.sentence("schedules" if jobs else "schedules_none", jobs=listed)
+async def _whose(turn: Turn, job: Job) -> str:
+    label = (await turn.gateway.names.of(turn.tenant, [job.person]))[job.person]
+    return turn.sentence("schedule_not_yours", person=one_line(label.name) or "…")
+
+
+async def _why_unknown(turn: Turn, job_id: str) -> str:
+    theirs = next((job for job in await others_here(turn) if job.id.lower() == job_id), None)
+    return await _whose(turn, theirs) if theirs else turn.sentence("schedule_unknown")
 
 
 async def _change(
@@ -161,7 +184,7 @@ async def _change(
         wanted = job_id.strip(" .()").lower()
         own = sorted(await stored_here(turn), key=lambda each: each.job.id != job_id)
         if not (stored := next((each for each in own if each.job.id.lower() == wanted), None)):
-            return False, turn.sentence("schedule_unknown")
+            return False, await _why_unknown(turn, wanted)
         if stored.job.declared and action in ("move", "cancel"):
             return False, turn.sentence("schedule_declared")
         change = store.flags.set(Change(), made, REMEMBERED_SECONDS)

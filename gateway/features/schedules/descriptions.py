@@ -30,10 +30,15 @@ def describe(to: Audience, job: Job) -> str:
 def how_often(to: Audience, job: Job) -> str:
     timing = job.timing
     if timing.cron:
-        return to.say("schedule_cron", words=_cron_in_words(timing, to.language))
-    if timing.every:
-        return to.say("schedule_every", interval=phrasing.span(timing.every, to.language))
-    return to.say("schedule_once")
+        words = to.say("schedule_cron", words=_cron_in_words(timing, to.language))
+    elif timing.every:
+        words = to.say("schedule_every", interval=phrasing.span(timing.every, to.language))
+    else:
+        words = to.say("schedule_once")
+    if timing.end:
+        end = phrasing.moment(timing.local(timing.end), to.language)
+        return to.say("schedule_until", timing=words, end=end)
+    return words
 
 
 def local_time(timing: Timing, moment: float, language: str = ENGLISH) -> str:

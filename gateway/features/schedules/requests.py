@@ -1,5 +1,6 @@
 """Checks what the model asks to schedule. Each refusal tells it what to do instead."""
 
+import re
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -67,6 +68,17 @@ def timing_for(
     return Timing(zone=zone.key, start=start, every=interval)
 
 
+def ending(timing: Timing, until: str) -> Timing:
+    """A date alone takes in all of that day. A time alone is the first after it has begun."""
+    if not timing.repeats:
+        raise ToolError("`until` ends a repeat, so it needs `every` or `cron`.")
+    zone, is_a_date = ZoneInfo(timing.zone), re.fullmatch(r"[\d/-]{10}", until)
+    when = _parsed("until", parse_moment, f"{until} 23:59" if is_a_date else until)
+    first = timing.after(time.time()) or 0
+    end = when.after(first - 1, zone) if isinstance(when, Upcoming) else instant(when, zone)
+    return timing.model_copy(update={"end": end})
+
+
 def job_for(turn: Turn, job_id: str, text: str, timing: Timing, kind: Kind) -> Job:
     if not text.strip():
         raise ToolError("`text` is empty. Say what the reminder is about.")
@@ -98,7 +110,7 @@ def moved(turn: Turn, job: Job, when: str) -> Job:
     else:
         zone = turn.audience.zone
         timing = Timing(zone=zone.key, start=_new_start(job, when, zone), every=was.every)
-    due = _first_due(turn, timing)
+    due = _first_due(turn, timing := timing.model_copy(update={"end": was.end}))
     return job.model_copy(update={"timing": timing, "next_run": due, "paused": False, "last": None})
 
 
@@ -111,7 +123,9 @@ def skipping(turn: Turn, job: Job, until: str) -> Job:
         last_skipped = _new_start(job, until, turn.audience.zone) - 1
     if last_skipped < time.time():
         raise ToolError("That time has passed. Pick a later one.")
-    return job.model_copy(update={"next_run": job.timing.after(last_skipped)})
+    if (due := job.timing.after(last_skipped)) is None:
+        raise ToolError("It ends before it would run again. Cancel it instead.")
+    return job.model_copy(update={"next_run": due})
 
 
 def _new_start(job: Job, when: str, zone: ZoneInfo) -> float:
@@ -134,6 +148,8 @@ def _first_due(turn: Turn, timing: Timing) -> float:
     if timing.shortest_gap() < shortest:
         raise ToolError(f"It may repeat every {span(shortest)} at the most. Tell the user.")
     if (due := timing.after(now)) is None:
+        if timing.end:
+            raise ToolError(f"It ends {local_time(timing, timing.end)}, before it would be due.")
         raise ToolError(f"That time has passed: it is {local_time(timing, now)}. Pick a later one.")
     return due
 

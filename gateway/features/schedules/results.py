@@ -75,8 +75,7 @@ def followed(letter: Letter, job: Job, reference: str) -> Letter:
 
 def settle(change: Change, stored: Stored, job: Job) -> None:
     """Store the job, unless all that it had to do is done."""
-    done = job.last and not job.last.is_open and not job.timing.repeats
-    if done and not job.declared:
+    if job.is_over and not job.declared:
         stored.remove(change)
     else:
         stored.replace(change, job)

@@ -66,8 +66,11 @@ def _in_zone(job: Job, zone: ZoneInfo) -> Job | None:
     was = job.timing
     if job.declared or was.zone == zone.key or not (job.next_run or job.paused):
         return None
-    start = was.start and instant(was.local(was.start).replace(tzinfo=None), zone)
-    timing = was.model_copy(update={"zone": zone.key, "start": start})
+    start, end = (
+        moment and instant(was.local(moment).replace(tzinfo=None), zone)
+        for moment in (was.start, was.end)
+    )
+    timing = was.model_copy(update={"zone": zone.key, "start": start, "end": end})
     if (due := timing.after(time.time())) is None:
         return None
     return job.model_copy(update={"timing": timing, "next_run": None if job.paused else due})

@@ -9,6 +9,7 @@ from gateway.core.personal_data import Order
 from gateway.core.turns.turn import Turn
 from gateway.features.heartbeats.watch import session_of
 from gateway.features.privacy.orders import Orders
+from gateway.features.schedules.results import settle
 from gateway.problem import OperatorError
 from gateway.store.change import Change
 from gateway.store.schedules import Job, Jobs, Stored
@@ -44,6 +45,18 @@ async def stored_here(turn: Turn) -> list[Stored]:
     return [each for each in own if turn.entry.private or is_set_here(turn, each.job)]
 
 
+async def others_here(turn: Turn) -> list[Job]:
+    """What others have set to come in the turn's room. All there may see it, and none change it."""
+    if turn.entry.private:
+        return []
+    own = turn.tenant.keys_of(turn.actor.person)
+    return [
+        job
+        for job in await Jobs(turn.gateway.store).in_rooms(turn.tenant.name)
+        if is_set_here(turn, job) and job.person not in own and not (job.to or job.kind == "watch")
+    ]
+
+
 def is_set_here(turn: Turn, job: Job) -> bool:
     """Whether it was asked for in the turn's room, in whichever thread."""
     here = turn.entry.target.address
@@ -72,7 +85,7 @@ def act_on(store: Store, change: Change, stored: Stored, action: Action) -> Job:
         job = job.model_copy(update={"paused": True, "next_run": None})
     elif job.paused:
         job = job.model_copy(update={"paused": False, "next_run": job.first_due()})
-    stored.replace(change, job)
+    settle(change, stored, job)
     return job
 
 

@@ -11,7 +11,6 @@ from gateway.store.change import Change
 from gateway.store.schedules import Job, Jobs
 
 REMEMBERED_SECONDS = 48 * 3600
-SENT = "The user has been sent this. Do not repeat it, but end with a word or two:\n"
 
 
 def call_id(context: ToolContext) -> str:
@@ -30,7 +29,8 @@ async def already_set(turn: Turn, call: str) -> str:
     if not (name := await store.flags.get(done_flag(call))):
         return ""
     stored = await Jobs(store).get(name)
-    return SENT + (describe(turn.audience, stored.job) if stored else "It was set, and is over.")
+    words = describe(turn.audience, stored.job) if stored else "It was set, and is over."
+    return turn.already_sent(words)
 
 
 async def set_job(context: ToolContext, job: Job, change: Change, remark: str = "") -> str:
@@ -51,7 +51,7 @@ async def set_job(context: ToolContext, job: Job, change: Change, remark: str = 
         raise ToolError(f"They have {limit} already, which is the limit. One must be cancelled.")
     if refusal:
         raise ToolError("Nothing was stored. Try again.")
-    return SENT + words
+    return turn.already_sent(words)
 
 
 def confirming(change: Change, turn: Turn, words: str) -> Change:

@@ -7,6 +7,7 @@ from typing import Annotated
 from pydantic import Field
 
 from agent.messages import Message, new_id
+from agent.sessions.trimming import gist
 from agent.tasks import TaskError
 from agent.tools.base import Tool, ToolContext, ToolError, Unstated, tool
 from gateway.config.tools import DEFAULT_AGENT
@@ -25,8 +26,7 @@ def task_tools() -> Sequence[Tool]:
 
 
 def label(task: ChatTask) -> str:
-    words = " ".join(task.input.split())
-    return words if len(words) <= _LABEL_CHARS else f"{words[:_LABEL_CHARS]}…"
+    return gist(task.input, _LABEL_CHARS)
 
 
 async def task_start(
@@ -87,7 +87,7 @@ async def task_cancel(context: ToolContext, task_id: str) -> str:
     if turn.actor.role != "owner" and task.origin.actor.person != turn.actor.person:
         raise ToolError("Someone else started that task, so this user cannot cancel it.")
     ended = await board_for(turn.gateway.store, records, task).cancel(task.id)
-    return f"Task {task.id} is {ended.state}."
+    return turn.already_sent(f"Task {task.id} is {ended.state}.")
 
 
 async def _unfinished(turn: Turn) -> tuple[TaskRecords, list[ChatTask]]:

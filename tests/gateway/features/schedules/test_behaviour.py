@@ -1,5 +1,7 @@
 """Quiet runs, and moving and snoozing reminders."""
 
+import re
+
 import pytest
 
 from tests.fakes.model import Reply, call
@@ -136,3 +138,37 @@ async def test_a_reminder_that_is_over_can_be_snoozed(site, telegram, redis, clo
 
     await forget(site, ADA)
     assert in_redis(redis.client, "zqx") == []
+
+
+@pytest.mark.parametrize(("answer", "is_sent"), [("OK", False), ("Ok.", False), ("OK, 9°C", True)])
+async def test_a_confirmation_is_followed_only_by_more_than_ok(
+    site, model, telegram, answer, is_sent
+):
+    await site.start()
+    model.will(call("schedule", text="Dentist", delay="1h"), answer, answer)
+
+    assert "Reminder set" in await site.ask(ADA, "Remind me")
+    await until(lambda: len(model.requests) == 2)
+    await site.drain()
+
+    assert telegram.replies(telegram.user(ADA))[1:] == [answer] * is_sent
+    assert await site.ask(ADA, "Are you well?") == answer
+
+
+async def test_a_room_sees_what_will_come_there_and_only_its_creator_changes_it(site, telegram):
+    await site.start()
+    room = telegram.room(1)
+    await use(site, "schedule", room=room, text="Stand-up", cron="0 9 * * 1-5")
+    await use(site, "schedule", room=telegram.room(2), text="Board", delay="2h")
+    await use(site, "watch", room=room, prompt="My parcel")
+    await use(site, "schedule", text="Dentist", delay="3h")
+    (standup,) = [job for job in await jobs(site) if job.text == "Stand-up"]
+    hers = "Set by ada, who alone can change it."
+
+    listing = await site.ask(MEMBER, "/schedules", room=room)
+
+    assert [*re.findall("“(.*)”", listing), hers in listing] == ["Stand-up", True]
+    assert await site.ask(MEMBER, f"/schedules cancel {standup.id}", room=room) == hers
+    assert standup in await jobs(site)
+    assert "no reminders" in await site.ask(MEMBER, "/schedules")
+    assert (await site.ask(ADA, "/schedules")).count("It comes in a group.") == 2

@@ -1,0 +1,71 @@
+"""Repeats that end by themselves."""
+
+import pytest
+
+from tests.gateway.features.schedules.scheduling import MONDAY, jobs, pass_to, use
+from tests.site import ADA
+from tests.waiting import until
+
+
+@pytest.fixture(autouse=True)
+def monday(clock):
+    clock.move_to(MONDAY)
+
+
+async def is_removed(site, clock):
+    clock.advance(0.5)
+    return not await jobs(site)
+
+
+async def test_the_last_run_is_the_one_at_its_end_and_then_the_job_goes(site, telegram, clock):
+    await site.start()
+    result = await use(site, "schedule", text="Call the bank", at="9:00", every="1h", until="11:00")
+    assert "Every 1h, until Mon 2027-03-01 11:00. Next: Mon 2027-03-01 09:00" in result
+
+    for hour in (9, 10, 11, 12):
+        await pass_to(site, clock, f"2027-03-01 {hour:02}:00:01+00:00")
+
+    assert telegram.replies(telegram.user(ADA)).count("Reminder: Call the bank") == 3
+    await until(lambda: is_removed(site, clock))
+
+
+@pytest.mark.parametrize(
+    ("asked", "words"),
+    [
+        ({"cron": "0 20 * * *", "until": "2027-03-05"}, "until Fri 2027-03-05 23:59"),
+        ({"at": "Tuesday 22:00", "every": "1h", "until": "2:00"}, "until Wed 2027-03-03 02:00"),
+        ({"every": "1d", "until": "2027-03-01 20:00"}, "before it would be due"),
+        ({"delay": "1h", "until": "18:00"}, "needs `every` or `cron`"),
+        ({"every": "1h", "until": "soon"}, "`until` must be a date and a time"),
+    ],
+)
+async def test_an_end_is_read_as_it_is_meant_or_refused(site, asked, words):
+    await site.start()
+
+    assert words in await use(site, "schedule", text="Tablets", **asked)
+
+
+async def test_the_end_stays_through_a_move_and_follows_a_change_of_zone(site):
+    await site.start()
+    await use(site, "schedule", text="Tablets", cron="0 20 * * *", until="2027-03-03")
+    (job,) = await jobs(site)
+
+    async def change(action, to=""):
+        return await use(site, "schedules", action=action, job_id=job.id, to=to)
+
+    assert "until Wed 2027-03-03 23:59" in await change("move", "0 21 * * *")
+    assert "Cancel it instead" in await change("skip", "2027-03-04 00:00")
+    await use(site, "profile", timezone="America/New_York")
+    assert "until Wed 2027-03-03 23:59. Next: Mon 2027-03-01 21:00 Am" in await change("rezone")
+
+
+async def test_one_that_is_paused_past_its_end_goes_when_it_is_resumed(site, clock):
+    await site.start()
+    await use(site, "schedule", text="Tablets", every="1h", until="12:00")
+    (job,) = await jobs(site)
+    await site.ask(ADA, f"/schedules pause {job.id}")
+    await pass_to(site, clock, 86400)
+
+    assert "No more runs" in await site.ask(ADA, f"/schedules resume {job.id}")
+
+    assert await jobs(site) == []
