@@ -20,6 +20,7 @@ PAGE = 20
 
 _EVERY = 1_000_000
 _LISTED_CHARS = 300
+_OUTSIDE = "†"
 _EDIT = ("edit", "correct", "update", "fix")
 _DELETE = ("delete", "remove", "forget")
 
@@ -101,16 +102,18 @@ async def _search(turn: Turn, service: MemoryService, known: dict[str, Memory], 
     lines = [_line(turn, codes[memory.id], memory) for memory in found[:PAGE]]
     if len(found) > PAGE:
         lines.append(turn.sentence("memory_more"))
-    _show(turn, lines or [turn.sentence("memory_no_match")], found)
+    _show(turn, lines or [turn.sentence("memory_no_match")], found[:PAGE])
 
 
 def _line(turn: Turn, code: str, memory: Memory, chars: int = _LISTED_CHARS) -> str:
     text = " ".join(memory.content[:chars].split()) + "…" * (len(memory.content) > chars)
-    marks = {"memory_team": memory.scope.kind == "team", "memory_outside": memory.outside}
-    return " ".join([f"[{code}]", text, *(turn.sentence(m) for m, has in marks.items() if has)])
+    team = [turn.sentence("memory_team")] if memory.scope.kind == "team" else []
+    return " ".join([f"[{code}]", text, *team, *_OUTSIDE * memory.outside])
 
 
 def _show(turn: Turn, lines: Sequence[str], memories: Sequence[Memory]) -> None:
     turn.ending.relays = True  # A memory's deletion would not look for it in the transcript.
-    text = "\n".join([*lines, "", turn.sentence("memory_usage")])
-    turn.reply(Reply(text=text, verbatim=True, outside=any(each.outside for each in memories)))
+    is_outside = any(each.outside for each in memories)
+    footnote = [f"{_OUTSIDE} {turn.sentence('memory_outside')}"] if is_outside else []
+    text = "\n".join([*lines, "", *footnote, turn.sentence("memory_usage")])
+    turn.reply(Reply(text=text, verbatim=True, outside=is_outside))

@@ -24,6 +24,18 @@ from gateway.features.memory.notes import mark_as_team_reader
 if TYPE_CHECKING:
     from gateway.core.gateway import Gateway
 
+_WHAT_IS_LEFT = {
+    "memory_delete": (
+        "Past messages that say it are still stored. If the user wants it gone altogether, tell "
+        "them to send {prefix}forget and its key word."
+    ),
+    "rag_ingest": (
+        "Only this chat finds it. To share it with the team, an owner sends the file with "
+        "{prefix}knowledge as its caption."
+    ),
+}
+"""What these tools cannot do, though the model would take it for done."""
+
 
 class Recall(Service):
     def __init__(
@@ -70,7 +82,11 @@ class Recall(Service):
     async def _call(self, name: str, arguments: dict[str, Any], context: ToolContext) -> ToolResult:
         turn: Turn = context.run.deps
         async with self._indexes.of(turn.tenant) as shelf:
-            return await shelf.tools[name].execute(arguments, context)
+            result = await shelf.tools[name].execute(arguments, context)
+        if rest := _WHAT_IS_LEFT.get(name):
+            advice = rest.format(prefix=turn.capabilities.command_prefix)
+            return replace(result, content=f"{result.content} {advice}")
+        return result
 
 
 class _Memory(MemoryService):

@@ -9,9 +9,10 @@ from typing import TYPE_CHECKING, Self
 from agent.sessions.erasure import standing
 from agent.sessions.modes import is_request
 from agent.sessions.rows import SUMMARY
+from agent.sessions.trimming import gist
 from gateway.core.personal_data import Erasure, Inventory
 from gateway.features.history.compaction import open_session
-from gateway.features.history.speakers import Speakers
+from gateway.features.history.speakers import Speakers, speaker
 from gateway.features.privacy.orders import further
 from gateway.features.privacy.selection import (
     chosen_lines,
@@ -34,6 +35,8 @@ _LINE_CHARS = 100
 class Survey(Inventory):
     first: Erasure
     messages: int = 0
+    written: list[str] = field(default_factory=list)
+    """Those of the messages that people wrote, if it goes by words."""
     files: dict[object, str] = field(default_factory=dict)
     unread: dict[object, str] = field(default_factory=dict)
 
@@ -61,6 +64,7 @@ class Survey(Inventory):
         """A room may have guests, so the team's memories are only counted there."""
         going = [
             *_item(say, "messages", self.messages),
+            *_listed(say, len(self.written), self.written if in_private else ()),
             *_item(say, "memories", len(self.memories)),
             *_item(say, "team_memories", len(self.team), self.team.values() if in_private else ()),
             *_item(say, "profile", self.has_profile),
@@ -94,6 +98,8 @@ class Survey(Inventory):
             for each in chosen
             if each.role != "user" or is_request(each) or each.origin == SUMMARY
         ]
+        if erasure.order.words:
+            self.written += [each.content for each in chosen if speaker(each)]
         if not found:  # Commands, and what a provider refused, are in no history.
             lines: list[TranscriptLine] = await store.transcripts.read(tenant, session)
             earlier = [line for line in lines if line.id != asking]
@@ -104,7 +110,9 @@ class Survey(Inventory):
         if erasure.order.words:
             search = await files_with_words(gateway, erasure)
             self.files |= {file.inode: file.name for file in search.found}
-            self.unread |= {file.inode: file.name for file in search.unread}
+            self.unread |= {
+                file.inode: file.name for file in search.unread if not _is_ours(file.name)
+            }
         else:
             folders = folders_of(gateway, erasure)
             every = (file for file, _ in files_in(folders) if not _is_ours(file.name))
@@ -116,13 +124,16 @@ def _item(
 ) -> Iterator[str]:
     if count:
         yield f"- {say(f'forget_{what}', count=count)}"
-    shown = [" ".join(name.split()) for name in islice(names, MOST_NAMED)]
-    for name in shown:
-        text = name[:_LINE_CHARS].encode(errors="replace").decode()
-        yield f"    {text}{'…' * (len(name) > _LINE_CHARS)}"
+    yield from _listed(say, count, names)
+
+
+def _listed(say: Callable[..., str], count: int, names: Iterable[str]) -> Iterator[str]:
+    shown = [gist(name, _LINE_CHARS) for name in islice(names, MOST_NAMED)]
+    yield from (f"    {name.encode(errors='replace').decode()}" for name in shown)
     if shown and count > len(shown):
         yield f"    {say('forget_more', count=count - len(shown))}"
 
 
 def _is_ours(name: str) -> bool:
-    return name == "documents/.lock"
+    """Programs keep caches, such as of fonts, in their home, which is the workspace."""
+    return name == "documents/.lock" or name.startswith(".cache/fontconfig/")

@@ -7,9 +7,17 @@ from agent.hooks import Hook
 from agent.journal import results
 from agent.messages import Message, ToolCall
 from agent.run import Run
+from gateway.core.turns.turn import Turn
 
 _HARMLESS = "harmless"
 """In a result's details. One without it may have acted, so an unknown call is never hidden."""
+_SENTENCES = {
+    **dict.fromkeys(("schedule", "schedules", "watch"), "undo_schedules_stand"),
+    **dict.fromkeys(("memory_save", "memory_update", "memory_delete"), "undo_memories_stand"),
+    "profile": "undo_profile_stands",
+    "skill_save": "undo_skills_stand",
+}
+"""For what people can put right themselves."""
 
 
 class MarkHarmless(Hook):
@@ -26,6 +34,13 @@ class MarkHarmless(Hook):
 
 def tools_that_acted(messages: Sequence[Message]) -> list[str]:
     return [*dict.fromkeys(call.name for call, result in results(messages) if _acted(result))]
+
+
+def what_stands(turn: Turn, tools: Sequence[str]) -> list[str]:
+    named = dict.fromkeys(_SENTENCES[each] for each in tools if each in _SENTENCES)
+    others = ", ".join(each for each in tools if each not in _SENTENCES)
+    rest = [turn.sentence("undo_stands", tools=others)] if others else []
+    return [*map(turn.sentence, named), *rest]
 
 
 def _acted(result: Message) -> bool:

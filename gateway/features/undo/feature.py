@@ -11,14 +11,15 @@ from agent.notes import is_note, stored_note
 from agent.run import Run
 from agent.sessions.erasure import standing, with_answers
 from agent.sessions.rows import read_entries
+from agent.sessions.trimming import gist
+from channels.messages import Reply
 from gateway.core.feature import ChatCommand, Feature
 from gateway.core.turns.chat import respond
-from gateway.core.turns.incoming import one_line
 from gateway.core.turns.turn import Turn
 from gateway.features.history.feature import History
 from gateway.features.history.speakers import speaker
 from gateway.features.privacy.erase import Eraser
-from gateway.features.undo.effects import MarkHarmless, tools_that_acted
+from gateway.features.undo.effects import MarkHarmless, tools_that_acted, what_stands
 from gateway.ids import reference
 from gateway.store.change import Change
 
@@ -29,7 +30,12 @@ AGAIN = (
     "The user asked for a new answer to this. Your earlier one is gone, but what it did with {} "
     "still stands: check before you do any of that again."
 )
+UNDONE = (
+    "The user took back a message here, which you no longer see. What you did for it with {} still "
+    "stands: if they ask about that, look it up."
+)
 
+_QUOTED = 64
 _PLAN = "undoing"
 _DROPPED = "undone"
 """A session's setting: the last message that `/undo` found missing from the history."""
@@ -68,8 +74,10 @@ class Undo(Feature):
             asked = [each.content for each in await turn.history.load() if each.id in plan.asked]
             await self._eraser.take_back(turn, await _going(turn, plan))
             turn.ending.relays = True
-            turn.say("undo_done", message=one_line(" ".join(asked)) or "…")
-            _say_what_stands(turn, plan)
+            done = turn.sentence("undo_done", message=gist(" ".join(asked), _QUOTED) or "…")
+            turn.reply(Reply(text="\n".join([done, *what_stands(turn, plan.acted)]), verbatim=True))
+            if plan.acted:
+                turn.ending.messages.append(stored_note(UNDONE.format(", ".join(plan.acted))))
 
     async def _retry(self, turn: Turn, words: str) -> None:
         if words:
@@ -84,7 +92,8 @@ class Undo(Feature):
             turn.say("retry_never_kept")
         elif plan := await self._plan(turn):
             await respond(turn, await self._ask_again(turn, plan))
-            _say_what_stands(turn, plan)
+            if lines := what_stands(turn, plan.acted):
+                turn.reply(Reply(text="\n".join(lines), verbatim=True))
 
     async def _lost(self, turn: Turn) -> str:
         """The id of the person's last message, if a limit or a refusal kept it from the history."""
@@ -156,8 +165,3 @@ def _last_asked(history: Sequence[Message]) -> list[Message]:
 def _copy(plan: Plan, message: Message, new_id: str) -> Message:
     details = (message.details or {}) | {_ACTED: [*plan.acted]}
     return message.model_copy(update={"id": new_id, "details": details})
-
-
-def _say_what_stands(turn: Turn, plan: Plan) -> None:
-    if plan.acted:
-        turn.say("undo_stands", tools=", ".join(plan.acted))

@@ -5,7 +5,7 @@ from gateway.store.clients import StoreError
 from tests.fakes.model import Failure, call, last_user_text
 from tests.fakes.platform import Upload
 from tests.gateway.features.memory.remembering import forget, in_redis, prompt, stored
-from tests.gateway.features.tools.obedient import id_in
+from tests.gateway.features.tools.obedient import heard, id_in
 from tests.site import ADA, MEMBER
 from tests.waiting import until
 
@@ -44,7 +44,25 @@ async def test_both_name_what_acted_and_not_what_only_looked(site, model):
 
     assert await replies_to(site, "/retry") == ["Second.", stands]
     assert "what it did with write still stands" in prompt(model.requests[-1])
-    assert (await replies_to(site, "/undo"))[1:] == [stands]
+    (undone,) = await replies_to(site, "/undo")
+    assert undone.splitlines()[1:] == [stands]
+
+
+async def test_undo_says_where_to_find_what_stands_and_the_model_hears_of_it(site, model):
+    await site.start()
+    steps = call("schedule", text="Resign", delay="1d"), call("memory_save", content="Is leaving")
+    model.will(*steps, "Noted.")
+    await site.ask(ADA, "I hate my job. " * 9)
+    await heard(site.platform, site.platform.user(ADA), "Noted.")
+
+    (undone,) = await replies_to(site, "/undo")
+
+    quoted, schedules, memories = undone.splitlines()
+    assert 'my job. I h…"' in quoted
+    assert (schedules[-11:], memories[-8:]) == ("/schedules.", "/memory.")
+    await site.ask(ADA, "Get rid of all that")
+    assert "with schedule, memory_save still stands" in prompt(model.requests[-1])
+    assert "hate" not in prompt(model.requests[-1])
 
 
 async def test_retry_asks_again_with_the_same_file_and_tools_and_no_old_answer(site, model):
@@ -57,7 +75,7 @@ async def test_retry_asks_again_with_the_same_file_and_tools_and_no_old_answer(s
 
     asked = prompt(model.requests[2])
     assert (asked.count("Sum it up"), "A walrus" in asked, "rong." in asked) == (1, True, False)
-    assert "The profile is now" in prompt(model.requests[-1])
+    assert "profile is now" in prompt(model.requests[-1])
     inbox = site.gateway.config.workspace("acme", "person:ada") / "inbox"
     assert [file.read_text() for file in inbox.iterdir()] == ["A walrus"]
     await site.ask(ADA, "/undo")

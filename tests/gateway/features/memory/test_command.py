@@ -132,8 +132,10 @@ async def test_what_is_learnt_beside_outside_content_is_marked(site, model, cloc
     await use(site, ADA, "memory_save", content="Sells honey")
     assert (FROM_OUTSIDE in prompt(model.requests[-1])) == is_outside
     assert [each.outside for each in await remembered(site)] == [is_outside] * 2
-    for text, code in listed(await site.ask(ADA, "/memory")).items():
-        await site.ask(ADA, f"/memory edit {code} {text.partition(' (')[0]}")
+    listing = await site.ask(ADA, "/memory")
+    assert listing.count("†") == 3 * is_outside, "each is marked, and one line says why"
+    for text, code in listed(listing).items():
+        await site.ask(ADA, f"/memory edit {code} {text.removesuffix(' †')}")
     assert [each.outside for each in await remembered(site)] == [False] * 2
 
 
@@ -165,3 +167,12 @@ async def test_history_is_searched_by_the_name_in_the_profile(site):
     found = await use(site, ADA, "search-session-memory", query="launch", speaker="dita")
 
     assert "in May" in found
+
+
+async def test_the_model_is_told_that_a_deleted_memory_is_still_in_the_history(site):
+    await site.start()
+    await use(site, ADA, "memory_save", content="Her ex is Tom")
+    (memory,) = await remembered(site)
+
+    assert "send /forget and" in await use(site, ADA, "memory_delete", id=memory.id)
+    assert "/forget" not in await use(site, ADA, "memory_delete", id=memory.id)

@@ -429,3 +429,16 @@ async def test_erase_with_no_daemon_answers_nobody_and_names_the_room_that_must_
     await site.drain()
     assert SECRET not in str(await stored(site, f"room:telegram:{room}"))
     assert len(telegram.replies(room)) == 2
+
+
+async def test_the_question_shows_which_messages_have_the_words_but_not_in_a_room(site, telegram):
+    await site.start()
+    for where in ({}, {"room": telegram.room(1)}):
+        for text in ("My ex is Tom", "See you tomorrow"):
+            await site.ask(ADA, text, **where)
+
+    private = await site.ask(ADA, "/forget Tom")
+    in_the_room = await site.ask(ADA, "/forget Tom", room=telegram.room(1))
+
+    assert ("\n    My ex is Tom\n" in private, "tomorrow" in private) == (True, False)
+    assert ("cannot be undone" in in_the_room, "My ex" in in_the_room) == (True, False)
