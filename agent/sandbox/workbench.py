@@ -11,6 +11,8 @@ WORKBENCH = PurePosixPath("/workbench")
 INSTALLED = ".packages"
 """In a workspace. No program looks there by itself, so a command with a grant does not."""
 
+_RECALCULATE = "Convert a workbook with soffice before you send it, or its formulas look blank."
+
 
 @dataclass(frozen=True, kw_only=True, slots=True)
 class Workbench:
@@ -29,7 +31,8 @@ class Workbench:
     def summary(self) -> str:
         """For the model."""
         lists = {"python has": self.python, "node has": self.npm, "Also:": self.programs}
-        return " ".join(f"{what} {', '.join(names)}." for what, names in lists.items() if names)
+        has = " ".join(f"{what} {', '.join(names)}." for what, names in lists.items() if names)
+        return f"{has} {_RECALCULATE}" if "soffice" in self.programs else has
 
     def host_variables(self, path: str) -> dict[str, str]:
         """For a command that has no sandbox."""

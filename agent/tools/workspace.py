@@ -124,7 +124,7 @@ class Workspace:
             names.update(f"{name.partition('/')[0]}/" for name in self.read_only)
         more = f" and {len(names) - MAX_LISTED} more" if len(names) > MAX_LISTED else ""
         listing = ", ".join(sorted(names)[:MAX_LISTED]).encode(errors="replace").decode()
-        return WorkspaceError(f"{path} is a folder. Name a file: {listing or 'none yet'}{more}")
+        return WorkspaceError(f"{path} is a folder, which holds: {listing or 'nothing yet'}{more}")
 
 
 class _Walk:

@@ -59,7 +59,7 @@ class InboundFiles(Service):
             name, copy = _file_name(attachment, number), ""
             try:
                 if attachment.kind == "audio" and not turn.tenant.transcriber:
-                    raise FileRefused(turn.sentence("voice_off"))
+                    raise FileRefused(_voice_is_off(turn))
                 async with _IN_MEMORY:
                     data = await self.download(turn, attachment)
                     if attachment.kind == "audio":
@@ -154,6 +154,11 @@ def remove_copies(workspace: Path, messages: Iterable[Message]) -> None:
             if name.startswith(f"{message.id[:6]}-"):  # A sender may type anyone's file's name.
                 with suppress(OSError), own_folder(workspace, "inbox") as inbox:
                     os.unlink(name, dir_fd=inbox)
+
+
+def _voice_is_off(turn: Turn) -> str:
+    names = ["voice_off", "voice_setting"] if turn.actor.role == "owner" else ["voice_off"]
+    return " ".join(map(turn.sentence, names))
 
 
 def _file_name(attachment: Attachment, number: int) -> str:

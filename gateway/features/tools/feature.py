@@ -75,7 +75,7 @@ class Tools(Feature):
     def abilities(self, turn: Turn) -> Iterable[Ability]:
         advice = (
             "This chat's files are in /workspace, attachments in inbox/, and the team's in "
-            "shared/ (read-only). People get a file only by send_file."
+            "shared/ (read-only). Keep lists in files. People get a file only by send_file."
         )
         yield Ability(name="files", tool="read", advice=advice)
         yield Ability(name="shell", tool="bash", setting="sandbox")

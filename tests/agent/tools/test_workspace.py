@@ -120,8 +120,8 @@ def test_a_change_that_a_command_makes_during_an_edit_is_kept(workspace):
     [
         ("pipe", "not a regular file"),
         ("pipe/f", "Not a directory"),
-        ("a", "is a folder. Name a file: b/, big"),
-        (".", "Name a file: a/, pipe, shared/, skills/"),
+        ("a", "is a folder, which holds: b/, big"),
+        (".", "which holds: a/, pipe, shared/, skills/"),
         ("a/big", "limit of 3 bytes"),
         ("a\0", "NUL"),
         ("x" * 300, "too long"),
