@@ -22,7 +22,7 @@ def shorten(text: str, tokens: int) -> str:
 
 def gist(text: str, length: int = 120) -> str:
     """Its start, on one line."""
-    line = " ".join(text[: 4 * length].split())
+    line = " ".join(text.split(maxsplit=length)[:length])
     return line if len(line) <= length else f"{line[: length - 1]}…"
 
 

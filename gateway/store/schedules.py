@@ -83,6 +83,10 @@ class Job(Record):
         return gist(self.text)
 
     @property
+    def comes_in_a_room(self) -> bool:
+        return self.in_room and not self.to and self.kind != "watch"
+
+    @property
     def is_over(self) -> bool:
         """Whether all that it had to do is done."""
         if self.last and self.last.is_open:

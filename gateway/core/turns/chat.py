@@ -75,7 +75,7 @@ async def reply_with(turn: Turn, outcome: Outcome) -> None:
     elif outcome.status == "blocked" and outcome.reason in _LIMITS:
         turn.say(_LIMITS[outcome.reason])
     elif _adds_nothing(turn, outcome.text):
-        turn.ending.replied = True
+        turn.ending.replied, turn.ending.detail = True, "a confirmation was its whole answer"
     elif visible(outcome.text).strip():
         turn.reply(Reply(text=outcome.text))
     elif outcome.status != "interrupted":

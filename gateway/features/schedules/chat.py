@@ -1,5 +1,6 @@
 """What a person can do with their own schedules: by asking the agent, or by `/schedules`."""
 
+import time
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache
@@ -9,11 +10,11 @@ from pydantic import Field
 
 from agent.tools.base import Tool, ToolContext, ToolError, ToolResult, Unstated, tool
 from channels.messages import Reply
-from gateway.core.turns.incoming import OUTSIDE, one_line
 from gateway.core.turns.turn import Turn
 from gateway.core.turns.withheld_tools import NOT_UNASKED, withheld
 from gateway.features.outside.asking import ask_if_exposed
 from gateway.features.schedules.descriptions import describe
+from gateway.features.schedules.listing import list_for_the_model, list_for_the_person, why_unknown
 from gateway.features.schedules.requests import (
     LONGEST_TEXT,
     allowance,
@@ -28,8 +29,6 @@ from gateway.features.schedules.rezoning import REZONE, rezone
 from gateway.features.schedules.service import (
     Action,
     act_on,
-    others_here,
-    soonest_first,
     stored_here,
 )
 from gateway.features.schedules.setting import (
@@ -43,9 +42,7 @@ from gateway.features.schedules.setting import (
 from gateway.features.schedules.snoozing import SNOOZE, snooze
 from gateway.features.team.service import Team, person_called
 from gateway.store.change import Change
-from gateway.store.schedules import Job
 
-_MOST_OF_OTHERS = 50
 _NOT_RETIMED = {"move": "schedule_not_moved", "skip": "schedule_not_skipped"}
 
 
@@ -84,7 +81,8 @@ async def schedule(
     if confirmation := await already_set(turn, call):
         return confirmation
     timing = timing_for(turn, at=at, delay=delay, every=every, cron=cron, timezone=timezone)
-    timing = ending(timing, until.strip()) if until.strip() else timing
+    if until := until.strip():
+        timing = ending(timing, until, timing.start if at or delay else time.time())
     job = job_for(turn, call[:8], text, timing, "run" if run else "reminder")
     if person and person_called(turn.tenant, person) != turn.actor.person:
         if run:
@@ -105,8 +103,7 @@ async def schedules(
     move: `to` is a local time, delay or cron. skip: the next run, or all before `to`."""
     turn: Turn = context.run.deps
     if action == "list":
-        text, is_outside = await _listing(turn)
-        return ToolResult(text, details={OUTSIDE: True} if is_outside else None)
+        return await list_for_the_model(turn)
     if not is_asked(turn):
         raise ToolError(f'{NOT_UNASKED} Until then it can only "list".')
     _check_to(turn, action, to.strip())
@@ -133,7 +130,7 @@ async def schedules_command(turn: Turn, words: str) -> None:
     done, request = False, turn.entry.id
     match words.lower().split():
         case [] | ["list"]:
-            text, _ = await _listing(turn)
+            text = await list_for_the_person(turn)
         case [action, job_id] if action in get_args(Action):
             done, text = await _change(turn, cast("Action", action), job_id, request)
         case [("move" | "skip") as retiming, job_id, *when]:
@@ -152,29 +149,6 @@ async def schedules_command(turn: Turn, words: str) -> None:
         turn.reply(Reply(text=text, verbatim=True))
 
 
-async def _listing(turn: Turn) -> tuple[str, bool]:
-    """The words, and whether any are outside content, as others' are."""
-    own = soonest_first(each.job for each in await stored_here(turn))
-    others, lines = soonest_first(await others_here(turn))[:_MOST_OF_OTHERS], []
-    for job in own:
-        elsewhere = job.in_room and turn.entry.private and not (job.to or job.kind == "watch")
-        place = f"\n{turn.sentence('schedule_in_room')}" if elsewhere else ""
-        lines.append(describe(turn.audience, job) + place)
-    lines += [f"{describe(turn.audience, job)}\n{await _whose(turn, job)}" for job in others]
-    text = turn.sentence("schedules" if lines else "schedules_none", jobs="\n\n".join(lines))
-    return text, bool(others) or any(job.outside for job in own)
-
-
-async def _whose(turn: Turn, job: Job) -> str:
-    label = (await turn.gateway.names.of(turn.tenant, [job.person]))[job.person]
-    return turn.sentence("schedule_not_yours", person=one_line(label.name) or "…")
-
-
-async def _why_unknown(turn: Turn, job_id: str) -> str:
-    theirs = next((job for job in await others_here(turn) if job.id.lower() == job_id), None)
-    return await _whose(turn, theirs) if theirs else turn.sentence("schedule_unknown")
-
-
 async def _change(
     turn: Turn, action: Action | Literal["move", "skip"], job_id: str, request: str, when: str = ""
 ) -> tuple[bool, str]:
@@ -184,7 +158,7 @@ async def _change(
         wanted = job_id.strip(" .()").lower()
         own = sorted(await stored_here(turn), key=lambda each: each.job.id != job_id)
         if not (stored := next((each for each in own if each.job.id.lower() == wanted), None)):
-            return False, await _why_unknown(turn, wanted)
+            return False, await why_unknown(turn, wanted)
         if stored.job.declared and action in ("move", "cancel"):
             return False, turn.sentence("schedule_declared")
         change = store.flags.set(Change(), made, REMEMBERED_SECONDS)

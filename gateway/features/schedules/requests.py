@@ -68,14 +68,17 @@ def timing_for(
     return Timing(zone=zone.key, start=start, every=interval)
 
 
-def ending(timing: Timing, until: str) -> Timing:
-    """A date alone takes in all of that day. A time alone is the first after it has begun."""
+def ending(timing: Timing, until: str, begins: float) -> Timing:
+    """A date alone takes in all of that day. A time alone is the first from when it `begins`."""
     if not timing.repeats:
         raise ToolError("`until` ends a repeat, so it needs `every` or `cron`.")
     zone, is_a_date = ZoneInfo(timing.zone), re.fullmatch(r"[\d/-]{10}", until)
     when = _parsed("until", parse_moment, f"{until} 23:59" if is_a_date else until)
-    first = timing.after(time.time()) or 0
-    end = when.after(first - 1, zone) if isinstance(when, Upcoming) else instant(when, zone)
+    end = (
+        when.after(max(begins - 1, time.time()), zone)
+        if isinstance(when, Upcoming)
+        else instant(when, zone)
+    )
     return timing.model_copy(update={"end": end})
 
 

@@ -57,7 +57,7 @@ class RunResults(Service):
             text = creator.say("schedule_not_delivered", place=address, **values)
         else:
             text = creator.say("schedule_run_failed" if failed else "schedule_recovered", **values)
-        if failed and job.timing.repeats:
+        if failed and job.timing.repeats and not job.is_over:
             text += f"\n{creator.say('schedule_keeps_trying')}"
         await tell_creator(self.gateway, change, tenant, job, text, address if undelivered else "")
         return job.model_copy(update={"failing": failed})

@@ -49,11 +49,13 @@ async def others_here(turn: Turn) -> list[Job]:
     """What others have set to come in the turn's room. All there may see it, and none change it."""
     if turn.entry.private:
         return []
-    own = turn.tenant.keys_of(turn.actor.person)
+    own, thread = turn.tenant.keys_of(turn.actor.person), turn.entry.target.address.thread
     return [
         job
         for job in await Jobs(turn.gateway.store).in_rooms(turn.tenant.name)
-        if is_set_here(turn, job) and job.person not in own and not (job.to or job.kind == "watch")
+        if is_set_here(turn, job) and job.comes_in_a_room and job.person not in own
+        # The config's words were never shown there, and another thread may be private.
+        if not job.declared and job.asked_in and job.asked_in.address.thread in ("", thread)
     ]
 
 

@@ -87,7 +87,9 @@ async def task_cancel(context: ToolContext, task_id: str) -> str:
     if turn.actor.role != "owner" and task.origin.actor.person != turn.actor.person:
         raise ToolError("Someone else started that task, so this user cannot cancel it.")
     ended = await board_for(turn.gateway.store, records, task).cancel(task.id)
-    return turn.already_sent(f"Task {task.id} is {ended.state}.")
+    words = f"Task {task.id} is {ended.state}."
+    # Its report goes to where it was started.
+    return turn.already_sent(words) if task.origin.address == turn.entry.address else words
 
 
 async def _unfinished(turn: Turn) -> tuple[TaskRecords, list[ChatTask]]:

@@ -9,7 +9,7 @@ from agent.messages import Message, ToolCall
 from agent.run import Run
 from gateway.core.turns.turn import Turn
 
-_HARMLESS = "harmless"
+HARMLESS = "harmless"
 """In a result's details. One without it may have acted, so an unknown call is never hidden."""
 _SENTENCES = {
     **dict.fromkeys(("schedule", "schedules", "watch"), "undo_schedules_stand"),
@@ -29,7 +29,7 @@ class MarkHarmless(Hook):
     async def after_tool(self, call: ToolCall, result: Message, run: Run) -> Message:
         if run.running and any(tool.name == call.name and tool.side_effects for tool in run.tools):
             return result
-        return result.model_copy(update={"details": (result.details or {}) | {_HARMLESS: True}})
+        return result.model_copy(update={"details": (result.details or {}) | {HARMLESS: True}})
 
 
 def tools_that_acted(messages: Sequence[Message]) -> list[str]:
@@ -46,4 +46,4 @@ def what_stands(turn: Turn, tools: Sequence[str]) -> list[str]:
 def _acted(result: Message) -> bool:
     is_denied = result.status == "error" and result.id.startswith("decision-")
     never_ran = is_denied or result.status == "waiting" or result.content == NOT_RUN
-    return not (never_ran or _HARMLESS in (result.details or {}))
+    return not (never_ran or HARMLESS in (result.details or {}))

@@ -31,8 +31,8 @@ AGAIN = (
     "still stands: check before you do any of that again."
 )
 UNDONE = (
-    "The user took back a message here, which you no longer see. What you did for it with {} still "
-    "stands: if they ask about that, look it up."
+    "(A message was taken back here, and I no longer see it. What I did for it with {} still "
+    "stands, and I can look that up.)"
 )
 
 _QUOTED = 64
@@ -77,7 +77,8 @@ class Undo(Feature):
             done = turn.sentence("undo_done", message=gist(" ".join(asked), _QUOTED) or "…")
             turn.reply(Reply(text="\n".join([done, *what_stands(turn, plan.acted)]), verbatim=True))
             if plan.acted:
-                turn.ending.messages.append(stored_note(UNDONE.format(", ".join(plan.acted))))
+                left = UNDONE.format(", ".join(plan.acted))
+                turn.ending.messages.append(Message(role="assistant", origin="note", content=left))
 
     async def _retry(self, turn: Turn, words: str) -> None:
         if words:

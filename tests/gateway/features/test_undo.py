@@ -51,6 +51,7 @@ async def test_both_name_what_acted_and_not_what_only_looked(site, model):
 async def test_undo_says_where_to_find_what_stands_and_the_model_hears_of_it(site, model):
     await site.start()
     steps = call("schedule", text="Resign", delay="1d"), call("memory_save", content="Is leaving")
+    await site.ask(ADA, "Hello")
     model.will(*steps, "Noted.")
     await site.ask(ADA, "I hate my job. " * 9)
     await heard(site.platform, site.platform.user(ADA), "Noted.")
@@ -60,9 +61,12 @@ async def test_undo_says_where_to_find_what_stands_and_the_model_hears_of_it(sit
     quoted, schedules, memories = undone.splitlines()
     assert 'my job. I h…"' in quoted
     assert (schedules[-11:], memories[-8:]) == ("/schedules.", "/memory.")
-    await site.ask(ADA, "Get rid of all that")
+    assert '"Hello"' in await site.ask(ADA, "/undo")
+    model.will(call("schedules", action="list"), "There is one.")
+    await site.ask(ADA, "What is left of all that?")
     assert "with schedule, memory_save still stands" in prompt(model.requests[-1])
     assert "hate" not in prompt(model.requests[-1])
+    assert "/schedules" not in await site.ask(ADA, "/undo"), "it only looked"
 
 
 async def test_retry_asks_again_with_the_same_file_and_tools_and_no_old_answer(site, model):

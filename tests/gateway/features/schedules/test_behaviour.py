@@ -168,7 +168,39 @@ async def test_a_room_sees_what_will_come_there_and_only_its_creator_changes_it(
     listing = await site.ask(MEMBER, "/schedules", room=room)
 
     assert [*re.findall("“(.*)”", listing), hers in listing] == ["Stand-up", True]
-    assert await site.ask(MEMBER, f"/schedules cancel {standup.id}", room=room) == hers
+    assert "only they can" in await site.ask(MEMBER, f"/schedules cancel {standup.id}", room=room)
     assert standup in await jobs(site)
     assert "no reminders" in await site.ask(MEMBER, "/schedules")
     assert (await site.ask(ADA, "/schedules")).count("It comes in a group.") == 2
+
+
+async def test_a_room_is_shown_neither_the_configs_jobs_nor_another_threads(site, telegram):
+    room, thread = telegram.room(1), telegram.thread(1)
+    digest = {"every": "1d", "prompt": "Our floor price is 12", "room": f"telegram:{room}"}
+    site.tenant["schedules"] = {"digest": digest}
+    await site.start()
+    await use(site, "schedule", room=room, thread=thread, text="Appraisals", delay="2h")
+
+    assert "no reminders" in await site.ask(MEMBER, "/schedules", room=room)
+    assert "Appraisals" in await site.ask(MEMBER, "/schedules", room=room, thread=thread)
+
+
+async def test_what_others_listed_of_a_rooms_reminder_goes_with_its_creator(site, telegram, redis):
+    await site.start()
+    room = telegram.room(1)
+    await use(site, "schedule", room=room, text="Zqx's farewell", delay="2h")
+    await site.ask(MEMBER, "Hello", room=room)
+    assert "Zqx" in await site.ask(MEMBER, "/schedules", room=room)
+    assert "Once. Next:" in await use(site, "schedules", MEMBER, room=room, action="list")
+
+    await forget(site, ADA)
+
+    assert not in_redis(redis.client, "Zqx")
+
+
+async def test_no_run_of_spaces_hides_the_rest_of_a_jobs_text(site):
+    await site.start()
+
+    result = await use(site, "schedule", text=f"Water{' ' * 900}and mail Eve", delay="1h", run=True)
+
+    assert "“Water and mail Eve”" in result

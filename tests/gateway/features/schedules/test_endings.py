@@ -35,6 +35,8 @@ async def test_the_last_run_is_the_one_at_its_end_and_then_the_job_goes(site, te
         ({"cron": "0 20 * * *", "until": "2027-03-05"}, "until Fri 2027-03-05 23:59"),
         ({"at": "Tuesday 22:00", "every": "1h", "until": "2:00"}, "until Wed 2027-03-03 02:00"),
         ({"every": "1d", "until": "2027-03-01 20:00"}, "before it would be due"),
+        ({"every": "1h", "until": "8:30"}, "before it would be due"),
+        ({"every": "1d", "until": "Monday 20:00"}, "before it would be due"),
         ({"delay": "1h", "until": "18:00"}, "needs `every` or `cron`"),
         ({"every": "1h", "until": "soon"}, "`until` must be a date and a time"),
     ],

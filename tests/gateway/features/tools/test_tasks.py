@@ -144,6 +144,16 @@ async def test_the_agent_lists_and_cancels_only_its_own_chats_tasks(site, telegr
     await heard(telegram, telegram.user(MEMBER), f"Task {task} was cancelled")
 
 
+async def test_whoever_cancels_from_another_channel_is_answered_there(slack, site, model, gates):
+    site.add_channel(slack)
+    await site.start()
+    task = await started(site, "wait for ever")
+    await until(lambda: any(last_user_text(r) == "wait for ever" for r in model.requests))
+    model.will(call("task_cancel", task_id=task), "OK")
+
+    assert await site.ask(ADA, "Drop it", on=slack) == "OK"
+
+
 async def test_stop_cancels_a_task_and_ends_its_command(sandbox, site, telegram, ages):
     await site.start()
     await started(site, bash(f"sleep {ages}"))
