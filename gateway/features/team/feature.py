@@ -66,20 +66,27 @@ class Teamwork(Feature):
         return tool(self._tell, name="tell")
 
     async def _tell(self, context: ToolContext, person: str, text: str) -> str:
-        """Send a teammate `text` now. No file can go with it."""
+        """Send `text` now to a teammate, or several ("bob, eve"). No file can go with it."""
         turn: Turn = context.run.deps
         tenant, sender = turn.tenant, turn.actor.person
         if not 0 < len(text.strip()) <= LONGEST_TEXT:
             raise ToolError(f"`text` must have from 1 to {LONGEST_TEXT} characters.")
-        to = await self._team.addressee(turn, person)
+        written = [person] if person_called(tenant, person) else person.split(",")
+        found = [await self._team.addressee(turn, each.strip()) for each in written]
         await ask_if_exposed(context, "question_tell")
-        letter = await self._team.letter(tenant, sender, to, "told", Reply(text=text))
-        change = self._team.count(Change(), tenant, sender, to.actor.person)
-        if not await self.store.commit(change.holding(turn.claim.lease).send(letter)):
+        change, recipients = Change().holding(turn.claim.lease), {e.session: e for e in found}
+        for to in recipients.values():
+            self._team.count(change, tenant, sender, to.actor.person)
+            change.send(await self._team.letter(tenant, sender, to, "told", Reply(text=text)))
+        if not await self.store.commit(change):
             raise ToolError(
                 f"Not sent: one person may send another {tenant.tells_per_hour} an hour. Say so."
             )
-        return f"On its way to {to.actor.name}, who sees only that text and the sender's name."
+        names = ", ".join(to.actor.name for to in recipients.values())
+        return (
+            f"On its way to {names}, with only the sender's name. An answer goes straight to the "
+            "user, and does not wake you."
+        )
 
     async def _mute(self, turn: Turn, words: str) -> None:
         tenant, scope = turn.tenant, in_tenant(turn.tenant.name, turn.actor.person)

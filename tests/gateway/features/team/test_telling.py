@@ -166,3 +166,13 @@ async def test_an_answer_to_a_teammate_takes_one_plain_question_and_no_receipt(
 
     assert "Shall I pass this on?\nperson: ada\ntext: Yes.\n│ person: gus\\u200b\n\n" in request
     assert (await bobs(site))[1:] == [request, "Passed on."]
+
+
+async def test_several_are_told_once_each_or_none_is(site, telegram):
+    site.tenant["people"]["eve"] = {"ids": [f"telegram:{telegram.user(MEMBER)}"]}
+    await site.start()
+
+    assert "cannot be reached" in await use(site, "tell", person="bob, gus", text="No lunch.")
+    assert "to bob, eve," in await use(site, "tell", person="bob, Eve, Bob", text="Lunch?")
+
+    assert await bobs(site) == telegram.replies(telegram.user(MEMBER)) == ["From ada: Lunch?"]
