@@ -112,7 +112,7 @@ def later(moment: float, seconds: float, zone: ZoneInfo) -> float:
 class Timing(Record):
     zone: str
     start: float = 0
-    """The only due time, or the first of an interval."""
+    """The only due time, the first of an interval, or when a cron expression begins to count."""
     every: float = 0
     cron: str = ""
     end: float = 0
@@ -127,6 +127,7 @@ class Timing(Record):
 
     def after(self, moment: float) -> float | None:
         """The first due time that is later, if there is one."""
+        moment = max(moment, self.start - 1) if self.cron else moment
         times = [self.start] if not self.cron and self.start > moment else self._around(moment)
         # In a repeated hour, a later time on the clock can be an earlier moment.
         due = next((due for due in times if due > moment), None)

@@ -23,6 +23,7 @@ from gateway.store.keys import key
 from gateway.store.store import Store
 
 DUE_TIMER = "schedule"
+FULFILLED_TIMER = "watch-fulfilled"
 SIGNATURES_KEPT = 10_000
 
 _CHANGES_A_WRITE = 200
@@ -59,6 +60,8 @@ class Job(Record):
     """Whom a reminder is for, if not its creator."""
     url: str = ""
     """The page that a watch compares."""
+    once: bool = False
+    """A watch that ends when its first alert has been delivered."""
     timing: Timing
     grace: float
     asked_in: Target | None = None

@@ -29,6 +29,7 @@ _WHAT_IS_LEFT = {
         "Past messages that say it are still stored. If the user wants it gone altogether, tell "
         "them to send {prefix}forget and its key word."
     ),
+    "search-tenant-memory": "A group is searched only up to the user's last message to you there.",
     "rag_ingest": (
         "Only this chat finds it. To share it with the team, an owner sends the file with "
         "{prefix}knowledge as its caption."
@@ -85,7 +86,7 @@ class Recall(Service):
             result = await shelf.tools[name].execute(arguments, context)
         if rest := _WHAT_IS_LEFT.get(name):
             advice = rest.format(prefix=turn.capabilities.command_prefix)
-            return replace(result, content=f"{result.content} {advice}")
+            return replace(result, content=f"{result.content}\n{advice}")
         return result
 
 

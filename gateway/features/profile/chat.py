@@ -19,7 +19,7 @@ _NOT_A_GUEST = "Only owners and members may change a group's profile."
 _REFUSALS = {"timezone": "profile_bad_zone", "notes": "profile_long_notes"}
 _ASKED = (
     "They have been asked whether their schedules should move too, so do not ask again. "
-    'If they say yes, call schedules with action "rezone" and job_id "{zone}".'
+    'If they say yes, call schedules with action "rezone" and job_id "{zone}", or one job\'s id.'
 )
 
 

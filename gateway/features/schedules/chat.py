@@ -25,7 +25,7 @@ from gateway.features.schedules.requests import (
     skipping,
     timing_for,
 )
-from gateway.features.schedules.rezoning import REZONE, rezone
+from gateway.features.schedules.rezoning import REPEATS, REZONE, rezone
 from gateway.features.schedules.service import (
     Action,
     act_on,
@@ -72,10 +72,9 @@ async def schedule(
     person: str = "",
 ) -> str:
     """Set a reminder: `text` is sent here, or to the teammate `person`, as written. With `run`, you
-    carry `text` out instead.
-    When: `at` (local "2030-03-01 09:00") or `delay` ("20m"), and `every` ("2h", "1d") to repeat;
-    or `cron` ("0 9 * * 1-5"). `until` ends a repeat. Times are the user's, unless `timezone`
-    (IANA) is given."""
+    carry `text` out instead, but cannot then change schedules or the profile.
+    When: `at` ("2030-03-01 09:00") or `delay` ("20m"). To repeat from then: `every` ("2h", "1d") or
+    `cron` ("0 9 * * 1-5"), perhaps `until`. Times are the user's, or in `timezone` (IANA)."""
     turn: Turn = context.run.deps
     call = call_id(context)
     if confirmation := await already_set(turn, call):
@@ -100,7 +99,8 @@ async def schedules(
     to: str = "",
 ) -> ToolResult:
     """List or change the user's reminders and watches.
-    move: `to` is a local time, delay or cron. skip: the next run, or all before `to`."""
+    move: `to` is a local time, delay or cron. skip: the next run, or all before `to`.
+    rezone: to the profile's zone."""
     turn: Turn = context.run.deps
     if action == "list":
         return await list_for_the_model(turn)
@@ -141,8 +141,8 @@ async def schedules_command(turn: Turn, words: str) -> None:
         case [action, job_id, *span] if action == SNOOZE:
             text = await snooze(turn, job_id, " ".join(span))
             done = not text
-        case [action, which] if action == REZONE:
-            done, text = await _rezone(turn, which)
+        case [action, which, *only] if action == REZONE and only in ([], [REPEATS]):
+            done, text = await _rezone(turn, which, only_repeats=bool(only))
         case _:
             text = turn.sentence("schedules_usage")
     if not done:
@@ -176,9 +176,9 @@ async def _change(
     return True, "It is done."
 
 
-async def _rezone(turn: Turn, which: str) -> tuple[bool, str]:
+async def _rezone(turn: Turn, which: str, *, only_repeats: bool = False) -> tuple[bool, str]:
     """As `_change`. A job that has moved is in the new zone, so a repeat moves nothing."""
-    while words := await rezone(turn, change := Change(), which):
+    while words := await rezone(turn, change := Change(), which, only_repeats=only_repeats):
         (refusal,) = await turn.gateway.store.attempt(confirming(change, turn, words))
         if refusal != "changed":
             return not refusal, words

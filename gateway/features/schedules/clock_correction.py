@@ -27,12 +27,13 @@ def _corrected(job: Job, correction: Correction) -> Job:
         return job
     timing, now = job.timing, time.time()
     was_misled = job.name in correction.timers.get(DUE_TIMER, ())
-    start = timing.start
+    start, end = timing.start, timing.end
     if was_misled and not (job.declared or job.last or timing.cron):
         start += correction.seconds  # Someone asked for it "in ten minutes", or "tomorrow".
+        end = end and end + correction.seconds
     elif timing.every and start > now and (job.declared or job.last):
         start -= (start - now) // timing.every * timing.every
-    timing = timing.model_copy(update={"start": start})
+    timing = timing.model_copy(update={"start": start, "end": end})
     due = start
     if timing.repeats:
         due = timing.after(correction.since if was_misled else now) or job.next_run

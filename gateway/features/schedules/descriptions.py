@@ -23,7 +23,8 @@ def describe(to: Audience, job: Job) -> str:
         return f"{lines}\n{to.say('schedule_for', person=to.tenant.name_of(job.to))}"
     if job.kind == "watch":
         watches = "schedule_watches_page" if job.url else "schedule_watches"
-        return f"{lines}\n{to.say(watches, url=job.url)}"
+        once = f"\n{to.say('schedule_watches_once')}" if job.once else ""
+        return f"{lines}\n{to.say(watches, url=job.url)}{once}"
     return lines
 
 

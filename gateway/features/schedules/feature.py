@@ -31,7 +31,7 @@ from gateway.features.schedules.results import RESULT_TIMER, RunResults
 from gateway.features.schedules.run import RUN, run_job
 from gateway.features.schedules.timers import ScheduleTimers
 from gateway.store.clock import Correction
-from gateway.store.schedules import DUE_TIMER, Jobs
+from gateway.store.schedules import DUE_TIMER, FULFILLED_TIMER, Jobs
 
 if TYPE_CHECKING:
     from gateway.core.gateway import Gateway
@@ -58,6 +58,7 @@ class Schedules(Feature):
     def timers(self) -> Mapping[str, TimerHandler]:
         return {
             DUE_TIMER: Reviser(self.store, self._timers.fire),
+            FULFILLED_TIMER: Reviser(self.store, self._timers.end_watch),
             RESULT_TIMER: Reviser(self.store, self._results.look),
         }
 

@@ -50,22 +50,20 @@ def timing_for(
     cron: str = "",
     timezone: str = "",
 ) -> Timing:
-    if bool(cron) == bool(at or delay or every) or (at and delay):
-        raise ToolError("Give either `cron` alone, or one of `at` and `delay`, `every`, or both.")
+    if not (cron or at or delay or every) or (at and delay) or (cron and every):
+        raise ToolError("Give one of `at` and `delay`, one of `every` and `cron`, or one of each.")
     zone = turn.audience.zone
     if timezone:
         zone = _parsed("timezone", parse_zone, timezone, zone_doubt)
-    if cron:
-        return Timing(zone=zone.key, cron=_parsed("cron", parse_cron, cron, cron_doubt))
     interval = _parsed("every", _parse_span, every) if every else 0
     if at:
         when = _parsed("at", parse_moment, at)
         start = when.after(time.time(), zone) if isinstance(when, Upcoming) else instant(when, zone)
     else:
-        start = later(
-            time.time(), _parsed("delay", _parse_span, delay) if delay else interval, zone
-        )
-    return Timing(zone=zone.key, start=start, every=interval)
+        wait = _parsed("delay", _parse_span, delay) if delay else interval
+        start = later(time.time(), wait, zone) if wait else 0
+    expression = _parsed("cron", parse_cron, cron, cron_doubt) if cron else ""
+    return Timing(zone=zone.key, start=start, every=interval, cron=expression)
 
 
 def ending(timing: Timing, until: str, begins: float) -> Timing:
@@ -108,6 +106,7 @@ def moved(turn: Turn, job: Job, when: str) -> Job:
         if job.kind == "watch":
             raise ToolError("A watch goes by an interval. Cancel it, and set another.")
         timing = timing_for(turn, cron=when)
+        timing = timing.model_copy(update={"start": was.start}) if was.cron else timing
     elif was.cron:
         raise ToolError(f'It goes by the cron "{was.cron}". Give the new one, or use "skip".')
     else:

@@ -12,7 +12,7 @@ from gateway.features.schedules.service import soonest_first, stored_here
 from gateway.store.change import Change
 from gateway.store.schedules import Job, Stored
 
-REZONE = "rezone"
+REZONE, REPEATS = "rezone", "repeats"
 
 _MOST_SHOWN = 10
 
@@ -23,11 +23,15 @@ async def rezoning_question(turn: Turn, old: ZoneInfo) -> Reply | None:
     if not jobs:
         return None
     values = {"old": old.key, "new": turn.audience.zone.key, "jobs": _listed(turn, jobs)}
-    button = Button(label=turn.sentence("rezone_button"), command=f"/schedules {REZONE} {old.key}")
-    return Reply(text=turn.sentence("rezone_question", **values), verbatim=True, buttons=(button,))
+    commands = {"rezone_button": f"/schedules {REZONE} {old.key}"}
+    # A morning routine goes with its person, while an appointment may stay where it was made.
+    if len({job.timing.repeats for job in jobs}) > 1:
+        commands["rezone_repeats_button"] = f"{commands['rezone_button']} {REPEATS}"
+    buttons = tuple(Button(label=turn.sentence(name), command=c) for name, c in commands.items())
+    return Reply(text=turn.sentence("rezone_question", **values), verbatim=True, buttons=buttons)
 
 
-async def rezone(turn: Turn, change: Change, which: str) -> str:
+async def rezone(turn: Turn, change: Change, which: str, *, only_repeats: bool) -> str:
     """Give a job, or all those in a zone, the same time on the present zone's clock.
 
     Return the words for that, or "" if there is none to move.
@@ -36,7 +40,7 @@ async def rezone(turn: Turn, change: Change, which: str) -> str:
     chosen = [each for each in own if each.job.id.lower() == which.lower()]
     moved = []
     for stored in chosen or await _left_in(turn, which):
-        if job := _in_zone(stored.job, zone):
+        if (job := _in_zone(stored.job, zone)) and (job.timing.repeats or not only_repeats):
             stored.replace(change, job)
             moved.append(job)
     listed = _listed(turn, soonest_first(moved))

@@ -17,7 +17,7 @@ from gateway.features.schedules.results import (
     look_again,
     settle,
 )
-from gateway.features.schedules.service import act_on
+from gateway.features.schedules.service import act_on, remove
 from gateway.store.change import Change, Timer
 from gateway.store.schedules import DUE_TIMER, Job, Jobs, RunResult, Stored
 
@@ -50,6 +50,9 @@ class ScheduleTimers(Service):
         else:
             job = await self._catch_up(change, tenant, job, to, now)
         settle(change, stored, job.model_copy(update={"next_run": job.timing.after(now)}))
+
+    async def end_watch(self, change: Change, stored: Stored, timer: Timer) -> None:
+        remove(self.store, change, stored)
 
     def _hold(self, change: Change, stored: Stored) -> None:
         """Paused and not removed, so that a slip in the config loses nobody's reminders."""

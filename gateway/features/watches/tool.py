@@ -28,16 +28,16 @@ from gateway.store.change import Change
 _LONGEST_URL = 2000
 _MAY_BE_SO = "Only a later change is noticed. If what they await may be so already, fetch the page."
 _FOR_THE_TEAM = "`team`: add it to the checklist that is watched for the whole team."
-_TEXT = {"type": "string"}
+_TEXT, _FLAG = {"type": "string"}, {"type": "boolean"}
 
 
 @cache
 def watch_tool(*, has_checklist: bool) -> Tool:
     """Every request pays for its schema, so that is the bare one."""
-    made, properties = tool(watch), {"prompt": _TEXT, "every": _TEXT, "url": _TEXT}
+    made, properties = tool(watch), {"prompt": _TEXT, "every": _TEXT, "url": _TEXT, "once": _FLAG}
     if has_checklist:
         made = replace(made, description=f"{made.description} {_FOR_THE_TEAM}")
-        properties["team"] = {"type": "boolean"}
+        properties["team"] = _FLAG
     schema = {"type": "object", "properties": properties, "required": ["prompt"]}
     return replace(made, parameters=schema, repeatable=True)
 
@@ -47,10 +47,11 @@ async def watch(
     prompt: Annotated[str, Field(min_length=1, max_length=LONGEST_TEXT)],
     every: str = "1h",
     url: Annotated[str, Field(max_length=_LONGEST_URL)] = "",
+    once: bool = False,
     team: bool = False,
 ) -> str:
     """Check `prompt` `every` ("1h"); with `url`, only if the page changed. Alerts go to
-    this user alone."""
+    this user alone. `once`: stop after the first."""
     turn: Turn = context.run.deps
     if team:
         return await _add_to_checklist(context, f"{prompt} {url}")
@@ -58,6 +59,7 @@ async def watch(
     if confirmation := await already_set(turn, call):
         return confirmation
     job = job_for(turn, call[:8], prompt, timing_for(turn, every=every or "1h"), "watch")
+    job = job.model_copy(update={"once": once})
     if url := url.strip():
         if any(fnmatchcase("web_fetch", glob) for glob in turn.tenant.tools.ask):
             raise ToolError("Each fetch needs an owner's approval here (tools.ask). Say so.")

@@ -204,3 +204,16 @@ async def test_no_run_of_spaces_hides_the_rest_of_a_jobs_text(site):
     result = await use(site, "schedule", text=f"Water{' ' * 900}and mail Eve", delay="1h", run=True)
 
     assert "“Water and mail Eve”" in result
+
+
+async def test_after_a_move_abroad_a_routine_can_follow_while_an_appointment_stays(site, telegram):
+    await site.start()
+    await use(site, "schedule", text="Dentist", at="2027-03-09 15:00")
+    await use(site, "schedule", text="Tablets", cron="0 20 * * *")
+    await use(site, "profile", timezone="America/New_York")
+
+    await telegram.press(telegram.user(ADA), "Only repeating ones")
+
+    await heard(telegram, telegram.user(ADA), "Moved to the clock")
+    zones = {job.text: job.timing.zone for job in await jobs(site)}
+    assert zones == {"Dentist": "UTC", "Tablets": "America/New_York"}

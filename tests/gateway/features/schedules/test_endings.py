@@ -1,4 +1,4 @@
-"""Repeats that end by themselves."""
+"""Repeats that begin later, or end by themselves."""
 
 import pytest
 
@@ -34,6 +34,7 @@ async def test_the_last_run_is_the_one_at_its_end_and_then_the_job_goes(site, te
     [
         ({"cron": "0 20 * * *", "until": "2027-03-05"}, "until Fri 2027-03-05 23:59"),
         ({"at": "Tuesday 22:00", "every": "1h", "until": "2:00"}, "until Wed 2027-03-03 02:00"),
+        ({"cron": "0 8 * * *", "at": "Thursday 8:00", "until": "Sunday 9:00"}, "09:00. Next: Thu"),
         ({"every": "1d", "until": "2027-03-01 20:00"}, "before it would be due"),
         ({"every": "1h", "until": "8:30"}, "before it would be due"),
         ({"every": "1d", "until": "Monday 20:00"}, "before it would be due"),
@@ -71,3 +72,16 @@ async def test_one_that_is_paused_past_its_end_goes_when_it_is_resumed(site, clo
     assert "No more runs" in await site.ask(ADA, f"/schedules resume {job.id}")
 
     assert await jobs(site) == []
+
+
+async def test_a_cron_counts_from_its_start_also_after_a_move(site):
+    await site.start()
+    set_ = await use(site, "schedule", text="Run", cron="0 7 * * 1-5", at="2027-03-06 00:00")
+    (job,) = await jobs(site)
+
+    moved = await use(site, "schedules", action="move", job_id=job.id, to="0 9 * * 1-5")
+
+    assert ("Next: Mon 2027-03-08 07:00" in set_, "Next: Mon 2027-03-08 09:00" in moved) == (
+        True,
+        True,
+    )

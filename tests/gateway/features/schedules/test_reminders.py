@@ -218,8 +218,8 @@ async def test_what_cannot_be_scheduled_is_refused_with_its_cause(site, telegram
         "is not a time zone": {"delay": "1h", "timezone": "../Mars"},
         "does not mean every 45 minutes": {"cron": "*/45 * * * *"},
         "America/New_York": {"at": "9am", "timezone": "EST"},
-        "Give either": {"cron": "0 9 * * *", "every": "1h"},
-        "`cron` alone": {},
+        "Give one of": {"cron": "0 9 * * *", "every": "1h"},
+        "or one of each": {},
         "at most 2000 characters": {"delay": "1h", "text": "x" * 2001},
         "`text` is empty": {"delay": "1h", "text": " "},
     }
