@@ -39,6 +39,8 @@ class Capabilities:
     """A send is provisional until its `DeliveryReport`."""
     follow_ups: bool = False
     """A thread is one exchange: whoever called on the bot there need not mention it again."""
+    private_threads: bool = False
+    """A thread may be closed to others in its room."""
     has_subjects: bool = False
     """A thread's address holds its subject, which is the sender's words. So the host keeps only
     the chat as their last-used one, and an alert begins a thread of its own."""

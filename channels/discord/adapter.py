@@ -31,6 +31,7 @@ class Discord(Channel):
         preview_interval=2,
         acknowledge_interval=8,
         follow_ups=True,
+        private_threads=True,
     )
 
     def __init__(self, settings: Settings) -> None:

@@ -61,7 +61,7 @@ class Job(Record):
     url: str = ""
     """The page that a watch compares."""
     once: bool = False
-    """A watch that ends when its first alert has been delivered."""
+    """A watch that ends with the first alert that its model reports."""
     timing: Timing
     grace: float
     asked_in: Target | None = None

@@ -3,6 +3,7 @@
 import pytest
 
 from tests.fakes.discord import FakeDiscord
+from tests.gateway.features.schedules.scheduling import use
 from tests.gateway.features.tools.obedient import do, obey
 from tests.site import ADA, MEMBER
 from tests.waiting import until
@@ -113,3 +114,13 @@ async def test_an_owner_approves_with_a_button_and_a_stranger_gets_a_code(discor
     await until(lambda: "Wrote" in discord.replies(ada)[-1])
     assert "this code" in await site.ask(99, "Hello?")
     assert "es-ES" in discord.commands[0]["description_localizations"]
+
+
+async def test_a_threads_reminders_are_listed_only_there_since_it_may_be_private(discord, site):
+    room, thread = discord.room(1), discord.thread(1)
+    await site.start()
+    await use(site, "schedule", room=room, thread=thread, text="Appraisals", delay="2h")
+
+    for person in (ADA, MEMBER):
+        assert "no reminders" in await site.ask(person, "/schedules", room=room)
+        assert "Appraisals" in await site.ask(person, "/schedules", room=room, thread=thread)

@@ -15,7 +15,6 @@ from gateway.features.heartbeats.recipients import Recipients, owners_to_tell
 from gateway.features.heartbeats.state import Delivery
 from gateway.features.heartbeats.watch import Watch
 from gateway.records import Entry
-from gateway.store.schedules import FULFILLED_TIMER
 
 NOBODY_TO_ALERT = (
     'has nobody to alert. Give someone role = "owner" and an id on one of the channels, '
@@ -32,21 +31,26 @@ _CAUSES = {
 
 
 async def send_notices(
-    turn: Turn, beat: TenantHeartbeat, result: Result, state: State, recipients: Recipients
+    turn: Turn,
+    beat: TenantHeartbeat,
+    result: Result,
+    state: State,
+    recipients: Recipients,
+    closing: str = "",
 ) -> list[Delivery]:
+    """`closing` is the id of the alert that ends a watch."""
     keys = {problem.id: problem.key for problem in state.problems}
     sent = []
     for notice in result.notices:
         reader = await turn.gateway.profiles.audience(beat.tenant, recipients[notice.to].session)
-        key, timer = keys.get(notice.problem, ""), None
-        reply = _reply(reader, beat, notice, key)
-        if isinstance(beat, Watch) and beat.job.once and _is_news(notice, key):
-            reply = Reply(text=f"{reply.text}\n\n{reader.say('watch_fulfilled')}")
-            timer = FULFILLED_TIMER, beat.job.name
+        reply = _reply(reader, beat, notice, keys.get(notice.problem, ""))
+        if notice.id == closing:
+            text = f"{reply.text}\n\n{reader.say('watch_fulfilled')}"
+            reply = reply.model_copy(update={"text": text, "buttons": ()})
         # Any but a new alert repeats what an earlier tick found.
         outside = turn.ending.outside or notice.kind != "alert" or reply.verbatim
         reply = reply.model_copy(update={"outside": outside})
-        _send(turn, notice.id, recipients[notice.to], reply, noted=notice.kind != "ok", timer=timer)
+        _send(turn, notice.id, recipients[notice.to], reply, noted=notice.kind != "ok")
         sent.append(Delivery(to=notice.to, reference=notice.id))
     return sent
 
@@ -83,11 +87,6 @@ async def tell_of_health(
     return sent
 
 
-def _is_news(notice: Notice, key: str) -> bool:
-    """Unlike what is sent in doubt, when the model has failed or said nothing."""
-    return notice.kind == "alert" and key != CHECK_KEY and notice.text != BLANK.text
-
-
 def _reply(reader: Audience, beat: TenantHeartbeat, notice: Notice, key: str) -> Reply:
     text = in_words_of(reader, beat, notice.text)
     if text == BLANK.text:
@@ -106,15 +105,7 @@ def _reply(reader: Audience, beat: TenantHeartbeat, notice: Notice, key: str) ->
     return Reply(text=text, verbatim=key == CHECK_KEY, buttons=buttons)
 
 
-def _send(
-    turn: Turn,
-    reference: str,
-    to: Recipient,
-    reply: Reply,
-    *,
-    noted: bool,
-    timer: tuple[str, str] | None = None,
-) -> None:
+def _send(turn: Turn, reference: str, to: Recipient, reply: Reply, *, noted: bool) -> None:
     traced = Entry(
         id=reference,
         kind="alert",
@@ -126,4 +117,4 @@ def _send(
     letter = unasked(
         turn.tenant.name, to.targets, reply, to.session, noted=noted, answers=reference
     )
-    turn.change.first_arrival(traced, "answered").send(letter.model_copy(update={"timer": timer}))
+    turn.change.first_arrival(traced, "answered").send(letter)

@@ -20,6 +20,7 @@ from gateway.features.heartbeats.run import ask
 from gateway.features.heartbeats.state import HeartbeatState, HeartbeatStates
 from gateway.features.heartbeats.watch import Watch
 from gateway.store.ledger import discard_history
+from gateway.store.schedules import FULFILLED_TIMER
 
 ASKS_EVERY = 24 * 3600
 """Owners who deny a call, or let it expire, are not asked for another any sooner."""
@@ -86,8 +87,9 @@ class Ticks(Service):
             await books.hushes.all(beat.id),
             lambda reading: beat.say("check_failed", status=reading.status),
         )
-        sent = await send_notices(turn, beat, result, state, recipients)
-        sent += await tell_of_health(turn, beat, result, recipients)
+        closing = _end_if_fulfilled(turn, beat, seen.verdict, result)
+        sent = await send_notices(turn, beat, result, state, recipients, closing)
+        sent += [] if closing else await tell_of_health(turn, beat, result, recipients)
         await self._tell_of_nobody(beat, recipients, logbook, state)
         asked_at = result.at if seen.verdict.needs_approval else logbook.asked_at
         after = logbook.model_copy(
@@ -119,6 +121,16 @@ class Ticks(Service):
         elif secret := beat.settings.ping_url:
             url, background = secret.get_secret_value(), self.gateway.background
             turn.ending.afterwards.append(lambda: background.spawn(ping(beat.id, url)))
+
+
+def _end_if_fulfilled(turn: Turn, beat: TenantHeartbeat, verdict: Verdict, result: Result) -> str:
+    """Return the id of the alert that ends it. What is sent in doubt ends no watch."""
+    alerts = [notice.id for notice in result.notices if notice.kind == "alert"]
+    is_reported = verdict.complete and verdict.findings and alerts
+    if not (isinstance(beat, Watch) and beat.job.once and is_reported):
+        return ""
+    turn.change.set_timer(FULFILLED_TIMER, f"{beat.job.name}/{alerts[-1]}", time.time())
+    return alerts[-1]
 
 
 async def beat_of(turn: Turn) -> TenantHeartbeat | None:

@@ -17,6 +17,10 @@ from gateway.store.schedules import Job, Jobs
 from gateway.store.store import Store
 
 _PREFIX = "watch-"
+_ONCE = (
+    "A report ends this watch, so report only what is awaited. If you could not look, say so in "
+    "plain words."
+)
 _OWN_SENTENCES = ("failing", "recovered", "blank", "cause_other")
 """A heartbeat's would name it by its id, or speak to the operator."""
 
@@ -30,7 +34,7 @@ class Watch(TenantHeartbeat):
         settings = HeartbeatSettings().model_copy(
             update={
                 "every": job.timing.every,
-                "prompt": job.text,
+                "prompt": f"{job.text}\n\n{_ONCE}" if job.once else job.text,
                 "tools": (*USUAL_TOOLS, "web_search", *tenant.actions),
                 "wake_on": "output",
                 # A change to a page is an event, which does not clear.

@@ -35,7 +35,7 @@ _WHAT_IS_LEFT = {
         "{prefix}knowledge as its caption."
     ),
 }
-"""What these tools cannot do, though the model would take it for done."""
+"""What these tools cannot do in a private chat, though the model would take it for done."""
 
 
 class Recall(Service):
@@ -84,7 +84,7 @@ class Recall(Service):
         turn: Turn = context.run.deps
         async with self._indexes.of(turn.tenant) as shelf:
             result = await shelf.tools[name].execute(arguments, context)
-        if rest := _WHAT_IS_LEFT.get(name):
+        if turn.entry.private and (rest := _WHAT_IS_LEFT.get(name)):
             advice = rest.format(prefix=turn.capabilities.command_prefix)
             return replace(result, content=f"{result.content}\n{advice}")
         return result

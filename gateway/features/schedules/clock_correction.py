@@ -28,9 +28,9 @@ def _corrected(job: Job, correction: Correction) -> Job:
     timing, now = job.timing, time.time()
     was_misled = job.name in correction.timers.get(DUE_TIMER, ())
     start, end = timing.start, timing.end
-    if was_misled and not (job.declared or job.last or timing.cron):
-        start += correction.seconds  # Someone asked for it "in ten minutes", or "tomorrow".
-        end = end and end + correction.seconds
+    if was_misled and not (job.declared or job.last):
+        # Someone asked for it "in ten minutes", or "until tomorrow".
+        start, end = (moment and moment + correction.seconds for moment in (start, end))
     elif timing.every and start > now and (job.declared or job.last):
         start -= (start - now) // timing.every * timing.every
     timing = timing.model_copy(update={"start": start, "end": end})

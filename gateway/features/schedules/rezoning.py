@@ -70,9 +70,10 @@ def _in_zone(job: Job, zone: ZoneInfo) -> Job | None:
     was = job.timing
     if job.declared or was.zone == zone.key or not (job.next_run or job.paused):
         return None
+    has_begun = was.cron and was.start <= time.time()
     start, end = (
         moment and instant(was.local(moment).replace(tzinfo=None), zone)
-        for moment in (was.start, was.end)
+        for moment in (0 if has_begun else was.start, was.end)
     )
     timing = was.model_copy(update={"zone": zone.key, "start": start, "end": end})
     if (due := timing.after(time.time())) is None:

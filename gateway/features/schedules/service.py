@@ -49,21 +49,22 @@ async def others_here(turn: Turn) -> list[Job]:
     """What others have set to come in the turn's room. All there may see it, and none change it."""
     if turn.entry.private:
         return []
-    own, thread = turn.tenant.keys_of(turn.actor.person), turn.entry.target.address.thread
+    own = turn.tenant.keys_of(turn.actor.person)
     return [
         job
         for job in await Jobs(turn.gateway.store).in_rooms(turn.tenant.name)
         if is_set_here(turn, job) and job.comes_in_a_room and job.person not in own
-        # The config's words were never shown there, and another thread may be private.
-        if not job.declared and job.asked_in and job.asked_in.address.thread in ("", thread)
+        if not job.declared  # The config's words were never shown there.
     ]
 
 
 def is_set_here(turn: Turn, job: Job) -> bool:
-    """Whether it was asked for in the turn's room, in whichever thread."""
+    """Whether it was asked for in the turn's room, in any thread that all here can read."""
     here = turn.entry.target.address
     there = job.asked_in.address if job.in_room and job.asked_in else None
-    return there is not None and (there.channel, there.chat) == (here.channel, here.chat)
+    if there is None or (there.channel, there.chat) != (here.channel, here.chat):
+        return False
+    return there.thread in ("", here.thread) or not turn.capabilities.private_threads
 
 
 async def change_schedule(gateway: "Gateway", tenant: str, job_id: str, action: Action) -> Job:

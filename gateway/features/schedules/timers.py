@@ -14,14 +14,18 @@ from gateway.features.schedules.recipients import entry_for, recipient_of, tell_
 from gateway.features.schedules.reminders import Reminders
 from gateway.features.schedules.results import (
     FIRST_LOOK_SECONDS,
+    LATE_SECONDS,
     look_again,
     settle,
 )
 from gateway.features.schedules.service import act_on, remove
+from gateway.ids import parts_of
 from gateway.store.change import Change, Timer
-from gateway.store.schedules import DUE_TIMER, Job, Jobs, RunResult, Stored
+from gateway.store.schedules import DUE_TIMER, FULFILLED_TIMER, Job, Jobs, RunResult, Stored
 
 log = logging.getLogger(__name__)
+
+_LOOK_SECONDS = 60
 
 
 class ScheduleTimers(Service):
@@ -52,7 +56,17 @@ class ScheduleTimers(Service):
         settle(change, stored, job.model_copy(update={"next_run": job.timing.after(now)}))
 
     async def end_watch(self, change: Change, stored: Stored, timer: Timer) -> None:
-        remove(self.store, change, stored)
+        """It rests until its last alert has surely arrived, and goes on if that is given up."""
+        job, now = stored.job, time.time()
+        trace = next(iter(await self.store.reports.traces(parts_of(timer.id)[-1:])), None)
+        if trace and trace.state == "dead":
+            due = None if job.paused else job.timing.after(now)
+            stored.replace(change, job.model_copy(update={"next_run": due}))
+        elif trace and now - trace.times.get("delivered", now) < LATE_SECONDS:
+            stored.replace(change, job.model_copy(update={"next_run": None}))
+            change.set_timer(FULFILLED_TIMER, timer.id, now + _LOOK_SECONDS)
+        else:
+            remove(self.store, change, stored)
 
     def _hold(self, change: Change, stored: Stored) -> None:
         """Paused and not removed, so that a slip in the config loses nobody's reminders."""

@@ -12,7 +12,7 @@ from gateway.core.feature import Ability, ChatCommand, Feature
 from gateway.core.personal_data import Erasure, Subject
 from gateway.core.turns.turn import Turn
 from gateway.features.outside.asking import ask_if_exposed
-from gateway.features.team.service import Team, person_called, teammates
+from gateway.features.team.service import Team, names_in, person_called, teammates
 from gateway.ids import in_tenant
 from gateway.store.change import Change
 
@@ -71,17 +71,15 @@ class Teamwork(Feature):
         tenant, sender = turn.tenant, turn.actor.person
         if not 0 < len(text.strip()) <= LONGEST_TEXT:
             raise ToolError(f"`text` must have from 1 to {LONGEST_TEXT} characters.")
-        written = [person] if person_called(tenant, person) else person.split(",")
-        found = [await self._team.addressee(turn, each.strip()) for each in written]
+        found = [await self._team.addressee(turn, each) for each in names_in(tenant, person)]
         await ask_if_exposed(context, "question_tell")
         change, recipients = Change().holding(turn.claim.lease), {e.session: e for e in found}
         for to in recipients.values():
             self._team.count(change, tenant, sender, to.actor.person)
             change.send(await self._team.letter(tenant, sender, to, "told", Reply(text=text)))
         if not await self.store.commit(change):
-            raise ToolError(
-                f"Not sent: one person may send another {tenant.tells_per_hour} an hour. Say so."
-            )
+            rate = tenant.tells_per_hour
+            raise ToolError(f"Sent to nobody: one person may send another {rate} an hour. Say so.")
         names = ", ".join(to.actor.name for to in recipients.values())
         return (
             f"On its way to {names}, with only the sender's name. An answer goes straight to the "

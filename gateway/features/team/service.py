@@ -39,6 +39,12 @@ def person_called(tenant: Tenant, written: str) -> str:
     return next((p for p in tenant.people if tenant.name_of(p).casefold() == name.casefold()), "")
 
 
+def names_in(tenant: Tenant, written: str) -> list[str]:
+    """A name may itself have a comma."""
+    names = [name for each in written.split(",") if (name := each.strip())]
+    return [written] if person_called(tenant, written) in tenant.people or not names else names
+
+
 class Team(Service):
     def __init__(self, gateway: "Gateway") -> None:
         super().__init__(gateway)

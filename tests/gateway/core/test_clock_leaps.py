@@ -14,7 +14,7 @@ from gateway.store.change import Change
 from gateway.store.clock import ClockReading, uptime
 from tests.fakes.zoom import FakeZoom
 from tests.gateway.features.memory.remembering import stored
-from tests.gateway.features.schedules.scheduling import jobs, use
+from tests.gateway.features.schedules.scheduling import job_where, jobs, use
 from tests.site import ADA, MEMBER, Clock
 from tests.waiting import until
 
@@ -217,6 +217,19 @@ async def test_a_leap_that_stands_is_believed_and_can_still_be_undone(
 
     due = await due_times(site)
     assert max(due["Stretch."], due["heartbeat"]) <= time.time() + HOUR + 1
+
+
+async def test_a_crons_start_and_end_come_back_with_the_clock(site, clock):
+    await site.start()
+    await move(site, clock, YEAR)
+    until_then = time.strftime("%Y-%m-%d", time.gmtime(time.time() + 120 * HOUR))
+    await use(site, "schedule", text="Tablets", cron="0 9 * * *", delay="2d", until=until_then)
+
+    await move(site, clock, -YEAR)
+
+    job = await job_where(site, lambda job: job.next_run < time.time() + YEAR / 2)
+    assert 47 * HOUR < job.next_run - time.time() < 73 * HOUR
+    assert job.timing.end - time.time() < 145 * HOUR
 
 
 async def test_a_first_start_with_a_wrong_clock_leaves_no_job_a_year_ahead(site, clock):

@@ -176,3 +176,11 @@ async def test_the_model_is_told_that_a_deleted_memory_is_still_in_the_history(s
 
     assert "send /forget and" in await use(site, ADA, "memory_delete", id=memory.id)
     assert "/forget" not in await use(site, ADA, "memory_delete", id=memory.id)
+
+
+async def test_a_private_search_says_how_far_it_reads_in_groups(site, telegram):
+    await site.start()
+    limit, room = "A group is searched only up to", {"room": telegram.room(1)}
+
+    assert limit in await use(site, ADA, "search-tenant-memory", query="budget")
+    assert limit not in await use(site, ADA, "search-tenant-memory", room, query="budget")

@@ -174,15 +174,14 @@ async def test_a_room_sees_what_will_come_there_and_only_its_creator_changes_it(
     assert (await site.ask(ADA, "/schedules")).count("It comes in a group.") == 2
 
 
-async def test_a_room_is_shown_neither_the_configs_jobs_nor_another_threads(site, telegram):
+async def test_a_room_is_shown_its_open_threads_jobs_but_not_the_configs(site, telegram):
     room, thread = telegram.room(1), telegram.thread(1)
     digest = {"every": "1d", "prompt": "Our floor price is 12", "room": f"telegram:{room}"}
     site.tenant["schedules"] = {"digest": digest}
     await site.start()
-    await use(site, "schedule", room=room, thread=thread, text="Appraisals", delay="2h")
+    await use(site, "schedule", room=room, thread=thread, text="Stand-up", delay="2h")
 
-    assert "no reminders" in await site.ask(MEMBER, "/schedules", room=room)
-    assert "Appraisals" in await site.ask(MEMBER, "/schedules", room=room, thread=thread)
+    assert re.findall("“(.*)”", await site.ask(MEMBER, "/schedules", room=room)) == ["Stand-up"]
 
 
 async def test_what_others_listed_of_a_rooms_reminder_goes_with_its_creator(site, telegram, redis):

@@ -85,3 +85,14 @@ async def test_a_cron_counts_from_its_start_also_after_a_move(site):
         True,
         True,
     )
+
+
+async def test_a_start_that_has_passed_does_not_come_back_in_a_zone_further_west(site):
+    await site.start()
+    await use(site, "schedule", text="Stretch", cron="0 * * * *", at="2027-03-01 07:00")
+    (job,) = await jobs(site)
+    await use(site, "profile", timezone="America/Los_Angeles")
+
+    assert "Next: Mon 2027-03-01 01:00" in await use(
+        site, "schedules", action="rezone", job_id=job.id
+    )

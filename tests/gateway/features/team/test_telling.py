@@ -173,6 +173,7 @@ async def test_several_are_told_once_each_or_none_is(site, telegram):
     await site.start()
 
     assert "cannot be reached" in await use(site, "tell", person="bob, gus", text="No lunch.")
-    assert "to bob, eve," in await use(site, "tell", person="bob, Eve, Bob", text="Lunch?")
+    everyone = f"telegram:{telegram.user(BOB)}, Eve, Bob,"
+    assert "to bob, eve," in await use(site, "tell", person=everyone, text="Lunch?")
 
     assert await bobs(site) == telegram.replies(telegram.user(MEMBER)) == ["From ada: Lunch?"]

@@ -17,7 +17,6 @@ from tests.gateway.features.memory.remembering import forget, holders, in_redis
 from tests.gateway.features.schedules.scheduling import jobs, pass_to, tools_in, use
 from tests.gateway.features.tools.obedient import heard
 from tests.site import ADA, MEMBER, STRANGER
-from tests.waiting import until
 
 TICK = 301
 
@@ -35,10 +34,6 @@ async def watch(site, url="", person=MEMBER, **how):
     return await use(
         site, "watch", person, prompt="Tell me of the price.", every="5m", url=url, **how
     )
-
-
-async def is_gone(site):
-    return not await jobs(site)
 
 
 def last(platform, person=MEMBER):
@@ -396,41 +391,3 @@ async def test_the_teams_checklist_is_offered_only_where_one_is_read(site, model
     (offered,) = [t["function"] for t in request["tools"] if t["function"]["name"] == "watch"]
     assert ("team" in offered["parameters"]["properties"]) == is_read
     assert ("whole team (heartbeat)" in request["messages"][0]["content"]) != is_read
-
-
-async def test_a_watch_for_one_event_ends_with_its_alert_and_not_with_a_doubt(
-    site, shop, model, telegram, clock
-):
-    await site.start()
-    assert "It ends once I have told you" in await watch(site, shop.url, once=True)
-    shop.text = "Kettle\nSold out"
-    model.will(Failure(401))
-    await pass_to(site, clock, TICK)
-    await heard(telegram, telegram.user(MEMBER), "This page has changed")
-    shop.text = "Kettle\nPrice: 25"
-    model.will(report("The kettle is now 25."))
-
-    await pass_to(site, clock, TICK)
-
-    alert = await heard(telegram, telegram.user(MEMBER), "now 25")
-    assert alert == "The kettle is now 25.\n\nI have stopped watching this."
-    await until(lambda: is_gone(site))
-    await site.ask(MEMBER, "Where?")
-    assert "now 25" in str(model.requests[-1]["messages"])
-
-
-async def test_it_outlasts_an_alert_that_has_not_been_delivered(site, model, telegram, clock):
-    await site.start()
-    await watch(site, once=True)
-    await site.drain()
-    telegram.fail(503)
-    tried = telegram.attempts
-    model.will(report("It is back."))
-
-    clock.advance(TICK)
-
-    await until(lambda: telegram.attempts > tried + 1)
-    assert not await is_gone(site)
-    telegram.recover()
-    await heard(telegram, telegram.user(MEMBER), "It is back.")
-    await until(lambda: is_gone(site))
