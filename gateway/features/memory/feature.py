@@ -74,7 +74,9 @@ class Memories(Feature):
         await begin_retention(self.store, _OLD, kept)
 
     def abilities(self, turn: Turn) -> Iterable[Ability]:
-        advice = "Save lasting facts with memory_save. Relevant ones come back in notes."
+        advice = (
+            "Save lasting facts and dated plans with memory_save. Relevant ones come back in notes."
+        )
         yield Ability(name="memory", tool="memory_save", advice=advice)
 
     async def equip(self, turn: Turn, run: Run) -> None:

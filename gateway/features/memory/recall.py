@@ -26,8 +26,8 @@ if TYPE_CHECKING:
 
 _WHAT_IS_LEFT = {
     "memory_delete": (
-        "Past messages that say it are still stored. If the user wants it gone altogether, tell "
-        "them to send {prefix}forget and its key word."
+        "Past messages and files that say it are still stored. If the user wants it gone "
+        "altogether, delete such files, and have them send {prefix}forget and a word they used."
     ),
     "search-tenant-memory": "A group is searched only up to the user's last message to you there.",
     "rag_ingest": (

@@ -2,14 +2,22 @@
 
 import asyncio
 from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import islice
+from pathlib import Path
+from posixpath import normpath
 from typing import TYPE_CHECKING, Self
 
+from agent.dispatch import parse_arguments
+from agent.journal import results
+from agent.messages import Message
+from agent.sandbox.layout import WORKSPACE
 from agent.sessions.erasure import standing
 from agent.sessions.modes import is_request
 from agent.sessions.rows import SUMMARY
 from agent.sessions.trimming import gist
+from agent.tools.base import ToolError
 from gateway.core.personal_data import Erasure, Inventory
 from gateway.features.history.compaction import open_session
 from gateway.features.history.speakers import Speakers, speaker
@@ -39,6 +47,8 @@ class Survey(Inventory):
     """Those of the messages that people wrote, if it goes by words."""
     files: dict[object, str] = field(default_factory=dict)
     unread: dict[object, str] = field(default_factory=dict)
+    made: set[str] = field(default_factory=set)
+    """The files that the answers which go have written or sent."""
 
     @classmethod
     async def of(cls, gateway: "Gateway", erasures: Iterable[Erasure], asking: str = "") -> Self:
@@ -78,11 +88,13 @@ class Survey(Inventory):
             "room_stays" if self.first.who.group else "groups_stay": True,
             "outside_stays": True,
         }
+        made = sorted(self.made - {*self.files.values()})
         staying = [
             *_item(
                 say, "team_stays", len(self.team_staying - self.team.keys() - self.team_unknown)
             ),
             *_item(say, "team_unknown", len(self.team_unknown - self.team.keys())),
+            *_item(say, "made_stay", len(made), made),
             *_item(say, "unread", len(self.unread), self.unread.values()),
             *(f"- {say(f'forget_{name}')}" for name, is_so in stays.items() if is_so),
         ]
@@ -100,6 +112,9 @@ class Survey(Inventory):
         ]
         if erasure.order.words:
             self.written += [each.content for each in chosen if speaker(each)]
+        if erasure.order.words and erasure.takes_belongings:
+            workspace = gateway.config.workspace(tenant, session)
+            self.made |= await asyncio.to_thread(set, _files_made(chosen, workspace))
         if not found:  # Commands, and what a provider refused, are in no history.
             lines: list[TranscriptLine] = await store.transcripts.read(tenant, session)
             earlier = [line for line in lines if line.id != asking]
@@ -134,6 +149,16 @@ def _listed(say: Callable[..., str], count: int, names: Iterable[str]) -> Iterat
         yield f"    {say('forget_more', count=count - len(shown))}"
 
 
+def _files_made(messages: Iterable[Message], workspace: Path) -> Iterator[str]:
+    for call, result in results([*messages]):
+        if call.name in ("write", "send_file") and result.status == "ok":
+            with suppress(ToolError, OSError):
+                name = normpath(str(parse_arguments(call).get("path")))
+                if (workspace / (name := name.removeprefix(f"{WORKSPACE}/"))).is_file():
+                    yield name
+
+
 def _is_ours(name: str) -> bool:
-    """Programs keep caches, such as of fonts, in their home, which is the workspace."""
-    return name == "documents/.lock" or name.startswith(".cache/fontconfig/")
+    """The workbench's programs keep their own files in their home, which is the workspace."""
+    programs = (".cache/fontconfig/", ".config/libreoffice/")
+    return name == "documents/.lock" or name.startswith(programs)

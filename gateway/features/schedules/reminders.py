@@ -4,8 +4,9 @@ import time
 from typing import TYPE_CHECKING
 
 from channels.local import CONNECTED
-from channels.messages import Reply
+from channels.messages import Button, Reply
 from gateway.config.tenant import Tenant
+from gateway.config.timing import DAY
 from gateway.core.delivery.letters import delivered, unasked
 from gateway.core.feature import Service
 from gateway.core.people.recipients import Recipient
@@ -34,7 +35,11 @@ class Reminders(Service):
         if not job.declared:  # The operator words the whole of theirs.
             reader = await self.gateway.profiles.audience(tenant, own.session)
             text, button = reader.say("reminder", text=job.text), offer_snooze(change, job, reader)
-            reply = reply.model_copy(update={"text": text, "buttons": (button,)})
+            done = Button(
+                label=reader.say("reminder_done_button"), command=f"/schedules cancel {job.id}"
+            )
+            buttons = (button, done) if _nags(job) else (button,)
+            reply = reply.model_copy(update={"text": text, "buttons": buttons})
         return _sent(
             change, job, own, unasked(job.tenant, own.targets, reply, own.session, noted=True)
         )
@@ -62,6 +67,12 @@ class Reminders(Service):
             await tell_creator(self.gateway, change, tenant, job, text)
         last = RunResult(reference=entry.id, at=time.time(), run="failed", detail=detail)
         return job.model_copy(update={"last": last, "failing": True})
+
+
+def _nags(job: Job) -> bool:
+    """It comes several times a day until an end, and has not reached that."""
+    is_to_come = job.timing.after(time.time()) is not None
+    return bool(job.timing.end) and job.timing.shortest_gap() < DAY and is_to_come
 
 
 def _sent(change: Change, job: Job, to: Recipient, letter: Letter) -> Job:

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 LONGEST_TEXT = 2000
 
 _MOST_NAMED = 20
+_ANSWERING = "If the user answers words that you passed on from one of them, tell that one."
 
 
 class Teamwork(Feature):
@@ -40,7 +41,7 @@ class Teamwork(Feature):
     def abilities(self, turn: Turn) -> Iterable[Ability]:
         names = [turn.tenant.name_of(each) for each in teammates(turn.tenant)]
         listed = ", ".join([*names[:_MOST_NAMED], *["others"] * (len(names) > _MOST_NAMED)])
-        advice = f"The team, who can all chat with you: {listed}."
+        advice = f"The team, who can all chat with you: {listed}. {_ANSWERING}"
         yield Ability(name="telling teammates", tool="tell", advice=advice, setting="people")
 
     async def equip(self, turn: Turn, run: Run) -> None:
@@ -82,8 +83,8 @@ class Teamwork(Feature):
             raise ToolError(f"Sent to nobody: one person may send another {rate} an hour. Say so.")
         names = ", ".join(to.actor.name for to in recipients.values())
         return (
-            f"On its way to {names}, with only the sender's name. An answer goes straight to the "
-            "user, and does not wake you."
+            f"On its way to {names}, with only the sender's name. An answer is shown to the user "
+            "here, and does not wake you: to sum answers up, schedule a run."
         )
 
     async def _mute(self, turn: Turn, words: str) -> None:

@@ -174,7 +174,7 @@ async def test_the_model_is_told_that_a_deleted_memory_is_still_in_the_history(s
     await use(site, ADA, "memory_save", content="Her ex is Tom")
     (memory,) = await remembered(site)
 
-    assert "send /forget and" in await use(site, ADA, "memory_delete", id=memory.id)
+    assert "send /forget and a word" in await use(site, ADA, "memory_delete", id=memory.id)
     assert "/forget" not in await use(site, ADA, "memory_delete", id=memory.id)
 
 

@@ -1,5 +1,6 @@
 import asyncio
 import json
+import re
 from zipfile import ZipFile
 
 import pytest
@@ -442,3 +443,17 @@ async def test_the_question_shows_which_messages_have_the_words_but_not_in_a_roo
 
     assert ("\n    My ex is Tom\n" in private, "tomorrow" in private) == (True, False)
     assert ("cannot be undone" in in_the_room, "My ex" in in_the_room) == (True, False)
+
+
+async def test_the_question_names_the_files_that_came_of_those_messages_and_stay(site, model):
+    await site.start()
+    model.will(call("write", path="other.md", content="Eggs"), "Noted.")
+    await site.ask(ADA, "Buy eggs")
+    model.will_call("write", path="/workspace/notice.md", content="I give notice")
+    model.will(call("write", path="plan.md", content="Move out"), "Written.")
+    await site.ask(ADA, "I want to move out")
+
+    going, _, staying = (await site.ask(ADA, "/forget move out")).partition("What will stay")
+
+    assert re.findall(r"\S+\.md", going) == ["plan.md"]
+    assert re.findall(r"\S+\.md", staying) == ["notice.md"]

@@ -3,6 +3,7 @@
 import pytest
 
 from tests.gateway.features.schedules.scheduling import MONDAY, jobs, pass_to, use
+from tests.gateway.features.tools.obedient import heard
 from tests.site import ADA
 from tests.waiting import until
 
@@ -96,3 +97,16 @@ async def test_a_start_that_has_passed_does_not_come_back_in_a_zone_further_west
     assert "Next: Mon 2027-03-01 01:00" in await use(
         site, "schedules", action="rezone", job_id=job.id
     )
+
+
+async def test_a_button_ends_a_nagging_reminder_and_a_daily_one_has_none(site, telegram, clock):
+    await site.start()
+    await use(site, "schedule", text="Bank", at="9:00", every="1h", until="18:00")
+    await use(site, "schedule", text="Tablets", at="9:00", every="1d", until="2027-03-09")
+    await pass_to(site, clock, "2027-03-01 09:00:01+00:00")
+    offering = [each.text for each in telegram.sent if "Done, stop these" in each.buttons]
+
+    await telegram.press(telegram.user(ADA), "Done, stop these")
+
+    await heard(telegram, telegram.user(ADA), "Cancelled")
+    assert (offering, [job.text for job in await jobs(site)]) == (["Reminder: Bank"], ["Tablets"])
