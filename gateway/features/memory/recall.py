@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 _WHAT_IS_LEFT = {
     "memory_delete": (
         "Past messages and files that say it are still stored. If the user wants it gone "
-        "altogether, delete such files, and have them send {prefix}forget and a word they used."
+        "altogether, offer that with forget, or have them send {prefix}forget and a word they used."
     ),
     "search-tenant-memory": "A group is searched only up to the user's last message to you there.",
     "rag_ingest": (

@@ -1,15 +1,19 @@
 """`/forget`, the orders that it gives, and the retention of history."""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
 
+from agent.run import Run
+from agent.tools.base import tool
 from gateway.config.schema import Config
 from gateway.core.aof_rewrite import ask_for_scrub
 from gateway.core.feature import ChatCommand, EntryHandler, Feature, TimerHandler
 from gateway.core.personal_data import Erasure, Order
 from gateway.core.retention import begin_retention, retention_period
 from gateway.core.turns.turn import Turn
+from gateway.core.turns.withheld_tools import NOT_UNASKED, withheld
 from gateway.features.history.feature import History
 from gateway.features.privacy.erase import Eraser
 from gateway.features.privacy.forget_command import FORGOTTEN, ForgetCommand
@@ -30,10 +34,13 @@ _STEP_SECONDS = 3
 
 
 class Privacy(Feature):
+    tools = ("forget",)
+
     def __init__(self, gateway: "Gateway", history: History) -> None:
         super().__init__(gateway)
         self._eraser = Eraser(gateway, history)
         self._forget = ForgetCommand(gateway, self._eraser)
+        self._tool = replace(tool(self._forget.forget), repeatable=True)
 
     def commands(self) -> Iterable[ChatCommand]:
         return [ChatCommand("forget", self._forget.run)]
@@ -47,6 +54,14 @@ class Privacy(Feature):
     async def configure(self, config: Config) -> None:
         kept = {name: tenant.retention.history for name, tenant in config.tenants.items()}
         await begin_retention(self.store, _OLD, kept)
+
+    async def equip(self, turn: Turn, run: Run) -> None:
+        if turn.session.person and turn.session.is_chat and turn.actor.role != "guest":
+            own = [self._tool]
+            run.tools = [
+                *run.tools,
+                *(own if turn.entry.message else withheld(turn, own, NOT_UNASKED)),
+            ]
 
     async def give_up(self, turn: Turn) -> None:
         if turn.entry.kind == KIND:

@@ -1,11 +1,13 @@
-"""`/forget`. It cannot be undone, so it says what will go and waits for a yes."""
+"""`/forget` and its tool. It cannot be undone, so it says what will go and waits for a yes."""
 
 import asyncio
+import re
 import time
 from typing import TYPE_CHECKING
 
 from agent.messages import new_id
-from channels.messages import Reply
+from agent.tools.base import ToolContext, ToolError
+from channels.messages import Button, Reply
 from gateway.config.sentences import spoken
 from gateway.core.feature import Service
 from gateway.core.personal_data import Erasure, Order, Subject
@@ -13,7 +15,7 @@ from gateway.core.turns.turn import Turn
 from gateway.features.privacy.erase import Eraser
 from gateway.features.privacy.orders import Pending
 from gateway.features.privacy.survey import Survey
-from gateway.ids import SessionId
+from gateway.ids import SessionId, reference
 from gateway.problem import OperatorError
 from gateway.store.change import Change
 from gateway.store.ledger import sessions_named
@@ -25,6 +27,7 @@ if TYPE_CHECKING:
 CONFIRM_MINUTES = 5
 
 _EVERYTHING = ("", "all", "everything", "me")
+_YES = re.compile(r"yes(?: (?P<code>[0-9a-f]{4}))?")
 FORGOTTEN = "forgotten"
 """The entry that answers a yes, once nothing is left."""
 _WAIT_SECONDS = 2
@@ -40,29 +43,49 @@ class ForgetCommand(Service):
         words = typed.strip(" .!\"'\u201c\u201d\u2018\u2019")
         if not (turn.entry.private or turn.actor.role == "owner"):
             turn.say("command_not_allowed")
-        elif words.lower() == "yes":
-            await self._confirmed(turn)
+        elif yes := _YES.fullmatch(words.lower()):
+            await self._confirmed(turn, yes["code"])
         else:
             await self._offer(turn, "" if words.lower() in _EVERYTHING else words)
 
     def drop_question(self, turn: Turn, person: str) -> None:
         self.store.flags.clear(turn.change, _question(turn, person))
 
+    async def forget(self, context: ToolContext, words: str) -> str:
+        """Offer to erase the messages, memories and files that have exactly `words`."""
+        turn: Turn = context.run.deps
+        change, words = Change().holding(turn.claim.lease), words.strip()
+        if not (words and (asked := await self._ask(turn, change, words))):
+            raise ToolError("Nothing has exactly those words. Try one word that the user wrote.")
+        text, code = asked
+        yes = Button(label=turn.sentence("forget_button"), command=f"/forget yes {code}")
+        letter = turn.letter(Reply(text=text, verbatim=True, buttons=(yes,)))
+        await self.store.commit_held(change.send(letter.model_copy(update={"relays": True})))
+        return turn.already_sent("What would go, and a button. Nothing goes until they press it.")
+
     async def _offer(self, turn: Turn, words: str) -> None:
         if words:
             await turn.withhold()
+        if asked := await self._ask(turn, turn.change, words):
+            # It quotes what is about to go, so the transcript must not keep its words.
+            turn.ending.relays = True
+            turn.reply(Reply(text=asked[0], verbatim=True))
+        else:
+            # A yes after this must not confirm an earlier question.
+            self.drop_question(turn, turn.actor.person)
+            turn.say("forget_nothing")
+
+    async def _ask(self, turn: Turn, change: Change, words: str) -> tuple[str, str] | None:
+        """The question, and its code. None if nothing has the words."""
         what = "words" if words else "everything"
         order = Order(what=what, person=turn.actor.person, words=words, team=turn.identity.team)
         orders = await self._with_kin(turn, order)
         erasures = (Erasure(turn.tenant, *each) for each in orders.items())
         survey = await Survey.of(self.gateway, erasures, turn.entry.id)
         if words and survey.is_empty:
-            # A yes after this must not confirm an earlier question.
-            self.drop_question(turn, turn.actor.person)
-            turn.say("forget_nothing")
-            return
-        flag, seconds = _question(turn, turn.actor.person), CONFIRM_MINUTES * 60
-        self.store.flags.set(turn.change, flag, seconds, order.model_dump_json())
+            return None
+        flag, asked = _question(turn, turn.actor.person), order.model_dump_json()
+        self.store.flags.set(change, flag, CONFIRM_MINUTES * 60, asked)
         question = turn.sentence(
             "forget_words" if words else "forget_person" if turn.entry.private else "forget_room",
             messages=survey.messages,
@@ -70,12 +93,12 @@ class ForgetCommand(Service):
             minutes=CONFIRM_MINUTES,
         )
         listing = survey.told(turn.sentence, in_private=turn.entry.private)
-        # It quotes what is about to go, so the transcript must not keep its words.
-        turn.ending.relays = True
-        turn.reply(Reply(text=f"{listing}\n\n{question}", verbatim=True))
+        return f"{listing}\n\n{question}", _code_of(turn, asked)
 
-    async def _confirmed(self, turn: Turn) -> None:
-        if (asked := await self.store.flags.get(_question(turn, turn.actor.person))) is None:
+    async def _confirmed(self, turn: Turn, code: str | None) -> None:
+        asked = await self.store.flags.get(_question(turn, turn.actor.person))
+        # An old button must not confirm a later question, which may be about everything.
+        if asked is None or code not in (None, _code_of(turn, asked)):
             turn.say("forget_unasked")
             return
         order = Order.model_validate_json(asked).model_copy(update={"request": turn.entry.id})
@@ -141,3 +164,8 @@ def _answer_later(turn: Turn) -> None:
 
 def _question(turn: Turn, person: str) -> str:
     return f"forget/{turn.claim.session}/{person}"
+
+
+def _code_of(turn: Turn, question: str) -> str:
+    """Too short to give away the words."""
+    return reference(turn.tenant.name, question)[:4]

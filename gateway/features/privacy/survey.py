@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
-from itertools import islice
+from itertools import islice, takewhile
 from pathlib import Path
 from posixpath import normpath
 from typing import TYPE_CHECKING, Self
@@ -103,7 +103,8 @@ class Survey(Inventory):
 
     async def _count_messages(self, gateway: "Gateway", erasure: Erasure, asking: str) -> None:
         store, tenant, session = gateway.store, erasure.tenant.name, erasure.session
-        messages = await standing(open_session(store, tenant, session))
+        every = await standing(open_session(store, tenant, session))
+        messages = [*takewhile(lambda message: message.id != asking, every)]
         chosen = await chosen_messages(gateway, erasure, messages)
         found: Collection[object] = [
             each

@@ -28,6 +28,8 @@ from tests.gateway.features.memory.remembering import (
     until_summarised,
     use,
 )
+from tests.gateway.features.schedules.scheduling import use as use_tool
+from tests.gateway.features.tools.obedient import heard
 from tests.gateway.web.test_api import Caller
 from tests.site import ADA, MEMBER, SHORT_LEASE, STRANGER
 from tests.waiting import until
@@ -457,3 +459,32 @@ async def test_the_question_names_the_files_that_came_of_those_messages_and_stay
 
     assert re.findall(r"\S+\.md", going) == ["plan.md"]
     assert re.findall(r"\S+\.md", staying) == ["notice.md"]
+
+
+async def test_asked_in_plain_words_it_erases_at_one_press(site, model, telegram, redis):
+    await site.start()
+    await site.ask(ADA, "My ex is Zqxtom")
+    assert "Nothing has exactly" in await use_tool(site, "forget", words="Zqxtim")
+    model.will(call("forget", words="Zqxtom"), "OK")
+
+    assert "    My ex is Zqxtom\n" in await site.ask(ADA, "Forget about Zqxtom")
+    await until(lambda: len(model.requests) == 5)
+    await site.drain()
+    assert in_redis(redis.client, "My ex is Zqxtom")
+    await telegram.press(telegram.user(ADA), "Erase")
+
+    await heard(telegram, telegram.user(ADA), "Erased")
+    await site.drain()
+    assert not in_redis(redis.client, "Zqxtom")
+
+
+async def test_an_old_button_does_not_confirm_a_later_question(site, telegram):
+    await site.start()
+    await site.ask(ADA, "My ex is Tom")
+    await use_tool(site, "forget", words="Tom")
+    await site.ask(ADA, "/forget")
+
+    await telegram.press(telegram.user(ADA), "Erase")
+
+    await heard(telegram, telegram.user(ADA), "nothing to confirm")
+    assert "My ex is Tom" in await stored(site)
