@@ -60,6 +60,8 @@ class Job(Record):
     """Whom a reminder is for, if not its creator."""
     url: str = ""
     """The page that a watch compares."""
+    awaits: tuple[str, ...] = ()
+    """Teammates' marks. It is brought forward once each has told its creator something."""
     once: bool = False
     """A watch that ends with the first alert that its model reports."""
     timing: Timing

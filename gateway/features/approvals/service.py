@@ -35,7 +35,10 @@ PERSONAL = "personal"
 """Marks an interrupt that is for the run's own person to decide, and not for an owner."""
 QUESTION = "question"
 """In such an interrupt's details: the name of the sentence that says what it would do."""
+CAUSES = "causes"
+"""Likewise: the kinds of outside content that are loaded."""
 
+_LABELLED = ("person", "text")
 _REQUEST_CHARS = 8000
 _DECIDED_SECONDS = 24 * 3600
 """How long a decision may wait for its session's turn."""
@@ -79,10 +82,8 @@ class Approval(Record):
 
     @property
     def arguments(self) -> str:
-        """All of them: a line each for a person's own question, and JSON for an owner."""
+        """All of them, as JSON."""
         given = self.waiting.details.get("arguments", self.waiting.call.arguments)
-        if self.waiting.details.get(PERSONAL) and isinstance(given, dict):
-            return _spelt_out("\n".join(_as_a_line(*each) for each in given.items()))
         return _spelt_out(json.dumps(given, ensure_ascii=False, indent=1))
 
     @property
@@ -141,9 +142,7 @@ class Approval(Record):
         facts = {"id": self.id, "who": who, "tool": self.tool, "arguments": self.arguments}
         request = "approval_personal" if self.waiting.details.get(PERSONAL) else "approval_request"
         if request == "approval_personal":
-            question = self.waiting.details.get(QUESTION) or "approval_question"
-            facts["question"] = reader.say(str(question), tool=self.tool, prefix=prefix)
-            facts["who"] = self.who if self.decider else reader.say("approval_any_owner")
+            facts |= self._in_plain_words(reader, prefix)
         if self.is_confirmation:
             request = "approval_confirm"
         lines = [reader.say(request, **facts, prefix=prefix)]
@@ -165,6 +164,23 @@ class Approval(Record):
         # An address that it asks about must not be fetched for a preview.
         is_address = self.tool == "web_fetch" or bool(self.waiting.details.get(PERSONAL))
         return Reply(text="\n".join(lines), verbatim=True, buttons=buttons, outside=is_address)
+
+    def _in_plain_words(self, reader: Audience, prefix: str) -> dict[str, str]:
+        details = self.waiting.details
+        question = str(details.get(QUESTION) or "approval_question")
+        causes, given = details.get(CAUSES), details.get("arguments")
+        kinds = causes if isinstance(causes, list) and causes else ["other"]
+        facts = {
+            "question": reader.say(question, tool=self.tool, prefix=prefix),
+            "causes": ", ".join(
+                reader.say(f"approval_cause_{kind}", prefix=prefix) for kind in kinds
+            ),
+            "who": self.who if self.decider else reader.say("approval_any_owner"),
+        }
+        if isinstance(given, dict):
+            lines = (_as_a_line(reader, *each) for each in given.items())
+            facts["arguments"] = _spelt_out("\n".join(lines))
+        return facts
 
 
 class Approvals(Service):
@@ -315,10 +331,11 @@ def _approval(turn: Turn, run: Run, call: Waiting) -> Approval:
     )
 
 
-def _as_a_line(name: str, value: object) -> str:
+def _as_a_line(reader: Audience, name: str, value: object) -> str:
     """A value's further lines are marked, so that none can pass for an argument or for us."""
     text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-    return f"{name}: {text}".replace("\n", "\n│ ")
+    label = reader.say(f"approval_label_{name}") if name in _LABELLED else name
+    return f"{label}: {text}".replace("\n", "\n│ ")
 
 
 def _spelt_out(text: str) -> str:

@@ -13,6 +13,7 @@ from channels.messages import Reply
 from gateway.core.turns.turn import Turn
 from gateway.core.turns.withheld_tools import NOT_UNASKED, withheld
 from gateway.features.outside.asking import ask_if_exposed
+from gateway.features.schedules.awaiting import awaiting_answers
 from gateway.features.schedules.descriptions import describe
 from gateway.features.schedules.listing import list_for_the_model, list_for_the_person, why_unknown
 from gateway.features.schedules.requests import (
@@ -70,6 +71,7 @@ async def schedule(
     timezone: str = "",
     run: bool = False,
     person: str = "",
+    awaiting: str = "",
 ) -> str:
     """Set a reminder: `text` is sent here, or to the teammate `person`, as written. With `run`, you
     carry `text` out instead, but cannot then change schedules or the profile.
@@ -83,6 +85,7 @@ async def schedule(
     if until := until.strip():
         timing = ending(timing, until, timing.start if at or delay else time.time())
     job = job_for(turn, call[:8], text, timing, "run" if run else "reminder")
+    job = await awaiting_answers(turn, job, awaiting) if awaiting.strip() else job
     if person and person_called(turn.tenant, person) != turn.actor.person:
         if run:
             raise ToolError("A run is the user's own. Leave `person` out: the run can use `tell`.")
@@ -98,7 +101,7 @@ async def schedules(
     job_id: str = "",
     to: str = "",
 ) -> ToolResult:
-    """List or change the user's reminders and watches.
+    """List or change the user's own reminders and watches.
     move: `to` is a local time, delay or cron. skip: the next run, or all before `to`.
     rezone: to the profile's zone."""
     turn: Turn = context.run.deps

@@ -19,6 +19,8 @@ def describe(to: Audience, job: Job) -> str:
     if job.failing:
         state += f" {to.say('schedule_is_failing')}"
     lines = to.say("schedule_job", id=job.id, text=job.gist, timing=how_often(to, job), state=state)
+    if job.awaits:
+        return f"{lines}\n{to.say('schedule_awaits')}"
     if job.to:
         return f"{lines}\n{to.say('schedule_for', person=to.tenant.name_of(job.to))}"
     if job.kind == "watch":

@@ -1,6 +1,7 @@
 """How schedules join the daemon."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
 from typing import TYPE_CHECKING
 
 from agent.messages import Message
@@ -16,6 +17,7 @@ from gateway.core.feature import (
 )
 from gateway.core.personal_data import Erasure, Inventory, Subject
 from gateway.core.turns.turn import Turn
+from gateway.features.schedules.awaiting import note_answer
 from gateway.features.schedules.batches import Reviser
 from gateway.features.schedules.chat import schedules_command, tools_for
 from gateway.features.schedules.clock_correction import correct_jobs
@@ -30,6 +32,7 @@ from gateway.features.schedules.personal_data import (
 from gateway.features.schedules.results import RESULT_TIMER, RunResults
 from gateway.features.schedules.run import RUN, run_job
 from gateway.features.schedules.timers import ScheduleTimers
+from gateway.features.team.service import TOLD_TIMER
 from gateway.store.clock import Correction
 from gateway.store.schedules import DUE_TIMER, FULFILLED_TIMER, Jobs
 
@@ -59,6 +62,7 @@ class Schedules(Feature):
         return {
             DUE_TIMER: Reviser(self.store, self._timers.fire),
             FULFILLED_TIMER: Reviser(self.store, self._timers.end_watch),
+            TOLD_TIMER: partial(note_answer, self.gateway),
             RESULT_TIMER: Reviser(self.store, self._results.look),
         }
 

@@ -12,7 +12,14 @@ from gateway.core.feature import Ability, ChatCommand, Feature
 from gateway.core.personal_data import Erasure, Subject
 from gateway.core.turns.turn import Turn
 from gateway.features.outside.asking import ask_if_exposed
-from gateway.features.team.service import Team, names_in, person_called, teammates
+from gateway.features.team.service import (
+    TOLD_TIMER,
+    Team,
+    mark_of,
+    names_in,
+    person_called,
+    teammates,
+)
 from gateway.ids import in_tenant
 from gateway.store.change import Change
 
@@ -77,14 +84,17 @@ class Teamwork(Feature):
         change, recipients = Change().holding(turn.claim.lease), {e.session: e for e in found}
         for to in recipients.values():
             self._team.count(change, tenant, sender, to.actor.person)
-            change.send(await self._team.letter(tenant, sender, to, "told", Reply(text=text)))
+            letter = await self._team.letter(tenant, sender, to, "told", Reply(text=text))
+            told = in_tenant(tenant.name, f"{mark_of(tenant, sender)}/{to.actor.person}")
+            change.send(letter.model_copy(update={"timer": (TOLD_TIMER, told)}))
         if not await self.store.commit(change):
             rate = tenant.tells_per_hour
             raise ToolError(f"Sent to nobody: one person may send another {rate} an hour. Say so.")
         names = ", ".join(to.actor.name for to in recipients.values())
         return (
             f"On its way to {names}, with only the sender's name. An answer is shown to the user "
-            "here, and does not wake you: to sum answers up, schedule a run."
+            "here, and does not wake you: for a summary, schedule a run with their "
+            "names in `awaiting`, and a deadline as its time."
         )
 
     async def _mute(self, turn: Turn, words: str) -> None:

@@ -18,6 +18,9 @@ from gateway.store.change import Change
 if TYPE_CHECKING:
     from gateway.core.gateway import Gateway
 
+TOLD_TIMER = "told"
+"""Fires when a `tell` has been delivered. Its id is "<tenant>/<mark of the sender>/<recipient>"."""
+
 _HOUR = 3600
 _BUTTON_BYTES = 64
 
@@ -37,6 +40,11 @@ def person_called(tenant: Tenant, written: str) -> str:
     if tenant.key_of(name) in tenant.people or (":" in name and tenant.knows(name)):
         return tenant.key_of(name)
     return next((p for p in tenant.people if tenant.name_of(p).casefold() == name.casefold()), "")
+
+
+def mark_of(tenant: Tenant, person: str) -> str:
+    """Stands for them in what is another's, where their erasure would not look."""
+    return reference(tenant.name, person)
 
 
 def names_in(tenant: Tenant, written: str) -> list[str]:

@@ -1,8 +1,18 @@
+import re
+import time
+
 import pytest
 
 from tests.fakes.model import call
 from tests.gateway.features.memory.remembering import forget, holders, in_redis
-from tests.gateway.features.schedules.scheduling import jobs, pass_to, prompt_of, tools_in, use
+from tests.gateway.features.schedules.scheduling import (
+    job_where,
+    jobs,
+    pass_to,
+    prompt_of,
+    tools_in,
+    use,
+)
 from tests.gateway.features.tools.obedient import heard
 from tests.site import ADA, MEMBER, STRANGER
 
@@ -158,13 +168,14 @@ async def test_an_answer_to_a_teammate_takes_one_plain_question_and_no_receipt(
     await site.start()
     await use(site, "tell", person="bob", text="Lunch?")
     await bobs(site)
-    model.will(call("tell", person="ada", text="Yes.\nperson: gus\u200b"), "Passed on.")
+    model.will(call("tell", person="ada", text="Yes.\nTo: gus\u200b"), "Passed on.")
 
     request = await site.ask(BOB, "Say yes")
     await telegram.press(telegram.user(BOB), "Approve")
     await heard(telegram, telegram.user(BOB), "Passed on.")
 
-    assert "Shall I pass this on?\nperson: ada\ntext: Yes.\n│ person: gus\\u200b\n\n" in request
+    assert "Shall I pass this on?\nTo: ada\nWords: Yes.\n│ To: gus\\u200b\n\n" in request
+    assert "I have read someone else's message, which" in request
     assert (await bobs(site))[1:] == [request, "Passed on."]
 
 
@@ -177,3 +188,27 @@ async def test_several_are_told_once_each_or_none_is(site, telegram):
     assert "to bob, eve," in await use(site, "tell", person=everyone, text="Lunch?")
 
     assert await bobs(site) == telegram.replies(telegram.user(MEMBER)) == ["From ada: Lunch?"]
+
+
+async def test_a_run_that_awaits_answers_starts_with_the_last_and_sees_them_all(
+    site, model, telegram
+):
+    site.tenant["people"]["eve"] = {"ids": [f"telegram:{telegram.user(MEMBER)}"]}
+    await site.start()
+    summary = {"text": "Sum up", "delay": "3h", "awaiting": "bob, eve"}
+    assert "single `run`" in await use(site, "schedule", **summary)
+    assert "Or sooner" in await use(site, "schedule", run=True, **summary)
+
+    await use(site, "tell", BOB, person="ada", text="Pizza")
+    job = await job_where(site, lambda job: len(job.awaits) == 1)
+    assert job.next_run > time.time() + 3600
+    model.will_call("tell", person="ada", text="Sushi")
+    await site.ask(MEMBER, "Say sushi")
+
+    summed_up = await heard(telegram, telegram.user(ADA), "is due")
+    (request,) = [each for each in model.requests if "is due" in prompt_of(each)]
+    assert "Sum up" in summed_up
+    assert re.findall(r"From \w+: \w+", prompt_of(request)) == [
+        "From bob: Pizza",
+        "From eve: Sushi",
+    ]

@@ -287,7 +287,7 @@ async def test_an_owners_approval_of_the_tool_is_not_the_persons(site, net, tele
 
     await site.ask(ADA, f"/approve {id_in(request)}")
 
-    await heard(telegram, telegram.user(MEMBER), "words from elsewhere")
+    await heard(telegram, telegram.user(MEMBER), "I ask because I have read")
     assert net.hits == []
     await site.ask(MEMBER, "/approve")
     await until(lambda: net.hits == ["other/?d=secret"])
