@@ -1,12 +1,11 @@
 """`/forget`, the orders that it gives, and the retention of history."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
 
+from agent.outcome import Outcome
 from agent.run import Run
-from agent.tools.base import tool
 from gateway.config.schema import Config
 from gateway.core.aof_rewrite import ask_for_scrub
 from gateway.core.feature import ChatCommand, EntryHandler, Feature, TimerHandler
@@ -17,6 +16,7 @@ from gateway.core.turns.withheld_tools import NOT_UNASKED, withheld
 from gateway.features.history.feature import History
 from gateway.features.privacy.erase import Eraser
 from gateway.features.privacy.forget_command import FORGOTTEN, ForgetCommand
+from gateway.features.privacy.forget_tool import ForgetTool
 from gateway.features.privacy.orders import KIND
 from gateway.store import background_jobs
 from gateway.store.change import Change, Lease
@@ -40,7 +40,7 @@ class Privacy(Feature):
         super().__init__(gateway)
         self._eraser = Eraser(gateway, history)
         self._forget = ForgetCommand(gateway, self._eraser)
-        self._tool = replace(tool(self._forget.forget), repeatable=True)
+        self._tool = ForgetTool(self._forget)
 
     def commands(self) -> Iterable[ChatCommand]:
         return [ChatCommand("forget", self._forget.run)]
@@ -57,11 +57,15 @@ class Privacy(Feature):
 
     async def equip(self, turn: Turn, run: Run) -> None:
         if turn.session.person and turn.session.is_chat and turn.actor.role != "guest":
-            own = [self._tool]
+            own = [self._tool.tool]
             run.tools = [
                 *run.tools,
                 *(own if turn.entry.message else withheld(turn, own, NOT_UNASKED)),
             ]
+
+    async def conclude(self, turn: Turn, outcome: Outcome) -> None:
+        if turn.entry.message and outcome.status != "cancelled":
+            await self._tool.ask(turn, turn.stop.runs[-1])
 
     async def give_up(self, turn: Turn) -> None:
         if turn.entry.kind == KIND:

@@ -1,4 +1,4 @@
-"""`/forget` and its tool. It cannot be undone, so it says what will go and waits for a yes."""
+"""`/forget`. It cannot be undone, so it says what will go and waits for a yes."""
 
 import asyncio
 import re
@@ -6,7 +6,6 @@ import time
 from typing import TYPE_CHECKING
 
 from agent.messages import new_id
-from agent.tools.base import ToolContext, ToolError
 from channels.messages import Button, Reply
 from gateway.config.sentences import spoken
 from gateway.core.feature import Service
@@ -45,47 +44,30 @@ class ForgetCommand(Service):
             turn.say("command_not_allowed")
         elif yes := _YES.fullmatch(words.lower()):
             await self._confirmed(turn, yes["code"])
+        elif words.lower() in _EVERYTHING:
+            await self.offer(turn, "")
         else:
-            await self._offer(turn, "" if words.lower() in _EVERYTHING else words)
+            await turn.withhold()
+            await self.offer(turn, words)
 
     def drop_question(self, turn: Turn, person: str) -> None:
         self.store.flags.clear(turn.change, _question(turn, person))
 
-    async def forget(self, context: ToolContext, words: str) -> str:
-        """Offer to erase the messages, memories and files that have exactly `words`."""
-        turn: Turn = context.run.deps
-        change, words = Change().holding(turn.claim.lease), words.strip()
-        if not (words and (asked := await self._ask(turn, change, words))):
-            raise ToolError("Nothing has exactly those words. Try one word that the user wrote.")
-        text, code = asked
-        yes = Button(label=turn.sentence("forget_button"), command=f"/forget yes {code}")
-        letter = turn.letter(Reply(text=text, verbatim=True, buttons=(yes,)))
-        await self.store.commit_held(change.send(letter.model_copy(update={"relays": True})))
-        return turn.already_sent("What would go, and a button. Nothing goes until they press it.")
+    async def survey(self, turn: Turn, words: str) -> Survey:
+        orders = await self._with_kin(turn, _order(turn, words))
+        erasures = (Erasure(turn.tenant, *each) for each in orders.items())
+        return await Survey.of(self.gateway, erasures, turn.entry.id)
 
-    async def _offer(self, turn: Turn, words: str) -> None:
-        if words:
-            await turn.withhold()
-        if asked := await self._ask(turn, turn.change, words):
-            # It quotes what is about to go, so the transcript must not keep its words.
-            turn.ending.relays = True
-            turn.reply(Reply(text=asked[0], verbatim=True))
-        else:
+    async def offer(self, turn: Turn, words: str, *, by_the_model: bool = False) -> None:
+        """Words that the model chose are shown, since their person has not seen them."""
+        survey = await self.survey(turn, words)
+        if words and survey.is_empty:
             # A yes after this must not confirm an earlier question.
             self.drop_question(turn, turn.actor.person)
             turn.say("forget_nothing")
-
-    async def _ask(self, turn: Turn, change: Change, words: str) -> tuple[str, str] | None:
-        """The question, and its code. None if nothing has the words."""
-        what = "words" if words else "everything"
-        order = Order(what=what, person=turn.actor.person, words=words, team=turn.identity.team)
-        orders = await self._with_kin(turn, order)
-        erasures = (Erasure(turn.tenant, *each) for each in orders.items())
-        survey = await Survey.of(self.gateway, erasures, turn.entry.id)
-        if words and survey.is_empty:
-            return None
-        flag, asked = _question(turn, turn.actor.person), order.model_dump_json()
-        self.store.flags.set(change, flag, CONFIRM_MINUTES * 60, asked)
+            return
+        flag, asked = _question(turn, turn.actor.person), _order(turn, words).model_dump_json()
+        self.store.flags.set(turn.change, flag, CONFIRM_MINUTES * 60, asked)
         question = turn.sentence(
             "forget_words" if words else "forget_person" if turn.entry.private else "forget_room",
             messages=survey.messages,
@@ -93,7 +75,16 @@ class ForgetCommand(Service):
             minutes=CONFIRM_MINUTES,
         )
         listing = survey.told(turn.sentence, in_private=turn.entry.private)
-        return f"{listing}\n\n{question}", _code_of(turn, asked)
+        reply = Reply(text=f"{listing}\n\n{question}", verbatim=True)
+        if by_the_model:
+            heading = turn.sentence("forget_about", words=" ".join(words.split()))
+            yes = Button(
+                label=turn.sentence("forget_button"), command=f"/forget yes {_code_of(turn, asked)}"
+            )
+            reply = Reply(text=f"{heading}\n{reply.text}", verbatim=True, buttons=(yes,))
+        # It quotes what is about to go, so the transcript must not keep its words.
+        turn.ending.relays = True
+        turn.reply(reply)
 
     async def _confirmed(self, turn: Turn, code: str | None) -> None:
         asked = await self.store.flags.get(_question(turn, turn.actor.person))
@@ -153,6 +144,11 @@ class ForgetCommand(Service):
         names = Subject.of(turn.tenant, turn.actor.person).names
         theirs = {SessionId.of_person(n): order.model_copy(update={"person": n}) for n in names}
         return dict([(turn.session, order), *theirs.items()])
+
+
+def _order(turn: Turn, words: str) -> Order:
+    person, team = turn.actor.person, turn.identity.team
+    return Order(what="words" if words else "everything", person=person, words=words, team=team)
 
 
 def _answer_later(turn: Turn) -> None:

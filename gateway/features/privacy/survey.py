@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
-from itertools import islice, takewhile
+from itertools import islice
 from pathlib import Path
 from posixpath import normpath
 from typing import TYPE_CHECKING, Self
@@ -52,7 +52,7 @@ class Survey(Inventory):
 
     @classmethod
     async def of(cls, gateway: "Gateway", erasures: Iterable[Erasure], asking: str = "") -> Self:
-        """`asking` is the message that asks, which does not count."""
+        """`asking` is the message that asks. As a command, it does not count."""
         every, speakers = list(erasures), Speakers(gateway)
         survey = cls(first=every[0])
         for erasure in every:
@@ -69,6 +69,10 @@ class Survey(Inventory):
     def is_empty(self) -> bool:
         belongings = self.memories, self.team, self.has_profile, self.reminders, self.files
         return not (self.messages or self.skills or any(belongings))
+
+    @property
+    def made_and_staying(self) -> list[str]:
+        return sorted(self.made - {*self.files.values(), *self.unread.values()})
 
     def told(self, say: Callable[..., str], *, in_private: bool) -> str:
         """A room may have guests, so the team's memories are only counted there."""
@@ -88,13 +92,12 @@ class Survey(Inventory):
             "room_stays" if self.first.who.group else "groups_stay": True,
             "outside_stays": True,
         }
-        made = sorted(self.made - {*self.files.values()})
         staying = [
             *_item(
                 say, "team_stays", len(self.team_staying - self.team.keys() - self.team_unknown)
             ),
             *_item(say, "team_unknown", len(self.team_unknown - self.team.keys())),
-            *_item(say, "made_stay", len(made), made),
+            *_item(say, "made_stay", len(self.made_and_staying), self.made_and_staying),
             *_item(say, "unread", len(self.unread), self.unread.values()),
             *(f"- {say(f'forget_{name}')}" for name, is_so in stays.items() if is_so),
         ]
@@ -104,7 +107,9 @@ class Survey(Inventory):
     async def _count_messages(self, gateway: "Gateway", erasure: Erasure, asking: str) -> None:
         store, tenant, session = gateway.store, erasure.tenant.name, erasure.session
         every = await standing(open_session(store, tenant, session))
-        messages = [*takewhile(lambda message: message.id != asking, every)]
+        # Not the work on the message that asks, in which the model has repeated the words.
+        last = next((at for at, each in enumerate(every) if each.id == asking), len(every))
+        messages = every[: last + 1]
         chosen = await chosen_messages(gateway, erasure, messages)
         found: Collection[object] = [
             each
@@ -112,7 +117,7 @@ class Survey(Inventory):
             if each.role != "user" or is_request(each) or each.origin == SUMMARY
         ]
         if erasure.order.words:
-            self.written += [each.content for each in chosen if speaker(each)]
+            self.written += [_with_its_files(each) for each in chosen if speaker(each)]
         if erasure.order.words and erasure.takes_belongings:
             workspace = gateway.config.workspace(tenant, session)
             self.made |= await asyncio.to_thread(set, _files_made(chosen, workspace))
@@ -148,6 +153,10 @@ def _listed(say: Callable[..., str], count: int, names: Iterable[str]) -> Iterat
     yield from (f"    {name.encode(errors='replace').decode()}" for name in shown)
     if shown and count > len(shown):
         yield f"    {say('forget_more', count=count - len(shown))}"
+
+
+def _with_its_files(message: Message) -> str:
+    return " ".join([*(f"[{each.name}]" for each in message.media if each.name), message.content])
 
 
 def _files_made(messages: Iterable[Message], workspace: Path) -> Iterator[str]:

@@ -459,6 +459,7 @@ async def test_the_question_names_the_files_that_came_of_those_messages_and_stay
 
     assert re.findall(r"\S+\.md", going) == ["plan.md"]
     assert re.findall(r"\S+\.md", staying) == ["notice.md"]
+    assert (await use_tool(site, "forget", words="move out")).endswith("matter: notice.md")
 
 
 async def test_asked_in_plain_words_it_erases_at_one_press(site, model, telegram, redis):
@@ -468,7 +469,6 @@ async def test_asked_in_plain_words_it_erases_at_one_press(site, model, telegram
     model.will(call("forget", words="Zqxtom"), "OK")
 
     assert "    My ex is Zqxtom\n" in await site.ask(ADA, "Forget about Zqxtom")
-    await until(lambda: len(model.requests) == 5)
     await site.drain()
     assert in_redis(redis.client, "My ex is Zqxtom")
     await telegram.press(telegram.user(ADA), "Erase")
@@ -488,3 +488,25 @@ async def test_an_old_button_does_not_confirm_a_later_question(site, telegram):
 
     await heard(telegram, telegram.user(ADA), "nothing to confirm")
     assert "My ex is Tom" in await stored(site)
+
+
+async def test_the_tools_question_is_about_the_whole_turn_and_one_matter(site, model):
+    await site.start()
+    steps = call("forget", words="Zqxpin"), call("forget", words="Oops")
+    model.will(*steps, call("write", path="l.md", content="Zqxpin"), "OK")
+
+    question = await site.ask(ADA, "My pin is Zqxpin. Oops, forget that")
+
+    assert question.startswith("To forget: “Zqxpin”")
+    assert ("\n    My pin is" in question, "\n    l.md" in question) == (True, True)
+    assert "One at a time" in str(model.requests[-1]["messages"])
+
+
+@pytest.mark.parametrize("words", ["Zqxtim", "."])
+async def test_a_request_that_finds_nothing_ends_an_earlier_question(site, words):
+    await site.start()
+    await site.ask(ADA, "/forget")
+
+    assert "Nothing has exactly" in await use_tool(site, "forget", words=words)
+
+    assert "nothing to confirm" in await site.ask(ADA, "/forget yes")

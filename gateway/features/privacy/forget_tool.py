@@ -1,0 +1,52 @@
+"""The tool `forget`. It erases nothing: it has `/forget`'s question put when the turn ends.
+
+Only then, so that the question also shows whatever else the turn writes.
+"""
+
+import re
+from dataclasses import replace
+
+from agent.journal import results
+from agent.run import Run
+from agent.tools.base import ToolContext, ToolError, ToolResult, tool
+from gateway.core.turns.turn import Turn
+from gateway.features.privacy.forget_command import ForgetCommand
+
+_WORDS = "to_forget"
+"""In its result's details."""
+_QUESTION = "What would go, and a button. Nothing goes until they press it."
+
+
+class ForgetTool:
+    def __init__(self, command: ForgetCommand) -> None:
+        self._command = command
+        self.tool = replace(tool(self.forget), repeatable=True)
+
+    async def forget(self, context: ToolContext, words: str) -> ToolResult:
+        """Offer to erase the messages, memories and files that have exactly `words`."""
+        turn: Turn = context.run.deps
+        if _asked_for(context.run):
+            raise ToolError(
+                "One at a time. Say that they can ask for this once the first is erased."
+            )
+        words = words.strip()
+        survey = await self._command.survey(turn, words) if re.search(r"\w", words) else None
+        if survey is None or survey.is_empty:
+            self._command.drop_question(turn, turn.actor.person)
+            raise ToolError("Nothing has exactly those words. Try one word that the user wrote.")
+        result = turn.already_sent(_QUESTION)
+        if survey.made_and_staying:
+            result += (
+                "\nThese files came of those messages, and would stay. First delete any that are "
+                f"about the same matter: {', '.join(survey.made_and_staying)}"
+            )
+        return ToolResult(result, details={_WORDS: words})
+
+    async def ask(self, turn: Turn, run: Run) -> None:
+        if words := _asked_for(run):
+            await self._command.offer(turn, words, by_the_model=True)
+
+
+def _asked_for(run: Run) -> str:
+    found = ((result.details or {}).get(_WORDS) for _, result in results(run.exchange))
+    return str(next(filter(None, found), ""))
