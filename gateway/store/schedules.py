@@ -61,7 +61,9 @@ class Job(Record):
     url: str = ""
     """The page that a watch compares."""
     awaits: tuple[str, ...] = ()
-    """Teammates' marks. It is brought forward once each has told its creator something."""
+    """Teammates' marks. It is tried early once each has told its creator something."""
+    heard: tuple[str, ...] = ()
+    """Those of them who have."""
     once: bool = False
     """A watch that ends with the first alert that its model reports."""
     timing: Timing

@@ -35,8 +35,8 @@ PERSONAL = "personal"
 """Marks an interrupt that is for the run's own person to decide, and not for an owner."""
 QUESTION = "question"
 """In such an interrupt's details: the name of the sentence that says what it would do."""
-CAUSES = "causes"
-"""Likewise: the kinds of outside content that are loaded."""
+CAUSE = "cause"
+"""Likewise: a kind of outside content that is loaded."""
 
 _LABELLED = ("person", "text")
 _REQUEST_CHARS = 8000
@@ -168,13 +168,10 @@ class Approval(Record):
     def _in_plain_words(self, reader: Audience, prefix: str) -> dict[str, str]:
         details = self.waiting.details
         question = str(details.get(QUESTION) or "approval_question")
-        causes, given = details.get(CAUSES), details.get("arguments")
-        kinds = causes if isinstance(causes, list) and causes else ["other"]
+        cause, given = details.get(CAUSE) or "other", details.get("arguments")
         facts = {
             "question": reader.say(question, tool=self.tool, prefix=prefix),
-            "causes": ", ".join(
-                reader.say(f"approval_cause_{kind}", prefix=prefix) for kind in kinds
-            ),
+            "cause": reader.say(f"approval_cause_{cause}", prefix=prefix),
             "who": self.who if self.decider else reader.say("approval_any_owner"),
         }
         if isinstance(given, dict):

@@ -129,7 +129,7 @@ def _end_if_fulfilled(turn: Turn, beat: TenantHeartbeat, verdict: Verdict, resul
     is_reported = verdict.complete and verdict.findings and alerts
     if not (isinstance(beat, Watch) and beat.job.once and is_reported):
         return ""
-    turn.change.set_timer(FULFILLED_TIMER, f"{beat.job.name}/{alerts[-1]}", time.time())
+    turn.change.set_timer(FULFILLED_TIMER, "/".join([beat.job.name, *alerts]), time.time())
     return alerts[-1]
 
 

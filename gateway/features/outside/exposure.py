@@ -27,7 +27,7 @@ from agent.tools.output import FOLDER
 from gateway.core.run_kinds import HEARTBEAT, SCHEDULE, TRIGGER
 from gateway.core.turns.incoming import AUTHOR, OUTSIDE, marked
 from gateway.core.turns.turn import Turn
-from gateway.features.approvals.service import CAUSES, PERSONAL, QUESTION
+from gateway.features.approvals.service import CAUSE, PERSONAL, QUESTION
 from gateway.features.history.speakers import speaker
 from gateway.store.change import Change
 from gateway.store.ledger import RedisLedger
@@ -66,8 +66,8 @@ class Exposure(Hook):
         await self._note_what_is_written(call, result, run)
         self._in_a_child |= run.parent is not None and _brings_it(call, result)
         if result.status == "waiting" and PERSONAL in (details := result.details or {}):
-            causes: JsonValue = [*_kinds_in(await self.since_new(run))]
-            return result.model_copy(update={"details": details | {CAUSES: causes}})
+            cause = _a_kind_in(await self.since_new(run))
+            return result.model_copy(update={"details": details | {CAUSE: cause}})
         return marked(result) if call.name == "task" and self._in_a_child else result
 
     async def is_loaded(self, run: Run) -> bool:
@@ -198,8 +198,8 @@ def lineage(run: Run | None) -> Iterator[Run]:
         run = run.parent
 
 
-def _kinds_in(messages: Sequence[Message]) -> Iterator[str]:
-    """The commonest kinds of outside content, for telling a person why they are asked."""
+def _a_kind_in(messages: Sequence[Message]) -> str:
+    """One of the commonest kinds of outside content, to tell a person why they are asked, or ""."""
     brought = {call.name for call, result in results(messages) if _brings_it(call, result)}
     has = {
         "message": any(_is_marked(each) and AUTHOR in (each.details or {}) for each in messages),
@@ -207,7 +207,7 @@ def _kinds_in(messages: Sequence[Message]) -> Iterator[str]:
         "file": any(each.media for each in messages if each.role == "user"),
         "memory": any(FROM_OUTSIDE in each.content for each in messages),
     }
-    return (kind for kind, is_there in has.items() if is_there)
+    return next((kind for kind, is_there in has.items() if is_there), "")
 
 
 def _is_marked(message: Message) -> bool:

@@ -5,8 +5,9 @@ from typing import TYPE_CHECKING
 
 from agent.tools.base import ToolError
 from gateway.core.turns.turn import Turn
+from gateway.features.schedules.results import FIRST_LOOK_SECONDS
 from gateway.features.schedules.service import stored_for
-from gateway.features.team.service import Team, mark_of, names_in
+from gateway.features.team.service import TOLD_TIMER, Team, mark_of, names_in
 from gateway.ids import tenant_and_name
 from gateway.store.change import Change, Timer
 from gateway.store.schedules import Job
@@ -31,10 +32,13 @@ async def note_answer(gateway: "Gateway", timer: Timer) -> None:
     while True:
         change = Change().firing(timer)
         for stored in await stored_for(gateway, tenant, person) if tenant else ():
-            if sender in (job := stored.job).awaits and job.next_run:
-                left = tuple(each for each in job.awaits if each != sender)
-                now = job.timing.model_copy(update={"start": time.time()})
-                due = {} if left else {"timing": now, "next_run": now.start}
-                stored.replace(change, job.model_copy(update={"awaits": left} | due))
+            if sender not in (job := stored.job).awaits:
+                continue
+            if job.last:  # A try is under way, and may have begun too soon to see this.
+                change.set_timer(TOLD_TIMER, timer.id, time.time() + FIRST_LOOK_SECONDS)
+                continue
+            heard = (*{*job.heard, sender},)
+            due = time.time() if job.next_run and len(heard) == len(job.awaits) else job.next_run
+            stored.replace(change, job.model_copy(update={"heard": heard, "next_run": due}))
         if await gateway.store.attempt(change) != ["changed"]:
             return

@@ -76,7 +76,8 @@ async def schedule(
     """Set a reminder: `text` is sent here, or to the teammate `person`, as written. With `run`, you
     carry `text` out instead, but cannot then change schedules or the profile.
     When: `at` ("2030-03-01 09:00") or `delay` ("20m"). To repeat from then: `every` ("2h", "1d") or
-    `cron` ("0 9 * * 1-5"), perhaps `until`. Times are the user's, or in `timezone` (IANA)."""
+    `cron` ("0 9 * * 1-5"), perhaps `until`. Times are the user's, or in `timezone` (IANA).
+    `awaiting`: teammates whose answers start a run sooner."""
     turn: Turn = context.run.deps
     call = call_id(context)
     if confirmation := await already_set(turn, call):
@@ -162,6 +163,8 @@ async def _change(
         own = sorted(await stored_here(turn), key=lambda each: each.job.id != job_id)
         if not (stored := next((each for each in own if each.job.id.lower() == wanted), None)):
             return False, await why_unknown(turn, wanted)
+        if stored.job.once and not (stored.job.next_run or stored.job.paused or action == "cancel"):
+            return False, turn.sentence("schedule_over")
         if stored.job.declared and action in ("move", "cancel"):
             return False, turn.sentence("schedule_declared")
         change = store.flags.set(Change(), made, REMEMBERED_SECONDS)

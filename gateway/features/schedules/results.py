@@ -36,7 +36,10 @@ class RunResults(Service):
             if trace is None and not job.last.is_open:
                 # Only its letter's delivery brings a settled result up again.
                 result = job.last.model_copy(update={"delivery": "delivered", "detail": ""})
-            job = job.model_copy(update={"last": result})
+            # An early try that sent nothing leaves it waiting.
+            waits_on = job.awaits and job.next_run and not result.is_open
+            last = None if waits_on and result.delivery == "none" else result
+            job = job.model_copy(update={"last": last})
         if result.is_open:
             look_again(change, job, reference, min(max(time.time() - result.at, 1), _LONGEST_WAIT))
         elif trace and (tenant := self.gateway.config.tenants.get(job.tenant)):

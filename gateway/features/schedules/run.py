@@ -27,6 +27,10 @@ _PREFACE = (
     "[A schedule that was set earlier is due. Do this now; your answer is sent as it is. "
     f"If there is nothing to tell, answer only {QUIET}.]"
 )
+_EARLY = (
+    "[All whom a schedule awaits have written. Do this now; your answer is sent as it is. If one "
+    f"of them has yet to give a real answer, say only {QUIET}, and you will be woken again.]"
+)
 _TOKEN = re.compile(r"[*_`\"'\[(]{0,3}(?:NO|HEARTBEAT)\\?_(?:REPLY|OK)[*_`\"'\]).!]{0,4}")
 """A model that has seen a heartbeat's word for it may use that."""
 
@@ -43,7 +47,8 @@ async def run_job(turn: Turn) -> None:
     if _is_stale(turn, job):
         ending.state, ending.detail = "failed", "its grace period passed before it could begin"
         return
-    request = Message(id=entry.id, role="user", origin=RUN, content=f"{_PREFACE}\n{job.text}")
+    preface = _EARLY if job.awaits and job.next_run else _PREFACE
+    request = Message(id=entry.id, role="user", origin=RUN, content=f"{preface}\n{job.text}")
     request = marked(request) if job.outside else request
     run = new_run(turn, SCHEDULE)
     run.hooks = [*run.hooks, _MaySayNothing()]

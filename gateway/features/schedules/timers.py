@@ -56,13 +56,13 @@ class ScheduleTimers(Service):
         settle(change, stored, job.model_copy(update={"next_run": job.timing.after(now)}))
 
     async def end_watch(self, change: Change, stored: Stored, timer: Timer) -> None:
-        """It rests until its last alert has surely arrived, and goes on if that is given up."""
+        """It rests until its last alerts have surely arrived, and goes on if one is given up."""
         job, now = stored.job, time.time()
-        trace = next(iter(await self.store.reports.traces(parts_of(timer.id)[-1:])), None)
-        if trace and trace.state == "dead":
+        traces = await self.store.reports.traces(parts_of(timer.id)[2:])
+        if any(trace.state == "dead" for trace in traces):
             due = None if job.paused else job.timing.after(now)
             stored.replace(change, job.model_copy(update={"next_run": due}))
-        elif trace and now - trace.times.get("delivered", now) < LATE_SECONDS:
+        elif any(now - trace.times.get("delivered", now) < LATE_SECONDS for trace in traces):
             stored.replace(change, job.model_copy(update={"next_run": None}))
             change.set_timer(FULFILLED_TIMER, timer.id, now + _LOOK_SECONDS)
         else:

@@ -93,8 +93,7 @@ class Teamwork(Feature):
         names = ", ".join(to.actor.name for to in recipients.values())
         return (
             f"On its way to {names}, with only the sender's name. An answer is shown to the user "
-            "here, and does not wake you: for a summary, schedule a run with their "
-            "names in `awaiting`, and a deadline as its time."
+            "here, and does not wake you, unless a scheduled run is `awaiting` it."
         )
 
     async def _mute(self, turn: Turn, words: str) -> None:

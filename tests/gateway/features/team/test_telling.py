@@ -3,7 +3,7 @@ import time
 
 import pytest
 
-from tests.fakes.model import call
+from tests.fakes.model import call, last_user_text
 from tests.gateway.features.memory.remembering import forget, holders, in_redis
 from tests.gateway.features.schedules.scheduling import (
     job_where,
@@ -15,6 +15,7 @@ from tests.gateway.features.schedules.scheduling import (
 )
 from tests.gateway.features.tools.obedient import heard
 from tests.site import ADA, MEMBER, STRANGER
+from tests.waiting import until
 
 BOB, GUS = 4, 5
 
@@ -190,9 +191,7 @@ async def test_several_are_told_once_each_or_none_is(site, telegram):
     assert await bobs(site) == telegram.replies(telegram.user(MEMBER)) == ["From ada: Lunch?"]
 
 
-async def test_a_run_that_awaits_answers_starts_with_the_last_and_sees_them_all(
-    site, model, telegram
-):
+async def test_a_run_that_awaits_answers_waits_for_a_real_one_from_each(site, model, telegram):
     site.tenant["people"]["eve"] = {"ids": [f"telegram:{telegram.user(MEMBER)}"]}
     await site.start()
     summary = {"text": "Sum up", "delay": "3h", "awaiting": "bob, eve"}
@@ -200,15 +199,28 @@ async def test_a_run_that_awaits_answers_starts_with_the_last_and_sees_them_all(
     assert "Or sooner" in await use(site, "schedule", run=True, **summary)
 
     await use(site, "tell", BOB, person="ada", text="Pizza")
-    job = await job_where(site, lambda job: len(job.awaits) == 1)
+    job = await job_where(site, lambda job: job.heard)
     assert job.next_run > time.time() + 3600
-    model.will_call("tell", person="ada", text="Sushi")
-    await site.ask(MEMBER, "Say sushi")
 
-    summed_up = await heard(telegram, telegram.user(ADA), "is due")
-    (request,) = [each for each in model.requests if "is due" in prompt_of(each)]
-    assert "Sum up" in summed_up
-    assert re.findall(r"From \w+: \w+", prompt_of(request)) == [
-        "From bob: Pizza",
-        "From eve: Sushi",
-    ]
+    def answer(body):
+        if "awaits have written" not in last_user_text(body):
+            return "Done."
+        return "Pizza and sushi." if "Sushi" in prompt_of(body) else "NO_REPLY"
+
+    def tries():
+        return [each for each in model.requests if "awaits have written" in last_user_text(each)]
+
+    model.answer_with(answer)
+    for number, text in enumerate(("When", "Sushi"), 1):
+        model.will_call("tell", person="ada", text=text)
+        await site.ask(MEMBER, "Answer her")
+        await until(lambda number=number: len(tries()) == number)
+        await site.drain()
+
+    await heard(telegram, telegram.user(ADA), "Pizza and sushi.")
+
+    async def is_over():
+        return not await jobs(site)
+
+    await until(is_over)
+    assert re.findall(r"From \w+: (\w+)", prompt_of(tries()[-1])) == ["Pizza", "When", "Sushi"]

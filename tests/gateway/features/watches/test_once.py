@@ -3,7 +3,7 @@
 import pytest
 
 from gateway.features.schedules.results import LATE_SECONDS
-from tests.fakes.model import Failure
+from tests.fakes.model import Failure, call
 from tests.gateway.features.schedules.scheduling import job_where, jobs, pass_to, prompt_of
 from tests.gateway.features.tools.obedient import heard
 from tests.gateway.features.watches.test_watches import TICK, report, watch
@@ -24,14 +24,17 @@ async def test_its_alert_is_the_last_that_is_heard_of_it(site, shop, model, tele
 
     assert "A report ends this watch" in prompt_of(model.requests[-1])
     await heard(telegram, telegram.user(MEMBER), "It is back")
-    await job_where(site, lambda job: job.next_run is None)
+    job = await job_where(site, lambda job: job.next_run is None)
+    await site.drain()
+    assert await site.ask(MEMBER, f"/schedules move {job.id} 2h") == "No more runs."
+
+    clock.advance(LATE_SECONDS + 61)
 
     async def is_gone():
-        clock.advance(LATE_SECONDS / 10)
         return not await jobs(site)
 
     await until(is_gone)
-    assert (shop.hits, telegram.replies(telegram.user(MEMBER))[2:]) == (2, [LAST_WORDS])
+    assert (shop.hits, telegram.replies(telegram.user(MEMBER))[2:-1]) == (2, [LAST_WORDS])
     await site.ask(MEMBER, "What is?")
     assert "It is back" in prompt_of(model.requests[-1])
 
@@ -51,17 +54,22 @@ async def test_what_is_sent_in_doubt_does_not_end_it(site, shop, model, telegram
     assert await heard(telegram, telegram.user(MEMBER), "I have stopped") == LAST_WORDS
 
 
-async def test_it_goes_on_if_its_alert_is_given_up(site, model, telegram, clock):
+async def test_it_goes_on_if_one_of_its_alerts_is_given_up(site, model, telegram, clock):
     gateway = await site.start()
     await watch(site, once=True)
     await site.drain()
     telegram.fail(403, times=1)
-    model.answer_with(lambda body: report("It is back."))
+    problems = [{"key": "site", "text": "It is back."}, {"key": "api", "text": "So is the API."}]
+    model.answer_with(lambda body: call("heartbeat_report", problems=problems))
     await pass_to(site, clock, TICK)
     await until(lambda: gateway.store.outboxes.dead("acme"))
+    await heard(telegram, telegram.user(MEMBER), "So is the API")
 
-    def is_told():
-        clock.advance(10)
-        return LAST_WORDS in telegram.replies(telegram.user(MEMBER))
+    async def has_its_next_look():
+        clock.advance(1)
+        return (await jobs(site))[0].next_run
 
-    await until(is_told)
+    await until(has_its_next_look)
+    await pass_to(site, clock, TICK)
+
+    assert await heard(telegram, telegram.user(MEMBER), "It is back") == LAST_WORDS
