@@ -47,6 +47,9 @@ class ScheduleTimers(Service):
             self._hold(change, stored)
             return
         now = max(time.time(), job.next_run)
+        if job.awaits and job.last:  # What came of an early try is not known yet.
+            stored.replace(change, job.model_copy(update={"next_run": now + FIRST_LOOK_SECONDS}))
+            return
         if job.kind == "watch":
             await self._tick(change, job, to)
         elif await self._is_pending(job):

@@ -224,3 +224,23 @@ async def test_a_run_that_awaits_answers_waits_for_a_real_one_from_each(site, mo
 
     await until(is_over)
     assert re.findall(r"From \w+: (\w+)", prompt_of(tries()[-1])) == ["Pizza", "When", "Sushi"]
+
+
+async def test_a_summary_that_was_sent_early_does_not_come_again_at_its_time(
+    site, model, telegram, clock
+):
+    await site.start()
+    await use(site, "schedule", text="Sum up", delay="3h", run=True, awaiting="bob")
+    model.answer_with(lambda body: "Summed up." if "Sum up" in last_user_text(body) else "Done.")
+    model.will_call("tell", person="ada", text="Pizza")
+    await site.ask(BOB, "Answer her")
+    await heard(telegram, telegram.user(ADA), "Summed up.")
+
+    await pass_to(site, clock, 3 * 3600 + 1)
+
+    async def is_over():
+        clock.advance(0.2)
+        return not await jobs(site)
+
+    await until(is_over)
+    assert telegram.replies(telegram.user(ADA)).count("Summed up.") == 1
