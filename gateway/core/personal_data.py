@@ -27,6 +27,8 @@ class Order(Record):
     person: str = ""
     """Whose session it is or, for "speaker" and "own words" in a room, whose messages go."""
     words: str = ""
+    files: tuple[str, ...] = ()
+    """Files of the workspace that go too, though they lack the words."""
     before: float | None = None
     team: bool = False
     """Whether whoever asks may delete team memories that others saved."""

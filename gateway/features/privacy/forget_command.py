@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 CONFIRM_MINUTES = 5
 
 _EVERYTHING = ("", "all", "everything", "me")
-_YES = re.compile(r"yes(?: (?P<code>[0-9a-f]{4}))?")
+_YES = re.compile(r"yes(?: (?P<code>[0-9a-f]{4})(?P<files> files)?)?")
 FORGOTTEN = "forgotten"
 """The entry that answers a yes, once nothing is left."""
 _WAIT_SECONDS = 2
@@ -43,7 +43,7 @@ class ForgetCommand(Service):
         if not (turn.entry.private or turn.actor.role == "owner"):
             turn.say("command_not_allowed")
         elif yes := _YES.fullmatch(words.lower()):
-            await self._confirmed(turn, yes["code"])
+            await self._confirmed(turn, yes["code"], with_files=bool(yes["files"]))
         elif words.lower() in _EVERYTHING:
             await self.offer(turn, "")
         else:
@@ -66,7 +66,8 @@ class ForgetCommand(Service):
             self.drop_question(turn, turn.actor.person)
             turn.say("forget_nothing")
             return
-        flag, asked = _question(turn, turn.actor.person), _order(turn, words).model_dump_json()
+        order = _order(turn, words).model_copy(update={"files": (*survey.made_and_staying,)})
+        flag, asked = _question(turn, turn.actor.person), order.model_dump_json()
         self.store.flags.set(turn.change, flag, CONFIRM_MINUTES * 60, asked)
         question = turn.sentence(
             "forget_words" if words else "forget_person" if turn.entry.private else "forget_room",
@@ -78,21 +79,25 @@ class ForgetCommand(Service):
         reply = Reply(text=f"{listing}\n\n{question}", verbatim=True)
         if by_the_model:
             heading = turn.sentence("forget_about", words=" ".join(words.split()))
-            yes = Button(
-                label=turn.sentence("forget_button"), command=f"/forget yes {_code_of(turn, asked)}"
-            )
-            reply = Reply(text=f"{heading}\n{reply.text}", verbatim=True, buttons=(yes,))
+            yes = f"/forget yes {_code_of(turn, asked)}"
+            buttons = [Button(label=turn.sentence("forget_button"), command=yes)]
+            if order.files:
+                label = turn.sentence("forget_files_button")
+                buttons.append(Button(label=label, command=f"{yes} files"))
+            reply = Reply(text=f"{heading}\n{reply.text}", verbatim=True, buttons=(*buttons,))
         # It quotes what is about to go, so the transcript must not keep its words.
         turn.ending.relays = True
         turn.reply(reply)
 
-    async def _confirmed(self, turn: Turn, code: str | None) -> None:
+    async def _confirmed(self, turn: Turn, code: str | None, *, with_files: bool) -> None:
         asked = await self.store.flags.get(_question(turn, turn.actor.person))
         # An old button must not confirm a later question, which may be about everything.
         if asked is None or code not in (None, _code_of(turn, asked)):
             turn.say("forget_unasked")
             return
-        order = Order.model_validate_json(asked).model_copy(update={"request": turn.entry.id})
+        order = Order.model_validate_json(asked)
+        files = order.files if with_files else ()
+        order = order.model_copy(update={"request": turn.entry.id, "files": files})
         self.drop_question(turn, turn.actor.person)
         await self._eraser.carry_out(turn, order)
         for session, its_order in (await self._with_kin(turn, order)).items():
@@ -142,7 +147,8 @@ class ForgetCommand(Service):
             chats = [each for each in threads if each.is_chat]
             return dict.fromkeys([turn.session, room, *chats], order)
         names = Subject.of(turn.tenant, turn.actor.person).names
-        theirs = {SessionId.of_person(n): order.model_copy(update={"person": n}) for n in names}
+        plain = order.model_copy(update={"files": ()})  # Those are of this workspace alone.
+        theirs = {SessionId.of_person(n): plain.model_copy(update={"person": n}) for n in names}
         return dict([(turn.session, order), *theirs.items()])
 
 

@@ -14,7 +14,10 @@ from gateway.features.privacy.forget_command import ForgetCommand
 
 _WORDS = "to_forget"
 """In its result's details."""
-_QUESTION = "What would go, and a button. Nothing goes until they press it."
+_QUESTION = (
+    "What would go (messages: {}, with their attachments; files: {}), and a button. Nothing goes "
+    "until they press it. A second button also takes the other files that came of them: {}"
+)
 
 
 class ForgetTool:
@@ -34,12 +37,8 @@ class ForgetTool:
         if survey is None or survey.is_empty:
             self._command.drop_question(turn, turn.actor.person)
             raise ToolError("Nothing has exactly those words. Try one word that the user wrote.")
-        result = turn.already_sent(_QUESTION)
-        if survey.made_and_staying:
-            result += (
-                "\nThese files came of those messages, and would stay. First delete any that are "
-                f"about the same matter: {', '.join(survey.made_and_staying)}"
-            )
+        made = ", ".join(survey.made_and_staying) or "none"
+        result = turn.already_sent(_QUESTION.format(survey.messages, len(survey.files), made))
         return ToolResult(result, details={_WORDS: words})
 
     async def ask(self, turn: Turn, run: Run) -> None:

@@ -118,7 +118,7 @@ class Survey(Inventory):
         ]
         if erasure.order.words:
             self.written += [_with_its_files(each) for each in chosen if speaker(each)]
-        if erasure.order.words and erasure.takes_belongings:
+        if erasure.order.words and erasure is self.first:
             workspace = gateway.config.workspace(tenant, session)
             self.made |= await asyncio.to_thread(set, _files_made(chosen, workspace))
         if not found:  # Commands, and what a provider refused, are in no history.

@@ -4,9 +4,10 @@ import asyncio
 import html
 import os
 import re
-from collections.abc import Generator, Iterable, Iterator, Mapping
+from collections.abc import Collection, Generator, Iterable, Iterator, Mapping
 from contextlib import closing, suppress
 from dataclasses import dataclass, field
+from hashlib import sha256
 from pathlib import Path, PurePosixPath
 from typing import BinaryIO, NamedTuple
 
@@ -53,6 +54,18 @@ class FileSearch:
                         self.found.append(file)
                     elif not texts:
                         self.unread.append(file)
+
+    def add(self, names: Collection[str]) -> None:
+        """These too, and their copies, such as those that were sent. It blocks."""
+        digests = {_digest(node) for file, node in self._plain_files() if file.name in names}
+        sizes = {size for size, _ in digests}
+        for file, node in self._plain_files():
+            is_a_copy = file.name.startswith("sent/") and node.status.st_size in sizes
+            if file.name in names or (is_a_copy and _digest(node) in digests):
+                self.found.append(file)
+
+    def _plain_files(self) -> Iterator[tuple[FileWithWords, Node]]:
+        return ((file, node) for file, node in files_in(self.roots) if node.is_file)
 
     def remove(self, has: HasWords) -> None:
         """Under every name that each file has. It blocks."""
@@ -107,6 +120,11 @@ async def attached_with(
         if _is_named(has, name) or await asyncio.to_thread(any, map(has, texts)):
             found.add(asset)
     return found
+
+
+def _digest(node: Node) -> tuple[int, bytes]:
+    with os.fdopen(node.open(), "rb") as source:
+        return node.status.st_size, sha256(source.read(MAX_BYTES)).digest()
 
 
 def _inode(node: Node) -> tuple[int, int]:

@@ -459,7 +459,7 @@ async def test_the_question_names_the_files_that_came_of_those_messages_and_stay
 
     assert re.findall(r"\S+\.md", going) == ["plan.md"]
     assert re.findall(r"\S+\.md", staying) == ["notice.md"]
-    assert (await use_tool(site, "forget", words="move out")).endswith("matter: notice.md")
+    assert (await use_tool(site, "forget", words="move out")).endswith("of them: notice.md")
 
 
 async def test_asked_in_plain_words_it_erases_at_one_press(site, model, telegram, redis):
@@ -510,3 +510,21 @@ async def test_a_request_that_finds_nothing_ends_an_earlier_question(site, words
     assert "Nothing has exactly" in await use_tool(site, "forget", words=words)
 
     assert "nothing to confirm" in await site.ask(ADA, "/forget yes")
+
+
+@pytest.mark.parametrize(("button", "left"), [("Erase", 2), ("Erase, and the files", 0)])
+async def test_a_second_button_takes_the_files_that_were_made_and_their_sent_copies(
+    site, model, telegram, button, left
+):
+    await site.start()
+    await use_tool(site, "write", path="list.md", content="Zqxeggs")
+    letter = call("write", path="notice.md", content="Zqxnotice")
+    model.will(letter, call("send_file", path="notice.md"), "Sent.")
+    await site.ask(ADA, "I want to move out")
+    await use_tool(site, "forget", words="move out")
+
+    await telegram.press(telegram.user(ADA), button)
+
+    await heard(telegram, telegram.user(ADA), "Erased")
+    assert len(holders(site.data_dir, "Zqxnotice")) == left
+    assert holders(site.data_dir, "Zqxeggs")
