@@ -28,6 +28,8 @@ class ForgetTool:
     async def forget(self, context: ToolContext, words: str) -> ToolResult:
         """Offer to erase the messages, memories and files that have exactly `words`."""
         turn: Turn = context.run.deps
+        if context.run.parent:
+            raise ToolError("A sub-agent cannot ask that. Say in your answer what is to go.")
         if _asked_for(context.run):
             raise ToolError(
                 "One at a time. Say that they can ask for this once the first is erased."

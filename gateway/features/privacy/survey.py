@@ -72,7 +72,7 @@ class Survey(Inventory):
 
     @property
     def made_and_staying(self) -> list[str]:
-        return sorted(self.made - {*self.files.values(), *self.unread.values()})
+        return sorted(self.made - {*self.files.values()})
 
     def told(self, say: Callable[..., str], *, in_private: bool) -> str:
         """A room may have guests, so the team's memories are only counted there."""
@@ -92,13 +92,14 @@ class Survey(Inventory):
             "room_stays" if self.first.who.group else "groups_stay": True,
             "outside_stays": True,
         }
+        unread = [name for name in self.unread.values() if name not in self.made]
         staying = [
             *_item(
                 say, "team_stays", len(self.team_staying - self.team.keys() - self.team_unknown)
             ),
             *_item(say, "team_unknown", len(self.team_unknown - self.team.keys())),
             *_item(say, "made_stay", len(self.made_and_staying), self.made_and_staying),
-            *_item(say, "unread", len(self.unread), self.unread.values()),
+            *_item(say, "unread", len(unread), unread),
             *(f"- {say(f'forget_{name}')}" for name, is_so in stays.items() if is_so),
         ]
         lines = [say("forget_going"), *going, ""] if going else []
@@ -120,7 +121,8 @@ class Survey(Inventory):
             self.written += [_with_its_files(each) for each in chosen if speaker(each)]
         if erasure.order.words and erasure is self.first:
             workspace = gateway.config.workspace(tenant, session)
-            self.made |= await asyncio.to_thread(set, _files_made(chosen, workspace))
+            going = await chosen_messages(gateway, erasure, every) if every[last + 1 :] else chosen
+            self.made |= await asyncio.to_thread(set, _files_made(going, workspace))
         if not found:  # Commands, and what a provider refused, are in no history.
             lines: list[TranscriptLine] = await store.transcripts.read(tenant, session)
             earlier = [line for line in lines if line.id != asking]

@@ -15,6 +15,7 @@ from agent.documents import Assets, DocumentError, Processors
 from agent.documents.processors import MAX_BYTES
 from agent.messages import Message, ToolCall
 from agent.sessions.erasure import texts_of
+from agent.tools.versions import MOUNT
 from agent.trees import Node, walk
 from gateway.core.personal_data import HasWords
 
@@ -56,12 +57,19 @@ class FileSearch:
                         self.unread.append(file)
 
     def add(self, names: Collection[str]) -> None:
-        """These too, and their copies, such as those that were sent. It blocks."""
-        digests = {_digest(node) for file, node in self._plain_files() if file.name in names}
+        """These too, with their earlier versions and the copies that were sent. It blocks."""
+        labels = {name.replace("/", "_") for name in names}
+
+        def is_meant(name: str) -> bool:
+            return name in names or (
+                name.startswith(f"{MOUNT}/") and name.partition("_")[2] in labels
+            )
+
+        digests = {_digest(node) for file, node in self._plain_files() if is_meant(file.name)}
         sizes = {size for size, _ in digests}
         for file, node in self._plain_files():
             is_a_copy = file.name.startswith("sent/") and node.status.st_size in sizes
-            if file.name in names or (is_a_copy and _digest(node) in digests):
+            if is_meant(file.name) or (is_a_copy and _digest(node) in digests):
                 self.found.append(file)
 
     def _plain_files(self) -> Iterator[tuple[FileWithWords, Node]]:

@@ -37,7 +37,7 @@ class RunResults(Service):
                 # Only its letter's delivery brings a settled result up again.
                 result = job.last.model_copy(update={"delivery": "delivered", "detail": ""})
             # An early try that sent nothing leaves it waiting.
-            waits_on = job.awaits and job.next_run and not result.is_open
+            waits_on = job.awaits and job.next_run and result.run not in ("pending", "asked")
             last = None if waits_on and result.delivery == "none" else result
             job = job.model_copy(update={"last": last})
         if result.is_open:

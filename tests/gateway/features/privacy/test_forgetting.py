@@ -493,12 +493,14 @@ async def test_an_old_button_does_not_confirm_a_later_question(site, telegram):
 async def test_the_tools_question_is_about_the_whole_turn_and_one_matter(site, model):
     await site.start()
     steps = call("forget", words="Zqxpin"), call("forget", words="Oops")
-    model.will(*steps, call("write", path="l.md", content="Zqxpin"), "OK")
+    files = call("write", path="l.md", content="Zqxpin"), call("write", path="m.md", content="Hi")
+    model.will(*steps, *files, "OK")
 
     question = await site.ask(ADA, "My pin is Zqxpin. Oops, forget that")
 
     assert question.startswith("To forget: “Zqxpin”")
     assert ("\n    My pin is" in question, "\n    l.md" in question) == (True, True)
+    assert "\n    m.md" in question.partition("What will stay")[2]
     assert "One at a time" in str(model.requests[-1]["messages"])
 
 
@@ -512,14 +514,16 @@ async def test_a_request_that_finds_nothing_ends_an_earlier_question(site, words
     assert "nothing to confirm" in await site.ask(ADA, "/forget yes")
 
 
-@pytest.mark.parametrize(("button", "left"), [("Erase", 2), ("Erase, and the files", 0)])
+@pytest.mark.parametrize(("button", "left"), [("Erase", 4), ("Erase, and the files", 0)])
 async def test_a_second_button_takes_the_files_that_were_made_and_their_sent_copies(
     site, model, telegram, button, left
 ):
     await site.start()
     await use_tool(site, "write", path="list.md", content="Zqxeggs")
-    letter = call("write", path="notice.md", content="Zqxnotice")
-    model.will(letter, call("send_file", path="notice.md"), "Sent.")
+    for draft in ("Zqxnotice", "Zqxnotice, again"):
+        model.will_call("write", path="home/notice.md", content=draft)
+        model.will_call("send_file", path="home/notice.md")
+    model.will("Sent.")
     await site.ask(ADA, "I want to move out")
     await use_tool(site, "forget", words="move out")
 
@@ -528,3 +532,13 @@ async def test_a_second_button_takes_the_files_that_were_made_and_their_sent_cop
     await heard(telegram, telegram.user(ADA), "Erased")
     assert len(holders(site.data_dir, "Zqxnotice")) == left
     assert holders(site.data_dir, "Zqxeggs")
+
+
+async def test_a_sub_agent_is_not_told_that_it_has_asked(site, model):
+    await site.start()
+    handed = call("task", agent_name="assistant", prompt="Forget Tom")
+    model.will(handed, call("forget", words="Tom"), "I cannot.", "It could not.")
+
+    assert await site.ask(ADA, "Have Tom forgotten") == "It could not."
+
+    assert "A sub-agent cannot" in str(model.requests[2]["messages"])

@@ -244,3 +244,19 @@ async def test_a_summary_that_was_sent_early_does_not_come_again_at_its_time(
 
     await until(is_over)
     assert telegram.replies(telegram.user(ADA)).count("Summed up.") == 1
+
+
+async def test_an_early_try_that_asks_for_an_approval_is_the_last(site, model, telegram, clock):
+    await site.start()
+    await use(site, "schedule", text="Sum up", delay="3h", run=True, awaiting="bob")
+    thanks = call("tell", person="bob", text="Thanks")
+    model.answer_with(lambda body: thanks if "Sum up" in last_user_text(body) else "Done.")
+    model.will_call("tell", person="ada", text="Pizza")
+    await site.ask(BOB, "Answer her")
+    await heard(telegram, telegram.user(ADA), "Approval needed")
+
+    async def is_over():
+        clock.advance(0.2)
+        return not await jobs(site)
+
+    assert await until(is_over)

@@ -65,11 +65,9 @@ async def test_it_goes_on_if_one_of_its_alerts_is_given_up(site, model, telegram
     await until(lambda: gateway.store.outboxes.dead("acme"))
     await heard(telegram, telegram.user(MEMBER), "So is the API")
 
-    async def has_its_next_look():
-        clock.advance(1)
-        return (await jobs(site))[0].next_run
+    async def is_told():
+        await pass_to(site, clock, TICK)
+        return LAST_WORDS in telegram.replies(telegram.user(MEMBER))
 
-    await until(has_its_next_look)
-    await pass_to(site, clock, TICK)
-
-    assert await heard(telegram, telegram.user(MEMBER), "It is back") == LAST_WORDS
+    await until(is_told)
+    assert sum("So is the API" in each for each in telegram.replies(telegram.user(MEMBER))) == 1
