@@ -27,6 +27,8 @@ class Order(Record):
     person: str = ""
     """Whose session it is or, for "speaker" and "own words" in a room, whose messages go."""
     words: str = ""
+    or_words: tuple[str, ...] = ()
+    """Further phrases, any of which does as well."""
     files: tuple[str, ...] = ()
     """Files of the workspace that go too, though they lack the words."""
     before: float | None = None
@@ -34,6 +36,10 @@ class Order(Record):
     """Whether whoever asks may delete team memories that others saved."""
     request: str = ""
     """The message that asked, which is answered when all of its orders are carried out."""
+
+    def matcher(self) -> HasWords:
+        phrases = [*map(having, (self.words, *self.or_words))]
+        return lambda text: any(has(text) for has in phrases)
 
 
 @dataclass(frozen=True)
@@ -75,7 +81,7 @@ class Erasure:
 
     @cached_property
     def has_words(self) -> HasWords | None:
-        return having(self.order.words) if self.order.words else None
+        return self.order.matcher() if self.order.words else None
 
     def takes(self, text: str) -> bool:
         """Whether a belonging with this text goes: all do, unless the order names words."""

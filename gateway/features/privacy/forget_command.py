@@ -3,6 +3,7 @@
 import asyncio
 import re
 import time
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from agent.messages import new_id
@@ -45,20 +46,20 @@ class ForgetCommand(Service):
         elif yes := _YES.fullmatch(words.lower()):
             await self._confirmed(turn, yes["code"], with_files=bool(yes["files"]))
         elif words.lower() in _EVERYTHING:
-            await self.offer(turn, "")
+            await self.offer(turn, ())
         else:
             await turn.withhold()
-            await self.offer(turn, words)
+            await self.offer(turn, [words])
 
     def drop_question(self, turn: Turn, person: str) -> None:
         self.store.flags.clear(turn.change, _question(turn, person))
 
-    async def survey(self, turn: Turn, words: str) -> Survey:
+    async def survey(self, turn: Turn, words: Sequence[str]) -> Survey:
         orders = await self._with_kin(turn, _order(turn, words))
         erasures = (Erasure(turn.tenant, *each) for each in orders.items())
         return await Survey.of(self.gateway, erasures, turn.entry.id)
 
-    async def offer(self, turn: Turn, words: str, *, by_the_model: bool = False) -> None:
+    async def offer(self, turn: Turn, words: Sequence[str], *, by_the_model: bool = False) -> None:
         """Words that the model chose are shown, since their person has not seen them."""
         survey = await self.survey(turn, words)
         if words and survey.is_empty:
@@ -78,7 +79,7 @@ class ForgetCommand(Service):
         listing = survey.told(turn.sentence, in_private=turn.entry.private)
         reply = Reply(text=f"{listing}\n\n{question}", verbatim=True)
         if by_the_model:
-            heading = turn.sentence("forget_about", words=" ".join(words.split()))
+            heading = turn.sentence("forget_about", words=" ".join(" / ".join(words).split()))
             yes = f"/forget yes {_code_of(turn, asked)}"
             buttons = [Button(label=turn.sentence("forget_button"), command=yes)]
             if order.files:
@@ -152,9 +153,14 @@ class ForgetCommand(Service):
         return dict([(turn.session, order), *theirs.items()])
 
 
-def _order(turn: Turn, words: str) -> Order:
-    person, team = turn.actor.person, turn.identity.team
-    return Order(what="words" if words else "everything", person=person, words=words, team=team)
+def _order(turn: Turn, words: Sequence[str]) -> Order:
+    return Order(
+        what="words" if words else "everything",
+        person=turn.actor.person,
+        words=words[0] if words else "",
+        or_words=(*words[1:],),
+        team=turn.identity.team,
+    )
 
 
 def _answer_later(turn: Turn) -> None:

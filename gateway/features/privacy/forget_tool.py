@@ -12,6 +12,7 @@ from agent.tools.base import ToolContext, ToolError, ToolResult, tool
 from gateway.core.turns.turn import Turn
 from gateway.features.privacy.forget_command import ForgetCommand
 
+_MOST_PHRASES = 10
 _WORDS = "to_forget"
 """In its result's details."""
 _QUESTION = (
@@ -25,8 +26,9 @@ class ForgetTool:
         self._command = command
         self.tool = replace(tool(self.forget), repeatable=True)
 
-    async def forget(self, context: ToolContext, words: str) -> ToolResult:
-        """Offer to erase the messages, memories and files that have exactly `words`."""
+    async def forget(self, context: ToolContext, words: list[str]) -> ToolResult:
+        """For "forget X": offer to erase every message, memory and file that has any of these
+        exact phrases."""
         turn: Turn = context.run.deps
         if context.run.parent:
             raise ToolError("A sub-agent cannot ask that. Say in your answer what is to go.")
@@ -34,20 +36,22 @@ class ForgetTool:
             raise ToolError(
                 "One at a time. Say that they can ask for this once the first is erased."
             )
-        words = words.strip()
-        survey = await self._command.survey(turn, words) if re.search(r"\w", words) else None
+        if len(words) > _MOST_PHRASES:
+            raise ToolError(f"Give {_MOST_PHRASES} phrases at most.")
+        words = [each.strip() for each in words if re.search(r"\w", each)]
+        survey = await self._command.survey(turn, words) if words else None
         if survey is None or survey.is_empty:
             self._command.drop_question(turn, turn.actor.person)
             raise ToolError("Nothing has exactly those words. Try one word that the user wrote.")
         made = ", ".join(survey.made_and_staying) or "none"
         result = turn.already_sent(_QUESTION.format(survey.messages, len(survey.files), made))
-        return ToolResult(result, details={_WORDS: words})
+        return ToolResult(result, details={_WORDS: [*words]})
 
     async def ask(self, turn: Turn, run: Run) -> None:
         if words := _asked_for(run):
             await self._command.offer(turn, words, by_the_model=True)
 
 
-def _asked_for(run: Run) -> str:
+def _asked_for(run: Run) -> list[str]:
     found = ((result.details or {}).get(_WORDS) for _, result in results(run.exchange))
-    return str(next(filter(None, found), ""))
+    return [str(phrase) for each in found if isinstance(each, list) for phrase in each]

@@ -9,7 +9,7 @@ from agent.messages import Message
 from agent.sessions.erasure import texts_of, with_answers
 from agent.sessions.rows import SUMMARY
 from gateway.core.feature import Feature
-from gateway.core.personal_data import Erasure, Order, having
+from gateway.core.personal_data import Erasure, Order
 from gateway.core.turns.incoming import AUTHOR
 from gateway.features.history.speakers import speaker
 from gateway.features.privacy.words import FileSearch, attached_with
@@ -55,7 +55,7 @@ def chosen_lines(
 ) -> list[TranscriptLine]:
     if order.what in ("everything", "expired"):
         return [line for line in lines if order.before is None or line.at < order.before]
-    has = having(order.words)
+    has = order.matcher()
 
     def is_chosen(line: TranscriptLine) -> bool:
         is_theirs = order.what == "words" or line.person == order.person
@@ -70,7 +70,7 @@ def _chosen(
     """`assets` are the attachments that have the order's words."""
     if order.what in ("everything", "expired"):
         return [each for each in messages if order.before is None or each.created_at < order.before]
-    has = having(order.words)
+    has = order.matcher()
 
     def is_chosen(message: Message) -> bool:
         # A summary is among them only after lost rows, and nothing says who spoke in those.

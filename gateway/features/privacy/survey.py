@@ -44,7 +44,7 @@ class Survey(Inventory):
     first: Erasure
     messages: int = 0
     written: list[str] = field(default_factory=list)
-    """Those of the messages that people wrote, if it goes by words."""
+    """Those of the messages that stood in the chat, if it goes by words."""
     files: dict[object, str] = field(default_factory=dict)
     unread: dict[object, str] = field(default_factory=dict)
     made: set[str] = field(default_factory=set)
@@ -118,7 +118,7 @@ class Survey(Inventory):
             if each.role != "user" or is_request(each) or each.origin == SUMMARY
         ]
         if erasure.order.words:
-            self.written += [_with_its_files(each) for each in chosen if speaker(each)]
+            self.written += [_with_its_files(each) for each in chosen if _was_seen(each)]
         if erasure.order.words and erasure is self.first:
             workspace = gateway.config.workspace(tenant, session)
             going = await chosen_messages(gateway, erasure, every) if every[last + 1 :] else chosen
@@ -155,6 +155,11 @@ def _listed(say: Callable[..., str], count: int, names: Iterable[str]) -> Iterat
     yield from (f"    {name.encode(errors='replace').decode()}" for name in shown)
     if shown and count > len(shown):
         yield f"    {say('forget_more', count=count - len(shown))}"
+
+
+def _was_seen(message: Message) -> bool:
+    is_an_answer = message.role == "assistant" and message.content and not message.tool_calls
+    return bool(speaker(message) or is_an_answer)
 
 
 def _with_its_files(message: Message) -> str:

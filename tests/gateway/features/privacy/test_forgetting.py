@@ -459,14 +459,14 @@ async def test_the_question_names_the_files_that_came_of_those_messages_and_stay
 
     assert re.findall(r"\S+\.md", going) == ["plan.md"]
     assert re.findall(r"\S+\.md", staying) == ["notice.md"]
-    assert (await use_tool(site, "forget", words="move out")).endswith("of them: notice.md")
+    assert (await use_tool(site, "forget", words=["move out"])).endswith("of them: notice.md")
 
 
 async def test_asked_in_plain_words_it_erases_at_one_press(site, model, telegram, redis):
     await site.start()
     await site.ask(ADA, "My ex is Zqxtom")
-    assert "Nothing has exactly" in await use_tool(site, "forget", words="Zqxtim")
-    model.will(call("forget", words="Zqxtom"), "OK")
+    assert "Nothing has exactly" in await use_tool(site, "forget", words=["Zqxtim"])
+    model.will(call("forget", words=["Zqxtom"]), "OK")
 
     assert "    My ex is Zqxtom\n" in await site.ask(ADA, "Forget about Zqxtom")
     await site.drain()
@@ -481,7 +481,7 @@ async def test_asked_in_plain_words_it_erases_at_one_press(site, model, telegram
 async def test_an_old_button_does_not_confirm_a_later_question(site, telegram):
     await site.start()
     await site.ask(ADA, "My ex is Tom")
-    await use_tool(site, "forget", words="Tom")
+    await use_tool(site, "forget", words=["Tom"])
     await site.ask(ADA, "/forget")
 
     await telegram.press(telegram.user(ADA), "Erase")
@@ -492,7 +492,7 @@ async def test_an_old_button_does_not_confirm_a_later_question(site, telegram):
 
 async def test_the_tools_question_is_about_the_whole_turn_and_one_matter(site, model):
     await site.start()
-    steps = call("forget", words="Zqxpin"), call("forget", words="Oops")
+    steps = call("forget", words=["Zqxpin"]), call("forget", words=["Oops"])
     files = call("write", path="l.md", content="Zqxpin"), call("write", path="m.md", content="Hi")
     model.will(*steps, *files, "OK")
 
@@ -509,7 +509,7 @@ async def test_a_request_that_finds_nothing_ends_an_earlier_question(site, words
     await site.start()
     await site.ask(ADA, "/forget")
 
-    assert "Nothing has exactly" in await use_tool(site, "forget", words=words)
+    assert "Nothing has exactly" in await use_tool(site, "forget", words=[words])
 
     assert "nothing to confirm" in await site.ask(ADA, "/forget yes")
 
@@ -525,7 +525,7 @@ async def test_a_second_button_takes_the_files_that_were_made_and_their_sent_cop
         model.will_call("send_file", path="home/notice.md")
     model.will("Sent.")
     await site.ask(ADA, "I want to move out")
-    await use_tool(site, "forget", words="move out")
+    await use_tool(site, "forget", words=["move out"])
 
     await telegram.press(telegram.user(ADA), button)
 
@@ -537,8 +537,24 @@ async def test_a_second_button_takes_the_files_that_were_made_and_their_sent_cop
 async def test_a_sub_agent_is_not_told_that_it_has_asked(site, model):
     await site.start()
     handed = call("task", agent_name="assistant", prompt="Forget Tom")
-    model.will(handed, call("forget", words="Tom"), "I cannot.", "It could not.")
+    model.will(handed, call("forget", words=["Tom"]), "I cannot.", "It could not.")
 
     assert await site.ask(ADA, "Have Tom forgotten") == "It could not."
 
     assert "A sub-agent cannot" in str(model.requests[2]["messages"])
+
+
+async def test_each_of_several_phrases_takes_what_has_it(site, model, telegram):
+    await site.start()
+    model.will("Noted.", "You leave Elm Road.", "Good.")
+    for text in ("I am moving out", "What do you know?", "I like tea"):
+        await site.ask(ADA, text)
+    await use_tool(site, "forget", words=["moving out", "Elm Road"])
+    question = await heard(telegram, telegram.user(ADA), "To forget: “moving out / Elm Road”")
+
+    await telegram.press(telegram.user(ADA), "Erase")
+
+    await heard(telegram, telegram.user(ADA), "Erased")
+    assert "\n    You leave Elm Road.\n" in question
+    left = " ".join(await stored(site))
+    assert ("moving" in left, "Elm" in left, "I like tea" in left) == (False, False, True)
