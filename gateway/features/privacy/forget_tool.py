@@ -16,8 +16,8 @@ _MOST_PHRASES = 10
 _WORDS = "to_forget"
 """In its result's details."""
 _QUESTION = (
-    "What would go (messages: {}, with their attachments; files: {}), and a button. Nothing goes "
-    "until they press it. A second button also takes the other files that came of them: {}"
+    "What would go (messages: {}, memories: {}, reminders: {}, files: {}), and a button. Nothing "
+    "goes until they press it."
 )
 
 
@@ -43,8 +43,10 @@ class ForgetTool:
         if survey is None or survey.is_empty:
             self._command.drop_question(turn, turn.actor.person)
             raise ToolError("Nothing has exactly those words. Try one word that the user wrote.")
-        made = ", ".join(survey.made_and_staying) or "none"
-        result = turn.already_sent(_QUESTION.format(survey.messages, len(survey.files), made))
+        going = survey.messages, len(survey.memories), len(survey.reminders), len(survey.files)
+        result = turn.already_sent(_QUESTION.format(*going))
+        if made := ", ".join(survey.made_and_staying):
+            result += f" A second button also takes the other files that came of them: {made}"
         return ToolResult(result, details={_WORDS: [*words]})
 
     async def ask(self, turn: Turn, run: Run) -> None:

@@ -45,7 +45,7 @@ def folders_of(gateway: "Gateway", erasure: Erasure) -> dict[Path, str]:
 async def files_with_words(gateway: "Gateway", erasure: Erasure) -> FileSearch:
     search = FileSearch(folders_of(gateway, erasure))
     await search.run(erasure.takes, gateway.files.processors)
-    if erasure.order.files:
+    if search.found or erasure.order.files:
         await asyncio.to_thread(search.add, erasure.order.files)
     return search
 

@@ -57,15 +57,16 @@ class FileSearch:
                         self.unread.append(file)
 
     def add(self, names: Collection[str]) -> None:
-        """These too, with their earlier versions and the copies that were sent. It blocks."""
-        labels = {name.replace("/", "_") for name in names}
+        """These too, with their earlier versions, and the sent copy of each. It blocks."""
+        found, labels = {*self.found}, {name.replace("/", "_") for name in names}
 
         def is_meant(name: str) -> bool:
             return name in names or (
                 name.startswith(f"{MOUNT}/") and name.partition("_")[2] in labels
             )
 
-        digests = {_digest(node) for file, node in self._plain_files() if is_meant(file.name)}
+        going = (node for file, node in self._plain_files() if file in found or is_meant(file.name))
+        digests = {*map(_digest, going)}
         sizes = {size for size, _ in digests}
         for file, node in self._plain_files():
             is_a_copy = file.name.startswith("sent/") and node.status.st_size in sizes
@@ -131,8 +132,9 @@ async def attached_with(
 
 
 def _digest(node: Node) -> tuple[int, bytes]:
-    with os.fdopen(node.open(), "rb") as source:
+    with suppress(FileNotFoundError), os.fdopen(node.open(), "rb") as source:
         return node.status.st_size, sha256(source.read(MAX_BYTES)).digest()
+    return 0, b""
 
 
 def _inode(node: Node) -> tuple[int, int]:

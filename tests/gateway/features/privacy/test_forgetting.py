@@ -558,3 +558,14 @@ async def test_each_of_several_phrases_takes_what_has_it(site, model, telegram):
     assert "\n    You leave Elm Road.\n" in question
     left = " ".join(await stored(site))
     assert ("moving" in left, "Elm" in left, "I like tea" in left) == (False, False, True)
+
+
+async def test_a_file_that_goes_by_its_name_takes_its_sent_copy_along(site):
+    await site.start()
+    await use_tool(site, "write", path="notice-letter.md", content="Zqxaddress")
+    await use_tool(site, "send_file", path="notice-letter.md")
+    assert len([each for each in holders(site.data_dir, "Zqxaddress") if "sent" in str(each)]) == 1
+
+    await forget(site, ADA, "notice letter")
+
+    assert not holders(site.data_dir, "Zqxaddress")
