@@ -89,8 +89,7 @@ async def _messages_of(turn: Turn) -> list[Message]:
 
 def _adds_nothing(turn: Turn, answer: str) -> bool:
     """Whoever waits for the answer, as a terminal or a page does, gets one all the same."""
-    is_awaited = turn.capabilities.hosted or not turn.capabilities.pushes
-    if is_awaited or not turn.ending.confirmed:
+    if not turn.ending.confirmed or turn.capabilities.hosted or not turn.capabilities.pushes:
         return False
     return visible(answer).strip(" \n.!").upper() == NOTHING_TO_ADD
 

@@ -108,7 +108,8 @@ async def _search(turn: Turn, service: MemoryService, known: dict[str, Memory], 
 def _line(turn: Turn, code: str, memory: Memory, chars: int = _LISTED_CHARS) -> str:
     text = " ".join(memory.content[:chars].split()) + "…" * (len(memory.content) > chars)
     team = [turn.sentence("memory_team")] if memory.scope.kind == "team" else []
-    return " ".join([f"[{code}]", text, *team, *_OUTSIDE * memory.outside])
+    outside = [_OUTSIDE] if memory.outside else []
+    return " ".join([f"[{code}]", text, *team, *outside])
 
 
 def _show(turn: Turn, lines: Sequence[str], memories: Sequence[Memory]) -> None:

@@ -27,11 +27,7 @@ from gateway.features.schedules.requests import (
     timing_for,
 )
 from gateway.features.schedules.rezoning import REPEATS, REZONE, rezone
-from gateway.features.schedules.service import (
-    Action,
-    act_on,
-    stored_here,
-)
+from gateway.features.schedules.service import Action, act_on, stored_here
 from gateway.features.schedules.setting import (
     REMEMBERED_SECONDS,
     already_set,

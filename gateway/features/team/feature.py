@@ -46,8 +46,9 @@ class Teamwork(Feature):
         ]
 
     def abilities(self, turn: Turn) -> Iterable[Ability]:
-        names = [turn.tenant.name_of(each) for each in teammates(turn.tenant)]
-        listed = ", ".join([*names[:_MOST_NAMED], *["others"] * (len(names) > _MOST_NAMED)])
+        team = teammates(turn.tenant)
+        others = ["others"] if team[_MOST_NAMED:] else []
+        listed = ", ".join([*map(turn.tenant.name_of, team[:_MOST_NAMED]), *others])
         advice = f"The team, who can all chat with you: {listed}. {_ANSWERING}"
         yield Ability(name="telling teammates", tool="tell", advice=advice, setting="people")
 

@@ -31,8 +31,8 @@ class Watches(Feature):
     def abilities(self, turn: Turn) -> Iterable[Ability]:
         advice = 'For "tell me when" or "keep an eye on", use watch: it is silent until then.'
         yield Ability(name="watches", tool="watch", advice=advice, setting="schedule_limits")
-        is_read = bool(reader_of(turn.config, turn.tenant))
         if turn.actor.role != "guest":
+            is_read = bool(reader_of(turn.config, turn.tenant))
             yield Ability(name="watching for the whole team", is_on=is_read, setting="heartbeat")
 
     async def equip(self, turn: Turn, run: Run) -> None:
