@@ -146,6 +146,9 @@ class Approval(Record):
         if self.is_confirmation:
             request = "approval_confirm"
         lines = [reader.say(request, **facts, prefix=prefix)]
+        if request == "approval_personal" and not (self.decider and self.origin.private):
+            who = self.who if self.decider else reader.say("approval_any_owner")
+            lines.append(reader.say("approval_decider", who=who))
         commands = {"approve": f"/approve {self.id}"}
         if self.host:
             lines.append(reader.say("approval_for_host", id=self.id, host=self.host, prefix=prefix))
@@ -172,7 +175,6 @@ class Approval(Record):
         facts = {
             "question": reader.say(question, tool=self.tool, prefix=prefix),
             "cause": reader.say(f"approval_cause_{cause}", prefix=prefix),
-            "who": self.who if self.decider else reader.say("approval_any_owner"),
         }
         if isinstance(given, dict):
             lines = (_as_a_line(reader, *each) for each in given.items())
