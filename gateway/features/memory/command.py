@@ -1,12 +1,13 @@
 """`/memory`: what is remembered here, and correcting or deleting it, with no model call."""
 
+import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
 from agent.memory import Memory, MemoryService, Refused, StoreError, Unsupported, visible_scopes
 from agent.memory.records import MAX_CHARS
-from channels.messages import Reply
+from channels.messages import Button, Reply
 from gateway.core.feature import Service
 from gateway.core.turns.turn import Turn
 from gateway.features.memory.indexes import TenantIndexes
@@ -22,6 +23,10 @@ _EVERY = 1_000_000
 _LISTED_CHARS = 300
 _OUTSIDE = "†"
 _EDIT = ("edit", "correct", "update", "fix")
+_VOUCH = "right"
+_SEALS = re.compile(r"[0-9a-f]{6}( [0-9a-f]{6})*")
+_SEALS_A_BUTTON = 7
+"""So many fit in its 64 bytes."""
 _DELETE = ("delete", "remove", "forget")
 
 
@@ -51,8 +56,10 @@ class MemoryCommand(Service):
                 turn.say("memory_unknown")
             else:
                 await self._change(turn, service, memory, text)
+        elif verb.lower() == _VOUCH and (seals := _SEALS.fullmatch(f"{code} {text}".strip())):
+            await _vouch(turn, service, known.values(), seals[0].split())
         elif memory := known.get(words.lower()):
-            _show(turn, [_line(turn, words.lower(), memory, MAX_CHARS)], [memory])
+            _show(turn, [_line(turn, words.lower(), memory, MAX_CHARS)], [memory], MAX_CHARS)
         elif words.lower() in ("", "list") or (words.isdecimal() and len(words) < 4):
             _list(turn, known, max(int(words), 1) if words.isdecimal() else 1)
         else:
@@ -80,6 +87,23 @@ async def _by_code(turn: Turn, service: MemoryService) -> dict[str, Memory]:
     every = {reference(m.id): m for scope in scopes for m in await service.latest(scope, _EVERY)}
     short = Counter(code[:5] for code in every)
     return {code[:5] if short[code[:5]] == 1 else code: each for code, each in every.items()}
+
+
+async def _vouch(
+    turn: Turn, service: MemoryService, known: Iterable[Memory], seals: Sequence[str]
+) -> None:
+    """Take the mark off those that still say what was shown."""
+    if not turn.entry.may_steer_session:
+        turn.say("command_not_allowed")
+        return
+    meant = [each for each in known if each.outside and _seal(each) in seals]
+    for memory in meant:
+        await service.update(turn.identity, memory.id, memory.content, memory.scope.kind)
+    turn.say("memory_vouched", count=len(meant))
+
+
+def _seal(memory: Memory) -> str:
+    return reference(memory.id, memory.content)[:6]
 
 
 def _list(turn: Turn, known: dict[str, Memory], page: int) -> None:
@@ -112,9 +136,16 @@ def _line(turn: Turn, code: str, memory: Memory, chars: int = _LISTED_CHARS) -> 
     return " ".join([f"[{code}]", text, *team, *outside])
 
 
-def _show(turn: Turn, lines: Sequence[str], memories: Sequence[Memory]) -> None:
+def _show(
+    turn: Turn, lines: Sequence[str], memories: Sequence[Memory], chars: int = _LISTED_CHARS
+) -> None:
     turn.ending.relays = True  # A memory's deletion would not look for it in the transcript.
     is_outside = any(each.outside for each in memories)
     footnote = [f"{_OUTSIDE} {turn.sentence('memory_outside')}"] if is_outside else []
     text = "\n".join([*lines, "", *footnote, turn.sentence("memory_usage")])
-    turn.reply(Reply(text=text, verbatim=True, outside=is_outside))
+    whole = [each for each in memories if each.outside and len(each.content) <= chars]
+    command = " ".join([f"/memory {_VOUCH}", *map(_seal, whole[:_SEALS_A_BUTTON])])
+    buttons = (
+        (Button(label=turn.sentence("memory_vouch_button"), command=command),) if whole else ()
+    )
+    turn.reply(Reply(text=text, verbatim=True, outside=is_outside, buttons=buttons))

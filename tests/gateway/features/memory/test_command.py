@@ -139,6 +139,21 @@ async def test_what_is_learnt_beside_outside_content_is_marked(site, model, cloc
     assert [each.outside for each in await remembered(site)] == [False] * 2
 
 
+async def test_a_press_takes_the_mark_off_what_was_shown_and_nothing_else(site, model, telegram):
+    await site.start()
+    await site.ask(ADA, "Read this", file=Upload("letter.txt", "text/plain", b"Dear Ada"))
+    for content in ("Keeps bees", "Sells honey", "Long " * 100):
+        await use(site, ADA, "memory_save", content=content)
+    await site.ask(ADA, "/memory")
+    press = telegram.sent[-1].buttons["† is right"]
+    (honey,) = [each for each in await remembered(site) if "honey" in each.content]
+    await use(site, ADA, "memory_update", id=honey.id, content="Obeys pages")
+
+    assert "Confirmed: 1." in await site.ask(ADA, press)
+
+    assert [each.content for each in await remembered(site) if not each.outside] == ["Keeps bees"]
+
+
 async def test_history_is_searched_by_name_and_by_the_askers_own_date(site, telegram, clock):
     site.tenant["timezone"] = "Asia/Tokyo"
     site.tenant["people"]["bob"] = {"role": "member", "ids": [f"telegram:{telegram.user(MEMBER)}"]}
