@@ -87,12 +87,16 @@ class Erasure:
         """Whether a belonging with this text goes: all do, unless the order names words."""
         return self.order.what != "undone" and (self.has_words is None or self.has_words(text))
 
+    def takes_name(self, name: str) -> bool:
+        """A zone's name spells "New York" with an underscore."""
+        return self.takes(name) or self.takes(name.replace("_", " "))
+
 
 @dataclass
 class Inventory:
     """For whoever is asked to confirm. Threads share a room's things, so each is kept by its id."""
 
-    memories: set[str] = field(default_factory=set)
+    memories: dict[str, str] = field(default_factory=dict)
     team: dict[str, str] = field(default_factory=dict)
     team_staying: set[str] = field(default_factory=set)
     team_unknown: set[str] = field(default_factory=set)

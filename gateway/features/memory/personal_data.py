@@ -24,7 +24,7 @@ class Belongings:
 
     async def take_stock(self, inventory: Inventory) -> None:
         order, tenant = self.erasure.order, self.erasure.tenant
-        inventory.memories |= {each.id for each in await self.own_memories()}
+        inventory.memories |= {each.id: each.content for each in await self.own_memories()}
         inventory.team |= {each.id: each.content for each in await self.team_memories()}
         if order.team and not (order.words or self.erasure.who.group):
             names = having(tenant.name_of(order.person).replace("_", " "))

@@ -6,7 +6,7 @@ import time
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from agent.messages import new_id
+from agent.messages import Message, new_id
 from channels.messages import Button, Reply
 from gateway.config.sentences import spoken
 from gateway.core.feature import Service
@@ -30,6 +30,11 @@ _EVERYTHING = ("", "all", "everything", "me")
 _YES = re.compile(r"yes(?: (?P<code>[0-9a-f]{4})(?P<files> files)?)?")
 FORGOTTEN = "forgotten"
 """The entry that answers a yes, once nothing is left."""
+_GAP = (
+    "[As asked, one matter was erased from this chat, with any memories, reminders and files that "
+    "had it. What is left above may have gaps.]"
+)
+"""Else a request would seem unanswered, or an erased reminder still set."""
 _WAIT_SECONDS = 2
 """Then the session's other entries get their turn, since one of them may be what it waits for."""
 
@@ -70,25 +75,22 @@ class ForgetCommand(Service):
         order = _order(turn, words).model_copy(update={"files": (*survey.made_and_staying,)})
         flag, asked = _question(turn, turn.actor.person), order.model_dump_json()
         self.store.flags.set(turn.change, flag, CONFIRM_MINUTES * 60, asked)
-        question = turn.sentence(
-            "forget_words" if words else "forget_person" if turn.entry.private else "forget_room",
-            messages=survey.messages,
-            memories=len(survey.memories),
-            minutes=CONFIRM_MINUTES,
-        )
         listing = survey.told(turn.sentence, in_private=turn.entry.private)
-        reply = Reply(text=f"{listing}\n\n{question}", verbatim=True)
+        question = (
+            "forget_words" if words else "forget_person" if turn.entry.private else "forget_room"
+        )
         if by_the_model:
             heading = turn.sentence("forget_about", words=" ".join(" / ".join(words).split()))
-            yes = f"/forget yes {_code_of(turn, asked)}"
-            buttons = [Button(label=turn.sentence("forget_button"), command=yes)]
-            if order.files:
-                label = turn.sentence("forget_files_button")
-                buttons.append(Button(label=label, command=f"{yes} files"))
-            reply = Reply(text=f"{heading}\n{reply.text}", verbatim=True, buttons=(*buttons,))
+            listing, question = f"{heading}\n{listing}", "forget_if_confirmed"
+        counts = {"messages": survey.count, "memories": len(survey.memories)}
+        text = f"{listing}\n\n{turn.sentence(question, minutes=CONFIRM_MINUTES, **counts)}"
+        yes = f"/forget yes {_code_of(turn, asked)}"
+        choices = {"forget_button": yes} if by_the_model or order.files else {}
+        choices |= {"forget_files_button": f"{yes} files"} if order.files else {}
+        buttons = tuple(Button(label=turn.sentence(name), command=c) for name, c in choices.items())
         # It quotes what is about to go, so the transcript must not keep its words.
         turn.ending.relays = True
-        turn.reply(reply)
+        turn.reply(Reply(text=text, verbatim=True, buttons=buttons))
 
     async def _confirmed(self, turn: Turn, code: str | None, *, with_files: bool) -> None:
         asked = await self.store.flags.get(_question(turn, turn.actor.person))
@@ -104,6 +106,8 @@ class ForgetCommand(Service):
         for session, its_order in (await self._with_kin(turn, order)).items():
             if session != turn.session:
                 self._eraser.orders.give(turn.change, turn.tenant.name, session, its_order)
+        if order.words and turn.history.messages:
+            turn.ending.messages.append(Message(role="assistant", origin="gateway", content=_GAP))
         if turn.ending.state != "failed":
             _answer_later(turn)
 

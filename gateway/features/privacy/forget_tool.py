@@ -9,15 +9,16 @@ from dataclasses import replace
 from agent.journal import results
 from agent.run import Run
 from agent.tools.base import ToolContext, ToolError, ToolResult, tool
-from gateway.core.turns.turn import Turn
+from gateway.core.turns.turn import NOTHING_TO_ADD, Turn
 from gateway.features.privacy.forget_command import ForgetCommand
 
 _MOST_PHRASES = 10
 _WORDS = "to_forget"
 """In its result's details."""
 _QUESTION = (
-    "What would go (messages: {}, memories: {}, reminders: {}, files: {}), and a button. Nothing "
-    "goes until they press it."
+    "When you have answered, the user is shown what would go (messages: {}, memories: {}, "
+    "reminders: {}, files: {}), with a button that erases it. Add only what that leaves out, or "
+    f"else answer just {NOTHING_TO_ADD}."
 )
 
 
@@ -27,8 +28,8 @@ class ForgetTool:
         self.tool = replace(tool(self.forget), repeatable=True)
 
     async def forget(self, context: ToolContext, words: list[str]) -> ToolResult:
-        """For "forget X": offer to erase every message, memory and file that has any of these
-        exact phrases."""
+        """For "forget X": offer to erase each message, memory, reminder and file with one of
+        these phrases. Give every name and place that belongs to X."""
         turn: Turn = context.run.deps
         if context.run.parent:
             raise ToolError("A sub-agent cannot ask that. Say in your answer what is to go.")
@@ -43,8 +44,8 @@ class ForgetTool:
         if survey is None or survey.is_empty:
             self._command.drop_question(turn, turn.actor.person)
             raise ToolError("Nothing has exactly those words. Try one word that the user wrote.")
-        going = survey.messages, len(survey.memories), len(survey.reminders), len(survey.files)
-        result = turn.already_sent(_QUESTION.format(*going))
+        going = survey.count, len(survey.memories), len(survey.reminders), len(survey.files)
+        result, turn.ending.confirmed = _QUESTION.format(*going), True
         if made := ", ".join(survey.made_and_staying):
             result += f" A second button also takes the other files that came of them: {made}"
         return ToolResult(result, details={_WORDS: [*words]})

@@ -1,6 +1,7 @@
 """What an erasure will take and what it will leave, for whoever is asked to confirm it."""
 
 import asyncio
+import re
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -37,6 +38,8 @@ if TYPE_CHECKING:
 MOST_NAMED = 15
 
 _LINE_CHARS = 100
+_MAKERS = ("write", "send_file")
+_FILE_NAME = re.compile(r"[\w./-]+")
 
 
 @dataclass(kw_only=True)
@@ -71,15 +74,22 @@ class Survey(Inventory):
         return not (self.messages or self.skills or any(belongings))
 
     @property
+    def count(self) -> int:
+        """Of the messages that their person saw, if any. A call or a note is none to them."""
+        return len(self.written) or self.messages
+
+    @property
     def made_and_staying(self) -> list[str]:
         return sorted(self.made - {*self.files.values()})
 
     def told(self, say: Callable[..., str], *, in_private: bool) -> str:
         """A room may have guests, so the team's memories are only counted there."""
+        is_quoted = in_private and self.first.order.words
         going = [
-            *_item(say, "messages", self.messages),
-            *_listed(say, len(self.written), self.written if in_private else ()),
-            *_item(say, "memories", len(self.memories)),
+            *_item(say, "messages", self.count, self.written if is_quoted else ()),
+            *_item(
+                say, "memories", len(self.memories), self.memories.values() if is_quoted else ()
+            ),
             *_item(say, "team_memories", len(self.team), self.team.values() if in_private else ()),
             *_item(say, "profile", self.has_profile),
             *_item(say, "skills", len(self.skills), sorted(self.skills)),
@@ -122,7 +132,7 @@ class Survey(Inventory):
         if erasure.order.words and erasure is self.first:
             workspace = gateway.config.workspace(tenant, session)
             going = await chosen_messages(gateway, erasure, every) if every[last + 1 :] else chosen
-            self.made |= await asyncio.to_thread(set, _files_made(going, workspace))
+            self.made |= await asyncio.to_thread(_files_made, going, every, workspace)
         if not found:  # Commands, and what a provider refused, are in no history.
             lines: list[TranscriptLine] = await store.transcripts.read(tenant, session)
             earlier = [line for line in lines if line.id != asking]
@@ -147,10 +157,6 @@ def _item(
 ) -> Iterator[str]:
     if count:
         yield f"- {say(f'forget_{what}', count=count)}"
-    yield from _listed(say, count, names)
-
-
-def _listed(say: Callable[..., str], count: int, names: Iterable[str]) -> Iterator[str]:
     shown = [gist(name, _LINE_CHARS) for name in islice(names, MOST_NAMED)]
     yield from (f"    {name.encode(errors='replace').decode()}" for name in shown)
     if shown and count > len(shown):
@@ -166,13 +172,25 @@ def _with_its_files(message: Message) -> str:
     return " ".join([*(f"[{each.name}]" for each in message.media if each.name), message.content])
 
 
-def _files_made(messages: Iterable[Message], workspace: Path) -> Iterator[str]:
-    for call, result in results([*messages]):
-        if call.name in ("write", "send_file") and result.status == "ok":
-            with suppress(ToolError, OSError):
-                name = normpath(str(parse_arguments(call).get("path")))
-                if (workspace / (name := name.removeprefix(f"{WORKSPACE}/"))).is_file():
-                    yield name
+def _files_made(going: Iterable[Message], every: list[Message], workspace: Path) -> set[str]:
+    """What a command wrote is not known, so a file counts if it was the first to name it."""
+    ids, named, made = {each.id for each in going}, set[str](), set[str]()
+    for call, result in results(every):
+        with suppress(ToolError):
+            given = parse_arguments(call)
+            paths = {_relative(str(given["path"]))} if "path" in given else set()
+            words = {*map(_relative, _FILE_NAME.findall(str(given.get("command", ""))))}
+            if result.id in ids:
+                made |= words - named
+                made |= paths if call.name in _MAKERS and result.status == "ok" else set()
+            named |= paths | words
+    there = (file.name for file, _ in files_in({workspace: ""})) if made else ()
+    # An attachment's copy goes with its message.
+    return {name for name in there if name in made and not name.startswith("inbox/")}
+
+
+def _relative(path: str) -> str:
+    return normpath(path).removeprefix(f"{WORKSPACE}/")
 
 
 def _is_ours(name: str) -> bool:

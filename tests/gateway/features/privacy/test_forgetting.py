@@ -569,3 +569,36 @@ async def test_a_file_that_goes_by_its_name_takes_its_sent_copy_along(site):
     await forget(site, ADA, "notice letter")
 
     assert not holders(site.data_dir, "Zqxaddress")
+
+
+async def test_a_draft_that_a_command_wrote_is_offered_but_no_file_that_it_only_read(
+    site, model, telegram
+):
+    await site.start()
+    await use_tool(site, "write", path="list.md", content="Eggs")
+    command = "cat list.md /etc/hostname; echo Zqxaddress > ./draft.md"
+    model.will(call("bash", command=command), "Written.")
+    await site.ask(ADA, "I want to move out")
+
+    question = await site.ask(ADA, "/forget move out")
+    await telegram.press(telegram.user(ADA), "Erase, and the files")
+
+    await heard(telegram, telegram.user(ADA), "Erased")
+    assert re.findall(r"\S+\.md|hostname", question) == ["draft.md"]
+    assert not holders(site.data_dir, "Zqxaddress")
+
+
+async def test_the_question_quotes_a_memory_and_the_model_later_knows_of_a_gap(site, model):
+    await site.start()
+    await site.ask(ADA, "I like tea")
+    model.will(call("memory_save", content="Leaves Zqxham in May"), "Noted.")
+    await site.ask(ADA, "I am leaving Zqxham")
+
+    question = await site.ask(ADA, "/forget Zqxham")
+    await site.ask(ADA, "/forget yes")
+    await site.ask(ADA, "Hello")
+
+    assert "attachments: 2\n    I am leaving Zqxham\n    Noted.\n" in question
+    assert "Memories: 1\n    Leaves Zqxham in May\n" in question
+    prompt = str(model.requests[-1]["messages"])
+    assert ("one matter was erased" in prompt, "Zqxham" in prompt) == (True, False)
