@@ -3,10 +3,10 @@
 import math
 import re
 from calendar import monthrange
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from datetime import UTC, date, datetime, time, timedelta
 from itertools import islice, pairwise
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, Any, NamedTuple, Self
 from zoneinfo import ZoneInfo
 
 from cronsim import CronSim
@@ -109,6 +109,33 @@ def later(moment: float, seconds: float, zone: ZoneInfo) -> float:
     return instant(local.replace(year, month + 1, day), zone)
 
 
+def same_clock(moment: float, here: str, there: str) -> float:
+    """When the clock there shows what the one here shows at that moment."""
+    local = datetime.fromtimestamp(moment, ZoneInfo(here))
+    return instant(local.replace(tzinfo=None), ZoneInfo(there))
+
+
+class Trip(Record):
+    zone: str
+    start: float
+    end: float
+
+    def covers(self, moment: float) -> bool:
+        return self.start <= moment <= self.end
+
+    def overlaps(self, other: Self) -> bool:
+        return self.start < other.end and other.start < self.end
+
+
+def zone_at(moment: float, home: str, trips: Iterable[Trip]) -> str:
+    return next((trip.zone for trip in trips if trip.covers(moment)), home)
+
+
+def zone_for(moment: float, clock: str, home: str, trips: Iterable[Trip]) -> str:
+    """Where one is when one's own clock shows what `clock` shows at that moment."""
+    return next((t.zone for t in trips if t.covers(same_clock(moment, clock, t.zone))), home)
+
+
 class Timing(Record):
     zone: str
     start: float = 0
@@ -117,16 +144,38 @@ class Timing(Record):
     cron: str = ""
     end: float = 0
     """Nothing is due after it."""
+    trips: tuple[Trip, ...] = ()
+    """During these it repeats by their clock. Each time on the clock still comes once."""
 
     @property
     def repeats(self) -> bool:
         return bool(self.every or self.cron)
 
+    @property
+    def goes_by_the_clock(self) -> bool:
+        """Unlike "in 20 minutes", whose start falls between two seconds, or "every 2 hours"."""
+        if self.every:
+            return not self.every % DAY
+        return bool(self.cron) or not self.start % 1
+
     def local(self, moment: float) -> datetime:
-        return datetime.fromtimestamp(moment, ZoneInfo(self.zone))
+        return datetime.fromtimestamp(moment, ZoneInfo(zone_at(moment, self.zone, self.trips)))
+
+    def in_zone(self, zone: str) -> Self:
+        """With the same times on that zone's clock, and no trips."""
+        start, end = (at and same_clock(at, self.zone, zone) for at in (self.start, self.end))
+        return self.model_copy(update={"zone": zone, "start": start, "end": end, "trips": ()})
+
+    def during(self, trip: Trip, moment: float) -> float | None:
+        """The first later due time by the trip's clock, if the trip has one."""
+        due = self.in_zone(trip.zone).after(max(moment, trip.start - 1))
+        return due if due and trip.covers(due) else None
 
     def after(self, moment: float) -> float | None:
         """The first due time that is later, if there is one."""
+        if self.trips:
+            away = (self.during(trip, moment) for trip in self.trips)
+            return min(filter(None, [self._between_trips(moment), *away]), default=None)
         moment = max(moment, self.start - 1) if self.cron else moment
         times = [self.start] if not self.cron and self.start > moment else self._around(moment)
         # In a repeated hour, a later time on the clock can be an earlier moment.
@@ -140,6 +189,14 @@ class Timing(Record):
         times = CronSim(f"{minutes} {hours} * * *", datetime(2030, 1, 1, tzinfo=UTC))
         a_day = len(times.minutes) * len(times.hours)
         return min((b - a).total_seconds() for a, b in pairwise(islice(times, a_day + 1)))
+
+    def _between_trips(self, moment: float) -> float | None:
+        home = self.model_copy(update={"trips": ()})
+        due = home.after(moment)
+        for trip in sorted(self.trips, key=lambda trip: trip.start):
+            if due and trip.covers(same_clock(due, self.zone, trip.zone)):
+                due = home.after(max(due, same_clock(trip.end, trip.zone, self.zone)))
+        return due
 
     def _around(self, moment: float) -> Iterator[float]:
         if self.cron:

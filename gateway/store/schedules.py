@@ -70,6 +70,8 @@ class Job(Record):
     grace: float
     asked_in: Target | None = None
     in_room: bool = False
+    shared: bool = False
+    """A reminder that was set for its whole room, where any owner or member may change it."""
     declared: bool = False
     """It comes from the config."""
     outside: bool = False
@@ -92,6 +94,11 @@ class Job(Record):
     @property
     def comes_in_a_room(self) -> bool:
         return self.in_room and not self.to and self.kind != "watch"
+
+    @property
+    def travels(self) -> bool:
+        """Whether it may follow its creator's trips. Others must not learn of those by it."""
+        return not (self.in_room or self.to or self.kind == "watch")
 
     @property
     def is_over(self) -> bool:

@@ -28,6 +28,17 @@ def span(seconds: float, language: str = ENGLISH) -> str:
     return " ".join(format_unit(n, f"duration-{u}", locale=language) for u, n in counts.items())
 
 
+def period(seconds: float, language: str = ENGLISH) -> str:
+    """What follows "every", such as "hour" or "2 weeks"."""
+    if language != ENGLISH:
+        return span(seconds, language)
+    counts = _in_units(seconds)
+    if [*counts] == ["day"] and not counts["day"] % 7:
+        counts = {"week": counts["day"] // 7}
+    words = " ".join(f"{count} {unit}{'s' * (count > 1)}" for unit, count in counts.items())
+    return words.removeprefix("1 ") if len(counts) == 1 else words
+
+
 def number(count: int, language: str = ENGLISH) -> str:
     if language == ENGLISH:
         return f"{count:,}"

@@ -3,6 +3,7 @@
 A profile is a setting of its owner's session, so a private turn has it with its claim.
 """
 
+import time
 from collections.abc import Mapping
 from dataclasses import dataclass
 from zoneinfo import ZoneInfo
@@ -10,6 +11,7 @@ from zoneinfo import ZoneInfo
 from agent.messages import Record
 from gateway.config.sentences import first_spoken
 from gateway.config.tenant import Tenant
+from gateway.config.timing import Trip, zone_at
 from gateway.ids import SessionId
 from gateway.records import Actor, Entry
 from gateway.store.mailboxes import Claim
@@ -26,6 +28,7 @@ class Profile(Record):
     assistant_name: str = ""
     language: str = ""
     timezone: str = ""
+    trips: tuple[Trip, ...] = ()
     notes: str = ""
 
     @classmethod
@@ -56,10 +59,18 @@ class Audience:
             self.own = profile
 
     @property
+    def home(self) -> str:
+        """In a room it is never the zone that the person set, which tells where they are."""
+        return self.profile.timezone or self.tenant.zone_of(self.person).key
+
+    @property
+    def trips(self) -> tuple[Trip, ...]:
+        """Those that are not over."""
+        return tuple(trip for trip in self.profile.trips if trip.end > time.time())
+
+    @property
     def zone(self) -> ZoneInfo:
-        """In a room it is never the one that the person set, which tells where they are."""
-        chosen = self.profile.timezone
-        return ZoneInfo(chosen) if chosen else self.tenant.zone_of(self.person)
+        return ZoneInfo(zone_at(time.time(), self.home, self.profile.trips))
 
     @property
     def language(self) -> str:

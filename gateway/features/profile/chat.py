@@ -4,7 +4,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from datetime import datetime
 from functools import cache
+from zoneinfo import ZoneInfo
 
+from agent.notes import Note
 from agent.tools.base import Tool, ToolContext, ToolError, tool
 from channels.messages import Reply
 from gateway.config.sentences import LANGUAGES, spoken
@@ -14,12 +16,18 @@ from gateway.core.turns.withheld_tools import NOT_UNASKED, withheld
 from gateway.features.outside.asking import ask_if_exposed
 from gateway.features.profile.fields import FIELDS, LONGEST_NAME, LONGEST_NOTES, BadField, checked
 from gateway.features.profile.service import ProfileEditor
+from gateway.features.profile.trips import trip_to
+from gateway.features.schedules.descriptions import away
 
 _NOT_A_GUEST = "Only owners and members may change a group's profile."
 _REFUSALS = {"timezone": "profile_bad_zone", "notes": "profile_long_notes"}
+_TRAVELS = (
+    "The user's home zone is {home}. {trips} Give each single reminder its `timezone`. To cancel a "
+    "trip, set the home zone for its dates."
+)
 _ASKED = (
-    "They have been asked whether their schedules should move too, so do not ask again. "
-    'If they say yes, call schedules with action "rezone" and job_id "{zone}", or one job\'s id.'
+    'If they say yes in words, call schedules with action "rezone" and the zone that those are '
+    "in as job_id, or one job's id."
 )
 
 
@@ -39,6 +47,13 @@ def pinned(turn: Turn) -> Iterator[str]:
         yield f"The {whose}'s standing notes:\n<notes>\n{own.notes}\n</notes>"
 
 
+def travels(turn: Turn) -> Note:
+    """A note, since the system prompt must not change when a trip is over."""
+    audience = turn.audience
+    trips = " ".join(away(audience, trip) for trip in audience.trips)
+    return Note({"trips": _TRAVELS.format(home=audience.home, trips=trips)} if trips else {})
+
+
 def tools_for(turn: Turn) -> Sequence[Tool]:
     if not (turn.session.is_chat and turn.actor.person):
         return ()
@@ -50,9 +65,7 @@ def tools_for(turn: Turn) -> Sequence[Tool]:
 
 @cache
 def _tool() -> Tool:
-    """Its schema leaves out the five empty defaults, which every request would pay for."""
-    parameters = {"type": "object", "properties": {field: {"type": "string"} for field in FIELDS}}
-    return replace(tool(profile), parameters=parameters, repeatable=True)
+    return replace(tool(profile), repeatable=True)
 
 
 async def profile(
@@ -62,23 +75,30 @@ async def profile(
     name: str = "",
     assistant_name: str = "",
     notes: str = "",
+    start: str = "",
+    until: str = "",
 ) -> str:
-    """Change this chat's profile. timezone is IANA. notes replaces all notes. "-" clears."""
+    """Change this chat's profile. timezone is IANA; for a trip, add its dates, start and until.
+    notes replaces all notes. "-" clears."""
     turn: Turn = context.run.deps
     given = dict(zip(FIELDS, (timezone, language, name, assistant_name, notes), strict=True))
     try:
         changes = checked(given)
     except BadField as error:
         raise ToolError(f"{error} Nothing was changed.") from None
-    was, old_zone = turn.audience.profile, turn.audience.zone
+    was, trip = turn.audience.profile, None
+    if start.strip() or until.strip():
+        trip = trip_to(turn.audience, changes.pop("timezone", ""), start.strip(), until.strip())
     is_new = changes.get("notes", was.notes) != was.notes
     if is_new:
         await ask_if_exposed(context, "question_profile")
-    has_asked = await ProfileEditor(turn.gateway).update(turn, changes)
+    question = await ProfileEditor(turn.gateway).update(turn, changes, trip)
     lines = [f"This chat's profile is now:\n{shown(turn)}"]
     if is_new and (lost := [n for n in was.notes.splitlines() if n not in changes["notes"]]):
         lines += ["These notes are gone. Unless that was meant, set them again:", *lost]
-    return "\n".join([*lines, *([_ASKED.format(zone=old_zone.key)] if has_asked else [])])
+    if question:
+        lines += ["", _ASKED, turn.already_sent(question.text)]
+    return "\n".join(lines)
 
 
 async def profile_command(turn: Turn, words: str) -> None:
@@ -103,8 +123,9 @@ async def profile_command(turn: Turn, words: str) -> None:
 def shown(turn: Turn) -> str:
     """With the zone and the language that are in force, whether or not they are its own."""
     audience, own = turn.audience, turn.audience.profile
-    now = moment(datetime.now(audience.zone), audience.language)
-    values = own.model_dump() | {"timezone": f"{audience.zone.key} ({now})"}
+    now = moment(datetime.now(ZoneInfo(audience.home)), audience.language)
+    values = own.model_dump() | {"timezone": f"{audience.home} ({now})"}
+    values["timezone"] += "".join(f"\n{away(audience, trip)}" for trip in audience.trips)
     if not own.language or spoken(own.language):
         values["language"] = turn.sentence("profile_this_language")
     unset = turn.sentence("profile_unset")

@@ -2,12 +2,16 @@
 
 import time
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 
 from agent.messages import Record
+from channels.messages import Reply
+from gateway.config.timing import Trip
 from gateway.core.feature import Service
 from gateway.core.people.profiles import PROFILE, Profile, home_of
 from gateway.core.turns.turn import Turn
-from gateway.features.schedules.rezoning import rezoning_question
+from gateway.features.profile.trips import trips_after
+from gateway.features.schedules.rezoning import keep_up, rezoning_question
 from gateway.ids import SessionId
 from gateway.store.change import Change
 from gateway.store.tables import Table
@@ -23,28 +27,36 @@ class ProfileEditor(Service):
         """When each session's notes last changed, by which retention finds the old ones."""
         return self.store.table("profile-notes", Noted)
 
-    async def update(self, turn: Turn, changes: Mapping[str, str]) -> bool:
+    async def update(
+        self, turn: Turn, changes: Mapping[str, str], trip: Trip | None = None
+    ) -> Reply | None:
         """At once, so that the rest of the turn goes by it.
 
-        Return whether the person was asked about their schedules, which is in the same write.
+        Return what the person was asked about their schedules, which is in the same write.
         """
-        audience, old_zone = turn.audience, turn.audience.zone
+        audience, before = turn.audience, replace(turn.audience)
+
+        def changes_to(was: Profile) -> Mapping[str, object]:
+            before.profile = was
+            return {**changes, "trips": trips_after(before, changes, trip)}
+
         while True:
             change = Change().holding(turn.claim.lease)
             audience.profile = await self.edit(
-                change, turn.tenant.name, home_of(turn.session), lambda was: changes
+                change, turn.tenant.name, home_of(turn.session), changes_to
             )
-            if question := await rezoning_question(turn, old_zone):
+            jobs = await keep_up(turn, change, before)
+            if question := rezoning_question(turn, jobs, before):
                 change.send(turn.letter(question))
             if await self.store.attempt(change) != ["changed"]:
-                return question is not None
+                return question
 
     async def edit(
         self,
         change: Change,
         tenant: str,
         home: SessionId,
-        changes_to: Callable[[Profile], Mapping[str, str]],
+        changes_to: Callable[[Profile], Mapping[str, object]],
     ) -> Profile:
         """The change is refused as "changed" if another, such as a thread's, comes first."""
         mailboxes = self.store.mailboxes

@@ -1,13 +1,16 @@
 """A single run that waits for teammates' answers, and for its own time at the latest."""
 
 import time
+from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
-from agent.tools.base import ToolError
+from agent.tools.base import ToolContext, ToolError
+from gateway.core.people.team import TOLD_TIMER, mark_of
 from gateway.core.turns.turn import Turn
+from gateway.features.schedules.requests import allowance, deadline, is_asked, job_for
 from gateway.features.schedules.results import FIRST_LOOK_SECONDS
 from gateway.features.schedules.service import stored_for
-from gateway.features.team.service import TOLD_TIMER, Team, mark_of, names_in
+from gateway.features.schedules.setting import call_id
 from gateway.ids import tenant_and_name
 from gateway.store.change import Change, Timer
 from gateway.store.schedules import Job
@@ -16,13 +19,13 @@ if TYPE_CHECKING:
     from gateway.core.gateway import Gateway
 
 
-async def awaiting_answers(turn: Turn, job: Job, written: str) -> Job:
+def awaiting_answers(context: ToolContext, question: str, asked: Iterable[str], until: str) -> Job:
+    turn: Turn = context.run.deps
     # Answers join the private history, which a run in a room does not see.
-    if job.kind != "run" or job.timing.repeats or job.in_room:
-        raise ToolError("`awaiting` is for a single `run` in private. Its time is the deadline.")
-    team, tenant = Team(turn.gateway), turn.tenant
-    asked = [await team.addressee(turn, name) for name in names_in(tenant, written)]
-    return job.model_copy(update={"awaits": (*{mark_of(tenant, to.actor.person) for to in asked},)})
+    if not (turn.entry.private and is_asked(turn) and allowance(turn).jobs):
+        raise ToolError("Nothing can wait for answers here. Leave `until` out.")
+    job = job_for(turn, call_id(context)[:8], question, deadline(turn, until), "run")
+    return job.model_copy(update={"awaits": (*{mark_of(turn.tenant, each) for each in asked},)})
 
 
 async def note_answer(gateway: "Gateway", timer: Timer) -> None:

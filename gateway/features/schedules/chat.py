@@ -10,12 +10,17 @@ from pydantic import Field
 
 from agent.tools.base import Tool, ToolContext, ToolError, ToolResult, Unstated, tool
 from channels.messages import Reply
+from gateway.core.people.team import Team, person_called
 from gateway.core.turns.turn import Turn
 from gateway.core.turns.withheld_tools import NOT_UNASKED, withheld
 from gateway.features.outside.asking import ask_if_exposed
-from gateway.features.schedules.awaiting import awaiting_answers
 from gateway.features.schedules.descriptions import describe
-from gateway.features.schedules.listing import list_for_the_model, list_for_the_person, why_unknown
+from gateway.features.schedules.listing import (
+    list_for_the_model,
+    list_for_the_person,
+    why_unknown,
+    wordless,
+)
 from gateway.features.schedules.requests import (
     LONGEST_TEXT,
     allowance,
@@ -25,9 +30,10 @@ from gateway.features.schedules.requests import (
     moved,
     skipping,
     timing_for,
+    travelling,
 )
 from gateway.features.schedules.rezoning import REPEATS, REZONE, rezone
-from gateway.features.schedules.service import Action, act_on, stored_here
+from gateway.features.schedules.service import Action, act_on, shared_here, stored_here
 from gateway.features.schedules.setting import (
     REMEMBERED_SECONDS,
     already_set,
@@ -37,8 +43,10 @@ from gateway.features.schedules.setting import (
     set_job,
 )
 from gateway.features.schedules.snoozing import SNOOZE, snooze
-from gateway.features.team.service import Team, person_called
 from gateway.store.change import Change
+from gateway.store.schedules import Job
+
+WHOLE_GROUP = "everyone"
 
 _NOT_RETIMED = {"move": "schedule_not_moved", "skip": "schedule_not_skipped"}
 
@@ -67,13 +75,11 @@ async def schedule(
     timezone: str = "",
     run: bool = False,
     person: str = "",
-    awaiting: str = "",
 ) -> str:
     """Set a reminder: `text` is sent here, or to the teammate `person`, as written. With `run`, you
     carry `text` out instead, but cannot then change schedules or the profile.
     When: `at` ("2030-03-01 09:00") or `delay` ("20m"). To repeat from then: `every` ("2h", "1d") or
-    `cron` ("0 9 * * 1-5"), perhaps `until`. Times are the user's, or in `timezone` (IANA).
-    `awaiting`: teammates whose answers start a run sooner."""
+    `cron` ("0 9 * * 1-5"), perhaps `until`. Times are the user's, or in `timezone` (IANA)."""
     turn: Turn = context.run.deps
     call = call_id(context)
     if confirmation := await already_set(turn, call):
@@ -81,11 +87,15 @@ async def schedule(
     timing = timing_for(turn, at=at, delay=delay, every=every, cron=cron, timezone=timezone)
     if until := until.strip():
         timing = ending(timing, until, timing.start if at or delay else time.time())
+    is_for_others = person and person_called(turn.tenant, person) != turn.actor.person
+    if not (timezone or is_for_others):
+        timing = travelling(turn, timing)
     job = job_for(turn, call[:8], text, timing, "run" if run else "reminder")
-    job = await awaiting_answers(turn, job, awaiting) if awaiting.strip() else job
-    if person and person_called(turn.tenant, person) != turn.actor.person:
-        if run:
-            raise ToolError("A run is the user's own. Leave `person` out: the run can use `tell`.")
+    if is_for_others and run:
+        raise ToolError("A run is the user's own. Leave `person` out: the run can use `tell`.")
+    if job.in_room and person.strip().lower() == WHOLE_GROUP:
+        job = job.model_copy(update={"shared": True})
+    elif is_for_others:
         to = await Team(turn.gateway).addressee(turn, person)
         await ask_if_exposed(context, "question_reminder")
         job = job.model_copy(update={"to": to.actor.person})
@@ -98,9 +108,8 @@ async def schedules(
     job_id: str = "",
     to: str = "",
 ) -> ToolResult:
-    """List or change the user's own reminders and watches.
-    move: `to` is a local time, delay or cron. skip: the next run, or all before `to`.
-    rezone: to the profile's zone."""
+    """List or change reminders and watches. move: `to` is a local time, delay or cron.
+    skip: the next run, or all before `to`."""
     turn: Turn = context.run.deps
     if action == "list":
         return await list_for_the_model(turn)
@@ -122,7 +131,8 @@ def _check_to(turn: Turn, action: str, to: str) -> None:
         return
     if action != "rezone":
         raise ToolError(f'{action} takes no `to`. To hold a job until then, "skip" or "move" it.')
-    if to.lower() != turn.audience.zone.key.lower():
+    zones = [turn.audience.home, *(trip.zone for trip in turn.audience.trips)]
+    if to.lower() not in map(str.lower, zones):
         raise ToolError("rezone goes to the profile's time zone. Set that with `profile` first.")
 
 
@@ -157,7 +167,8 @@ async def _change(
     while not await store.flags.get(made):
         wanted = job_id.strip(" .()").lower()
         own = sorted(await stored_here(turn), key=lambda each: each.job.id != job_id)
-        if not (stored := next((each for each in own if each.job.id.lower() == wanted), None)):
+        mine = next((each for each in own if each.job.id.lower() == wanted), None)
+        if not (stored := mine or await shared_here(turn, wanted)):
             return False, await why_unknown(turn, wanted)
         if stored.job.once and not (stored.job.next_run or stored.job.paused or action == "cancel"):
             return False, turn.sentence("schedule_over")
@@ -170,12 +181,16 @@ async def _change(
             stored.replace(change, job := skipping(turn, stored.job, when))
         else:
             job = act_on(store, change, stored, action)
-        values = {"id": job.id, "text": job.gist, "job": describe(turn.audience, job)}
-        words = turn.sentence(f"schedule_{action}", **values)
-        (refusal,) = await store.attempt(confirming(change, turn, words))
+        words = _receipt(turn, action, job)
+        (refusal,) = await store.attempt(confirming(change, turn, words, relays=not mine))
         if refusal != "changed":
-            return not refusal, words
+            return not refusal, words if mine else _receipt(turn, action, wordless(job))
     return True, "It is done."
+
+
+def _receipt(turn: Turn, action: str, job: Job) -> str:
+    values = {"id": job.id, "text": job.gist, "job": describe(turn.audience, job)}
+    return turn.sentence(f"schedule_{action}", **values)
 
 
 async def _rezone(turn: Turn, which: str, *, only_repeats: bool = False) -> tuple[bool, str]:

@@ -1,9 +1,13 @@
 """A stored job, in words. Nothing here comes from the model but the job's own text."""
 
+import time
+from datetime import datetime
+from zoneinfo import ZoneInfo
+
 from cronsim import CronSim
 
 from gateway.config.sentences import ENGLISH
-from gateway.config.timing import Timing
+from gateway.config.timing import Timing, Trip
 from gateway.core.people import phrasing
 from gateway.core.people.profiles import Audience
 from gateway.store.schedules import Job
@@ -15,37 +19,55 @@ def describe(to: Audience, job: Job) -> str:
     if job.next_run is None:
         state = to.say("schedule_paused" if job.paused else "schedule_over")
     else:
-        state = to.say("schedule_next", time=local_time(job.timing, job.next_run, to.language))
+        due = local_time(job.timing, job.next_run, to.language)
+        state = to.say("schedule_deadline" if job.awaits else "schedule_next", time=due)
     if job.failing:
         state += f" {to.say('schedule_is_failing')}"
-    lines = to.say("schedule_job", id=job.id, text=job.gist, timing=how_often(to, job), state=state)
-    if job.awaits:
-        return f"{lines}\n{to.say('schedule_awaits')}"
+    values = {"id": job.id, "text": job.gist, "timing": how_often(to, job), "state": state}
+    lines = [to.say("schedule_job", **values)]
+    lines += [away(to, trip) for trip in job.timing.trips if trip.end > time.time()]
     if job.to:
-        return f"{lines}\n{to.say('schedule_for', person=to.tenant.name_of(job.to))}"
+        lines.append(to.say("schedule_for", person=to.tenant.name_of(job.to)))
+    if job.shared:
+        lines.append(to.say("schedule_shared"))
     if job.kind == "watch":
-        watches = "schedule_watches_page" if job.url else "schedule_watches"
-        once = f"\n{to.say('schedule_watches_once')}" if job.once else ""
-        return f"{lines}\n{to.say(watches, url=job.url)}{once}"
-    return lines
+        lines.append(
+            to.say("schedule_watches_page" if job.url else "schedule_watches", url=job.url)
+        )
+    if job.once:
+        lines.append(to.say("schedule_watches_once"))
+    return "\n".join(lines)
+
+
+def away(to: Audience, trip: Trip) -> str:
+    start, end = (
+        phrasing.moment(datetime.fromtimestamp(moment, ZoneInfo(trip.zone)), to.language)
+        for moment in (trip.start, trip.end)
+    )
+    return to.say("schedule_trip", zone=trip.zone, start=start, end=end)
 
 
 def how_often(to: Audience, job: Job) -> str:
     timing = job.timing
+    if job.awaits:
+        return to.say("schedule_awaits", count=len(job.heard), all=len(job.awaits))
     if timing.cron:
         words = to.say("schedule_cron", words=_cron_in_words(timing, to.language))
     elif timing.every:
-        words = to.say("schedule_every", interval=phrasing.span(timing.every, to.language))
+        words = to.say("schedule_every", interval=phrasing.period(timing.every, to.language))
     else:
         words = to.say("schedule_once")
     if timing.end:
-        end = phrasing.moment(timing.local(timing.end), to.language)
+        end = phrasing.moment(
+            datetime.fromtimestamp(timing.end, ZoneInfo(timing.zone)), to.language
+        )
         return to.say("schedule_until", timing=words, end=end)
     return words
 
 
 def local_time(timing: Timing, moment: float, language: str = ENGLISH) -> str:
-    return f"{phrasing.moment(timing.local(moment), language)} {timing.zone}"
+    local = timing.local(moment)
+    return f"{phrasing.moment(local, language)} {local.tzinfo}"
 
 
 def _cron_in_words(timing: Timing, language: str) -> str:

@@ -15,11 +15,12 @@ from gateway.core.feature import (
     Feature,
     TimerHandler,
 )
+from gateway.core.people.team import TOLD_TIMER
 from gateway.core.personal_data import Erasure, Inventory, Subject
 from gateway.core.turns.turn import Turn
 from gateway.features.schedules.awaiting import note_answer
 from gateway.features.schedules.batches import Reviser
-from gateway.features.schedules.chat import schedules_command, tools_for
+from gateway.features.schedules.chat import WHOLE_GROUP, schedules_command, tools_for
 from gateway.features.schedules.clock_correction import correct_jobs
 from gateway.features.schedules.declared import store_declared, timing_warnings
 from gateway.features.schedules.personal_data import (
@@ -32,7 +33,6 @@ from gateway.features.schedules.personal_data import (
 from gateway.features.schedules.results import RESULT_TIMER, RunResults
 from gateway.features.schedules.run import RUN, run_job
 from gateway.features.schedules.timers import ScheduleTimers
-from gateway.features.team.service import TOLD_TIMER
 from gateway.store.clock import Correction
 from gateway.store.schedules import DUE_TIMER, FULFILLED_TIMER, Jobs
 
@@ -75,6 +75,8 @@ class Schedules(Feature):
 
     def abilities(self, turn: Turn) -> Iterable[Ability]:
         advice = "You act later only if you set it up: schedule, for a set time."
+        if turn.session.in_room:
+            advice += f' For "remind us", give person="{WHOLE_GROUP}": any member can change that.'
         yield Ability(name="reminders", tool="schedule", advice=advice, setting="schedule_limits")
 
     async def equip(self, turn: Turn, run: Run) -> None:

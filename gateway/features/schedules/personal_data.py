@@ -9,7 +9,7 @@ from agent.messages import Message
 from agent.tools.base import ToolError
 from gateway.config.tenant import Tenant
 from gateway.core.personal_data import Erasure, Subject
-from gateway.features.schedules.chat import schedule
+from gateway.features.schedules.rezoning import on_trips
 from gateway.features.schedules.service import remove, soonest_first, stored_for
 from gateway.features.schedules.snoozing import sent_reminders
 from gateway.store.change import Change
@@ -35,6 +35,8 @@ async def erase_jobs(gateway: "Gateway", erasure: Erasure) -> None:
     store, place = gateway.store, sent_reminders(erasure.tenant.name)
     while taken := await schedules_taken(gateway, erasure):
         await store.attempt(*(remove(store, Change(), s, erasure.order.request) for s in taken))
+    while changes := await _without_trips(gateway, erasure):
+        await store.attempt(*changes)
     kept = (await copies(store, place, Job)).values()
     doomed = {job.id for job in kept if await _is_taken(gateway, erasure, job)}
     await drop_copies(store, place, Job, lambda job: job.id in doomed)
@@ -48,6 +50,16 @@ async def schedules_taken(gateway: "Gateway", erasure: Erasure) -> list[Stored]:
         found = [each.job for each in await stored_for(gateway, tenant, erasure.order.person)]
     names = [job.name for job in found if await _is_taken(gateway, erasure, job)]
     return list((await jobs.many(names)).values())
+
+
+async def _without_trips(gateway: "Gateway", erasure: Erasure) -> list[Change]:
+    """For the jobs that follow a trip which goes from the profile."""
+    changes = []
+    for stored in await stored_for(gateway, erasure.tenant, erasure.owner) if erasure.owner else ():
+        trips = stored.job.timing.trips
+        if len(left := [trip for trip in trips if not erasure.takes_name(trip.zone)]) < len(trips):
+            changes.append(stored.replace(Change(), on_trips(stored.job, left)))
+    return changes
 
 
 async def _is_taken(gateway: "Gateway", erasure: Erasure, job: Job) -> bool:
@@ -77,7 +89,9 @@ def occurrences_of(messages: Iterable[Message]) -> Callable[[Message], bool]:
 
 def _texts_scheduled(messages: Iterable[Message]) -> set[str]:
     texts = set()
-    for call in (c for each in messages for c in each.tool_calls if c.name == schedule.__name__):
+    for call in (c for each in messages for c in each.tool_calls if c.name in ("schedule", "tell")):
         with suppress(ToolError):
-            texts.add(str(parse_arguments(call).get("text", "")))
+            given = parse_arguments(call)
+            if call.name == "schedule" or given.get("until"):
+                texts.add(str(given.get("text", "")))
     return texts - {""}

@@ -10,10 +10,10 @@ from gateway.config.timing import DAY
 from gateway.core.delivery.letters import delivered, unasked
 from gateway.core.feature import Service
 from gateway.core.people.recipients import Recipient
+from gateway.core.people.team import Team
 from gateway.features.schedules.recipients import entry_for, tell_creator
 from gateway.features.schedules.results import FIRST_LOOK_SECONDS, followed, look_again
 from gateway.features.schedules.snoozing import offer_snooze
-from gateway.features.team.service import Team
 from gateway.records import Letter
 from gateway.store.change import Change
 from gateway.store.schedules import Job, RunResult

@@ -11,12 +11,13 @@ from zoneinfo import ZoneInfo
 from agent.tools.base import ToolError
 from gateway.config.cron import cron_doubt, parse_cron
 from gateway.config.schedules import GRACE_SECONDS, check_span
-from gateway.config.timing import Timing, Upcoming, instant, later, parse_moment
+from gateway.config.timing import DAY, Timing, Upcoming, instant, later, parse_moment, zone_at
 from gateway.config.values import parse_duration
 from gateway.config.zones import parse_zone, zone_doubt
 from gateway.core.people.phrasing import span
 from gateway.core.turns.turn import Turn
 from gateway.features.schedules.descriptions import local_time
+from gateway.features.schedules.rezoning import following
 from gateway.store.schedules import Job, Kind
 
 T = TypeVar("T")
@@ -57,8 +58,9 @@ def timing_for(
         zone = _parsed("timezone", parse_zone, timezone, zone_doubt)
     interval = _parsed("every", _parse_span, every) if every else 0
     if at:
-        when = _parsed("at", parse_moment, at)
-        start = when.after(time.time(), zone) if isinstance(when, Upcoming) else instant(when, zone)
+        start = _instant(_parsed("at", parse_moment, at), zone, time.time())
+        if not (timezone or every or cron):
+            _check_whereabouts(turn, start)
     else:
         wait = _parsed("delay", _parse_span, delay) if delay else interval
         start = later(time.time(), wait, zone) if wait else 0
@@ -66,18 +68,34 @@ def timing_for(
     return Timing(zone=zone.key, start=start, every=interval, cron=expression)
 
 
+def deadline(turn: Turn, until: str) -> Timing:
+    """From a time or a delay."""
+    zone, now = turn.audience.zone, time.time()
+    with suppress(ValueError):
+        return Timing(zone=zone.key, start=later(now, _parse_span(until), zone))
+    return Timing(zone=zone.key, start=moment_in("until", until, zone, now))
+
+
 def ending(timing: Timing, until: str, begins: float) -> Timing:
-    """A date alone takes in all of that day. A time alone is the first from when it `begins`."""
     if not timing.repeats:
         raise ToolError("`until` ends a repeat, so it needs `every` or `cron`.")
-    zone, is_a_date = ZoneInfo(timing.zone), re.fullmatch(r"[\d/-]{10}", until)
-    when = _parsed("until", parse_moment, f"{until} 23:59" if is_a_date else until)
-    end = (
-        when.after(max(begins - 1, time.time()), zone)
-        if isinstance(when, Upcoming)
-        else instant(when, zone)
-    )
+    end = moment_in("until", until, ZoneInfo(timing.zone), max(begins - 1, time.time()))
     return timing.model_copy(update={"end": end})
+
+
+def moment_in(name: str, written: str, zone: ZoneInfo, since: float, hour: str = "23:59") -> float:
+    """A date alone is at that `hour`. A time alone is the first after `since`."""
+    is_a_date = re.fullmatch(r"[\d/-]{10}", written)
+    when = _parsed(name, parse_moment, f"{written} {hour}" if is_a_date else written)
+    return _instant(when, zone, since)
+
+
+def travelling(turn: Turn, timing: Timing) -> Timing:
+    """A new repeat follows the trips in the profile, so one that is set on a trip comes home."""
+    audience = turn.audience
+    if audience.trips and timing.repeats and timing.goes_by_the_clock:
+        return following(timing, audience.home, audience.trips)
+    return timing
 
 
 def job_for(turn: Turn, job_id: str, text: str, timing: Timing, kind: Kind) -> Job:
@@ -101,18 +119,18 @@ def job_for(turn: Turn, job_id: str, text: str, timing: Timing, kind: Kind) -> J
 
 def moved(turn: Turn, job: Job, when: str) -> Job:
     """`when` is a time, a delay or a cron expression. An interval stays as it is."""
-    was, when = job.timing, when.strip()
+    was, when, zone = job.timing, when.strip(), _zone_meant(turn, job)
     if when.startswith("@") or (len(when.split()) == 5 and ":" not in when):
         if job.kind == "watch":
             raise ToolError("A watch goes by an interval. Cancel it, and set another.")
-        timing = timing_for(turn, cron=when)
-        timing = timing.model_copy(update={"start": was.start}) if was.cron else timing
+        timing = timing_for(turn, cron=when).in_zone(zone.key)
     elif was.cron:
         raise ToolError(f'It goes by the cron "{was.cron}". Give the new one, or use "skip".')
     else:
-        zone = turn.audience.zone
         timing = Timing(zone=zone.key, start=_new_start(job, when, zone), every=was.every)
-    due = _first_due(turn, timing := timing.model_copy(update={"end": was.end}))
+    timing = travelling(turn, timing) if job.travels else timing
+    kept = {"end": was.end, "start": was.start if was.cron else timing.start}
+    due = _first_due(turn, timing := timing.model_copy(update=kept))
     return job.model_copy(update={"timing": timing, "next_run": due, "paused": False, "last": None})
 
 
@@ -128,6 +146,27 @@ def skipping(turn: Turn, job: Job, until: str) -> Job:
     if (due := job.timing.after(last_skipped)) is None:
         raise ToolError("It ends before it would run again. Cancel it instead.")
     return job.model_copy(update={"next_run": due})
+
+
+def _zone_meant(turn: Turn, job: Job) -> ZoneInfo:
+    """Around a trip, a single job that is on one of their clocks stays on it."""
+    audience, timing = turn.audience, job.timing
+    if job.in_room:
+        return ZoneInfo(audience.home)
+    is_theirs = timing.zone in (audience.home, *(trip.zone for trip in audience.trips))
+    return ZoneInfo(timing.zone) if is_theirs and not timing.repeats else audience.zone
+
+
+def _check_whereabouts(turn: Turn, due: float) -> None:
+    """A trip's days are known, but seldom its hours: a call for an early flight is not abroad."""
+    audience = turn.audience
+    near = (at + hours for at in (time.time(), due) for hours in (-DAY / 2, 0, DAY / 2))
+    if len(zones := {zone_at(at, audience.home, audience.profile.trips) for at in near}) > 1:
+        raise ToolError(f"The user travels. Give `timezone`: {' or '.join(sorted(zones))}.")
+
+
+def _instant(when: datetime | Upcoming, zone: ZoneInfo, since: float) -> float:
+    return when.after(since, zone) if isinstance(when, Upcoming) else instant(when, zone)
 
 
 def _new_start(job: Job, when: str, zone: ZoneInfo) -> float:

@@ -27,9 +27,15 @@ _PREFACE = (
     "[A schedule that was set earlier is due. Do this now; your answer is sent as it is. "
     f"If there is nothing to tell, answer only {QUIET}.]"
 )
-_EARLY = (
-    "[All whom a schedule awaits have written. Do this now; your answer is sent as it is. If one "
-    f"of them has yet to give a real answer, say only {QUIET}, and you will be woken again.]"
+_ANSWERED = (
+    "[All who were asked the question below have written, and the user has seen their words. If "
+    "the user wanted something made of the answers, such as a total, give that now. If not, or if "
+    f"a real answer is still to come, say only {QUIET}.]"
+)
+_TIME_IS_UP = (
+    "[The wait for answers to the question below is over, and the user has seen those that came. "
+    "Say who has not answered, and give whatever the user wanted made of the answers. If there is "
+    f"nothing to add, say only {QUIET}.]"
 )
 _TOKEN = re.compile(r"[*_`\"'\[(]{0,3}(?:NO|HEARTBEAT)\\?_(?:REPLY|OK)[*_`\"'\]).!]{0,4}")
 """A model that has seen a heartbeat's word for it may use that."""
@@ -47,7 +53,7 @@ async def run_job(turn: Turn) -> None:
     if _is_stale(turn, job):
         ending.state, ending.detail = "failed", "its grace period passed before it could begin"
         return
-    preface = _EARLY if job.awaits and job.next_run else _PREFACE
+    preface = (_ANSWERED if job.next_run else _TIME_IS_UP) if job.awaits else _PREFACE
     request = Message(id=entry.id, role="user", origin=RUN, content=f"{preface}\n{job.text}")
     request = marked(request) if job.outside else request
     run = new_run(turn, SCHEDULE)

@@ -46,7 +46,7 @@ async def stored_here(turn: Turn) -> list[Stored]:
 
 
 async def others_here(turn: Turn) -> list[Job]:
-    """What others have set to come in the turn's room. All there may see it, and none change it."""
+    """What others have set to come in the turn's room. All there may see it."""
     if turn.entry.private:
         return []
     own = turn.tenant.keys_of(turn.actor.person)
@@ -56,6 +56,16 @@ async def others_here(turn: Turn) -> list[Job]:
         if is_set_here(turn, job) and job.comes_in_a_room and job.person not in own
         if not job.declared  # The config's words were never shown there.
     ]
+
+
+async def shared_here(turn: Turn, job_id: str) -> Stored | None:
+    """Another's, if it is the whole room's and the actor may change it."""
+    stored = await Jobs(turn.gateway.store).get(f"{turn.tenant.name}/{job_id}")
+    return stored if stored and may_change(turn, stored.job) else None
+
+
+def may_change(turn: Turn, anothers: Job) -> bool:
+    return anothers.shared and turn.actor.role != "guest" and is_set_here(turn, anothers)
 
 
 def is_set_here(turn: Turn, job: Job) -> bool:

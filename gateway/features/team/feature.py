@@ -9,10 +9,7 @@ from agent.run import Run
 from agent.tools.base import Tool, ToolContext, ToolError, tool
 from channels.messages import Reply
 from gateway.core.feature import Ability, ChatCommand, Feature
-from gateway.core.personal_data import Erasure, Subject
-from gateway.core.turns.turn import Turn
-from gateway.features.outside.asking import ask_if_exposed
-from gateway.features.team.service import (
+from gateway.core.people.team import (
     TOLD_TIMER,
     Team,
     mark_of,
@@ -20,6 +17,12 @@ from gateway.features.team.service import (
     person_called,
     teammates,
 )
+from gateway.core.personal_data import Erasure, Subject
+from gateway.core.turns.turn import Turn
+from gateway.features.outside.asking import ask_if_exposed
+from gateway.features.schedules.awaiting import awaiting_answers
+from gateway.features.schedules.descriptions import describe
+from gateway.features.schedules.setting import store_job
 from gateway.ids import in_tenant
 from gateway.store.change import Change
 
@@ -74,13 +77,16 @@ class Teamwork(Feature):
     def _tool(self) -> Tool:
         return tool(self._tell, name="tell")
 
-    async def _tell(self, context: ToolContext, person: str, text: str) -> str:
-        """Send `text` now to a teammate, or several ("bob, eve"). No file can go with it."""
+    async def _tell(self, context: ToolContext, person: str, text: str, until: str = "") -> str:
+        """Send `text` (no file) now to a teammate, or several ("bob, eve"). Answers are shown here.
+        With `until` ("2h", "11:30"), you are woken once all have answered, or then."""
         turn: Turn = context.run.deps
         tenant, sender = turn.tenant, turn.actor.person
         if not 0 < len(text.strip()) <= LONGEST_TEXT:
             raise ToolError(f"`text` must have from 1 to {LONGEST_TEXT} characters.")
         found = [await self._team.addressee(turn, each) for each in names_in(tenant, person)]
+        people = [to.actor.person for to in found]
+        job = awaiting_answers(context, text, people, until.strip()) if until.strip() else None
         await ask_if_exposed(context, "question_tell")
         change, recipients = Change().holding(turn.claim.lease), {e.session: e for e in found}
         for to in recipients.values():
@@ -88,14 +94,16 @@ class Teamwork(Feature):
             letter = await self._team.letter(tenant, sender, to, "told", Reply(text=text))
             told = in_tenant(tenant.name, f"{mark_of(tenant, sender)}/{to.actor.person}")
             change.send(letter.model_copy(update={"timer": (TOLD_TIMER, told)}))
-        if not await self.store.commit(change):
-            rate = tenant.tells_per_hour
-            raise ToolError(f"Sent to nobody: one person may send another {rate} an hour. Say so.")
         names = ", ".join(to.actor.name for to in recipients.values())
-        return (
-            f"On its way to {names}, with only the sender's name. An answer is shown to the user "
-            "here, and does not wake you, unless a scheduled run is `awaiting` it."
-        )
+        too_often = f"Sent to nobody: one person may send another {tenant.tells_per_hour} an hour."
+        if job:
+            asked = turn.sentence(
+                "told_and_waiting", people=names, job=describe(turn.audience, job)
+            )
+            return await store_job(context, job, change, asked, refused=too_often)
+        if not await self.store.commit(change):
+            raise ToolError(too_often)
+        return f"On its way to {names}, with only the sender's name."
 
     async def _mute(self, turn: Turn, words: str) -> None:
         tenant, scope = turn.tenant, in_tenant(turn.tenant.name, turn.actor.person)

@@ -68,15 +68,15 @@ async def test_existing_schedules_move_only_when_the_person_says_so(site, telegr
     await use(site, "schedule", text="Room", cron="0 9 * * 3", room=telegram.room(1))
     before = await due_times(site)
 
-    assert "They have been asked" in await use(site, "profile", timezone=NEW_YORK)
+    assert "Shall I move them" in await use(site, "profile", timezone=NEW_YORK)
 
     (question,) = [each for each in telegram.sent if "Shall I move them" in each.text]
     assert {text for text in before if f"“{text}”" in question.text} == {"Cron", "Daily", "Once"}
     assert await due_times(site) == before
     if by == "button":
-        assert "Moved to" in await site.ask(ADA, question.buttons["Move them"])
+        assert "now go by" in await site.ask(ADA, question.buttons["Move them"])
     else:
-        assert "Moved to" in await use(site, "schedules", action="rezone", job_id="Europe/Lisbon")
+        assert "now go by" in await use(site, "schedules", action="rezone", job_id="Europe/Lisbon")
     moved = {"Cron": "Tue 09:00 EST", "Daily": "Mon 18:00 EST", "Once": "Wed 10:00 EST"}
     assert await due_times(site) == before | moved
     assert "nothing like that" in await site.ask(ADA, question.buttons["Move them"])

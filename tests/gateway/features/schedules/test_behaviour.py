@@ -15,7 +15,7 @@ from tests.gateway.features.schedules.scheduling import (
     use,
 )
 from tests.gateway.features.tools.obedient import heard
-from tests.site import ADA, MEMBER
+from tests.site import ADA, MEMBER, STRANGER
 from tests.waiting import until
 
 
@@ -174,6 +174,27 @@ async def test_a_room_sees_what_will_come_there_and_only_its_creator_changes_it(
     assert (await site.ask(ADA, "/schedules")).count("It comes in a group.") == 2
 
 
+async def test_a_reminder_for_everyone_is_changed_by_any_member_there(site, telegram, redis):
+    site.tenant["channels"]["telegram"]["allow"].append("*")
+    await site.start()
+    room, ours = telegram.room(1), {"text": "Zqxsheets", "cron": "0 16 * * 5", "person": "Everyone"}
+    assert "A run is the user's own" in await use(site, "schedule", room=room, run=True, **ours)
+    assert "any member can change it" in await use(site, "schedule", room=room, **ours)
+    (job,) = await jobs(site)
+    cancel = f"/schedules cancel {job.id}"
+
+    assert "only they can" in await site.ask(STRANGER, cancel, room=room)
+    for elsewhere in ({}, {"room": telegram.room(2)}):
+        assert "no schedule with that id" in await site.ask(MEMBER, cancel, **elsewhere)
+    move = {"action": "move", "job_id": job.id, "to": "0 14 * * 5"}
+    assert "Moved: “…”" in await use(site, "schedules", MEMBER, room=room, **move)
+
+    await heard(telegram, room, "Moved: “Zqxsheets”\nAt 14:00")
+    assert [(each.person, each.timing.cron) for each in await jobs(site)] == [("ada", "0 14 * * 5")]
+    await forget(site, ADA)
+    assert not in_redis(redis.client, "Zqxsheets")
+
+
 async def test_a_room_is_shown_its_open_threads_jobs_but_not_the_configs(site, telegram):
     room, thread = telegram.room(1), telegram.thread(1)
     digest = {"every": "1d", "prompt": "Our floor price is 12", "room": f"telegram:{room}"}
@@ -213,6 +234,6 @@ async def test_after_a_move_abroad_a_routine_can_follow_while_an_appointment_sta
 
     await telegram.press(telegram.user(ADA), "Only repeating ones")
 
-    await heard(telegram, telegram.user(ADA), "Moved to the clock")
+    await heard(telegram, telegram.user(ADA), "now go by the clock")
     zones = {job.text: job.timing.zone for job in await jobs(site)}
     assert zones == {"Dentist": "UTC", "Tablets": "America/New_York"}

@@ -21,7 +21,7 @@ async def is_removed(site, clock):
 async def test_the_last_run_is_the_one_at_its_end_and_then_the_job_goes(site, telegram, clock):
     await site.start()
     result = await use(site, "schedule", text="Call the bank", at="9:00", every="1h", until="11:00")
-    assert "Every 1h, until Mon 2027-03-01 11:00. Next: Mon 2027-03-01 09:00" in result
+    assert "Every hour, until Mon 2027-03-01 11:00. Next: Mon 2027-03-01 09:00" in result
 
     for hour in (9, 10, 11, 12):
         await pass_to(site, clock, f"2027-03-01 {hour:02}:00:01+00:00")

@@ -197,9 +197,9 @@ async def test_pause_resume_and_cancel(site, telegram, clock):
     await pass_to(site, clock, "2027-03-04 09:00Z")
     cancelled = await site.ask(ADA, f"/schedules cancel {job.id}")
 
-    assert "Every 1d. Next: Thu 2027-03-04 09:00 UTC" in resumed
+    assert "Every day. Next: Thu 2027-03-04 09:00 UTC" in resumed
     assert telegram.replies(telegram.user(ADA)).count("Reminder: Water") == 1
-    assert cancelled == f"Cancelled {job.id}: “Water”"
+    assert cancelled == f"Cancelled: “Water” (id {job.id})"
     assert await jobs(site) == []
     assert (await site.ask(ADA, "/schedules delete")).startswith("Send /schedules")
 
@@ -295,7 +295,7 @@ async def test_a_persons_schedules_are_exported_and_erased(site, telegram, clock
     [
         ({"at": "7:30 PM"}, "Mon 2027-03-01 19:30"),
         ({"delay": "3 months"}, "Tue 2027-06-01 08:00"),
-        ({"at": "Friday 9am", "every": "1y"}, "12mo. Next: Fri 2027-03-05 09:00"),
+        ({"at": "Friday 9am", "every": "1y"}, "12 months. Next: Fri 2027-03-05 09:00"),
         ({"cron": "0 9 * * sat-sun"}, "Sat 2027-03-06 09:00"),
     ],
 )

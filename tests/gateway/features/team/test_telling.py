@@ -191,29 +191,37 @@ async def test_several_are_told_once_each_or_none_is(site, telegram):
     assert await bobs(site) == telegram.replies(telegram.user(MEMBER)) == ["From ada: Lunch?"]
 
 
+async def answer_her(site, who, text):
+    await heard(site.platform, site.platform.user(who), "From ada")
+    await site.drain()
+    site.model.will_call("tell", person="ada", text=text)
+    assert "Approval needed" in await site.ask(who, "Answer her")
+    await site.ask(who, "/approve")
+
+
 async def test_a_run_that_awaits_answers_waits_for_a_real_one_from_each(site, model, telegram):
     site.tenant["people"]["eve"] = {"ids": [f"telegram:{telegram.user(MEMBER)}"]}
     await site.start()
-    summary = {"text": "Sum up", "delay": "3h", "awaiting": "bob, eve"}
-    assert "single `run`" in await use(site, "schedule", **summary)
-    assert "Or sooner" in await use(site, "schedule", run=True, **summary)
+    question = {"person": "bob, eve", "text": "Lunch?", "until": "3h"}
+    assert "Leave `until` out" in await use(site, "tell", room=telegram.room(1), **question)
+    assert "Asked bob, eve: “Lunch?”\nAnswers so far: 0 of 2" in await use(site, "tell", **question)
+    await heard(telegram, telegram.user(BOB), "From ada: Lunch?")
 
-    await use(site, "tell", BOB, person="ada", text="Pizza")
+    await answer_her(site, BOB, "Pizza")
     job = await job_where(site, lambda job: job.heard)
     assert job.next_run > time.time() + 3600
 
     def answer(body):
-        if "awaits have written" not in last_user_text(body):
+        if "below have written" not in last_user_text(body):
             return "Done."
         return "Pizza and sushi." if "Sushi" in prompt_of(body) else "NO_REPLY"
 
     def tries():
-        return [each for each in model.requests if "awaits have written" in last_user_text(each)]
+        return [each for each in model.requests if "below have written" in last_user_text(each)]
 
     model.answer_with(answer)
     for number, text in enumerate(("When", "Sushi"), 1):
-        model.will_call("tell", person="ada", text=text)
-        await site.ask(MEMBER, "Answer her")
+        await answer_her(site, MEMBER, text)
         await until(lambda number=number: len(tries()) == number)
         await site.drain()
 
@@ -230,10 +238,9 @@ async def test_a_summary_that_was_sent_early_does_not_come_again_at_its_time(
     site, model, telegram, clock
 ):
     await site.start()
-    await use(site, "schedule", text="Sum up", delay="3h", run=True, awaiting="bob")
+    await use(site, "tell", person="bob", text="Sum up", until="3h")
     model.answer_with(lambda body: "Summed up." if "Sum up" in last_user_text(body) else "Done.")
-    model.will_call("tell", person="ada", text="Pizza")
-    await site.ask(BOB, "Answer her")
+    await answer_her(site, BOB, "Pizza")
     await heard(telegram, telegram.user(ADA), "Summed up.")
 
     await pass_to(site, clock, 3 * 3600 + 1)
@@ -248,11 +255,10 @@ async def test_a_summary_that_was_sent_early_does_not_come_again_at_its_time(
 
 async def test_an_early_try_that_asks_for_an_approval_is_the_last(site, model, telegram, clock):
     await site.start()
-    await use(site, "schedule", text="Sum up", delay="3h", run=True, awaiting="bob")
+    await use(site, "tell", person="bob", text="Sum up", until="3h")
     thanks = call("tell", person="bob", text="Thanks")
     model.answer_with(lambda body: thanks if "Sum up" in last_user_text(body) else "Done.")
-    model.will_call("tell", person="ada", text="Pizza")
-    await site.ask(BOB, "Answer her")
+    await answer_her(site, BOB, "Pizza")
     await heard(telegram, telegram.user(ADA), "Approval needed")
 
     async def is_over():
@@ -260,3 +266,21 @@ async def test_an_early_try_that_asks_for_an_approval_is_the_last(site, model, t
         return not await jobs(site)
 
     assert await until(is_over)
+
+
+async def test_a_question_that_cannot_wait_is_not_sent(site, telegram):
+    await site.start()
+
+    assert "has passed" in await use(site, "tell", person="bob", text="Hi", until="2020-01-01 9:00")
+    assert not await bobs(site)
+    assert not await jobs(site)
+
+
+async def test_at_the_deadline_the_model_says_who_is_missing(site, model, telegram, clock):
+    await site.start()
+    await use(site, "tell", person="bob", text="Lunch?", until="1h")
+    model.answer_with(lambda body: "Not Bob." if "is over" in last_user_text(body) else "Done.")
+
+    await pass_to(site, clock, 3601)
+
+    await heard(telegram, telegram.user(ADA), "Not Bob.")
