@@ -194,10 +194,13 @@ class MemoryService:
                 "outside": outside,
                 "authors": _authors(identity, scope, old.authors),
             }
-            new = Memory.model_validate(dict(old) | changes)
+            is_reworded = old.content != content.strip()
+            new = Memory.model_validate(
+                dict(old) | (changes if is_reworded else {"outside": False})
+            )
             if await self.store.replace(old, new):
                 with suppress(Unsupported):
-                    await self._delete(old.scope, old.observations)
+                    await self._delete(old.scope, old.observations if is_reworded else ())
                 return new
         raise Refused("That memory keeps changing. Try again later.")
 

@@ -3,7 +3,7 @@
 import math
 import re
 from calendar import monthrange
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import UTC, date, datetime, time, timedelta
 from itertools import islice, pairwise
 from typing import Annotated, Any, NamedTuple, Self
@@ -127,8 +127,9 @@ class Trip(Record):
         return self.start < other.end and other.start < self.end
 
 
-def zone_at(moment: float, home: str, trips: Iterable[Trip]) -> str:
-    return next((trip.zone for trip in trips if trip.covers(moment)), home)
+def zone_at(moment: float, home: str, trips: Sequence[Trip]) -> str:
+    """On a flight east two trips may overlap, and then the later counts."""
+    return next((trip.zone for trip in reversed(trips) if trip.covers(moment)), home)
 
 
 def zone_for(moment: float, clock: str, home: str, trips: Iterable[Trip]) -> str:
@@ -153,10 +154,10 @@ class Timing(Record):
 
     @property
     def goes_by_the_clock(self) -> bool:
-        """Unlike "in 20 minutes", whose start falls between two seconds, or "every 2 hours"."""
+        """Unlike "every 2 hours", or "in 20 minutes", whose start falls between two seconds."""
         if self.every:
-            return not self.every % DAY
-        return bool(self.cron) or not self.start % 1
+            return not (self.every % DAY and self.every % MONTH)
+        return not self.cron.split()[1].startswith("*") if self.cron else not self.start % 1
 
     def local(self, moment: float) -> datetime:
         return datetime.fromtimestamp(moment, ZoneInfo(zone_at(moment, self.zone, self.trips)))

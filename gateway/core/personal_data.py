@@ -16,8 +16,8 @@ from gateway.ids import SessionId
 HasWords = Callable[[str], bool]
 
 _LATIN = "[0-9A-Za-zÀ-ÖØ-öø-ɏḀ-ỿ]"
-_GAP = r"[*_~`]*\s[\s*_~`]*"
-"""People see a reply without its Markdown."""
+_GAP = r"[*~`]*[\s_][\s*_~`]*"
+"""People see a reply without its Markdown, and a zone spells "New York" with an underscore."""
 _TYPOGRAPHY = str.maketrans("\u2018\u2019\u201c\u201d\u2010\u2013\u2014", "''\"\"---")
 
 
@@ -86,10 +86,6 @@ class Erasure:
     def takes(self, text: str) -> bool:
         """Whether a belonging with this text goes: all do, unless the order names words."""
         return self.order.what != "undone" and (self.has_words is None or self.has_words(text))
-
-    def takes_name(self, name: str) -> bool:
-        """A zone's name spells "New York" with an underscore."""
-        return self.takes(name) or self.takes(name.replace("_", " "))
 
 
 @dataclass

@@ -98,7 +98,8 @@ class Job(Record):
     @property
     def travels(self) -> bool:
         """Whether it may follow its creator's trips. Others must not learn of those by it."""
-        return not (self.in_room or self.to or self.kind == "watch")
+        is_own = not (self.in_room or self.to or self.kind == "watch")
+        return is_own and self.timing.goes_by_the_clock
 
     @property
     def is_over(self) -> bool:

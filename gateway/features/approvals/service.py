@@ -38,7 +38,7 @@ QUESTION = "question"
 CAUSE = "cause"
 """Likewise: a kind of outside content that is loaded."""
 
-_LABELLED = ("person", "text")
+_LABELLED = ("person", "text", "until")
 _REQUEST_CHARS = 8000
 _DECIDED_SECONDS = 24 * 3600
 """How long a decision may wait for its session's turn."""

@@ -142,7 +142,7 @@ def _inode(node: Node) -> tuple[int, int]:
 
 
 def _is_named(has: HasWords, name: str) -> bool:
-    return has(name) or has(re.sub("[_-]", " ", name))
+    return has(name) or has(name.replace("-", " "))
 
 
 def _unescaped(text: str) -> str:

@@ -6,7 +6,6 @@ from datetime import datetime
 from functools import cache
 from zoneinfo import ZoneInfo
 
-from agent.notes import Note
 from agent.tools.base import Tool, ToolContext, ToolError, tool
 from channels.messages import Reply
 from gateway.config.sentences import LANGUAGES, spoken
@@ -21,14 +20,7 @@ from gateway.features.schedules.descriptions import away
 
 _NOT_A_GUEST = "Only owners and members may change a group's profile."
 _REFUSALS = {"timezone": "profile_bad_zone", "notes": "profile_long_notes"}
-_TRAVELS = (
-    "The user's home zone is {home}. {trips} Give each single reminder its `timezone`. To cancel a "
-    "trip, set the home zone for its dates."
-)
-_ASKED = (
-    'If they say yes in words, call schedules with action "rezone" and the zone that those are '
-    "in as job_id, or one job's id."
-)
+_ASKED = 'If they say yes in words, call schedules with action "rezone" and job_id "{}", or one id.'
 
 
 def pinned(turn: Turn) -> Iterator[str]:
@@ -45,13 +37,6 @@ def pinned(turn: Turn) -> Iterator[str]:
         yield f'The {whose}\'s name is "{own.name}".'
     if own.notes:
         yield f"The {whose}'s standing notes:\n<notes>\n{own.notes}\n</notes>"
-
-
-def travels(turn: Turn) -> Note:
-    """A note, since the system prompt must not change when a trip is over."""
-    audience = turn.audience
-    trips = " ".join(away(audience, trip) for trip in audience.trips)
-    return Note({"trips": _TRAVELS.format(home=audience.home, trips=trips)} if trips else {})
 
 
 def tools_for(turn: Turn) -> Sequence[Tool]:
@@ -92,12 +77,12 @@ async def profile(
     is_new = changes.get("notes", was.notes) != was.notes
     if is_new:
         await ask_if_exposed(context, "question_profile")
-    question = await ProfileEditor(turn.gateway).update(turn, changes, trip)
+    questions = await ProfileEditor(turn.gateway).update(turn, changes, trip)
     lines = [f"This chat's profile is now:\n{shown(turn)}"]
     if is_new and (lost := [n for n in was.notes.splitlines() if n not in changes["notes"]]):
         lines += ["These notes are gone. Unless that was meant, set them again:", *lost]
-    if question:
-        lines += ["", _ASKED, turn.already_sent(question.text)]
+    for which, question in questions.items():
+        lines += ["", _ASKED.format(which), turn.already_sent(question.text)]
     return "\n".join(lines)
 
 

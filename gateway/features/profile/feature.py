@@ -5,7 +5,6 @@ from collections.abc import Iterable, Mapping
 from functools import partial
 from typing import TYPE_CHECKING
 
-from agent.hooks import Telling
 from agent.outcome import Outcome
 from agent.run import Run
 from gateway.config.schema import Config
@@ -15,9 +14,10 @@ from gateway.core.people.profiles import HINT, Profile, home_of
 from gateway.core.personal_data import Erasure, Inventory, Subject
 from gateway.core.retention import begin_retention, retention_period
 from gateway.core.turns.turn import Turn
-from gateway.features.profile.chat import pinned, profile_command, tools_for, travels
+from gateway.features.profile.chat import pinned, profile_command, tools_for
 from gateway.features.profile.fields import FIELDS
 from gateway.features.profile.service import ProfileEditor
+from gateway.features.profile.trips import TripsNote
 from gateway.ids import SessionId
 from gateway.store import background_jobs
 from gateway.store.change import Change, Lease
@@ -48,8 +48,8 @@ class ProfileFeature(Feature):
 
     async def equip(self, turn: Turn, run: Run) -> None:
         run.tools = [*run.tools, *tools_for(turn)]
-        if turn.session.is_chat and turn.audience.trips:
-            run.hooks = [*run.hooks, Telling(travels(turn))]
+        if turn.session.is_chat and turn.session.person:
+            run.hooks = [*run.hooks, TripsNote(turn.audience)]
 
     def abilities(self, turn: Turn) -> Iterable[Ability]:
         whose = "the group's" if turn.session.in_room else "their"
@@ -105,10 +105,8 @@ class ProfileFeature(Feature):
 def _after(erasure: Erasure, profile: Profile) -> dict[str, object]:
     """The fields that it changes. Of the notes, only the sentences that have its words go."""
     texts = profile.model_dump(include=set(FIELDS)).items()
-    changes: dict[str, object] = {f: "" for f, text in texts if text and erasure.takes_name(text)}
-    if (
-        trips := tuple(t for t in profile.trips if not erasure.takes_name(t.zone))
-    ) != profile.trips:
+    changes: dict[str, object] = {f: "" for f, text in texts if text and erasure.takes(text)}
+    if (trips := tuple(t for t in profile.trips if not erasure.takes(t.zone))) != profile.trips:
         changes["trips"] = trips
     if "notes" in changes:
         kept = (each for each in _SENTENCE_END.split(profile.notes) if not erasure.takes(each))

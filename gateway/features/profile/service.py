@@ -11,7 +11,7 @@ from gateway.core.feature import Service
 from gateway.core.people.profiles import PROFILE, Profile, home_of
 from gateway.core.turns.turn import Turn
 from gateway.features.profile.trips import trips_after
-from gateway.features.schedules.rezoning import keep_up, rezoning_question
+from gateway.features.schedules.rezoning import keep_up, rezoning_questions
 from gateway.ids import SessionId
 from gateway.store.change import Change
 from gateway.store.tables import Table
@@ -29,7 +29,7 @@ class ProfileEditor(Service):
 
     async def update(
         self, turn: Turn, changes: Mapping[str, str], trip: Trip | None = None
-    ) -> Reply | None:
+    ) -> dict[str, Reply]:
         """At once, so that the rest of the turn goes by it.
 
         Return what the person was asked about their schedules, which is in the same write.
@@ -46,10 +46,11 @@ class ProfileEditor(Service):
                 change, turn.tenant.name, home_of(turn.session), changes_to
             )
             jobs = await keep_up(turn, change, before)
-            if question := rezoning_question(turn, jobs, before):
+            questions = rezoning_questions(turn, jobs, before)
+            for question in questions.values():
                 change.send(turn.letter(question))
             if await self.store.attempt(change) != ["changed"]:
-                return question
+                return questions
 
     async def edit(
         self,

@@ -88,8 +88,8 @@ async def schedule(
     if until := until.strip():
         timing = ending(timing, until, timing.start if at or delay else time.time())
     is_for_others = person and person_called(turn.tenant, person) != turn.actor.person
-    if not (timezone or is_for_others):
-        timing = travelling(turn, timing)
+    if not timezone:
+        timing = travelling(turn, timing, () if is_for_others else turn.audience.trips)
     job = job_for(turn, call[:8], text, timing, "run" if run else "reminder")
     if is_for_others and run:
         raise ToolError("A run is the user's own. Leave `person` out: the run can use `tell`.")

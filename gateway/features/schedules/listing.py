@@ -9,7 +9,7 @@ from agent.tools.base import ToolResult
 from gateway.core.turns.incoming import OUTSIDE
 from gateway.core.turns.turn import Turn
 from gateway.features.schedules.descriptions import describe
-from gateway.features.schedules.service import may_change, others_here, soonest_first, stored_here
+from gateway.features.schedules.service import others_here, soonest_first, stored_here
 from gateway.features.undo.effects import HARMLESS
 from gateway.store.schedules import Job
 
@@ -20,13 +20,25 @@ async def list_for_the_person(turn: Turn) -> str:
     own, others = await _jobs(turn)
     names = await turn.gateway.names.of(turn.tenant, {job.person for job in others})
     turn.ending.relays |= bool(others)
-    lines = [_anothers(turn, job, "schedule_set_by", person=names[job.person]) for job in others]
+    lines = [
+        _line(
+            turn,
+            job,
+            "schedule_shared_by" if job.shared else "schedule_set_by",
+            person=names[job.person],
+        )
+        for job in others
+    ]
     return _listing(turn, own, lines)
 
 
 async def list_for_the_model(turn: Turn) -> ToolResult:
     own, others = await _jobs(turn)
-    text = _listing(turn, own, [_anothers(turn, wordless(j), "schedule_not_yours") for j in others])
+    lines = [
+        describe(turn.audience, job) if job.shared else _line(turn, job, "schedule_not_yours")
+        for job in map(wordless, others)
+    ]
+    text = _listing(turn, own, lines)
     return ToolResult(text, details={OUTSIDE: any(job.outside for job in own), HARMLESS: True})
 
 
@@ -53,12 +65,6 @@ def _listing(turn: Turn, own: Sequence[Job], others: Sequence[str]) -> str:
     ]
     listed = "\n\n".join([*lines, *others])
     return turn.sentence("schedules" if listed else "schedules_none", jobs=listed)
-
-
-def _anothers(turn: Turn, job: Job, remark: str, **values: object) -> str:
-    if may_change(turn, job):
-        return describe(turn.audience, job)
-    return _line(turn, job, remark, **values)
 
 
 def _line(turn: Turn, job: Job, remark: str, **values: object) -> str:

@@ -53,12 +53,17 @@ async def schedules_taken(gateway: "Gateway", erasure: Erasure) -> list[Stored]:
 
 
 async def _without_trips(gateway: "Gateway", erasure: Erasure) -> list[Change]:
-    """For the jobs that follow a trip which goes from the profile."""
-    changes = []
-    for stored in await stored_for(gateway, erasure.tenant, erasure.owner) if erasure.owner else ():
-        trips = stored.job.timing.trips
-        if len(left := [trip for trip in trips if not erasure.takes_name(trip.zone)]) < len(trips):
-            changes.append(stored.replace(Change(), on_trips(stored.job, left)))
+    """For the jobs that would still name a place which goes from the profile."""
+    tenant, changes = erasure.tenant, []
+    for stored in await stored_for(gateway, tenant, erasure.owner) if erasure.owner else ():
+        job, timing = stored.job, stored.job.timing
+        if len(left := [t for t in timing.trips if not erasure.takes(t.zone)]) < len(timing.trips):
+            job = on_trips(job, left)
+        elif not (timing.repeats or job.declared) and erasure.takes(timing.zone):
+            timing = timing.model_copy(update={"zone": tenant.zone_of(job.person).key})
+            job = job.model_copy(update={"timing": timing})
+        if job != stored.job:
+            changes.append(stored.replace(Change(), job))
     return changes
 
 

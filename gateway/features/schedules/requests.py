@@ -2,7 +2,7 @@
 
 import re
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from datetime import datetime
 from typing import NamedTuple, TypeVar
@@ -11,7 +11,7 @@ from zoneinfo import ZoneInfo
 from agent.tools.base import ToolError
 from gateway.config.cron import cron_doubt, parse_cron
 from gateway.config.schedules import GRACE_SECONDS, check_span
-from gateway.config.timing import DAY, Timing, Upcoming, instant, later, parse_moment, zone_at
+from gateway.config.timing import DAY, Timing, Trip, Upcoming, instant, later, parse_moment, zone_at
 from gateway.config.values import parse_duration
 from gateway.config.zones import parse_zone, zone_doubt
 from gateway.core.people.phrasing import span
@@ -90,11 +90,10 @@ def moment_in(name: str, written: str, zone: ZoneInfo, since: float, hour: str =
     return _instant(when, zone, since)
 
 
-def travelling(turn: Turn, timing: Timing) -> Timing:
-    """A new repeat follows the trips in the profile, so one that is set on a trip comes home."""
-    audience = turn.audience
-    if audience.trips and timing.repeats and timing.goes_by_the_clock:
-        return following(timing, audience.home, audience.trips)
+def travelling(turn: Turn, timing: Timing, trips: Iterable[Trip]) -> Timing:
+    """A repeat goes by the clock at home, even if it is set on a trip, and follows these."""
+    if turn.audience.trips and timing.repeats and timing.goes_by_the_clock:
+        return following(timing, turn.audience.home, trips)
     return timing
 
 
@@ -128,7 +127,9 @@ def moved(turn: Turn, job: Job, when: str) -> Job:
         raise ToolError(f'It goes by the cron "{was.cron}". Give the new one, or use "skip".')
     else:
         timing = Timing(zone=zone.key, start=_new_start(job, when, zone), every=was.every)
-    timing = travelling(turn, timing) if job.travels else timing
+    if not job.in_room:
+        trips = (t for t in turn.audience.trips if t in was.trips or t.covers(time.time()))
+        timing = travelling(turn, timing, trips if job.travels else ())
     kept = {"end": was.end, "start": was.start if was.cron else timing.start}
     due = _first_due(turn, timing := timing.model_copy(update=kept))
     return job.model_copy(update={"timing": timing, "next_run": due, "paused": False, "last": None})
@@ -149,10 +150,10 @@ def skipping(turn: Turn, job: Job, until: str) -> Job:
 
 
 def _zone_meant(turn: Turn, job: Job) -> ZoneInfo:
-    """Around a trip, a single job that is on one of their clocks stays on it."""
+    """A single job that is on one of their clocks stays on it. No room learns a private zone."""
     audience, timing = turn.audience, job.timing
     if job.in_room:
-        return ZoneInfo(audience.home)
+        return ZoneInfo(timing.zone) if turn.entry.private else audience.zone
     is_theirs = timing.zone in (audience.home, *(trip.zone for trip in audience.trips))
     return ZoneInfo(timing.zone) if is_theirs and not timing.repeats else audience.zone
 
@@ -178,7 +179,8 @@ def _new_start(job: Job, when: str, zone: ZoneInfo) -> float:
     if not isinstance(moment, Upcoming):
         return instant(moment, zone)
     if moment.weekday is None and job.next_run:
-        day = datetime.fromtimestamp(job.next_run, zone).date()
+        own = job.timing.local(job.next_run)
+        day = (own if job.timing.repeats else own.astimezone(zone)).date()
         if (start := instant(datetime.combine(day, moment.clock), zone)) > now:
             return start
     return moment.after(now, zone)

@@ -22,37 +22,38 @@ async def keep_up(turn: Turn, change: Change, before: Audience) -> list[Job]:
     now = turn.audience
     if (before.home, before.trips) == (now.home, now.trips):
         return []
-    jobs = []
+    jobs, changed = [], {*before.trips} - {*now.trips}
     for stored in await stored_here(turn):
         job = stored.job
-        trips = [trip for trip in now.trips if any(map(trip.overlaps, job.timing.trips))]
-        if job.timing.trips and (changed := on_trips(job, trips)) != job:
-            stored.replace(change, job := changed)
+        if not changed.isdisjoint(job.timing.trips):
+            trips = [trip for trip in now.trips if any(map(trip.overlaps, job.timing.trips))]
+            stored.replace(change, job := on_trips(job, trips))
         jobs.append(job)
     return jobs
 
 
-def rezoning_question(turn: Turn, jobs: Iterable[Job], before: Audience) -> Reply | None:
-    """For once `turn.audience` has changed. None if no job is left on a clock that was theirs."""
-    now, jobs = turn.audience, soonest_first(jobs)
-    trip = next((each for each in now.trips if each not in before.trips), None)
-    home = [before.home] if trip or before.home != now.home else []
-    for old in [*home, *(each.zone for each in before.trips if each not in now.trips)]:
-        if left := [job for job in jobs if _is_left_in(turn, job, old)]:
-            return _question(turn, left, old, trip)
-    return None
+def rezoning_questions(turn: Turn, jobs: Iterable[Job], before: Audience) -> dict[str, Reply]:
+    """For once `turn.audience` has changed. Each is under the `which` that says yes to it."""
+    now, jobs, questions = turn.audience, soonest_first(jobs), {}
+    left = {each.zone for each in before.trips if each not in now.trips} | {before.home}
+    added = [trip for trip in now.trips if not any(_is_part(trip, of) for of in before.trips)]
+    for which in [*sorted(left - {now.home}), *map(_name_of, added)]:
+        if concerned := [job for job in jobs if _as_offered(turn, job, which)]:
+            questions[which] = _question(turn, concerned, which)
+    return questions
 
 
 async def rezone(turn: Turn, change: Change, which: str, *, only_repeats: bool) -> str:
-    """Give a job, or all those in a zone, the same time on the clock wherever its person is.
+    """Give jobs the same time on the clock wherever their person is.
 
-    Return the words for that, or "" if there is none to move.
+    `which` is a job's id, the zone that they are left in, or a trip's name. Return the words for
+    it, or "" if there is none to move.
     """
-    own = await stored_here(turn)
+    own, audience, moved = await stored_here(turn), turn.audience, []
     chosen = [each for each in own if each.job.id.lower() == which.lower()]
-    moved = []
-    for stored in chosen or [each for each in own if _is_left_in(turn, each.job, which)]:
-        job = _with_its_person(stored.job, turn.audience)
+    for stored in chosen or own:
+        was = stored.job
+        job = _placed(was, audience, audience.trips) if chosen else _as_offered(turn, was, which)
         if job and (job.timing.repeats or not only_repeats):
             stored.replace(change, job)
             moved.append(job)
@@ -67,8 +68,6 @@ def following(timing: Timing, home: str, trips: Iterable[Trip]) -> Timing:
     if timing.cron and timing.start <= time.time():
         timing = timing.model_copy(update={"start": 0})
     timing = timing.in_zone(home)
-    if timing.cron and timing.cron.split()[1].startswith("*"):
-        return timing  # It comes all day long, so a change of clock would only leave a gap.
 
     def shifts(trip: Trip) -> bool:
         due = timing.during(trip, time.time())
@@ -78,50 +77,72 @@ def following(timing: Timing, home: str, trips: Iterable[Trip]) -> Timing:
 
 
 def on_trips(job: Job, trips: Sequence[Trip]) -> Job:
-    """A repeating one, which follows these in place of its own."""
-    return _retimed(job, following(job.timing, job.timing.zone, trips))
+    """A repeat, following these in place of its own. Nobody is told, so no run may be lost."""
+    timing = following(job.timing, job.timing.zone, trips)
+    due = job.next_run and _next_by(job, job.next_run, timing)
+    due = due if due and due > time.time() else job.next_run
+    return job.model_copy(update={"timing": timing, "next_run": due})
 
 
-def _question(turn: Turn, jobs: Sequence[Job], old: str, trip: Trip | None) -> Reply:
-    values = {"old": old, "new": turn.audience.home, "jobs": _listed(turn, jobs)}
-    text = turn.sentence("rezone_question", **values)
-    if trip:
-        text = f"{away(turn.audience, trip)} {turn.sentence('rezone_trip_question', **values)}"
-    commands = {"rezone_button": f"/schedules {REZONE} {old}"}
+def _as_offered(turn: Turn, job: Job, which: str) -> Job | None:
+    """A room's reminders are for the room, so they do not follow someone's private move."""
+    audience, timing = turn.audience, job.timing
+    if job.in_room == turn.entry.private or not timing.goes_by_the_clock:
+        return None
+    trip = _trip_named(audience, which)
+    if timing.zone.lower() != (audience.home if trip else which).lower():
+        return None
+    if not (trip or timing.repeats):
+        return _placed(job, audience, audience.trips)
+    return _placed(job, audience, [t for t in audience.trips if t == trip or t in timing.trips])
+
+
+def _placed(job: Job, audience: Audience, trips: Sequence[Trip]) -> Job | None:
+    """None if it is the config's, is on that clock already, or would then lie in the past."""
+    if job.declared or not (job.next_run or job.paused):
+        return None
+    was, now = job.timing, time.time()
+    timing = following(was, audience.home, trips if job.travels else ())
+    if was.zone == timing.zone and {*timing.trips} <= {*was.trips}:
+        return None
+    due = job.next_run and was.goes_by_the_clock and _next_by(job, job.next_run, timing)
+    if not (due := due if due and due > now else timing.after(now)):
+        return None
+    return job.model_copy(update={"timing": timing, "next_run": None if job.paused else due})
+
+
+def _next_by(job: Job, due: float, timing: Timing) -> float | None:
+    """That run's time on the clock, by the new timing. So none comes twice, and a skip holds."""
+    clock = zone_at(due, job.timing.zone, job.timing.trips)
+    there = zone_for(due, clock, timing.zone, timing.trips)
+    return timing.after(same_clock(due, clock, there) - 1)
+
+
+def _name_of(trip: Trip) -> str:
+    return f"trip-{int(trip.start)}"
+
+
+def _trip_named(audience: Audience, name: str) -> Trip | None:
+    return next((trip for trip in audience.trips if _name_of(trip) == name), None)
+
+
+def _is_part(trip: Trip, of: Trip) -> bool:
+    return trip.zone == of.zone and of.covers(trip.start) and of.covers(trip.end)
+
+
+def _question(turn: Turn, jobs: Sequence[Job], which: str) -> Reply:
+    audience, listed = turn.audience, _listed(turn, jobs)
+    if trip := _trip_named(audience, which):
+        question = turn.sentence("rezone_trip_question", old=audience.home, jobs=listed)
+        text = f"{away(audience, trip)} {question}"
+    else:
+        text = turn.sentence("rezone_question", old=which, jobs=listed)
+    commands = {"rezone_button": f"/schedules {REZONE} {which}"}
     # A morning routine goes with its person, while an appointment may stay where it was made.
     if len({job.timing.repeats for job in jobs}) > 1:
         commands["rezone_repeats_button"] = f"{commands['rezone_button']} {REPEATS}"
     buttons = tuple(Button(label=turn.sentence(name), command=c) for name, c in commands.items())
     return Reply(text=text, verbatim=True, buttons=buttons)
-
-
-def _is_left_in(turn: Turn, job: Job, zone: str) -> bool:
-    """A room's reminders are for the room, so they do not follow someone's private move."""
-    if job.timing.zone.lower() != zone.lower() or job.in_room == turn.entry.private:
-        return False
-    return job.timing.goes_by_the_clock and _with_its_person(job, turn.audience) is not None
-
-
-def _with_its_person(job: Job, audience: Audience) -> Job | None:
-    """None if it is the config's, is with them already, or would then lie in the past."""
-    if job.declared or not (job.next_run or job.paused):
-        return None
-    was = job.timing
-    timing = following(job.timing, audience.home, audience.trips if job.travels else ())
-    if was.zone == timing.zone and {*timing.trips} <= {*was.trips}:
-        return None
-    return _retimed(job, timing) if timing.after(time.time()) else None
-
-
-def _retimed(job: Job, timing: Timing) -> Job:
-    due, since = job.next_run, time.time()
-    if due and due > since:
-        if due != job.timing.after(since):  # The runs before it were skipped, and stay so.
-            clock = zone_at(due, job.timing.zone, job.timing.trips)
-            resumes = same_clock(due, clock, zone_for(due, clock, timing.zone, timing.trips))
-            since = max(since, resumes - 1)
-        due = timing.after(since)
-    return job.model_copy(update={"timing": timing, "next_run": due})
 
 
 def _listed(turn: Turn, jobs: Iterable[Job]) -> str:

@@ -8,7 +8,9 @@ from agent.messages import Message
 from agent.run import Run
 from channels.markup import visible
 from channels.messages import Reply
+from gateway.config.tenant import Tenant
 from gateway.core.delivery.letters import unasked
+from gateway.core.people.team import mark_of, teammates
 from gateway.core.run_kinds import SCHEDULE
 from gateway.core.turns.agent_run import new_run
 from gateway.core.turns.incoming import marked
@@ -34,8 +36,8 @@ _ANSWERED = (
 )
 _TIME_IS_UP = (
     "[The wait for answers to the question below is over, and the user has seen those that came. "
-    "Say who has not answered, and give whatever the user wanted made of the answers. If there is "
-    f"nothing to add, say only {QUIET}.]"
+    "Not heard from: {}. Say who has not answered, and give whatever the user wanted made of "
+    f"the answers. If there is nothing to add, say only {QUIET}.]"
 )
 _TOKEN = re.compile(r"[*_`\"'\[(]{0,3}(?:NO|HEARTBEAT)\\?_(?:REPLY|OK)[*_`\"'\]).!]{0,4}")
 """A model that has seen a heartbeat's word for it may use that."""
@@ -53,7 +55,7 @@ async def run_job(turn: Turn) -> None:
     if _is_stale(turn, job):
         ending.state, ending.detail = "failed", "its grace period passed before it could begin"
         return
-    preface = (_ANSWERED if job.next_run else _TIME_IS_UP) if job.awaits else _PREFACE
+    preface = _preface(turn.tenant, job)
     request = Message(id=entry.id, role="user", origin=RUN, content=f"{preface}\n{job.text}")
     request = marked(request) if job.outside else request
     run = new_run(turn, SCHEDULE)
@@ -88,6 +90,14 @@ class _MaySayNothing(Hook):
 
     def for_child(self) -> None:
         return None
+
+
+def _preface(tenant: Tenant, job: Job) -> str:
+    if not job.awaits:
+        return _PREFACE
+    missing = {*job.awaits} - {*job.heard}
+    names = [tenant.name_of(each) for each in teammates(tenant) if mark_of(tenant, each) in missing]
+    return _ANSWERED if job.next_run else _TIME_IS_UP.format(", ".join(names) or "nobody")
 
 
 def _words(answer: str) -> str:

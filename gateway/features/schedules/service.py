@@ -61,11 +61,8 @@ async def others_here(turn: Turn) -> list[Job]:
 async def shared_here(turn: Turn, job_id: str) -> Stored | None:
     """Another's, if it is the whole room's and the actor may change it."""
     stored = await Jobs(turn.gateway.store).get(f"{turn.tenant.name}/{job_id}")
-    return stored if stored and may_change(turn, stored.job) else None
-
-
-def may_change(turn: Turn, anothers: Job) -> bool:
-    return anothers.shared and turn.actor.role != "guest" and is_set_here(turn, anothers)
+    is_shared = stored and stored.job.shared and is_set_here(turn, stored.job)
+    return stored if is_shared and turn.actor.role != "guest" else None
 
 
 def is_set_here(turn: Turn, job: Job) -> bool:

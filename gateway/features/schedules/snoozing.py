@@ -23,7 +23,8 @@ _USUAL = "10m"
 
 
 def offer_snooze(change: Change, job: Job, reader: Audience) -> Button:
-    copy = job.model_copy(update={"timing": job.timing.model_copy(update={"trips": ()})})
+    # A snooze needs no timing, and an erasure of a trip would not look for one here.
+    copy = job.model_copy(update={"timing": Timing(zone="UTC")})
     keep_copy(change, sent_reminders(job.tenant), _flag(job.tenant, job.id), DAY, copy)
     return Button(
         label=reader.say("schedule_snooze_button"), command=f"/schedules {SNOOZE} {job.id}"

@@ -151,7 +151,8 @@ async def test_a_press_takes_the_mark_off_what_was_shown_and_nothing_else(site, 
 
     assert "Confirmed: 1." in await site.ask(ADA, press)
 
-    assert [each.content for each in await remembered(site) if not each.outside] == ["Keeps bees"]
+    (confirmed,) = [each for each in await remembered(site) if not each.outside]
+    assert (confirmed.content, confirmed.earlier, confirmed.updated_at) == ("Keeps bees", (), None)
 
 
 async def test_history_is_searched_by_name_and_by_the_askers_own_date(site, telegram, clock):

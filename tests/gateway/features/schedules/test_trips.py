@@ -1,5 +1,6 @@
 """A trip: a zone for some days, which schedules follow there and back."""
 
+import re
 from datetime import UTC, datetime, timedelta
 from zoneinfo import ZoneInfo
 
@@ -8,10 +9,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gateway.config.timing import DAY, Timing, Trip
+from gateway.features.profile.trips import MOST_TRIPS
 from tests.gateway.features.memory.remembering import forget, in_redis
 from tests.gateway.features.schedules.scheduling import MONDAY, jobs, pass_to, prompt_of, use
 from tests.gateway.features.tools.obedient import heard
-from tests.site import ADA
+from tests.site import ADA, MEMBER
 
 LONDON, NEW_YORK, TOKYO = "Europe/London", "America/New_York", "Asia/Tokyo"
 TRIP = {"timezone": NEW_YORK, "start": "2027-03-04", "until": "2027-03-06"}
@@ -36,8 +38,8 @@ async def coming(site, text, count=6):
 
 
 async def follow(site, **trip):
-    await use(site, "profile", **TRIP | trip)
-    await site.ask(ADA, f"/schedules rezone {LONDON}")
+    asked = await use(site, "profile", **TRIP | trip)
+    await use(site, "schedules", action="rezone", job_id=re.search('job_id "(.*?)"', asked)[1])
 
 
 @pytest.mark.parametrize("when", [{"cron": "30 7 * * *"}, {"at": "7:30", "every": "1d"}])
@@ -140,26 +142,123 @@ async def test_no_room_learns_of_a_trip(site, model, telegram):
     assert "no trips" in await use(site, "profile", room=room, **TRIP)
     await use(site, "schedule", room=room, text="Stand-up", cron="0 9 * * *")
     (job,) = await jobs(site)
-    await follow(site, start="")
+    await use(site, "profile", timezone=TOKYO)
+    await use(site, "profile", **TRIP | {"start": ""})
 
-    await site.ask(ADA, f"/schedules rezone {job.id}")
     await site.ask(ADA, f"/schedules move {job.id} 0 10 * * *")
 
     await use(site, "schedules", room=room, action="list")
     assert "10:00 Europe/London" in (prompt := prompt_of(model.requests[-1]))
-    assert NEW_YORK not in prompt.partition("no trips")[2]
+    assert not re.search(f"{NEW_YORK}|{TOKYO}", prompt.partition("no trips")[2])
 
 
-async def test_forgetting_the_place_ends_the_trip_and_keeps_the_routine(site, redis, clock):
+async def test_forgetting_the_place_leaves_no_trace_of_it_and_keeps_the_jobs(site, telegram, redis):
     await use(site, "schedule", text="Brief", cron="30 7 * * *")
+    await use(site, "schedule", text="Call", at="2027-03-05 15:00")
     await follow(site)
+    await site.ask(ADA, "Hello")
 
     await forget(site, ADA, "New York")
 
     assert await coming(site, "Brief") == AT_HOME
-    assert NEW_YORK not in await site.ask(ADA, "/profile")
-    await forget(site, ADA)
+    assert await coming(site, "Call", 1) == ["Fri 20:00 GMT"]
     assert not in_redis(redis.client, NEW_YORK)
+
+
+async def test_a_reminder_that_has_rung_keeps_no_copy_of_a_trip(site, telegram, redis, clock):
+    await use(site, "profile", **TRIP)
+    await use(site, "schedule", text="Brief", cron="30 9 * * *")
+    await pass_to(site, clock, "2027-03-01 09:30:01+00:00")
+    await heard(telegram, telegram.user(ADA), "Reminder: Brief")
+
+    await forget(site, ADA, "New York")
+
+    assert not in_redis(redis.client, NEW_YORK)
+
+
+@pytest.mark.parametrize(
+    ("start", "saturday"), [("2027-03-06 06:00", "JST"), ("2027-03-07", "EST")]
+)
+async def test_a_second_leg_leaves_the_days_before_it(site, start, saturday):
+    await use(site, "profile", **TRIP)
+    await use(site, "profile", timezone=TOKYO, start=start, until="2027-03-08")
+
+    await use(site, "schedule", text="Pills", cron="30 7 * * *")
+
+    assert (await coming(site, "Pills"))[3:5] == ["Fri 07:30 EST", f"Sat 07:30 {saturday}"]
+
+
+async def test_a_trip_that_was_declined_stays_so(site):
+    await use(site, "schedule", text="Brief", cron="30 7 * * *")
+    await use(site, "schedule", text="Call", at="2027-03-05 15:00")
+    await use(site, "profile", **TRIP)
+
+    await follow(site, timezone=TOKYO, start="2027-04-01", until="2027-04-09")
+    await site.ask(ADA, f"/schedules move {(await jobs(site))[0].id} 30 7 * * *")
+
+    assert await coming(site, "Brief") == AT_HOME
+    assert await coming(site, "Call", 1) == ["Fri 15:00 GMT"]
+    assert [trip.zone for job in await jobs(site) for trip in job.timing.trips] == [TOKYO]
+
+
+async def test_a_new_destination_asks_about_what_the_old_one_leaves_behind(site):
+    await use(site, "schedule", text="Call", at="2027-03-05 15:00")
+    await follow(site)
+    await use(site, "schedule", text="Vet", at="2027-03-05 11:00", timezone=LONDON)
+
+    asked = await use(site, "profile", **TRIP | {"timezone": TOKYO})
+
+    assert re.findall("“(.*)”", asked) == ["Call", "Vet"]
+    assert "“" not in await use(site, "profile", timezone=TOKYO, until=TRIP["until"])
+
+
+async def test_todays_run_comes_once_whenever_its_clock_changes(site, clock):
+    await use(site, "schedule", text="Pills", cron="0 13 * * *", until="2027-03-05")
+    await pass_to(site, clock, "2027-03-04 13:00:01+00:00")
+
+    await follow(site)
+    assert await coming(site, "Pills", 1) == ["Fri 13:00 EST"]
+    await pass_to(site, clock, "2027-03-05 15:00:00+00:00")
+    await use(site, "profile", timezone=LONDON)
+
+    assert await coming(site, "Pills", 1) == ["Fri 18:00 GMT"]
+
+
+async def test_what_is_set_or_moved_on_a_trip_is_right_there_and_at_home(site, telegram):
+    site.tenant["people"]["bob"] = {"ids": [f"telegram:{telegram.user(MEMBER)}"]}
+    await site.reload()
+    await use(site, "schedule", text="Bins", at="2027-03-09 20:00", every="7d")
+    await use(site, "profile", timezone=TOKYO, until="2027-03-03")
+
+    await site.ask(ADA, f"/schedules move {(await jobs(site))[0].id} 19:00")
+    await use(site, "schedule", text="Rent", at="2027-03-20 09:00", every="1mo")
+    await use(site, "schedule", text="His", cron="0 9 * * *", person="bob")
+    await use(site, "schedule", text="Water", cron="0 * * * *", until="19:00")
+
+    assert await coming(site, "Bins", 1) == ["Tue 19:00 GMT"]
+    assert await coming(site, "Rent", 1) == ["Sat 09:00 GMT"]
+    assert await coming(site, "His", 2) == ["Mon 09:00 GMT", "Tue 09:00 GMT"]
+    assert await coming(site, "Water", 2) == ["Mon 18:00 JST", "Mon 19:00 JST"]
+    assert "His" not in await use(site, "profile", **TRIP)
+
+
+async def test_the_model_is_told_of_a_trip_and_of_its_end(site, model):
+    await use(site, "profile", **TRIP)
+    await site.ask(ADA, "/new")
+    await site.ask(ADA, "Hello")
+    assert f"In {NEW_YORK} from Thu 2027-03-04 12:00" in prompt_of(model.requests[-1])
+
+    await site.ask(ADA, "/profile timezone -")
+    await site.ask(ADA, "Hello")
+
+    assert "No trip is planned" in model.requests[-1]["messages"][-2]["content"]
+
+
+async def test_a_profile_holds_only_so_many_trips(site):
+    for day in range(10, 11 + MOST_TRIPS):
+        dates = dict.fromkeys(("start", "until"), f"2027-03-{day}")
+        result = await use(site, "profile", timezone=TOKYO, **dates)
+    assert f"{MOST_TRIPS} trips at most" in result
 
 
 ZONES = st.sampled_from([LONDON, NEW_YORK, TOKYO, "Pacific/Auckland", "America/Los_Angeles"])

@@ -279,7 +279,7 @@ async def test_a_question_that_cannot_wait_is_not_sent(site, telegram):
 async def test_at_the_deadline_the_model_says_who_is_missing(site, model, telegram, clock):
     await site.start()
     await use(site, "tell", person="bob", text="Lunch?", until="1h")
-    model.answer_with(lambda body: "Not Bob." if "is over" in last_user_text(body) else "Done.")
+    model.answer_with(lambda body: "Not Bob." if "from: bob." in last_user_text(body) else "Done.")
 
     await pass_to(site, clock, 3601)
 
