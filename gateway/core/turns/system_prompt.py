@@ -63,4 +63,6 @@ def _what_is_off(turn: Turn, abilities: Sequence[Ability]) -> str:
     for each in abilities:
         setting = "tools.off" if each.tool and turn.tenant.tools.is_off(each.tool) else each.setting
         listed += [f"{each.name} ({setting})"] if each.name and setting else []
-    return f"Off until the operator changes the setting: {', '.join(listed)}." if listed else ""
+    return (
+        f"Off until the operator sets it in the TOML config: {', '.join(listed)}." if listed else ""
+    )

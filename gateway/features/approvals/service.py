@@ -38,7 +38,7 @@ QUESTION = "question"
 CAUSE = "cause"
 """Likewise: a kind of outside content that is loaded."""
 
-_LABELLED = ("person", "text", "until")
+_LABELLED = ("person", "text", "until", "prompt", "url", "every", "once", "host")
 _REQUEST_CHARS = 8000
 _DECIDED_SECONDS = 24 * 3600
 """How long a decision may wait for its session's turn."""
@@ -334,6 +334,8 @@ def _as_a_line(reader: Audience, name: str, value: object) -> str:
     """A value's further lines are marked, so that none can pass for an argument or for us."""
     text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
     label = reader.say(f"approval_label_{name}") if name in _LABELLED else name
+    if isinstance(value, bool):
+        text = reader.say("approval_yes" if value else "approval_no")
     return f"{label}: {text}".replace("\n", "\n│ ")
 
 

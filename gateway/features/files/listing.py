@@ -11,7 +11,7 @@ from agent.models.base import Request
 from agent.notes import Note, told_in
 from agent.run import Run
 from gateway.core.turns.turn import Turn
-from gateway.features.outside.exposure import has_marked_files
+from gateway.features.outside.exposure import Exposure, has_marked_files
 
 MOST_NAMED = 30
 
@@ -32,7 +32,7 @@ class FileListing(Hook):
         if not any(tool.name == "read" for tool in run.tools):
             return request
         if self._note is None:
-            found, told = await self._look(), told_in(request.messages)
+            found, told = await self._look(run), told_in(request.messages)
             parts = {f"files in {place}": names for place, names in found.items()}
             news = {source: names for source, names in parts.items() if names or source in told}
             self._note = Note({s: f"{s.capitalize()}: {n or 'none'}" for s, n in news.items()})
@@ -41,20 +41,23 @@ class FileListing(Hook):
     def for_child(self) -> None:
         return None
 
-    async def _look(self) -> dict[str, str]:
+    async def _look(self, run: Run) -> dict[str, str]:
         turn = self._turn
         own, shared = turn.workspace, turn.config.shared_dir(turn.tenant.name)
         # Most chats have no files, and waking a thread costs far more than seeing that.
         if not (own.exists() or shared.exists()):
             return {_WORKSPACE: "", _SHARED: ""}
-        return await asyncio.to_thread(self._list, own, shared)
-
-    def _list(self, workspace: Path, shared: Path) -> dict[str, str]:
-        own = _names_in(workspace, but=_SHARED)  # A command leaves its mount point behind.
+        found = await asyncio.to_thread(_list, own, shared)
         # Outside content may have chosen these names, and reading the folder counts as loading it.
-        if own and has_marked_files(self._turn):
-            own = _UNNAMED
-        return {_WORKSPACE: own, _SHARED: _names_in(shared)}
+        is_doubtful = found[_WORKSPACE] and has_marked_files(turn)
+        if is_doubtful and not await Exposure.of(run).is_loaded(run):
+            found[_WORKSPACE] = _UNNAMED
+        return found
+
+
+def _list(workspace: Path, shared: Path) -> dict[str, str]:
+    # A command leaves its mount point behind.
+    return {_WORKSPACE: _names_in(workspace, but=_SHARED), _SHARED: _names_in(shared)}
 
 
 def _names_in(folder: Path, but: str = "") -> str:

@@ -63,7 +63,9 @@ class McpServers(Feature):
 
     def abilities(self, turn: Turn) -> Iterable[Ability]:
         if turn.actor.role != "guest":
-            yield Ability(name="mail and other apps", is_on=bool(turn.tenant.mcp), setting="mcp")
+            setting = "mcp: `pulsegate mcp list`, then `install`"
+            is_on = bool(turn.tenant.mcp)
+            yield Ability(name="mail, calendar and other apps", is_on=is_on, setting=setting)
 
     async def equip(self, turn: Turn, run: Run) -> None:
         tenant, rules, is_guest = turn.tenant, turn.tenant.tools, turn.actor.role == "guest"

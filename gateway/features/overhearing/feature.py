@@ -8,7 +8,7 @@ from agent.messages import Message, Record
 from agent.sessions.trimming import shorten
 from channels.messages import Address, InboundMessage
 from gateway.config.tenant import Tenant
-from gateway.core.feature import ChatCommand, Feature, TimerHandler
+from gateway.core.feature import Ability, ChatCommand, Feature, TimerHandler
 from gateway.core.intake.addressing import place_of
 from gateway.core.personal_data import Erasure, Subject
 from gateway.core.turns.incoming import credited, marked, one_line, words_of
@@ -27,6 +27,10 @@ ORIGIN = "overheard"
 
 _LINE_TOKENS = 250
 _SHOWN_CHARS = 8000
+_LIMITS = (
+    "Lines that do not mention you reach you only with a mention in the next hour, if at all. "
+    "So for votes or answers, ask people to mention you."
+)
 _SHOWN = "overheard"
 """A session's setting: the lines that it has been shown, of those that are still kept."""
 
@@ -42,6 +46,10 @@ class Overhearing(Feature):
 
     def timers(self) -> Mapping[str, TimerHandler]:
         return {TIMER: self._kept.expire}
+
+    def abilities(self, turn: Turn) -> Iterable[Ability]:
+        if turn.session.in_room:
+            yield Ability(advice=_LIMITS)
 
     async def overhear(self, tenant: Tenant, message: InboundMessage) -> bool:
         people, address = self.gateway.people, message.address

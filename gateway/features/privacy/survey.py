@@ -20,6 +20,7 @@ from agent.sessions.rows import SUMMARY
 from agent.sessions.trimming import gist
 from agent.tools.base import ToolError
 from gateway.core.personal_data import Erasure, Inventory
+from gateway.core.turns.turn import NOTHING_TO_ADD
 from gateway.features.history.compaction import open_session
 from gateway.features.history.speakers import Speakers, speaker
 from gateway.features.privacy.orders import further
@@ -102,7 +103,8 @@ class Survey(Inventory):
             "room_stays" if self.first.who.group else "groups_stay": True,
             "outside_stays": True,
         }
-        unread = [name for name in self.unread.values() if name not in self.made]
+        # A sent copy has no name of its own, and goes or stays with its original.
+        unread = [n for n in self.unread.values() if not (n in self.made or n.startswith("sent/"))]
         staying = [
             *_item(
                 say, "team_stays", len(self.team_staying - self.team.keys() - self.team_unknown)
@@ -165,7 +167,7 @@ def _item(
 
 def _was_seen(message: Message) -> bool:
     is_an_answer = message.role == "assistant" and message.content and not message.tool_calls
-    return bool(speaker(message) or is_an_answer)
+    return bool(speaker(message) or (is_an_answer and message.content != NOTHING_TO_ADD))
 
 
 def _with_its_files(message: Message) -> str:
@@ -195,5 +197,5 @@ def _relative(path: str) -> str:
 
 def _is_ours(name: str) -> bool:
     """The workbench's programs keep their own files in their home, which is the workspace."""
-    programs = (".cache/fontconfig/", ".config/libreoffice/")
+    programs = (".cache/fontconfig/", ".cache/dconf/", ".config/libreoffice/")
     return name == "documents/.lock" or name.startswith(programs)

@@ -14,6 +14,7 @@ from gateway.core.people.team import Team, person_called
 from gateway.core.turns.turn import Turn
 from gateway.core.turns.withheld_tools import NOT_UNASKED, withheld
 from gateway.features.outside.asking import ask_if_exposed
+from gateway.features.outside.exposure import Exposure
 from gateway.features.schedules.descriptions import describe
 from gateway.features.schedules.listing import (
     list_for_the_model,
@@ -23,11 +24,13 @@ from gateway.features.schedules.listing import (
 )
 from gateway.features.schedules.requests import (
     LONGEST_TEXT,
+    Wording,
     allowance,
     ending,
     is_asked,
     job_for,
     moved,
+    reworded,
     skipping,
     timing_for,
     travelling,
@@ -77,7 +80,7 @@ async def schedule(
     person: str = "",
 ) -> str:
     """Set a reminder: `text` is sent here, or to the teammate `person`, as written. With `run`, you
-    carry `text` out instead, but cannot then change schedules or the profile.
+    carry `text` out instead, and may stay silent, but cannot change schedules or the profile.
     When: `at` ("2030-03-01 09:00") or `delay` ("20m"). To repeat from then: `every` ("2h", "1d") or
     `cron` ("0 9 * * 1-5"), perhaps `until`. Times are the user's, or in `timezone` (IANA)."""
     turn: Turn = context.run.deps
@@ -107,8 +110,9 @@ async def schedules(
     action: Literal["list", "move", "skip", "pause", "resume", "cancel", "rezone"],
     job_id: str = "",
     to: str = "",
+    text: Annotated[str, Field(max_length=LONGEST_TEXT), Unstated] = "",
 ) -> ToolResult:
-    """List or change reminders and watches. move: `to` is a local time, delay or cron.
+    """List or change reminders and watches. move: `to` a local time, delay or cron; new `text`.
     skip: the next run, or all before `to`."""
     turn: Turn = context.run.deps
     if action == "list":
@@ -116,10 +120,14 @@ async def schedules(
     if not is_asked(turn):
         raise ToolError(f'{NOT_UNASKED} Until then it can only "list".')
     _check_to(turn, action, to.strip())
+    if text.strip() and action != "move":
+        raise ToolError("Only move takes `text`.")
     if action == "rezone":
         done, words = await _rezone(turn, job_id)
     else:
-        done, words = await _change(turn, action, job_id, call_id(context), to)
+        run = context.run
+        new = Wording(text, await Exposure.of(run).is_loaded(run)) if text.strip() else None
+        done, words = await _change(turn, action, job_id, call_id(context), to, new)
     if not done:
         raise ToolError(words)
     return ToolResult(turn.already_sent(words))
@@ -160,7 +168,12 @@ async def schedules_command(turn: Turn, words: str) -> None:
 
 
 async def _change(
-    turn: Turn, action: Action | Literal["move", "skip"], job_id: str, request: str, when: str = ""
+    turn: Turn,
+    action: Action | Literal["move", "skip"],
+    job_id: str,
+    request: str,
+    when: str = "",
+    wording: Wording | None = None,
 ) -> tuple[bool, str]:
     """Whether it is done, and the words for that. Those are sent in the write that does it."""
     store, made = turn.gateway.store, done_flag(request)
@@ -176,7 +189,8 @@ async def _change(
             return False, turn.sentence("schedule_declared")
         change = store.flags.set(Change(), made, REMEMBERED_SECONDS)
         if action == "move":
-            stored.replace(change, job := moved(turn, stored.job, when))
+            job = moved(turn, stored.job, when) if when or not wording else stored.job
+            stored.replace(change, job := reworded(job, wording, bool(mine)) if wording else job)
         elif action == "skip":
             stored.replace(change, job := skipping(turn, stored.job, when))
         else:

@@ -19,6 +19,8 @@ from gateway.store.schedules import Job, Jobs, Stored
 if TYPE_CHECKING:
     from gateway.core.gateway import Gateway
 
+_SETTERS = ("schedule", "schedules", "tell")
+
 
 async def schedules_of(gateway: "Gateway", tenant: Tenant, person: str) -> list[Job]:
     return soonest_first(each.job for each in await stored_for(gateway, tenant, person))
@@ -94,9 +96,9 @@ def occurrences_of(messages: Iterable[Message]) -> Callable[[Message], bool]:
 
 def _texts_scheduled(messages: Iterable[Message]) -> set[str]:
     texts = set()
-    for call in (c for each in messages for c in each.tool_calls if c.name in ("schedule", "tell")):
+    for call in (c for each in messages for c in each.tool_calls if c.name in _SETTERS):
         with suppress(ToolError):
             given = parse_arguments(call)
-            if call.name == "schedule" or given.get("until"):
+            if call.name != "tell" or given.get("until"):
                 texts.add(str(given.get("text", "")))
     return texts - {""}

@@ -30,6 +30,11 @@ class Allowance(NamedTuple):
     shortest: float
 
 
+class Wording(NamedTuple):
+    text: str
+    outside: bool
+
+
 def allowance(turn: Turn) -> Allowance:
     limits = turn.tenant.schedule_limits
     if turn.actor.role == "guest":
@@ -133,6 +138,15 @@ def moved(turn: Turn, job: Job, when: str) -> Job:
     kept = {"end": was.end, "start": was.start if was.cron else timing.start}
     due = _first_due(turn, timing := timing.model_copy(update=kept))
     return job.model_copy(update={"timing": timing, "next_run": due, "paused": False, "last": None})
+
+
+def reworded(job: Job, new: Wording, is_own: bool) -> Job:
+    """Not those whose words may have taken an approval, or are someone else's."""
+    if job.to or job.awaits or job.kind == "watch" or not is_own:
+        raise ToolError(
+            "Its words cannot be changed. Leave `text` out, or cancel it and set another."
+        )
+    return job.model_copy(update={"text": new.text, "outside": new.outside})
 
 
 def skipping(turn: Turn, job: Job, until: str) -> Job:

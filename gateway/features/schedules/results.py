@@ -18,6 +18,7 @@ from gateway.store.schedules import Delivery, Job, RunResult, Stored
 
 NOTHING_TO_SAY = "it had nothing to say"
 """The detail of the trace of a run that rightly sent nothing."""
+STILL_WAITING = "an answer is still to come"
 RESULT_TIMER = "schedule-result"
 FIRST_LOOK_SECONDS = 3
 LATE_SECONDS = 15 * 60
@@ -36,9 +37,9 @@ class RunResults(Service):
             if trace is None and not job.last.is_open:
                 # Only its letter's delivery brings a settled result up again.
                 result = job.last.model_copy(update={"delivery": "delivered", "detail": ""})
-            # An early try that sent nothing leaves it waiting.
-            waits_on = job.awaits and job.next_run and result.run not in ("pending", "asked")
-            last = None if waits_on and result.delivery == "none" else result
+            # An early try that came to nothing leaves it waiting.
+            is_open = result.detail == STILL_WAITING or result.run in ("failed", "cancelled")
+            last = None if job.awaits and job.next_run and is_open else result
             job = job.model_copy(update={"last": last})
         if result.is_open:
             look_again(change, job, reference, min(max(time.time() - result.at, 1), _LONGEST_WAIT))
@@ -95,7 +96,7 @@ def _result(reference: str, trace: Trace | None) -> RunResult:
         return result(run="failed" if trace.state == "failed" else "cancelled")
     if any(step.get("status") == "waiting" for step in json.loads(trace.steps)):
         return result(run="asked")
-    if trace.detail == NOTHING_TO_SAY:
+    if trace.detail in (NOTHING_TO_SAY, STILL_WAITING):
         return result(run="ok")
     late = time.time() - trace.times["answered"] > LATE_SECONDS
     return result(run="ok", delivery=_DELIVERIES.get(trace.state, "late" if late else "sending"))

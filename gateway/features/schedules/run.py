@@ -17,7 +17,7 @@ from gateway.core.turns.incoming import marked
 from gateway.core.turns.turn import Turn
 from gateway.core.turns.unattended import fault_of, run_unattended
 from gateway.features.schedules.recipients import recipient_of
-from gateway.features.schedules.results import NOTHING_TO_SAY, followed, look_again
+from gateway.features.schedules.results import NOTHING_TO_SAY, STILL_WAITING, followed, look_again
 from gateway.store.schedules import Job, Jobs
 
 RUN = SCHEDULE.name
@@ -25,21 +25,22 @@ RUN = SCHEDULE.name
 
 QUIET = "NO_REPLY"
 
+_NOT_YET = "NOT_YET"
 _PREFACE = (
     "[A schedule that was set earlier is due. Do this now; your answer is sent as it is. "
     f"If there is nothing to tell, answer only {QUIET}.]"
 )
 _ANSWERED = (
     "[All who were asked the question below have written, and the user has seen their words. If "
-    "the user wanted something made of the answers, such as a total, give that now. If not, or if "
-    f"a real answer is still to come, say only {QUIET}.]"
+    "the user wanted something made of the answers, such as a total, give that now. If not, say "
+    f"only {QUIET}. If a real answer is still to come, say only {_NOT_YET}.]"
 )
 _TIME_IS_UP = (
     "[The wait for answers to the question below is over, and the user has seen those that came. "
     "Not heard from: {}. Say who has not answered, and give whatever the user wanted made of "
     f"the answers. If there is nothing to add, say only {QUIET}.]"
 )
-_TOKEN = re.compile(r"[*_`\"'\[(]{0,3}(?:NO|HEARTBEAT)\\?_(?:REPLY|OK)[*_`\"'\]).!]{0,4}")
+_TOKEN = re.compile(r"[*_`\"'\[(]{0,3}(?:NOT?|HEARTBEAT)\\?_(?:REPLY|OK|YET)[*_`\"'\]).!]{0,4}")
 """A model that has seen a heartbeat's word for it may use that."""
 
 
@@ -73,7 +74,7 @@ async def run_job(turn: Turn) -> None:
             followed(unasked(job.tenant, to.targets, reply, to.session), job, entry.id)
         )
     else:
-        ending.detail = NOTHING_TO_SAY
+        ending.detail = STILL_WAITING if job.awaits and "YET" in outcome.text else NOTHING_TO_SAY
 
 
 class _MaySayNothing(Hook):

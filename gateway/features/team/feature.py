@@ -103,7 +103,7 @@ class Teamwork(Feature):
             return await store_job(context, job, change, asked, refused=too_often)
         if not await self.store.commit(change):
             raise ToolError(too_often)
-        return f"On its way to {names}, with only the sender's name."
+        return f"On its way to {names}, marked as from the user."
 
     async def _mute(self, turn: Turn, words: str) -> None:
         tenant, scope = turn.tenant, in_tenant(turn.tenant.name, turn.actor.person)

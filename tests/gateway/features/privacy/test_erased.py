@@ -249,7 +249,8 @@ def _is_rewriting(client):
         ("Иван", "Ивану", True),
         ("Zoë", "Zoëtrope", False),
         ("Ana", "Anaïs", False),
-        ("snake case", "snake_case", False),
+        ("New York", "America/New_York", True),
+        ("new york", "new*york", False),
     ],
 )
 def test_words_are_found_as_people_see_them(typed, text, is_found):

@@ -5,6 +5,7 @@ import re
 import pytest
 
 from tests.fakes.model import Reply, call
+from tests.fakes.platform import Upload
 from tests.gateway.features.memory.remembering import forget, in_redis
 from tests.gateway.features.schedules.scheduling import (
     MONDAY,
@@ -237,3 +238,20 @@ async def test_after_a_move_abroad_a_routine_can_follow_while_an_appointment_sta
     await heard(telegram, telegram.user(ADA), "now go by the clock")
     zones = {job.text: job.timing.zone for job in await jobs(site)}
     assert zones == {"Dentist": "UTC", "Tablets": "America/New_York"}
+
+
+async def test_a_move_can_change_the_words_of_ones_own_reminder(site, telegram):
+    await site.start()
+    await use(site, "schedule", text="Dentist at 3", delay="2h")
+    await use(site, "watch", prompt="My parcel", every="1d")
+    reminder, watch = await jobs(site)
+    move = {"action": "move", "text": "Dentist at 10"}
+
+    assert "cannot be changed" in await use(site, "schedules", job_id=watch.id, **move)
+    assert "Moved: “Dentist at 10”" in await use(site, "schedules", job_id=reminder.id, **move)
+    assert await jobs(site) == [reminder.model_copy(update={"text": "Dentist at 10"}), watch]
+
+    await site.ask(ADA, "Read this", file=Upload("letter.txt", "text/plain", b"Dear Ada"))
+    await use(site, "schedules", job_id=reminder.id, to="1h", **move)
+    moved, _ = await jobs(site)
+    assert (moved.outside, moved.next_run < reminder.next_run) == (True, True)

@@ -214,7 +214,7 @@ async def test_a_run_that_awaits_answers_waits_for_a_real_one_from_each(site, mo
     def answer(body):
         if "below have written" not in last_user_text(body):
             return "Done."
-        return "Pizza and sushi." if "Sushi" in prompt_of(body) else "NO_REPLY"
+        return "Pizza and sushi." if "Sushi" in prompt_of(body) else "NOT_YET"
 
     def tries():
         return [each for each in model.requests if "below have written" in last_user_text(each)]
@@ -234,14 +234,16 @@ async def test_a_run_that_awaits_answers_waits_for_a_real_one_from_each(site, mo
     assert re.findall(r"From \w+: (\w+)", prompt_of(tries()[-1])) == ["Pizza", "When", "Sushi"]
 
 
-async def test_a_summary_that_was_sent_early_does_not_come_again_at_its_time(
-    site, model, telegram, clock
+@pytest.mark.parametrize("summary", ["Summed up.", "NO_REPLY"])
+async def test_once_all_have_answered_the_deadline_wakes_no_model(
+    site, model, telegram, clock, summary
 ):
     await site.start()
     await use(site, "tell", person="bob", text="Sum up", until="3h")
-    model.answer_with(lambda body: "Summed up." if "Sum up" in last_user_text(body) else "Done.")
+    model.answer_with(lambda body: summary if "Sum up" in last_user_text(body) else "Done.")
     await answer_her(site, BOB, "Pizza")
-    await heard(telegram, telegram.user(ADA), "Summed up.")
+    await until(lambda: "below have written" in last_user_text(model.requests[-1]))
+    await site.drain()
 
     await pass_to(site, clock, 3 * 3600 + 1)
 
@@ -250,7 +252,8 @@ async def test_a_summary_that_was_sent_early_does_not_come_again_at_its_time(
         return not await jobs(site)
 
     await until(is_over)
-    assert telegram.replies(telegram.user(ADA)).count("Summed up.") == 1
+    assert telegram.replies(telegram.user(ADA)).count(summary) == (summary != "NO_REPLY")
+    assert not any("below is over" in prompt_of(each) for each in model.requests)
 
 
 async def test_an_early_try_that_asks_for_an_approval_is_the_last(site, model, telegram, clock):

@@ -304,7 +304,7 @@ async def test_after_an_alert_from_a_page_a_new_watch_takes_a_tap(
 
     question = await site.ask(MEMBER, "Go on")
     assert "Approval needed" in question
-    assert "\nprompt: Look\n" in question
+    assert "\nWatch for: Look\n" in question
     assert (shop.hits, len(await jobs(site))) == (2, 1)
     await telegram.press(telegram.user(MEMBER), "Approve")
 
