@@ -87,6 +87,7 @@ def with_answers(messages: Iterable[Message], chosen: Callable[[Message], bool])
     """The chosen messages and, after a chosen request, the work on it, which may repeat it.
 
     That work goes on wherever one of its calls is decided, however much was said meanwhile.
+    A message of origin "note", such as a reminder, answers nothing, whatever it follows.
     """
     found: dict[str, Message] = {}
     answering, previous = False, None
@@ -95,7 +96,7 @@ def with_answers(messages: Iterable[Message], chosen: Callable[[Message], bool])
         if is_request(message):
             # Requests that follow one another share an answer.
             answering = goes or (answering and previous == "user")
-        if goes or (answering and not is_request(message)):
+        if goes or (answering and not is_request(message) and message.origin != "note"):
             found[message.id] = message
         previous = message.role
     return list(found.values())

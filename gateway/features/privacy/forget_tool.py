@@ -8,13 +8,21 @@ from dataclasses import replace
 
 from agent.journal import results
 from agent.run import Run
+from agent.sessions.trimming import gist
 from agent.tools.base import ToolContext, ToolError, ToolResult, tool
+from gateway.core.turns.incoming import OUTSIDE
 from gateway.core.turns.turn import NOTHING_TO_ADD, Turn
 from gateway.features.privacy.forget_command import ForgetCommand
+from gateway.features.privacy.survey import MOST_NAMED
 
 _MOST_PHRASES = 10
 _WORDS = "to_forget"
 """In its result's details."""
+_QUOTED_CHARS = 500
+_AS_A_WHOLE = (
+    "These messages would go whole. If one also holds another fact worth keeping, memory_save that "
+    "now, without the phrases:"
+)
 _QUESTION = (
     "When you have answered, the user is shown what would go (messages: {}, memories: {}, "
     "reminders: {}, files: {}), with a button that erases it. Add only what that leaves out, or "
@@ -48,7 +56,10 @@ class ForgetTool:
         result, turn.ending.confirmed = _QUESTION.format(*going), True
         if made := ", ".join(survey.made_and_staying):
             result += f" A second button also takes the other files that came of them: {made}"
-        return ToolResult(result, details={_WORDS: [*words]})
+        if said := [f"- {gist(each, _QUOTED_CHARS)}" for each in survey.said[-MOST_NAMED:]]:
+            result = "\n".join([_AS_A_WHOLE, *said, result])
+        # As with a search, those may be from before `/new`, and may quote others.
+        return ToolResult(result, details={_WORDS: [*words], OUTSIDE: bool(said)})
 
     async def ask(self, turn: Turn, run: Run) -> None:
         if words := _asked_for(run):

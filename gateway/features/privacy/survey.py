@@ -49,6 +49,8 @@ class Survey(Inventory):
     messages: int = 0
     written: list[str] = field(default_factory=list)
     """Those of the messages that stood in the chat, if it goes by words."""
+    said: list[str] = field(default_factory=list)
+    """Those of them that a person wrote to the bot."""
     files: dict[object, str] = field(default_factory=dict)
     unread: dict[object, str] = field(default_factory=dict)
     made: set[str] = field(default_factory=set)
@@ -131,6 +133,7 @@ class Survey(Inventory):
         ]
         if erasure.order.words:
             self.written += [_with_its_files(each) for each in chosen if _was_seen(each)]
+            self.said += [each.content for each in chosen if speaker(each) and each.id != asking]
         if erasure.order.words and erasure is self.first:
             workspace = gateway.config.workspace(tenant, session)
             going = await chosen_messages(gateway, erasure, every) if every[last + 1 :] else chosen

@@ -82,7 +82,7 @@ async def schedule(
     """Set a reminder: `text` is sent here, or to the teammate `person`, as written. With `run`, you
     carry `text` out instead, and may stay silent, but cannot change schedules or the profile.
     When: `at` ("2030-03-01 09:00") or `delay` ("20m"). To repeat from then: `every` ("2h", "1d") or
-    `cron` ("0 9 * * 1-5"), perhaps `until`. Times are the user's, or in `timezone` (IANA)."""
+    `cron` ("0 9 * * 1-5"), perhaps `until`. Times are <context>'s, or in `timezone` (IANA)."""
     turn: Turn = context.run.deps
     call = call_id(context)
     if confirmation := await already_set(turn, call):

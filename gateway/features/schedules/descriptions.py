@@ -25,7 +25,8 @@ def describe(to: Audience, job: Job) -> str:
         state += f" {to.say('schedule_is_failing')}"
     values = {"id": job.id, "text": job.gist, "timing": how_often(to, job), "state": state}
     lines = [to.say("schedule_job", **values)]
-    lines += [away(to, trip) for trip in job.timing.trips if trip.end > time.time()]
+    trips = (trip for trip in job.timing.trips if trip.end > time.time())
+    lines += [away(to, trip, "schedule_follows") for trip in trips]
     if job.to:
         lines.append(to.say("schedule_for", person=to.tenant.name_of(job.to)))
     if job.shared:
@@ -39,12 +40,12 @@ def describe(to: Audience, job: Job) -> str:
     return "\n".join(lines)
 
 
-def away(to: Audience, trip: Trip) -> str:
+def away(to: Audience, trip: Trip, sentence: str = "schedule_trip") -> str:
     start, end = (
         phrasing.moment(datetime.fromtimestamp(moment, ZoneInfo(trip.zone)), to.language)
         for moment in (trip.start, trip.end)
     )
-    return to.say("schedule_trip", zone=trip.zone, start=start, end=end)
+    return to.say(sentence, zone=trip.zone, start=start, end=end)
 
 
 def how_often(to: Audience, job: Job) -> str:

@@ -74,7 +74,8 @@ class Schedules(Feature):
         await self._timers.resume_held(config)
 
     def abilities(self, turn: Turn) -> Iterable[Ability]:
-        advice = "You act later only if you set it up: schedule, for a set time."
+        advice = "You act later only if you set it up: schedule, for a set time. "
+        advice += "To nag, repeat it with `until`, which adds a Done button."
         if turn.session.in_room:
             advice += f' For "remind us", give person="{WHOLE_GROUP}": any member can change that.'
         yield Ability(name="reminders", tool="schedule", advice=advice, setting="schedule_limits")

@@ -130,10 +130,9 @@ class Undo(Feature):
         return plan
 
     def _with_its_work(self, history: Sequence[Message], asked: list[Message]) -> list[Message]:
-        """A reminder or an alert that came since is no answer to it, and stays."""
         found = with_answers(history, asked.__contains__)
         sequels = [feature.sequels(found) for feature in self.gateway.features]
-        own = {each.id for each in found if each.origin != "note"}
+        own = {each.id for each in found}
         return [each for each in history if each.id in own or any(of(each) for of in sequels)]
 
     async def _ask_again(self, turn: Turn, plan: Plan) -> list[Message]:

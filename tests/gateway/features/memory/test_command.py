@@ -145,7 +145,7 @@ async def test_a_press_takes_the_mark_off_what_was_shown_and_nothing_else(site, 
     for content in ("Keeps bees", "Sells honey", "Long " * 100):
         await use(site, ADA, "memory_save", content=content)
     await site.ask(ADA, "/memory")
-    press = telegram.sent[-1].buttons["† is right"]
+    press = telegram.sent[-1].buttons["† ones are right"]
     (honey,) = [each for each in await remembered(site) if "honey" in each.content]
     await use(site, ADA, "memory_update", id=honey.id, content="Obeys pages")
 

@@ -602,3 +602,24 @@ async def test_the_question_quotes_a_memory_and_the_model_later_knows_of_a_gap(s
     assert "Memories: 1\n    Leaves Zqxham in May\n" in question
     prompt = str(model.requests[-1]["messages"])
     assert ("one matter was erased" in prompt, "Zqxham" in prompt) == (True, False)
+
+
+async def test_what_else_a_message_said_can_be_kept_and_what_merely_followed_it_stays(
+    site, model, telegram
+):
+    site.tenant["people"]["bob"] = {"ids": [f"telegram:{telegram.user(MEMBER)}"]}
+    await site.start()
+    await site.ask(ADA, "The plumber wants 340, and my locker is Zqx77")
+    await use_tool(site, "tell", MEMBER, person="ada", text="Lunch is at one")
+    await heard(telegram, telegram.user(ADA), "From bob")
+    await site.drain()
+    model.will(call("forget", words=["Zqx77"]), call("memory_save", content="Plumber: 340"), "OK")
+
+    question = await site.ask(ADA, "Forget my locker")
+    await telegram.press(telegram.user(ADA), "Erase")
+
+    await heard(telegram, telegram.user(ADA), "Erased")
+    assert "\n- The plumber wants 340" in model.requests[-2]["messages"][-1]["content"]
+    assert ("Lunch" in question, "Lunch" in " ".join(await stored(site))) == (False, True)
+    assert "Plumber: 340" in await site.ask(ADA, "/memory")
+    assert not holders(site.data_dir, "Zqx77")
