@@ -68,6 +68,8 @@ class Entry(Record):
     """Consecutive entries with the same batch share a turn."""
     outside: bool = False
     """Outside content may have chosen its text."""
+    came_of: str = ""
+    """For a note, as in its letter."""
 
     @property
     def private(self) -> bool:
@@ -143,6 +145,8 @@ class Letter(Record):
     """Another conversation, whose erasure must take these words from that transcript."""
     author: str = ""
     """The person whose words it passes on to another."""
+    came_of: str = ""
+    """The watch whose alert it is. Its note keeps this, so as to be erased with the watch."""
     relays: bool = False
     """It repeats what no erasure would look for here, so the transcript does not keep its words."""
     stand_in: str = ""

@@ -128,8 +128,13 @@ class Trip(Record):
 
 
 def zone_at(moment: float, home: str, trips: Sequence[Trip]) -> str:
-    """On a flight east two trips may overlap, and then the later counts."""
-    return next((trip.zone for trip in reversed(trips) if trip.covers(moment)), home)
+    """A leg lasts until the next begins, which by their two clocks may be hours off its end."""
+    begun = [trip for trip in trips if trip.start <= moment]
+    if not begun:
+        return home
+    leg, later_ones = begun[-1], trips[len(begun) :]
+    goes_on = any(same_clock(t.start, t.zone, leg.zone) <= leg.end + 1 for t in later_ones)
+    return leg.zone if moment <= leg.end or goes_on else home
 
 
 def zone_for(moment: float, clock: str, home: str, trips: Iterable[Trip]) -> str:

@@ -74,6 +74,7 @@ def delivered(change: Change, letter: Letter) -> Change:
             actor=NOBODY,
             text=letter.reply.text,
             subject=letter.author,
+            came_of=letter.came_of,
             outside=letter.reply.outside,
         )
         change.post(note)

@@ -13,7 +13,7 @@ from channels.markup import visible
 from channels.messages import Reply
 from gateway.core.feature import EntryHandler, Feature
 from gateway.core.turns.agent_run import converse, new_run
-from gateway.core.turns.incoming import credited, marked, message_of, one_line
+from gateway.core.turns.incoming import CAME_OF, credited, marked, message_of, one_line
 from gateway.core.turns.previews import Presence
 from gateway.core.turns.turn import NOTHING_TO_ADD, Turn
 
@@ -44,6 +44,8 @@ class Chat(Feature):
         """Something that the person was sent joins their history, with no model call."""
         entry = turn.entry
         note = Message(id=entry.id, role="assistant", origin="note", content=entry.text)
+        if entry.came_of:
+            note = note.model_copy(update={"details": {CAME_OF: entry.came_of}})
         note = credited(note, entry.subject) if entry.subject else note
         turn.ending.messages.append(marked(note) if entry.outside else note)
 

@@ -13,6 +13,8 @@ log = logging.getLogger(__name__)
 
 OUTSIDE = "outside"
 """Marks, in its `details`, a message or a tool's result whose text came from outside."""
+CAME_OF = "came_of"
+"""In a note's details: the id of the watch whose alert it is."""
 AUTHOR = "author"
 """In the `details` of words that someone did not say to the bot here: whose erasure takes them."""
 

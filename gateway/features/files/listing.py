@@ -7,6 +7,7 @@ from itertools import islice
 from pathlib import Path
 
 from agent.hooks import Hook
+from agent.memory.records import FROM_OUTSIDE
 from agent.models.base import Request
 from agent.notes import Note, told_in
 from agent.run import Run
@@ -49,9 +50,9 @@ class FileListing(Hook):
             return {_WORKSPACE: "", _SHARED: ""}
         found = await asyncio.to_thread(_list, own, shared)
         # Outside content may have chosen these names, and reading the folder counts as loading it.
-        is_doubtful = found[_WORKSPACE] and has_marked_files(turn)
-        if is_doubtful and not await Exposure.of(run).is_loaded(run):
-            found[_WORKSPACE] = _UNNAMED
+        if (names := found[_WORKSPACE]) and has_marked_files(turn):
+            is_loaded = await Exposure.of(run).is_loaded(run)
+            found[_WORKSPACE] = f"{names} [some, perhaps{FROM_OUTSIDE}" if is_loaded else _UNNAMED
         return found
 
 

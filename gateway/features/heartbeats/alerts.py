@@ -13,7 +13,7 @@ from gateway.features.heartbeats.checks import in_words_of
 from gateway.features.heartbeats.heartbeat import TenantHeartbeat
 from gateway.features.heartbeats.recipients import Recipients, owners_to_tell
 from gateway.features.heartbeats.state import Delivery
-from gateway.features.heartbeats.watch import Watch
+from gateway.features.heartbeats.watch import Watch, watch_in
 from gateway.records import Entry
 
 NOBODY_TO_ALERT = (
@@ -117,4 +117,5 @@ def _send(turn: Turn, reference: str, to: Recipient, reply: Reply, *, noted: boo
     letter = unasked(
         turn.tenant.name, to.targets, reply, to.session, noted=noted, answers=reference
     )
+    letter = letter.model_copy(update={"came_of": watch_in(turn.session)})
     turn.change.first_arrival(traced, "answered").send(letter)

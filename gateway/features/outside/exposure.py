@@ -155,8 +155,7 @@ class _Reader:
         if message.origin == HEARTBEAT.name:
             return has_findings(message)
         if speaker(message) or message.origin == SCHEDULE.name:
-            quotes = any(map(_is_quoted, message.content.splitlines()))
-            return quotes or bool(message.media) or not self.is_own(message)
+            return _borrows(message) or not self.is_own(message)
         return False
 
 
@@ -169,6 +168,11 @@ async def held_outside(gateway: "Gateway", who: Identity, positions: range) -> b
     stored = await ledger.read(positions.start, positions.stop)
     during, _ = await asyncio.to_thread(_parse, [*stored], is_whole=True)
     return start is None or await _Reader(gateway, who).finds_it([*before[start:], *during], who)
+
+
+def is_plainly_own(message: Message) -> bool:
+    """Whether it is someone's words to the bot, and quotes, forwards and attaches nothing."""
+    return bool(speaker(message)) and not (_is_marked(message) or _borrows(message))
 
 
 def has_marked_files(turn: Turn) -> bool:
@@ -212,6 +216,10 @@ def _a_kind_in(messages: Sequence[Message]) -> str:
 
 def _is_marked(message: Message) -> bool:
     return bool((message.details or {}).get(OUTSIDE))
+
+
+def _borrows(message: Message) -> bool:
+    return bool(message.media) or any(map(_is_quoted, message.content.splitlines()))
 
 
 def _is_quoted(line: str) -> bool:

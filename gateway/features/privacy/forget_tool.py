@@ -10,7 +10,6 @@ from agent.journal import results
 from agent.run import Run
 from agent.sessions.trimming import gist
 from agent.tools.base import ToolContext, ToolError, ToolResult, tool
-from gateway.core.turns.incoming import OUTSIDE
 from gateway.core.turns.turn import NOTHING_TO_ADD, Turn
 from gateway.features.privacy.forget_command import ForgetCommand
 from gateway.features.privacy.survey import MOST_NAMED
@@ -58,8 +57,7 @@ class ForgetTool:
             result += f" A second button also takes the other files that came of them: {made}"
         if said := [f"- {gist(each, _QUOTED_CHARS)}" for each in survey.said[-MOST_NAMED:]]:
             result = "\n".join([_AS_A_WHOLE, *said, result])
-        # As with a search, those may be from before `/new`, and may quote others.
-        return ToolResult(result, details={_WORDS: [*words], OUTSIDE: bool(said)})
+        return ToolResult(result, details={_WORDS: [*words]})
 
     async def ask(self, turn: Turn, run: Run) -> None:
         if words := _asked_for(run):

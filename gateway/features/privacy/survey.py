@@ -23,6 +23,7 @@ from gateway.core.personal_data import Erasure, Inventory
 from gateway.core.turns.turn import NOTHING_TO_ADD
 from gateway.features.history.compaction import open_session
 from gateway.features.history.speakers import Speakers, speaker
+from gateway.features.outside.exposure import is_plainly_own
 from gateway.features.privacy.orders import further
 from gateway.features.privacy.selection import (
     chosen_lines,
@@ -50,7 +51,7 @@ class Survey(Inventory):
     written: list[str] = field(default_factory=list)
     """Those of the messages that stood in the chat, if it goes by words."""
     said: list[str] = field(default_factory=list)
-    """Those of them that a person wrote to the bot."""
+    """Those of them that a person wrote to the bot, with no outside content."""
     files: dict[object, str] = field(default_factory=dict)
     unread: dict[object, str] = field(default_factory=dict)
     made: set[str] = field(default_factory=set)
@@ -133,7 +134,9 @@ class Survey(Inventory):
         ]
         if erasure.order.words:
             self.written += [_with_its_files(each) for each in chosen if _was_seen(each)]
-            self.said += [each.content for each in chosen if speaker(each) and each.id != asking]
+            self.said += [
+                each.content for each in chosen if each.id != asking and is_plainly_own(each)
+            ]
         if erasure.order.words and erasure is self.first:
             workspace = gateway.config.workspace(tenant, session)
             going = await chosen_messages(gateway, erasure, every) if every[last + 1 :] else chosen

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from itertools import pairwise
 from zoneinfo import ZoneInfo
 
 from agent.hooks import Hook
@@ -10,7 +11,7 @@ from agent.models.base import Request
 from agent.notes import Note, told_in
 from agent.run import Run
 from agent.tools.base import ToolError
-from gateway.config.timing import Trip, same_clock
+from gateway.config.timing import DAY, Trip, same_clock
 from gateway.core.people.profiles import Audience
 from gateway.features.schedules.descriptions import away
 from gateway.features.schedules.requests import moment_in
@@ -67,8 +68,11 @@ def trips_after(was: Audience, changes: Mapping[str, str], trip: Trip | None) ->
     """A trip takes its days from the others, so one to the home zone cancels those."""
     if trip:
         kept = [part for each in was.trips for part in _left_of(each, trip)]
-        every = kept if trip.zone == was.home else [*kept, trip]
-        return tuple(sorted(every, key=lambda each: each.start))
+        if trip.zone == was.home:
+            return tuple(each for each in kept if each in was.trips or not _is_a_sliver(each))
+        legs = sorted([*kept, trip], key=lambda each: each.start)
+        joined = (_leading_to(a, b) if trip in (a, b) else a for a, b in pairwise(legs))
+        return (*joined, legs[-1])
     if "timezone" not in changes:
         return was.trips
     return tuple(each for each in was.trips if changes["timezone"] and each.start > time.time())
@@ -83,3 +87,14 @@ def _left_of(old: Trip, new: Trip) -> Iterator[Trip]:
         yield old.model_copy(update={"end": min(old.end, start - 1)})
     if end < old.end:
         yield old.model_copy(update={"start": max(old.start, end + 1)})
+
+
+def _is_a_sliver(part: Trip) -> bool:
+    """Such as the morning of a trip that is cancelled by its dates alone."""
+    return part.start > time.time() and part.end - part.start < DAY / 2
+
+
+def _leading_to(leg: Trip, following: Trip) -> Trip:
+    """Nobody goes home for the night between two legs."""
+    end = same_clock(following.start, following.zone, leg.zone) - 1
+    return leg.model_copy(update={"end": end}) if 0 < end - leg.end < DAY else leg

@@ -190,7 +190,7 @@ async def _change(
         change = store.flags.set(Change(), made, REMEMBERED_SECONDS)
         if action == "move":
             job = moved(turn, stored.job, when) if when or not wording else stored.job
-            stored.replace(change, job := reworded(job, wording, bool(mine)) if wording else job)
+            stored.replace(change, job := reworded(turn, job, wording) if wording else job)
         elif action == "skip":
             stored.replace(change, job := skipping(turn, stored.job, when))
         else:

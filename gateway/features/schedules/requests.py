@@ -97,9 +97,13 @@ def moment_in(name: str, written: str, zone: ZoneInfo, since: float, hour: str =
 
 def travelling(turn: Turn, timing: Timing, trips: Iterable[Trip]) -> Timing:
     """A repeat goes by the clock at home, even if it is set on a trip, and follows these."""
-    if turn.audience.trips and timing.repeats and timing.goes_by_the_clock:
-        return following(timing, turn.audience.home, trips)
-    return timing
+    if not (turn.audience.trips and timing.repeats and timing.goes_by_the_clock):
+        return timing
+    placed = following(timing, turn.audience.home, trips)
+    is_from_a_delay = timing.start % 1 and not timing.cron
+    if is_from_a_delay and not any(trip.covers(timing.start) for trip in placed.trips):
+        return placed.model_copy(update={"start": timing.start})
+    return placed
 
 
 def job_for(turn: Turn, job_id: str, text: str, timing: Timing, kind: Kind) -> Job:
@@ -132,17 +136,21 @@ def moved(turn: Turn, job: Job, when: str) -> Job:
         raise ToolError(f'It goes by the cron "{was.cron}". Give the new one, or use "skip".')
     else:
         timing = Timing(zone=zone.key, start=_new_start(job, when, zone), every=was.every)
+    old = was.in_zone(timing.zone)
+    start = old.start if was.cron and was.start > time.time() else timing.start
+    timing = timing.model_copy(update={"start": start, "end": old.end})
     if not job.in_room:
         trips = (t for t in turn.audience.trips if t in was.trips or t.covers(time.time()))
-        timing = travelling(turn, timing, trips if job.travels else ())
-    kept = {"end": was.end, "start": was.start if was.cron else timing.start}
-    due = _first_due(turn, timing := timing.model_copy(update=kept))
+        timing = travelling(turn, timing, () if job.to or job.kind == "watch" else trips)
+    due = _first_due(turn, timing)
     return job.model_copy(update={"timing": timing, "next_run": due, "paused": False, "last": None})
 
 
-def reworded(job: Job, new: Wording, is_own: bool) -> Job:
-    """Not those whose words may have taken an approval, or are someone else's."""
-    if job.to or job.awaits or job.kind == "watch" or not is_own:
+def reworded(turn: Turn, job: Job, new: Wording) -> Job:
+    """Not another's, nor one whose words would leave this chat, which may take an approval."""
+    is_own = job.person in turn.tenant.keys_of(turn.actor.person)
+    leaves = job.to or job.awaits or job.kind == "watch" or (job.in_room and turn.entry.private)
+    if leaves or not is_own:
         raise ToolError(
             "Its words cannot be changed. Leave `text` out, or cancel it and set another."
         )

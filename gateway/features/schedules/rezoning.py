@@ -50,6 +50,7 @@ async def rezone(turn: Turn, change: Change, which: str, *, only_repeats: bool) 
     it, or "" if there is none to move.
     """
     own, audience, moved = await stored_here(turn), turn.audience, []
+    own = [each for each in own if each.job.in_room != turn.entry.private]
     chosen = [each for each in own if each.job.id.lower() == which.lower()]
     for stored in chosen or own:
         was = stored.job

@@ -40,7 +40,7 @@ _TIME_IS_UP = (
     "Not heard from: {}. Say who has not answered, and give whatever the user wanted made of "
     f"the answers. If there is nothing to add, say only {QUIET}.]"
 )
-_TOKEN = re.compile(r"[*_`\"'\[(]{0,3}(?:NOT?|HEARTBEAT)\\?_(?:REPLY|OK|YET)[*_`\"'\]).!]{0,4}")
+_TOKEN = re.compile(r"[*_`\"'\[(]{0,3}(?:NO|HEARTBEAT)\\?_(?:REPLY|OK)[*_`\"'\]).!]{0,4}")
 """A model that has seen a heartbeat's word for it may use that."""
 
 
@@ -68,13 +68,15 @@ async def run_job(turn: Turn) -> None:
         ending.state, ending.detail = "failed", fault
         # Left unanswered in the history, it would pass for a request in their next turn.
         ending.messages[:] = [each for each in ending.messages if each.id != request.id]
+    elif job.awaits and re.sub(r"\W", "", outcome.text) == _NOT_YET:
+        ending.detail = STILL_WAITING
     elif text := _words(outcome.text):
         reply = Reply(text=text, outside=ending.outside)
         turn.change.send(
             followed(unasked(job.tenant, to.targets, reply, to.session), job, entry.id)
         )
     else:
-        ending.detail = STILL_WAITING if job.awaits and "YET" in outcome.text else NOTHING_TO_SAY
+        ending.detail = NOTHING_TO_SAY
 
 
 class _MaySayNothing(Hook):

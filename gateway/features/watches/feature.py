@@ -1,13 +1,17 @@
 """How `watch` and `/checklist` join the daemon."""
 
 import asyncio
-from collections.abc import Iterable, Mapping
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 
 from agent.heartbeat.checklist import UnreadableChecklist, read_checklist
+from agent.journal import results
+from agent.messages import Message
 from agent.run import Run
 from gateway.core.feature import OWNERS, Ability, ChatCommand, Feature
 from gateway.core.personal_data import Erasure, Subject
+from gateway.core.turns.incoming import CAME_OF
 from gateway.core.turns.turn import Turn
 from gateway.core.turns.withheld_tools import NOT_UNASKED, withheld
 from gateway.features.schedules.requests import allowance, is_asked
@@ -20,6 +24,8 @@ from gateway.features.watches.checklist import (
     remove_items,
 )
 from gateway.features.watches.tool import watch_tool
+
+_ID = re.compile(r"\b[0-9a-f]{8}\b")
 
 
 class Watches(Feature):
@@ -46,6 +52,14 @@ class Watches(Feature):
 
         for path in checklists_of(turn.config, turn.tenant) if erasure.owner else ():
             await remove_items(path, is_taken)
+
+    def sequels(self, messages: Sequence[Message]) -> Callable[[Message], bool]:
+        """The alerts of the watches that these set."""
+        confirmations = (
+            result.content for call, result in results(messages) if call.name == "watch"
+        )
+        ids = {each for text in confirmations for each in _ID.findall(text)}
+        return lambda message: (message.details or {}).get(CAME_OF) in ids
 
     async def export(self, subject: Subject) -> Mapping[str, object]:
         paths = checklists_of(self.gateway.config, subject.tenant)

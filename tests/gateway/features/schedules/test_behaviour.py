@@ -6,11 +6,12 @@ import pytest
 
 from tests.fakes.model import Reply, call
 from tests.fakes.platform import Upload
-from tests.gateway.features.memory.remembering import forget, in_redis
+from tests.gateway.features.memory.remembering import forget, in_redis, stored
 from tests.gateway.features.schedules.scheduling import (
     MONDAY,
     jobs,
     pass_to,
+    prompt_of,
     result_is,
     tool_result,
     use,
@@ -255,3 +256,32 @@ async def test_a_move_can_change_the_words_of_ones_own_reminder(site, telegram):
     await use(site, "schedules", job_id=reminder.id, to="1h", **move)
     moved, _ = await jobs(site)
     assert (moved.outside, moved.next_run < reminder.next_run) == (True, True)
+
+
+async def test_only_a_run_that_awaits_answers_has_a_word_for_not_yet(site, model, telegram, clock):
+    await site.start()
+    await use(site, "schedule", text="Is it paid?", delay="1h", run=True)
+    model.will("NOT_YET")
+
+    await pass_to(site, clock, 3601)
+
+    assert telegram.replies(telegram.user(ADA))[-1] == "NOT_YET"
+
+
+async def test_a_forgotten_watch_takes_its_alerts_and_no_others(
+    site, model, telegram, redis, clock
+):
+    await site.start()
+    await use(site, "watch", prompt="My parcel", every="1h")
+    model.will(call("watch", prompt="Zqxclinic", every="1h"), "OK")
+    await site.ask(ADA, "Watch Zqxclinic")
+    model.answer_with(lambda body: "Zqxbiopsy" if "Zqxclinic" in prompt_of(body) else "Shipped")
+    await pass_to(site, clock, 3601)
+    for alert in ("Zqxbiopsy", "Shipped"):
+        await heard(telegram, telegram.user(ADA), alert)
+    await site.drain()
+
+    await forget(site, ADA, "Zqxclinic")
+
+    assert "Shipped" in " ".join(await stored(site))
+    assert not in_redis(redis.client, "Zqxbiopsy")

@@ -145,7 +145,10 @@ async def test_no_room_learns_of_a_trip(site, model, telegram):
     await use(site, "profile", timezone=TOKYO)
     await use(site, "profile", **TRIP | {"start": ""})
 
+    await site.ask(ADA, f"/schedules rezone {job.id}")
     await site.ask(ADA, f"/schedules move {job.id} 0 10 * * *")
+    leak = {"action": "move", "job_id": job.id, "text": NEW_YORK}
+    assert "cannot be changed" in await use(site, "schedules", **leak)
 
     await use(site, "schedules", room=room, action="list")
     assert "10:00 Europe/London" in (prompt := prompt_of(model.requests[-1]))
@@ -177,15 +180,32 @@ async def test_a_reminder_that_has_rung_keeps_no_copy_of_a_trip(site, telegram, 
 
 
 @pytest.mark.parametrize(
-    ("start", "saturday"), [("2027-03-06 06:00", "JST"), ("2027-03-07", "EST")]
+    ("zone", "start", "zones"),
+    [
+        (TOKYO, "2027-03-06 06:00", "EST JST JST JST GMT"),
+        ("America/Chicago", "2027-03-07", "EST EST EST CST GMT"),
+    ],
 )
-async def test_a_second_leg_leaves_the_days_before_it(site, start, saturday):
+async def test_a_second_leg_leaves_the_days_before_it(site, zone, start, zones):
     await use(site, "profile", **TRIP)
-    await use(site, "profile", timezone=TOKYO, start=start, until="2027-03-08")
+    await use(site, "profile", timezone=zone, start=start, until="2027-03-08")
 
     await use(site, "schedule", text="Pills", cron="30 7 * * *")
 
-    assert (await coming(site, "Pills"))[3:5] == ["Fri 07:30 EST", f"Sat 07:30 {saturday}"]
+    names, days = ("Fri", "Sat", "Sun", "Mon", "Tue"), await coming(site, "Pills", 8)
+    assert days[3:] == [f"{d} 07:30 {z}" for d, z in zip(names, zones.split(), strict=True)]
+
+
+async def test_nobody_is_at_home_on_a_flight_west_or_away_on_a_cancelled_trip(site, model, clock):
+    await use(site, "profile", **TRIP | {"start": "2027-03-04 06:00"})
+    assert NEW_YORK not in await use(site, "profile", **TRIP | {"timezone": LONDON})
+    await use(site, "profile", **TRIP | {"timezone": TOKYO})
+    await use(site, "profile", timezone=NEW_YORK, start="2027-03-06", until="2027-03-08")
+
+    await pass_to(site, clock, "2027-03-06 10:00:00+00:00")
+    await site.ask(ADA, "Hello")
+
+    assert f"19:00 in {TOKYO}" in prompt_of(model.requests[-1])
 
 
 async def test_a_trip_that_was_declined_stays_so(site):
@@ -239,6 +259,11 @@ async def test_what_is_set_or_moved_on_a_trip_is_right_there_and_at_home(site, t
     assert await coming(site, "Rent", 1) == ["Sat 09:00 GMT"]
     assert await coming(site, "His", 2) == ["Mon 09:00 GMT", "Tue 09:00 GMT"]
     assert await coming(site, "Water", 2) == ["Mon 18:00 JST", "Mon 19:00 JST"]
+    await use(site, "schedule", text="Soon", delay="30m", every="1d", person="bob")
+    assert await coming(site, "Soon", 1) == ["Mon 08:30 GMT"]
+    (water,) = [job for job in await jobs(site) if job.text == "Water"]
+    await site.ask(ADA, f"/schedules move {water.id} 30 18 * * *")
+    assert await coming(site, "Water", 1) == ["Mon 18:30 JST"]
     assert "His" not in await use(site, "profile", **TRIP)
 
 
