@@ -21,6 +21,11 @@ def scrub_delay(kept: float) -> float:
     return min(retention_period(kept), _SCRUB_SECONDS)
 
 
+def next_look(job: str, tenant: str, kept: float) -> Change:
+    """Make it before a look reads the clock, so that a slow one does not put off the next."""
+    return background_jobs.ask(Change(), job, tenant, retention_period(kept))
+
+
 async def begin_retention(store: Store, job: str, durations: Mapping[str, float | None]) -> None:
     """Ask for the job soon, for each tenant that has a duration."""
     change = Change()

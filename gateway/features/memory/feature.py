@@ -15,7 +15,7 @@ from gateway.config.schema import Config
 from gateway.core.aof_rewrite import ask_for_scrub
 from gateway.core.feature import Ability, ChatCommand, EntryHandler, Feature, TimerHandler
 from gateway.core.personal_data import Erasure, Inventory, Subject
-from gateway.core.retention import begin_retention, retention_period
+from gateway.core.retention import begin_retention, next_look
 from gateway.core.turns.turn import Turn
 from gateway.features.history.speakers import Speakers
 from gateway.features.memory import notes
@@ -133,9 +133,10 @@ class Memories(Feature):
         await self.indexes.close()
 
     async def _delete_old(self, name: str, lease: Lease) -> Change:
-        change, tenant = Change(), self.gateway.config.tenants.get(name)
+        tenant = self.gateway.config.tenants.get(name)
         if tenant is None or not (kept := tenant.retention.memories):
-            return change
+            return Change()
+        change = next_look(_OLD, name, kept)
         try:
             async with self.indexes.of(tenant) as shelf:
                 if await shelf.memory.delete_older(name, self.store.clock.cutoff(kept)):
@@ -143,4 +144,4 @@ class Memories(Feature):
         except Unsupported as error:
             text = f"tenants.{tenant.label}.retention.memories has no effect. {error}"
             await self.gateway.operator.tell(f"retention/{name}", text)
-        return background_jobs.ask(change, _OLD, name, retention_period(kept))
+        return change

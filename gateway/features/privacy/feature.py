@@ -10,7 +10,7 @@ from gateway.config.schema import Config
 from gateway.core.aof_rewrite import ask_for_scrub
 from gateway.core.feature import ChatCommand, EntryHandler, Feature, TimerHandler
 from gateway.core.personal_data import Erasure, Order
-from gateway.core.retention import begin_retention, retention_period
+from gateway.core.retention import begin_retention, next_look, retention_period
 from gateway.core.turns.turn import Turn
 from gateway.core.turns.withheld_tools import NOT_UNASKED, withheld
 from gateway.features.history.feature import History
@@ -77,9 +77,10 @@ class Privacy(Feature):
             self._forget.drop_question(turn, erasure.order.person)
 
     async def _erase_old(self, name: str, lease: Lease) -> Change:
-        change, tenant = Change(), self.gateway.config.tenants.get(name)
+        tenant = self.gateway.config.tenants.get(name)
         if tenant is None or not (kept := tenant.retention.history):
-            return change
+            return Change()
+        change = next_look(_OLD, name, kept)
         before = self.store.clock.cutoff(kept)
         sessions = await sessions_older(self.store, name, before, SESSIONS_A_STEP)
         for session in sessions:
@@ -90,7 +91,6 @@ class Privacy(Feature):
             )
         if await drop_dead_letters(self.store, name, lambda letter: letter.created_at < before):
             ask_for_scrub(change, self.gateway.config)
-        more = len(sessions) == SESSIONS_A_STEP
-        return background_jobs.ask(
-            change, _OLD, name, _STEP_SECONDS if more else retention_period(kept)
-        )
+        if len(sessions) == SESSIONS_A_STEP:
+            background_jobs.ask(change, _OLD, name, _STEP_SECONDS)
+        return change

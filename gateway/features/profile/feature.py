@@ -12,7 +12,7 @@ from gateway.core.aof_rewrite import ask_for_scrub
 from gateway.core.feature import Ability, ChatCommand, Feature, TimerHandler
 from gateway.core.people.profiles import HINT, Profile, home_of
 from gateway.core.personal_data import Erasure, Inventory, Subject
-from gateway.core.retention import begin_retention, retention_period
+from gateway.core.retention import begin_retention, next_look
 from gateway.core.turns.turn import Turn
 from gateway.features.profile.chat import pinned, profile_command, tools_for
 from gateway.features.profile.fields import FIELDS
@@ -90,16 +90,17 @@ class ProfileFeature(Feature):
 
     async def _delete_old(self, name: str, lease: Lease) -> Change:
         """Notes age as memories do. The rest are settings, whose loss would shift the clock."""
-        change, tenant = Change(), self.gateway.config.tenants.get(name)
+        tenant = self.gateway.config.tenants.get(name)
         if tenant is None or not (kept := tenant.retention.memories):
-            return change
+            return Change()
+        change = next_look(_OLD, name, kept)
         for home, noted in (await self._editor.noted.all(name)).items():
             if noted.at < self.store.clock.cutoff(kept):
                 deletion = self._editor.noted.require_unchanged(Change(), name, home, noted)
                 await self._editor.edit(deletion, name, SessionId(home), lambda was: {"notes": ""})
                 ask_for_scrub(deletion, self.gateway.config)
                 await self.store.commit(deletion)
-        return background_jobs.ask(change, _OLD, name, retention_period(kept))
+        return change
 
 
 def _after(erasure: Erasure, profile: Profile) -> dict[str, object]:
