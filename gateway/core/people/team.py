@@ -1,5 +1,6 @@
 """Who may be told, by whom and how often. `tell` and reminders for others both go by it."""
 
+from datetime import datetime
 from typing import TYPE_CHECKING
 
 from agent.messages import Record
@@ -8,6 +9,7 @@ from channels.messages import Button, Reply
 from gateway.config.tenant import Tenant
 from gateway.core.delivery.letters import unasked
 from gateway.core.feature import Service
+from gateway.core.people.phrasing import moment
 from gateway.core.people.recipients import Recipient, find_person
 from gateway.core.turns.incoming import one_line
 from gateway.core.turns.turn import Turn
@@ -93,7 +95,13 @@ class Team(Service):
         return int(sent or 0) < tenant.tells_per_hour
 
     async def letter(
-        self, tenant: Tenant, sender: str, to: Recipient, sentence: str, words: Reply
+        self,
+        tenant: Tenant,
+        sender: str,
+        to: Recipient,
+        sentence: str,
+        words: Reply,
+        until: float | None = None,
     ) -> Letter:
         """The sentence names the sender as the config does, since anyone can pick any name."""
         audience = await self.gateway.profiles.audience(tenant, to.session)
@@ -101,8 +109,12 @@ class Team(Service):
         called = label._replace(name=one_line(label.name))
         mute = Button(label=audience.say("mute_button"), command=f"/mute {tenant.name_of(sender)}")
         fits = len(mute.command.encode()) <= _BUTTON_BYTES
+        text = audience.say(sentence, sender=called, text=words.text)
+        if until:
+            local = moment(datetime.fromtimestamp(until, audience.zone), audience.language)
+            text += f"\n{audience.say('told_until', time=local)}"
         reply = Reply(
-            text=audience.say(sentence, sender=called, text=words.text),
+            text=text,
             verbatim=True,
             outside=True,
             buttons=(*words.buttons, mute) if fits else words.buttons,

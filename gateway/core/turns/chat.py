@@ -69,6 +69,7 @@ async def respond(turn: Turn, incoming: Sequence[Message] = ()) -> Outcome:
 async def reply_with(turn: Turn, outcome: Outcome) -> None:
     if outcome.status == "blocked":
         turn.ending.detail = outcome.reason
+    said, _, last = outcome.text.rstrip().rpartition("\n\n")
     if isinstance(error := outcome.error, ModelError):
         _model_failed(turn, error)
     elif outcome.status == "cancelled":
@@ -78,6 +79,8 @@ async def reply_with(turn: Turn, outcome: Outcome) -> None:
         turn.say(_LIMITS[outcome.reason])
     elif _adds_nothing(turn, outcome.text):
         turn.ending.replied, turn.ending.detail = True, "a confirmation was its whole answer"
+    elif _adds_nothing(turn, last) and visible(said).strip():
+        turn.reply(Reply(text=said))  # It was said beside the call.
     elif visible(outcome.text).strip():
         turn.reply(Reply(text=outcome.text))
     elif outcome.status != "interrupted":

@@ -19,7 +19,7 @@ MOST_NAMED = 30
 _MOST_SEEN = 1000
 _LONGEST_NAME = 80
 _WORKSPACE, _SHARED = "/workspace", "shared/"
-_UNNAMED = "some. To list them, read the folder."
+_UNNAMED = "not named here. For their lists and other files, read the folder."
 
 
 class FileListing(Hook):

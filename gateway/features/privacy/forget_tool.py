@@ -19,8 +19,8 @@ _WORDS = "to_forget"
 """In its result's details."""
 _QUOTED_CHARS = 500
 _AS_A_WHOLE = (
-    "These messages would go whole. If one also holds another fact worth keeping, memory_save that "
-    "now, without the phrases:"
+    "Their request and these messages would go whole. If one also holds another fact worth "
+    "keeping, memory_save that now, without the phrases:"
 )
 _QUESTION = (
     "When you have answered, the user is shown what would go (messages: {}, memories: {}, "

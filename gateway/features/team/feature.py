@@ -79,7 +79,7 @@ class Teamwork(Feature):
 
     async def _tell(self, context: ToolContext, person: str, text: str, until: str = "") -> str:
         """Send `text` (no file) now to a teammate, or several ("bob, eve"). Answers are shown here.
-        With `until` ("2h", "11:30"), you are woken once all have answered, or then."""
+        `until` ("2h", "11:30") is shown to them, and wakes you then, or once all have answered."""
         turn: Turn = context.run.deps
         tenant, sender = turn.tenant, turn.actor.person
         if not 0 < len(text.strip()) <= LONGEST_TEXT:
@@ -91,7 +91,9 @@ class Teamwork(Feature):
         change, recipients = Change().holding(turn.claim.lease), {e.session: e for e in found}
         for to in recipients.values():
             self._team.count(change, tenant, sender, to.actor.person)
-            letter = await self._team.letter(tenant, sender, to, "told", Reply(text=text))
+            letter = await self._team.letter(
+                tenant, sender, to, "told", Reply(text=text), job.next_run if job else None
+            )
             told = in_tenant(tenant.name, f"{mark_of(tenant, sender)}/{to.actor.person}")
             change.send(letter.model_copy(update={"timer": (TOLD_TIMER, told)}))
         names = ", ".join(to.actor.name for to in recipients.values())

@@ -122,5 +122,5 @@ async def test_a_name_that_outside_content_may_have_chosen_is_not_told(site, mod
 
     await site.ask(ADA, "Hello")
 
-    assert "To list them, read the folder." in latest_note(model)
+    assert "not named here" in latest_note(model)
     assert "evil.example" not in json.dumps(model.requests[-1])

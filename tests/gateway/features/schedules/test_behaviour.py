@@ -1,6 +1,7 @@
 """Quiet runs, and moving and snoozing reminders."""
 
 import re
+from dataclasses import replace
 
 import pytest
 
@@ -155,6 +156,15 @@ async def test_a_confirmation_is_followed_only_by_more_than_ok(
 
     assert telegram.replies(telegram.user(ADA))[1:] == [answer] * is_sent
     assert await site.ask(ADA, "Are you well?") == answer
+
+
+async def test_what_was_said_beside_the_call_is_sent_without_the_ok(site, model, telegram):
+    await site.start()
+    model.will(replace(call("schedule", text="Notice", delay="1h"), text="It is due in May."), "OK")
+
+    await site.ask(ADA, "When is it due? Remind me")
+
+    assert await heard(telegram, telegram.user(ADA), "due in May") == "It is due in May."
 
 
 async def test_a_room_sees_what_will_come_there_and_only_its_creator_changes_it(site, telegram):

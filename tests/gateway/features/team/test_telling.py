@@ -6,6 +6,7 @@ import pytest
 from tests.fakes.model import call, last_user_text
 from tests.gateway.features.memory.remembering import forget, holders, in_redis
 from tests.gateway.features.schedules.scheduling import (
+    MONDAY,
     job_where,
     jobs,
     pass_to,
@@ -281,7 +282,10 @@ async def test_a_question_that_cannot_wait_is_not_sent(site, telegram):
 
 async def test_at_the_deadline_the_model_says_who_is_missing(site, model, telegram, clock):
     await site.start()
+    clock.move_to(MONDAY)
+    await site.ask(BOB, "/profile timezone Asia/Tokyo")
     await use(site, "tell", person="bob", text="Lunch?", until="1h")
+    await heard(telegram, telegram.user(BOB), "by Mon 2027-03-01 18:00, your time")
     model.answer_with(lambda body: "Not Bob." if "from: bob." in last_user_text(body) else "Done.")
 
     await pass_to(site, clock, 3601)

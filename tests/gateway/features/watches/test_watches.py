@@ -43,7 +43,7 @@ def last(platform, person=MEMBER):
 async def test_unchanged_pages_cost_no_model_call(site, shop, model, telegram, clock):
     await site.start()
     for number in range(3):
-        assert "Watching:" in await watch(site, f"{shop.url}/{number}")
+        assert "Watching for this:" in await watch(site, f"{shop.url}/{number}")
     calls, sent = len(model.requests), len(telegram.sent)
 
     await pass_to(site, clock, TICK)
