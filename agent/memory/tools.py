@@ -57,7 +57,7 @@ def memory_tools(
 
     @tool
     async def memory_delete(context: ToolContext, id: str) -> str:  # noqa: A002
-        """Forget a memory."""
+        """Delete an outdated memory."""
         with _explained():
             await memory.delete(context.run.identity, id)
         return f"Deleted {id}."

@@ -66,6 +66,8 @@ class Job(Record):
     """Those of them who have."""
     once: bool = False
     """A watch that ends with the first alert that its model reports."""
+    nags: bool = False
+    """A reminder that repeats until its person says that it is done."""
     timing: Timing
     grace: float
     asked_in: Target | None = None

@@ -75,7 +75,7 @@ class ForgetCommand(Service):
         order = _order(turn, words).model_copy(update={"files": (*survey.made_and_staying,)})
         flag, asked = _question(turn, turn.actor.person), order.model_dump_json()
         self.store.flags.set(turn.change, flag, CONFIRM_MINUTES * 60, asked)
-        listing = survey.told(turn.sentence, in_private=turn.entry.private)
+        listing = survey.told(turn.sentence, in_private=turn.entry.private, briefly=by_the_model)
         question = (
             "forget_words" if words else "forget_person" if turn.entry.private else "forget_room"
         )

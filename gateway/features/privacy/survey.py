@@ -86,7 +86,7 @@ class Survey(Inventory):
     def made_and_staying(self) -> list[str]:
         return sorted(self.made - {*self.files.values()})
 
-    def told(self, say: Callable[..., str], *, in_private: bool) -> str:
+    def told(self, say: Callable[..., str], *, in_private: bool, briefly: bool = False) -> str:
         """A room may have guests, so the team's memories are only counted there."""
         is_quoted = in_private and self.first.order.words
         going = [
@@ -108,6 +108,8 @@ class Survey(Inventory):
         }
         # A sent copy has no name of its own, and goes or stays with its original.
         unread = [n for n in self.unread.values() if not (n in self.made or n.startswith("sent/"))]
+        if briefly:
+            stays, unread = {"told_stays": bool(self.team), "others_stay": True}, []
         staying = [
             *_item(
                 say, "team_stays", len(self.team_staying - self.team.keys() - self.team_unknown)

@@ -63,7 +63,7 @@ async def profile(
     start: str = "",
     until: str = "",
 ) -> str:
-    """Change this chat's profile. timezone is IANA; for a trip, add start and until (date or time).
+    """Change this chat's profile. timezone is IANA; a trip adds start and until, by its clock.
     notes replaces all notes. "-" clears."""
     turn: Turn = context.run.deps
     given = dict(zip(FIELDS, (timezone, language, name, assistant_name, notes), strict=True))

@@ -22,6 +22,7 @@ from gateway.features.schedules.listing import (
     why_unknown,
     wordless,
 )
+from gateway.features.schedules.reminders import DONE
 from gateway.features.schedules.requests import (
     LONGEST_TEXT,
     Wording,
@@ -50,6 +51,8 @@ from gateway.store.change import Change
 from gateway.store.schedules import Job
 
 WHOLE_GROUP = "everyone"
+
+_Verb = Action | Literal["move", "skip", "done"]
 
 _NOT_RETIMED = {"move": "schedule_not_moved", "skip": "schedule_not_skipped"}
 
@@ -88,12 +91,16 @@ async def schedule(
     if confirmation := await already_set(turn, call):
         return confirmation
     timing = timing_for(turn, at=at, delay=delay, every=every, cron=cron, timezone=timezone)
-    if until := until.strip():
+    if nags := until.strip().lower() == DONE:
+        if run or person or not timing.repeats:
+            raise ToolError(f'until="{DONE}" is for a repeating reminder of the user\'s own.')
+    elif until := until.strip():
         timing = ending(timing, until, timing.start if at or delay else time.time())
     is_for_others = person and person_called(turn.tenant, person) != turn.actor.person
     if not timezone:
         timing = travelling(turn, timing, () if is_for_others else turn.audience.trips)
     job = job_for(turn, call[:8], text, timing, "run" if run else "reminder")
+    job = job.model_copy(update={"nags": nags})
     if is_for_others and run:
         raise ToolError("A run is the user's own. Leave `person` out: the run can use `tell`.")
     if job.in_room and person.strip().lower() == WHOLE_GROUP:
@@ -149,8 +156,8 @@ async def schedules_command(turn: Turn, words: str) -> None:
     match words.lower().split():
         case [] | ["list"]:
             text = await list_for_the_person(turn)
-        case [action, job_id] if action in get_args(Action):
-            done, text = await _change(turn, cast("Action", action), job_id, request)
+        case [action, job_id] if action in (*get_args(Action), DONE):
+            done, text = await _change(turn, cast("_Verb", action), job_id, request)
         case [("move" | "skip") as retiming, job_id, *when]:
             try:
                 done, text = await _change(turn, retiming, job_id, request, " ".join(when))
@@ -169,14 +176,15 @@ async def schedules_command(turn: Turn, words: str) -> None:
 
 async def _change(
     turn: Turn,
-    action: Action | Literal["move", "skip"],
+    action: _Verb,
     job_id: str,
     request: str,
     when: str = "",
     wording: Wording | None = None,
 ) -> tuple[bool, str]:
     """Whether it is done, and the words for that. Those are sent in the write that does it."""
-    store, made = turn.gateway.store, done_flag(request)
+    store, made, asked = turn.gateway.store, done_flag(request), action
+    action = "cancel" if action == "done" else action
     while not await store.flags.get(made):
         wanted = job_id.strip(" .()").lower()
         own = sorted(await stored_here(turn), key=lambda each: each.job.id != job_id)
@@ -195,10 +203,10 @@ async def _change(
             stored.replace(change, job := skipping(turn, stored.job, when))
         else:
             job = act_on(store, change, stored, action)
-        words = _receipt(turn, action, job)
+        words = _receipt(turn, asked, job)
         (refusal,) = await store.attempt(confirming(change, turn, words, relays=not mine))
         if refusal != "changed":
-            return not refusal, words if mine else _receipt(turn, action, wordless(job))
+            return not refusal, words if mine else _receipt(turn, asked, wordless(job))
     return True, "It is done."
 
 

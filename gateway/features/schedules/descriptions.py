@@ -63,7 +63,7 @@ def how_often(to: Audience, job: Job) -> str:
             datetime.fromtimestamp(timing.end, ZoneInfo(timing.zone)), to.language
         )
         return to.say("schedule_until", timing=words, end=end)
-    return words
+    return to.say("schedule_until_done", timing=words) if job.nags else words
 
 
 def local_time(timing: Timing, moment: float, language: str = ENGLISH) -> str:

@@ -21,6 +21,8 @@ from gateway.store.schedules import Job, RunResult
 if TYPE_CHECKING:
     from gateway.core.gateway import Gateway
 
+DONE = "done"
+
 
 class Reminders(Service):
     def __init__(self, gateway: "Gateway") -> None:
@@ -36,7 +38,7 @@ class Reminders(Service):
             reader = await self.gateway.profiles.audience(tenant, own.session)
             text, button = reader.say("reminder", text=job.text), offer_snooze(change, job, reader)
             done = Button(
-                label=reader.say("reminder_done_button"), command=f"/schedules cancel {job.id}"
+                label=reader.say("reminder_done_button"), command=f"/schedules {DONE} {job.id}"
             )
             buttons = (button, done) if _nags(job) else (button,)
             reply = reply.model_copy(update={"text": text, "buttons": buttons})
@@ -70,9 +72,9 @@ class Reminders(Service):
 
 
 def _nags(job: Job) -> bool:
-    """It comes several times a day until an end, and has not reached that."""
+    """It was set to, or it comes several times a day until an end that is still to come."""
     is_to_come = job.timing.after(time.time()) is not None
-    return bool(job.timing.end) and job.timing.shortest_gap() < DAY and is_to_come
+    return job.nags or (bool(job.timing.end) and job.timing.shortest_gap() < DAY and is_to_come)
 
 
 def _sent(change: Change, job: Job, to: Recipient, letter: Letter) -> Job:

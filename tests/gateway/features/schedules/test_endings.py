@@ -108,5 +108,18 @@ async def test_a_button_ends_a_nagging_reminder_and_a_daily_one_has_none(site, t
 
     await telegram.press(telegram.user(ADA), "Done, stop these")
 
-    await heard(telegram, telegram.user(ADA), "Cancelled")
+    await heard(telegram, telegram.user(ADA), "Done. No more reminders")
     assert (offering, [job.text for job in await jobs(site)]) == (["Reminder: Bank"], ["Tablets"])
+
+
+async def test_a_nag_goes_on_by_day_until_it_is_done(site, telegram, clock):
+    await site.start()
+    nag = {"text": "Post it", "cron": "0 9-21/2 * * *", "until": "Done"}
+    assert "repeating reminder" in await use(site, "schedule", run=True, **nag)
+    assert "until it is done. Next: Mon 2027-03-01 09:00" in await use(site, "schedule", **nag)
+    await pass_to(site, clock, "2027-03-01 09:00:01+00:00")
+
+    await telegram.press(telegram.user(ADA), "Done, stop these")
+
+    await heard(telegram, telegram.user(ADA), "Done. No more reminders of “Post it”")
+    assert not await jobs(site)
