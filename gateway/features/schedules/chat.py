@@ -15,6 +15,7 @@ from gateway.core.turns.turn import Turn
 from gateway.core.turns.withheld_tools import NOT_UNASKED, withheld
 from gateway.features.outside.asking import ask_if_exposed
 from gateway.features.outside.exposure import Exposure
+from gateway.features.schedules.amending import Wording, moved, reworded, skipping
 from gateway.features.schedules.descriptions import describe
 from gateway.features.schedules.listing import (
     list_for_the_model,
@@ -25,14 +26,10 @@ from gateway.features.schedules.listing import (
 from gateway.features.schedules.reminders import DONE
 from gateway.features.schedules.requests import (
     LONGEST_TEXT,
-    Wording,
     allowance,
     ending,
     is_asked,
     job_for,
-    moved,
-    reworded,
-    skipping,
     timing_for,
     travelling,
 )
