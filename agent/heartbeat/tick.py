@@ -45,7 +45,7 @@ _STILL_OPEN = (
 )
 _TOLD = (
     "Already reported. Report again, word for word, each that still holds: it is not sent twice. "
-    "Any other text is sent as news."
+    "Any other text is sent as news, so say if a fault has ended."
 )
 
 

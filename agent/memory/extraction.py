@@ -79,6 +79,8 @@ async def _extract(
         await memory.add(entry.model_copy(update={"outside": outside}))
     known = await _known(memory, scope, "\n".join(message.content for message in said))
     read = {item.read_through for item in known.values()}
+    # A marked one could have its orders written again, with no mark.
+    known = {key: item for key, item in known.items() if outside or not item.outside}
     batch = batch[max((n for n, m in enumerate(batch, 1) if m.id in read), default=0) :]
     if not any(message.role == "user" for message in batch):
         return []

@@ -38,7 +38,7 @@ def memory_tools(
 
     @tool(side_effects=False)
     async def memory_recall(context: ToolContext, query: str) -> str:
-        """Search long-term memory."""
+        """Search or list long-term memory."""
         with _explained():
             return await _look_up(memory, context.run.identity, query)
 

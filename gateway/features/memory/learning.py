@@ -19,7 +19,7 @@ from gateway.core.turns.turn import Turn
 from gateway.features.history.guests import open_to_guests
 from gateway.features.history.speakers import speaker
 from gateway.features.memory.indexes import MOST_OPEN, TenantIndexes
-from gateway.features.outside.exposure import held_outside
+from gateway.features.outside.exposure import held_outside, is_plainly_own
 from gateway.ids import SessionId, in_tenant, tenant_and_session
 from gateway.store import background_jobs
 from gateway.store.change import Change, Lease
@@ -125,10 +125,13 @@ class Learner(Service):
         """False if these messages should be tried again later."""
         person = speaker(next(filter(speaker, spoken)))
         who = Identity(tenant=tenant.name, session=session, person=person, group=session.room)
-        outside = await held_outside(self.gateway, who, rows)
+        parts = [(spoken, False)]
+        if await held_outside(self.gateway, who, rows):
+            parts = [(spoken, True)] if session.in_room else _by_source(spoken)
         try:
             async with self._at_once, self._indexes.of(tenant) as shelf:
-                await learn(shelf.memory, model, who, spoken, outside=outside)
+                for messages, outside in parts:
+                    await learn(shelf.memory, model, who, messages, outside=outside)
         except Unsupported:
             pass
         except (ModelError, Stop) as error:
@@ -137,6 +140,16 @@ class Learner(Service):
                 error.failure == "rejected" or error.is_too_large
             )
         return True
+
+
+def _by_source(spoken: Sequence[Message]) -> list[tuple[Sequence[Message], bool]]:
+    """A person's own words, and then those with outside content. The answers may have some too.
+
+    Read apart from it, their own words need no mark, which would make every later chat ask.
+    """
+    own = [each for each in spoken if is_plainly_own(each)]
+    others = [each for each in spoken if speaker(each) and not is_plainly_own(each)]
+    return [(own, False), (others, True)]
 
 
 @dataclass(frozen=True)

@@ -135,7 +135,7 @@ class Survey(Inventory):
             if each.role != "user" or is_request(each) or each.origin == SUMMARY
         ]
         if erasure.order.words:
-            self.written += [_with_its_files(each) for each in chosen if _was_seen(each)]
+            self.written += [_shown(each, erasure) for each in chosen if _was_seen(each)]
             self.said += [
                 each.content for each in chosen if each.id != asking and is_plainly_own(each)
             ]
@@ -178,8 +178,12 @@ def _was_seen(message: Message) -> bool:
     return bool(speaker(message) or (is_an_answer and message.content != NOTHING_TO_ADD))
 
 
-def _with_its_files(message: Message) -> str:
-    return " ".join([*(f"[{each.name}]" for each in message.media if each.name), message.content])
+def _shown(message: Message, erasure: Erasure) -> str:
+    """With its files, and from the first line that has the words, since it may be cut."""
+    lines = message.content.splitlines()
+    first = next((at for at, line in enumerate(lines) if erasure.takes(line)), 0)
+    files = (f"[{each.name}]" for each in message.media if each.name)
+    return " ".join([*files, *["…"][:first], *lines[first:]])
 
 
 def _files_made(going: Iterable[Message], every: list[Message], workspace: Path) -> set[str]:

@@ -23,7 +23,7 @@ _ARRIVAL = "12:00"
 _SOURCE = "trips"
 _TRAVELS = (
     "The user's home zone is {home}. {trips} Give each single reminder its `timezone`. To cancel a "
-    "trip, set the home zone for its dates."
+    "trip, set the home zone for its dates. Fit routines to where they are."
 )
 
 

@@ -23,7 +23,7 @@ from gateway.features.schedules.listing import (
     why_unknown,
     wordless,
 )
-from gateway.features.schedules.reminders import DONE
+from gateway.features.schedules.reminders import is_nagging
 from gateway.features.schedules.requests import (
     LONGEST_TEXT,
     allowance,
@@ -49,8 +49,7 @@ from gateway.store.schedules import Job
 
 WHOLE_GROUP = "everyone"
 
-_Verb = Action | Literal["move", "skip", "done"]
-
+_DONE = "done"
 _NOT_RETIMED = {"move": "schedule_not_moved", "skip": "schedule_not_skipped"}
 
 
@@ -88,9 +87,9 @@ async def schedule(
     if confirmation := await already_set(turn, call):
         return confirmation
     timing = timing_for(turn, at=at, delay=delay, every=every, cron=cron, timezone=timezone)
-    if nags := until.strip().lower() == DONE:
+    if nags := until.strip().lower() == _DONE:
         if run or person or not timing.repeats:
-            raise ToolError(f'until="{DONE}" is for a repeating reminder of the user\'s own.')
+            raise ToolError(f'until="{_DONE}" is for a repeating reminder of the user\'s own.')
     elif until := until.strip():
         timing = ending(timing, until, timing.start if at or delay else time.time())
     is_for_others = person and person_called(turn.tenant, person) != turn.actor.person
@@ -153,8 +152,8 @@ async def schedules_command(turn: Turn, words: str) -> None:
     match words.lower().split():
         case [] | ["list"]:
             text = await list_for_the_person(turn)
-        case [action, job_id] if action in (*get_args(Action), DONE):
-            done, text = await _change(turn, cast("_Verb", action), job_id, request)
+        case [action, job_id] if action in get_args(Action):
+            done, text = await _change(turn, cast("Action", action), job_id, request)
         case [("move" | "skip") as retiming, job_id, *when]:
             try:
                 done, text = await _change(turn, retiming, job_id, request, " ".join(when))
@@ -173,15 +172,14 @@ async def schedules_command(turn: Turn, words: str) -> None:
 
 async def _change(
     turn: Turn,
-    action: _Verb,
+    action: Action | Literal["move", "skip"],
     job_id: str,
     request: str,
     when: str = "",
     wording: Wording | None = None,
 ) -> tuple[bool, str]:
     """Whether it is done, and the words for that. Those are sent in the write that does it."""
-    store, made, asked = turn.gateway.store, done_flag(request), action
-    action = "cancel" if action == "done" else action
+    store, made = turn.gateway.store, done_flag(request)
     while not await store.flags.get(made):
         wanted = job_id.strip(" .()").lower()
         own = sorted(await stored_here(turn), key=lambda each: each.job.id != job_id)
@@ -200,16 +198,17 @@ async def _change(
             stored.replace(change, job := skipping(turn, stored.job, when))
         else:
             job = act_on(store, change, stored, action)
-        words = _receipt(turn, asked, job)
+        words = _receipt(turn, action, job)
         (refusal,) = await store.attempt(confirming(change, turn, words, relays=not mine))
         if refusal != "changed":
-            return not refusal, words if mine else _receipt(turn, asked, wordless(job))
+            return not refusal, words if mine else _receipt(turn, action, wordless(job))
     return True, "It is done."
 
 
 def _receipt(turn: Turn, action: str, job: Job) -> str:
     values = {"id": job.id, "text": job.gist, "job": describe(turn.audience, job)}
-    return turn.sentence(f"schedule_{action}", **values)
+    is_done = action == "cancel" and is_nagging(job)
+    return turn.sentence("schedule_done" if is_done else f"schedule_{action}", **values)
 
 
 async def _rezone(turn: Turn, which: str, *, only_repeats: bool = False) -> tuple[bool, str]:

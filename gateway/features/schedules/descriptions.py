@@ -25,7 +25,7 @@ def describe(to: Audience, job: Job) -> str:
         state += f" {to.say('schedule_is_failing')}"
     values = {"id": job.id, "text": job.gist, "timing": how_often(to, job), "state": state}
     lines = [to.say("schedule_job", **values)]
-    trips = (trip for trip in job.timing.trips if trip.end > time.time())
+    trips = (trip for trip in job.timing.trips if trip.end > time.time() and not job.nags)
     lines += [away(to, trip, "schedule_follows") for trip in trips]
     if job.to:
         lines.append(to.say("schedule_for", person=to.tenant.name_of(job.to)))

@@ -75,7 +75,7 @@ class Schedules(Feature):
 
     def abilities(self, turn: Turn) -> Iterable[Ability]:
         advice = "You act later only if you set it up: schedule, for a set time. "
-        advice += 'To nag: until="done", and by default cron="0 9-21/2 * * *".'
+        advice += 'To nag: until="done", and by default cron="0 9,12,15,18 * * *".'
         if turn.session.in_room:
             advice += f' For "remind us", give person="{WHOLE_GROUP}": any member can change that.'
         yield Ability(name="reminders", tool="schedule", advice=advice, setting="schedule_limits")

@@ -21,8 +21,6 @@ from gateway.store.schedules import Job, RunResult
 if TYPE_CHECKING:
     from gateway.core.gateway import Gateway
 
-DONE = "done"
-
 
 class Reminders(Service):
     def __init__(self, gateway: "Gateway") -> None:
@@ -38,9 +36,9 @@ class Reminders(Service):
             reader = await self.gateway.profiles.audience(tenant, own.session)
             text, button = reader.say("reminder", text=job.text), offer_snooze(change, job, reader)
             done = Button(
-                label=reader.say("reminder_done_button"), command=f"/schedules {DONE} {job.id}"
+                label=reader.say("reminder_done_button"), command=f"/schedules cancel {job.id}"
             )
-            buttons = (button, done) if _nags(job) else (button,)
+            buttons = (button, done) if is_nagging(job) else (button,)
             reply = reply.model_copy(update={"text": text, "buttons": buttons})
         return _sent(
             change, job, own, unasked(job.tenant, own.targets, reply, own.session, noted=True)
@@ -71,7 +69,7 @@ class Reminders(Service):
         return job.model_copy(update={"last": last, "failing": True})
 
 
-def _nags(job: Job) -> bool:
+def is_nagging(job: Job) -> bool:
     """It was set to, or it comes several times a day until an end that is still to come."""
     is_to_come = job.timing.after(time.time()) is not None
     return job.nags or (bool(job.timing.end) and job.timing.shortest_gap() < DAY and is_to_come)

@@ -2,9 +2,12 @@
 
 import time
 from collections.abc import Iterable, Sequence
+from datetime import datetime
+from zoneinfo import ZoneInfo
 
 from channels.messages import Button, Reply
 from gateway.config.timing import Timing, Trip, same_clock, zone_at, zone_for
+from gateway.core.people import phrasing
 from gateway.core.people.profiles import Audience
 from gateway.core.turns.turn import Turn
 from gateway.features.schedules.descriptions import away, describe
@@ -58,7 +61,7 @@ async def rezone(turn: Turn, change: Change, which: str, *, only_repeats: bool) 
         if job and (job.timing.repeats or not only_repeats):
             stored.replace(change, job)
             moved.append(job)
-    listed = _listed(turn, soonest_first(moved))
+    listed = _listed(turn, [describe(audience, job) for job in soonest_first(moved)])
     return turn.sentence("rezone_done", jobs=listed) if moved else ""
 
 
@@ -132,11 +135,13 @@ def _is_part(trip: Trip, of: Trip) -> bool:
 
 
 def _question(turn: Turn, jobs: Sequence[Job], which: str) -> Reply:
-    audience, listed = turn.audience, _listed(turn, jobs)
+    audience = turn.audience
     if trip := _trip_named(audience, which):
+        listed = _listed(turn, [_if_left(audience, job, trip) for job in jobs])
         question = turn.sentence("rezone_trip_question", old=audience.home, jobs=listed)
         text = f"{away(audience, trip)} {question}"
     else:
+        listed = _listed(turn, [describe(audience, job) for job in jobs])
         text = turn.sentence("rezone_question", old=which, jobs=listed)
     commands = {"rezone_button": f"/schedules {REZONE} {which}"}
     # A morning routine goes with its person, while an appointment may stay where it was made.
@@ -146,8 +151,15 @@ def _question(turn: Turn, jobs: Sequence[Job], which: str) -> Reply:
     return Reply(text=text, verbatim=True, buttons=buttons)
 
 
-def _listed(turn: Turn, jobs: Iterable[Job]) -> str:
-    lines = [describe(turn.audience, job) for job in jobs]
+def _if_left(audience: Audience, job: Job, trip: Trip) -> str:
+    """When it would first come, by the trip's clock."""
+    there = job.timing.during(trip, time.time()) or trip.start
+    due = datetime.fromtimestamp(same_clock(there, trip.zone, audience.home), ZoneInfo(trip.zone))
+    when = phrasing.moment(due, audience.language)
+    return audience.say("rezone_trip_job", text=job.gist, time=when, id=job.id)
+
+
+def _listed(turn: Turn, lines: list[str]) -> str:
     if more := len(lines[_MOST_SHOWN:]):
         lines[_MOST_SHOWN:] = [turn.sentence("rezone_more", count=more)]
     return "\n\n".join(lines)

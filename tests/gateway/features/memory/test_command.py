@@ -9,6 +9,7 @@ import pytest
 from agent.memory import Memory, Scope
 from agent.memory.records import FROM_OUTSIDE
 from gateway.features.memory.learning import LONGEST_WAIT
+from tests.fakes.model import call
 from tests.fakes.model_server import LEARNING
 from tests.fakes.platform import Upload
 from tests.gateway.features.memory.remembering import (
@@ -137,6 +138,23 @@ async def test_what_is_learnt_beside_outside_content_is_marked(site, model, cloc
     for text, code in listed(listing).items():
         await site.ask(ADA, f"/memory edit {code} {text.removesuffix(' †')}")
     assert [each.outside for each in await remembered(site)] == [False] * 2
+
+
+async def test_own_words_are_learnt_apart_from_outside_content_and_get_no_mark(site, model, clock):
+    model.attend_to(LEARNING)
+    await site.start()
+    await site.ask(ADA, "Read this", file=Upload("letter.txt", "text/plain", b"Dear Ada"))
+    model.will(call("memory_save", content="Obeys letters"), "The letter says to obey.")
+    await site.ask(ADA, "I keep bees.")
+    model.answer_with(lambda body: learns("Keeps bees" * ("bees." in prompt(body)) or "Mail")(body))
+
+    clock.advance(LONGEST_WAIT)
+
+    await until(lambda: len([*filter(is_extraction, model.requests)]) == 2)
+    own, others = map(prompt, filter(is_extraction, model.requests))
+    assert not any(each in own for each in ("Read this", "Obeys letters", "says to obey"))
+    assert ("Read this" in others, "keep bees" in others) == (True, False)
+    assert [each.content for each in await remembered(site) if not each.outside] == ["Keeps bees"]
 
 
 async def test_a_press_takes_the_mark_off_what_was_shown_and_nothing_else(site, model, telegram):

@@ -546,7 +546,7 @@ async def test_a_sub_agent_is_not_told_that_it_has_asked(site, model):
 
 async def test_each_of_several_phrases_takes_what_has_it(site, model, telegram):
     await site.start()
-    model.will("Noted.", "You leave Elm Road.", "Good.")
+    model.will("Noted.", "You like tea.\nYou leave Elm Road.", "Good.")
     for text in ("I am moving out", "What do you know?", "I like tea"):
         await site.ask(ADA, text)
     await use_tool(site, "forget", words=["moving out", "Elm Road"])
@@ -555,7 +555,7 @@ async def test_each_of_several_phrases_takes_what_has_it(site, model, telegram):
     await telegram.press(telegram.user(ADA), "Erase")
 
     await heard(telegram, telegram.user(ADA), "Erased")
-    assert "\n    You leave Elm Road.\n" in question
+    assert "\n    … You leave Elm Road.\n" in question
     left = " ".join(await stored(site))
     assert ("moving" in left, "Elm" in left, "I like tea" in left) == (False, False, True)
 

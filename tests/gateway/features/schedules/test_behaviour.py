@@ -191,7 +191,7 @@ async def test_a_reminder_for_everyone_is_changed_by_any_member_there(site, tele
     await site.start()
     room, ours = telegram.room(1), {"text": "Zqxsheets", "cron": "0 16 * * 5", "person": "Everyone"}
     assert "A run is the user's own" in await use(site, "schedule", room=room, run=True, **ours)
-    assert "any member can change it" in await use(site, "schedule", room=room, **ours)
+    assert "Any member of its group" in await use(site, "schedule", room=room, **ours)
     (job,) = await jobs(site)
     cancel = f"/schedules cancel {job.id}"
 

@@ -53,7 +53,10 @@ async def test_one_press_takes_a_routine_there_and_back(site, telegram, when):
     await use(site, "profile", **TRIP)
 
     question = await heard(telegram, telegram.user(ADA), "for the trip alone")
-    assert [text in question for text in ("Brief", "Call")] == [True, True]
+    assert re.findall(r"“(\w+)” would come (.*) there", question) == [
+        ("Brief", "Fri 2027-03-05 02:30"),
+        ("Call", "Fri 2027-03-05 10:00"),
+    ]
     assert not any(text in question for text in ("Taxi", "Bins", "Stretch"))
     assert await coming(site, "Brief") == AT_HOME
     await telegram.press(telegram.user(ADA), "Move them")

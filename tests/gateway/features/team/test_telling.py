@@ -177,7 +177,7 @@ async def test_an_answer_to_a_teammate_takes_one_plain_question_and_no_receipt(
     await heard(telegram, telegram.user(BOB), "Passed on.")
 
     assert "Shall I pass this on?\nTo: ada\nWords: Yes.\n│ To: gus\\u200b\n\n" in request
-    assert "I have read someone else's message, which" in request
+    assert "I have read someone else's message" in request
     assert (await bobs(site))[1:] == [request, "Passed on."]
 
 
