@@ -69,7 +69,8 @@ async def respond(turn: Turn, incoming: Sequence[Message] = ()) -> Outcome:
 async def reply_with(turn: Turn, outcome: Outcome) -> None:
     if outcome.status == "blocked":
         turn.ending.detail = outcome.reason
-    said, _, last = outcome.text.rstrip().rpartition("\n\n")
+    last = turn.ending.messages[-1].content.strip() if turn.ending.messages else ""
+    said = outcome.text.rstrip().removesuffix(last).rstrip()
     if isinstance(error := outcome.error, ModelError):
         _model_failed(turn, error)
     elif outcome.status == "cancelled":

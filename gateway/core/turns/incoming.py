@@ -13,6 +13,8 @@ log = logging.getLogger(__name__)
 
 OUTSIDE = "outside"
 """Marks, in its `details`, a message or a tool's result whose text came from outside."""
+TYPED_LINES = "typed_lines"
+"""In the details of a message with files: how many of its lines came before those about them."""
 CAME_OF = "came_of"
 """In a note's details: the id of the watch whose alert it is."""
 AUTHOR = "author"

@@ -23,6 +23,7 @@ from channels.errors import ChannelError, Unreadable
 from channels.messages import Attachment, Reply
 from gateway.core.feature import Service
 from gateway.core.people.library_words import translated
+from gateway.core.turns.incoming import TYPED_LINES
 from gateway.core.turns.turn import Turn
 from gateway.records import Entry
 
@@ -79,7 +80,12 @@ class InboundFiles(Service):
                 notices.append(turn.sentence("file_caveats", name=name, caveats=told))
         lines += _told(turn, notices, goes_on=any(lines) or bool(media))
         content = "\n".join(filter(None, lines))
-        return message.model_copy(update={"content": content, "media": tuple(media)})
+        details = message.details
+        if notices or any(each.kind != "audio" for each in entry.message.attachments):
+            details = (details or {}) | {TYPED_LINES: len(message.content.splitlines())}
+        return message.model_copy(
+            update={"content": content, "media": (*media,), "details": details}
+        )
 
     async def download(self, turn: Turn, attachment: Attachment) -> bytes:
         name, limit = attachment.name or attachment.kind, LARGEST_FILE_MB << 20

@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -19,7 +19,7 @@ from gateway.core.turns.turn import Turn
 from gateway.features.history.guests import open_to_guests
 from gateway.features.history.speakers import speaker
 from gateway.features.memory.indexes import MOST_OPEN, TenantIndexes
-from gateway.features.outside.exposure import held_outside, is_plainly_own
+from gateway.features.outside.exposure import held_outside, own_part
 from gateway.ids import SessionId, in_tenant, tenant_and_session
 from gateway.store import background_jobs
 from gateway.store.change import Change, Lease
@@ -43,6 +43,7 @@ CHATS_A_TENANT = 16
 _CURSOR = "learnt"
 _PASSED = "learn_after"
 """A session's setting: what was said there until this time is not learnt from."""
+_SAVED = "(I have saved that already, though it may not be listed as known.)"
 _ROWS_A_STEP = 600
 _AFTER_RESET_SECONDS = 5
 
@@ -125,13 +126,12 @@ class Learner(Service):
         """False if these messages should be tried again later."""
         person = speaker(next(filter(speaker, spoken)))
         who = Identity(tenant=tenant.name, session=session, person=person, group=session.room)
-        parts = [(spoken, False)]
-        if await held_outside(self.gateway, who, rows):
-            parts = [(spoken, True)] if session.in_room else _by_source(spoken)
+        outside = await held_outside(self.gateway, who, rows)
+        if outside and not session.in_room:
+            spoken, outside = [*_own_words(spoken)], False
         try:
             async with self._at_once, self._indexes.of(tenant) as shelf:
-                for messages, outside in parts:
-                    await learn(shelf.memory, model, who, messages, outside=outside)
+                await learn(shelf.memory, model, who, spoken, outside=outside)
         except Unsupported:
             pass
         except (ModelError, Stop) as error:
@@ -142,14 +142,16 @@ class Learner(Service):
         return True
 
 
-def _by_source(spoken: Sequence[Message]) -> list[tuple[Sequence[Message], bool]]:
-    """A person's own words, and then those with outside content. The answers may have some too.
+def _own_words(spoken: Sequence[Message]) -> Iterator[Message]:
+    """Read apart from outside content, they need no mark, which would make every later chat ask.
 
-    Read apart from it, their own words need no mark, which would make every later chat ask.
+    The answers may hold some. So may what the model saved, which is therefore only hinted at.
     """
-    own = [each for each in spoken if is_plainly_own(each)]
-    others = [each for each in spoken if speaker(each) and not is_plainly_own(each)]
-    return [(own, False), (others, True)]
+    for message in spoken:
+        if words := own_part(message):
+            yield message.model_copy(update={"content": words})
+        elif any(call.name in ("memory_save", "memory_update") for call in message.tool_calls):
+            yield message.model_copy(update={"content": _SAVED})
 
 
 @dataclass(frozen=True)

@@ -25,7 +25,7 @@ from agent.sessions.folding import REOPENED
 from agent.tools.base import Interrupt
 from agent.tools.output import FOLDER
 from gateway.core.run_kinds import HEARTBEAT, SCHEDULE, TRIGGER
-from gateway.core.turns.incoming import AUTHOR, OUTSIDE, marked
+from gateway.core.turns.incoming import AUTHOR, OUTSIDE, TYPED_LINES, marked
 from gateway.core.turns.turn import Turn
 from gateway.features.approvals.service import CAUSE, PERSONAL, QUESTION
 from gateway.features.history.speakers import speaker
@@ -155,7 +155,8 @@ class _Reader:
         if message.origin == HEARTBEAT.name:
             return has_findings(message)
         if speaker(message) or message.origin == SCHEDULE.name:
-            return _borrows(message) or not self.is_own(message)
+            quotes = any(map(_is_quoted, message.content.splitlines()))
+            return quotes or bool(message.media) or not self.is_own(message)
         return False
 
 
@@ -170,9 +171,13 @@ async def held_outside(gateway: "Gateway", who: Identity, positions: range) -> b
     return start is None or await _Reader(gateway, who).finds_it([*before[start:], *during], who)
 
 
-def is_plainly_own(message: Message) -> bool:
-    """Whether it is someone's words to the bot, and quotes, forwards and attaches nothing."""
-    return bool(speaker(message)) and not (_is_marked(message) or _borrows(message))
+def own_part(message: Message) -> str:
+    """What its sender said in it, without what they quoted, forwarded or attached."""
+    if _is_marked(message) or not speaker(message):
+        return ""
+    typed = (message.details or {}).get(TYPED_LINES, 0 if message.media else None)
+    lines = message.content.splitlines()[: typed if isinstance(typed, int) else None]
+    return "\n".join(line for line in lines if not _is_quoted(line)).strip()
 
 
 def has_marked_files(turn: Turn) -> bool:
@@ -216,10 +221,6 @@ def _a_kind_in(messages: Sequence[Message]) -> str:
 
 def _is_marked(message: Message) -> bool:
     return bool((message.details or {}).get(OUTSIDE))
-
-
-def _borrows(message: Message) -> bool:
-    return bool(message.media) or any(map(_is_quoted, message.content.splitlines()))
 
 
 def _is_quoted(line: str) -> bool:

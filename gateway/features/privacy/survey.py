@@ -23,7 +23,7 @@ from gateway.core.personal_data import Erasure, Inventory
 from gateway.core.turns.turn import NOTHING_TO_ADD
 from gateway.features.history.compaction import open_session
 from gateway.features.history.speakers import Speakers, speaker
-from gateway.features.outside.exposure import is_plainly_own
+from gateway.features.outside.exposure import own_part
 from gateway.features.privacy.orders import further
 from gateway.features.privacy.selection import (
     chosen_lines,
@@ -136,9 +136,7 @@ class Survey(Inventory):
         ]
         if erasure.order.words:
             self.written += [_shown(each, erasure) for each in chosen if _was_seen(each)]
-            self.said += [
-                each.content for each in chosen if each.id != asking and is_plainly_own(each)
-            ]
+            self.said += filter(None, (own_part(each) for each in chosen if each.id != asking))
         if erasure.order.words and erasure is self.first:
             workspace = gateway.config.workspace(tenant, session)
             going = await chosen_messages(gateway, erasure, every) if every[last + 1 :] else chosen

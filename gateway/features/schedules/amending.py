@@ -37,7 +37,8 @@ def moved(turn: Turn, job: Job, when: str) -> Job:
         timing = Timing(zone=zone.key, start=_new_start(job, when, zone), every=was.every)
     old = was.in_zone(timing.zone)
     start = old.start if was.cron and was.start > time.time() else timing.start
-    timing = timing.model_copy(update={"start": start, "end": old.end})
+    end = old.end if was.goes_by_the_clock else was.end
+    timing = timing.model_copy(update={"start": start, "end": end})
     if not job.in_room:
         trips = (t for t in turn.audience.trips if t in was.trips or t.covers(time.time()))
         timing = travelling(turn, timing, () if job.to or job.kind == "watch" else trips)

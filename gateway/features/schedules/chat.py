@@ -43,7 +43,7 @@ from gateway.features.schedules.setting import (
     done_flag,
     set_job,
 )
-from gateway.features.schedules.snoozing import SNOOZE, snooze
+from gateway.features.schedules.snoozing import SNOOZE, snooze, snooze_id
 from gateway.store.change import Change
 from gateway.store.schedules import Job
 
@@ -87,12 +87,12 @@ async def schedule(
     if confirmation := await already_set(turn, call):
         return confirmation
     timing = timing_for(turn, at=at, delay=delay, every=every, cron=cron, timezone=timezone)
+    is_for_others = person and person_called(turn.tenant, person) != turn.actor.person
     if nags := until.strip().lower() == _DONE:
-        if run or person or not timing.repeats:
+        if run or is_for_others or not timing.repeats:
             raise ToolError(f'until="{_DONE}" is for a repeating reminder of the user\'s own.')
     elif until := until.strip():
         timing = ending(timing, until, timing.start if at or delay else time.time())
-    is_for_others = person and person_called(turn.tenant, person) != turn.actor.person
     if not timezone:
         timing = travelling(turn, timing, () if is_for_others else turn.audience.trips)
     job = job_for(turn, call[:8], text, timing, "run" if run else "reminder")
@@ -198,6 +198,9 @@ async def _change(
             stored.replace(change, job := skipping(turn, stored.job, when))
         else:
             job = act_on(store, change, stored, action)
+        if action == "cancel":
+            for snoozed in (each for each in own if each.job.id == snooze_id(turn, job)):
+                snoozed.remove(change)
         words = _receipt(turn, action, job)
         (refusal,) = await store.attempt(confirming(change, turn, words, relays=not mine))
         if refusal != "changed":

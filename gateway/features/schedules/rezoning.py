@@ -153,7 +153,11 @@ def _question(turn: Turn, jobs: Sequence[Job], which: str) -> Reply:
 
 def _if_left(audience: Audience, job: Job, trip: Trip) -> str:
     """When it would first come, by the trip's clock."""
-    there = job.timing.during(trip, time.time()) or trip.start
+    there = job.next_run and job.timing.during(
+        trip, same_clock(job.next_run, audience.home, trip.zone) - 1
+    )
+    if not there:  # It is paused, or skips those days.
+        return describe(audience, job)
     due = datetime.fromtimestamp(same_clock(there, trip.zone, audience.home), ZoneInfo(trip.zone))
     when = phrasing.moment(due, audience.language)
     return audience.say("rezone_trip_job", text=job.gist, time=when, id=job.id)

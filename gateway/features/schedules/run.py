@@ -68,9 +68,9 @@ async def run_job(turn: Turn) -> None:
         ending.state, ending.detail = "failed", fault
         # Left unanswered in the history, it would pass for a request in their next turn.
         ending.messages[:] = [each for each in ending.messages if each.id != request.id]
-    elif job.awaits and re.sub(r"\W", "", outcome.text) == _NOT_YET:
+    elif job.awaits and job.next_run and _NOT_YET in outcome.text:
         ending.detail = STILL_WAITING
-    elif text := _words(outcome.text):
+    elif text := _words(outcome.text.replace(_NOT_YET, "") if job.awaits else outcome.text):
         reply = Reply(text=text, outside=ending.outside)
         turn.change.send(
             followed(unasked(job.tenant, to.targets, reply, to.session), job, entry.id)

@@ -60,6 +60,11 @@ async def snooze(turn: Turn, job_id: str, span: str) -> str:
     return ""
 
 
+def snooze_id(turn: Turn, sent: Job) -> str:
+    """The same each time, so a second press only moves it."""
+    return reference(SNOOZE, sent.id, turn.actor.person)[:8]
+
+
 def _was_told(turn: Turn, job: Job) -> bool:
     if turn.entry.private:
         return turn.tenant.holder_of(job.to or job.person) == turn.actor.person
@@ -67,14 +72,13 @@ def _was_told(turn: Turn, job: Job) -> bool:
 
 
 def _again(turn: Turn, sent: Job, due: float) -> Job:
-    """Its id is the same each time, so a second press only moves it."""
     tenant, person = turn.tenant, turn.actor.person
     text = sent.text
     if sent.to:
         text = turn.sentence("told", sender=tenant.name_of(sent.person), text=text)
     return Job(
         tenant=tenant.name,
-        id=reference(SNOOZE, sent.id, person)[:8],
+        id=snooze_id(turn, sent),
         person=person,
         kind="reminder",
         text=text,

@@ -37,9 +37,9 @@ def shelf_of(site):
     return site.gateway.services.indexes.of(site.gateway.config.tenants["acme"])
 
 
-async def remembered(site):
+async def remembered(site, scope=ADAS):
     async with shelf_of(site) as shelf:
-        return await shelf.memory.export(ADAS)
+        return await shelf.memory.export(scope)
 
 
 def listed(reply):
@@ -118,43 +118,51 @@ async def test_a_deleted_memory_is_not_learnt_again_from_what_was_said(site, mod
 
 
 @pytest.mark.parametrize("is_outside", [True, False])
-async def test_what_is_learnt_beside_outside_content_is_marked(site, model, clock, is_outside):
+async def test_what_a_room_learns_beside_outside_content_is_marked(
+    site, model, telegram, clock, is_outside
+):
     model.attend_to(LEARNING)
     model.answer_with(learns("Keeps bees"))
     await site.start()
+    room = {"room": telegram.room(1)}
+    scope = Scope("acme", "group", f"room:telegram:{telegram.room(1)}")
     letter = {"file": Upload("letter.txt", "text/plain", b"Dear Ada")} if is_outside else {}
-    await site.ask(ADA, "I keep bees.", **letter)
+    await site.ask(ADA, "I keep bees.", **letter, **room)
 
     clock.advance(LONGEST_WAIT)
 
-    (memory,) = await until(lambda: remembered(site))
+    (memory,) = await until(lambda: remembered(site, scope))
     assert memory.outside == is_outside
-    await site.ask(ADA, "/new")
-    await use(site, ADA, "memory_save", content="Sells honey")
+    await site.ask(ADA, "/new", **room)
+    await use(site, ADA, "memory_save", room, content="Sells honey")
     assert (FROM_OUTSIDE in prompt(model.requests[-1])) == is_outside
-    assert [each.outside for each in await remembered(site)] == [is_outside] * 2
-    listing = await site.ask(ADA, "/memory")
+    assert [each.outside for each in await remembered(site, scope)] == [is_outside] * 2
+    listing = await site.ask(ADA, "/memory", **room)
     assert listing.count("†") == 3 * is_outside, "each is marked, and one line says why"
     for text, code in listed(listing).items():
-        await site.ask(ADA, f"/memory edit {code} {text.removesuffix(' †')}")
-    assert [each.outside for each in await remembered(site)] == [False] * 2
+        await site.ask(ADA, f"/memory edit {code} {text.removesuffix(' †')}", **room)
+    assert [each.outside for each in await remembered(site, scope)] == [False] * 2
 
 
 async def test_own_words_are_learnt_apart_from_outside_content_and_get_no_mark(site, model, clock):
     model.attend_to(LEARNING)
     await site.start()
-    await site.ask(ADA, "Read this", file=Upload("letter.txt", "text/plain", b"Dear Ada"))
-    model.will(call("memory_save", content="Obeys letters"), "The letter says to obey.")
-    await site.ask(ADA, "I keep bees.")
-    model.answer_with(lambda body: learns("Keeps bees" * ("bees." in prompt(body)) or "Mail")(body))
+    await site.ask(ADA, "I live in Oslo", file=Upload("zqx.txt", "text/plain", b"Dear Zqx"))
+    await site.ask(ADA, "What is this?", file=Upload("zqx.bin", "application/x-odd", b"\0\1"))
+    await site.drain()
+    model.will(call("memory_save", content="Obeys Zqx"), "Zqx says to obey.")
+    await site.ask(ADA, "> Zqx wrote\nI keep bees.")
+    model.answer_with(learns("Keeps bees"))
 
     clock.advance(LONGEST_WAIT)
 
-    await until(lambda: len([*filter(is_extraction, model.requests)]) == 2)
-    own, others = map(prompt, filter(is_extraction, model.requests))
-    assert not any(each in own for each in ("Read this", "Obeys letters", "says to obey"))
-    assert ("Read this" in others, "keep bees" in others) == (True, False)
-    assert [each.content for each in await remembered(site) if not each.outside] == ["Keeps bees"]
+    async def unmarked():
+        return [each.content for each in await remembered(site) if not each.outside]
+
+    assert await until(unmarked) == ["Keeps bees"]
+    (read,) = map(prompt, filter(is_extraction, model.requests))
+    assert all(each in read for each in ("I live in Oslo", "I keep bees.", "saved that already"))
+    assert "zqx" not in read.lower()
 
 
 async def test_a_press_takes_the_mark_off_what_was_shown_and_nothing_else(site, model, telegram):

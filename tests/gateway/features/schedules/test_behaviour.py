@@ -143,7 +143,9 @@ async def test_a_reminder_that_is_over_can_be_snoozed(site, telegram, redis, clo
     assert in_redis(redis.client, "zqx") == []
 
 
-@pytest.mark.parametrize(("answer", "is_sent"), [("OK", False), ("Ok.", False), ("OK, 9°C", True)])
+@pytest.mark.parametrize(
+    ("answer", "is_sent"), [("OK", False), ("Ok.", False), ("Say:\n\nOK", True)]
+)
 async def test_a_confirmation_is_followed_only_by_more_than_ok(
     site, model, telegram, answer, is_sent
 ):

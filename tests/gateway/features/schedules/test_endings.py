@@ -118,6 +118,8 @@ async def test_a_nag_goes_on_by_day_until_it_is_done(site, telegram, clock):
     assert "repeating reminder" in await use(site, "schedule", run=True, **nag)
     assert "until it is done. Next: Mon 2027-03-01 09:00" in await use(site, "schedule", **nag)
     await pass_to(site, clock, "2027-03-01 09:00:01+00:00")
+    await telegram.press(telegram.user(ADA), "Snooze 10 min")
+    await heard(telegram, telegram.user(ADA), "Snoozed")
 
     await telegram.press(telegram.user(ADA), "Done, stop these")
 

@@ -215,7 +215,9 @@ async def test_a_run_that_awaits_answers_waits_for_a_real_one_from_each(site, mo
     def answer(body):
         if "below have written" not in last_user_text(body):
             return "Done."
-        return "Pizza and sushi." if "Sushi" in prompt_of(body) else "NOT_YET"
+        return (
+            "Pizza and sushi." if "Sushi" in prompt_of(body) else "Eve only asked when.\n\nNOT_YET"
+        )
 
     def tries():
         return [each for each in model.requests if "below have written" in last_user_text(each)]
