@@ -1,6 +1,7 @@
 """Times, lengths of time and numbers as they stand in a sentence. English loads no library."""
 
 from datetime import datetime
+from zoneinfo import ZoneInfo
 
 from gateway.config.sentences import ENGLISH
 from gateway.config.timing import DAY
@@ -16,6 +17,10 @@ def moment(local: datetime, language: str = ENGLISH) -> str:
     from babel.dates import format_date
 
     return f"{format_date(local, 'EEE', locale=language)} {local:%Y-%m-%d %H:%M}"
+
+
+def moment_at(seconds: float, zone: str, language: str = ENGLISH) -> str:
+    return moment(datetime.fromtimestamp(seconds, ZoneInfo(zone)), language)
 
 
 def span(seconds: float, language: str = ENGLISH) -> str:

@@ -1,6 +1,5 @@
 """Who may be told, by whom and how often. `tell` and reminders for others both go by it."""
 
-from datetime import datetime
 from typing import TYPE_CHECKING
 
 from agent.messages import Record
@@ -9,7 +8,7 @@ from channels.messages import Button, Reply
 from gateway.config.tenant import Tenant
 from gateway.core.delivery.letters import unasked
 from gateway.core.feature import Service
-from gateway.core.people.phrasing import moment
+from gateway.core.people.phrasing import moment_at
 from gateway.core.people.recipients import Recipient, find_person
 from gateway.core.turns.incoming import one_line
 from gateway.core.turns.turn import Turn
@@ -111,7 +110,7 @@ class Team(Service):
         fits = len(mute.command.encode()) <= _BUTTON_BYTES
         text = audience.say(sentence, sender=called, text=words.text)
         if until:
-            local = moment(datetime.fromtimestamp(until, audience.zone), audience.language)
+            local = moment_at(until, audience.zone.key, audience.language)
             text += f"\n{audience.say('told_until', time=local)}"
         reply = Reply(
             text=text,

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import datetime
 from typing import TYPE_CHECKING
 
 from channels.markup import visible
@@ -70,8 +69,8 @@ class Words:
 
     def opening(self) -> str:
         """When the asker can expect an answer, with the zone, since theirs may be a guess."""
-        local = datetime.fromtimestamp(self.handover.opens_at or 0, self.asker.zone)
-        return f"{phrasing.moment(local, self.asker.language)} ({self.asker.zone.key})"
+        opens, zone = self.handover.opens_at or 0, self.asker.zone.key
+        return f"{phrasing.moment_at(opens, zone, self.asker.language)} ({zone})"
 
     def tell_asker(
         self, change: Change, sentence: str, files: tuple[File, ...] = (), /, **values: str

@@ -1,8 +1,6 @@
 """A stored job, in words. Nothing here comes from the model but the job's own text."""
 
 import time
-from datetime import datetime
-from zoneinfo import ZoneInfo
 
 from cronsim import CronSim
 
@@ -42,8 +40,7 @@ def describe(to: Audience, job: Job) -> str:
 
 def away(to: Audience, trip: Trip, sentence: str = "schedule_trip") -> str:
     start, end = (
-        phrasing.moment(datetime.fromtimestamp(moment, ZoneInfo(trip.zone)), to.language)
-        for moment in (trip.start, trip.end)
+        phrasing.moment_at(moment, trip.zone, to.language) for moment in (trip.start, trip.end)
     )
     return to.say(sentence, zone=trip.zone, start=start, end=end)
 
@@ -59,9 +56,7 @@ def how_often(to: Audience, job: Job) -> str:
     else:
         words = to.say("schedule_once")
     if timing.end:
-        end = phrasing.moment(
-            datetime.fromtimestamp(timing.end, ZoneInfo(timing.zone)), to.language
-        )
+        end = phrasing.moment_at(timing.end, timing.zone, to.language)
         return to.say("schedule_until", timing=words, end=end)
     return to.say("schedule_until_done", timing=words) if job.nags else words
 

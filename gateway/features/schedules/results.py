@@ -38,8 +38,8 @@ class RunResults(Service):
                 # Only its letter's delivery brings a settled result up again.
                 result = job.last.model_copy(update={"delivery": "delivered", "detail": ""})
             # An early try that came to nothing leaves it waiting.
-            is_open = result.detail == STILL_WAITING or result.run in ("failed", "cancelled")
-            last = None if job.awaits and job.next_run and is_open else result
+            in_vain = result.detail == STILL_WAITING or result.run in ("failed", "cancelled")
+            last = None if job.awaits and job.next_run and in_vain else result
             job = job.model_copy(update={"last": last})
         if result.is_open:
             look_again(change, job, reference, min(max(time.time() - result.at, 1), _LONGEST_WAIT))

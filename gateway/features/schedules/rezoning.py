@@ -2,8 +2,6 @@
 
 import time
 from collections.abc import Iterable, Sequence
-from datetime import datetime
-from zoneinfo import ZoneInfo
 
 from channels.messages import Button, Reply
 from gateway.config.timing import Timing, Trip, same_clock, zone_at, zone_for
@@ -158,8 +156,8 @@ def _if_left(audience: Audience, job: Job, trip: Trip) -> str:
     )
     if not there:  # It is paused, or skips those days.
         return describe(audience, job)
-    due = datetime.fromtimestamp(same_clock(there, trip.zone, audience.home), ZoneInfo(trip.zone))
-    when = phrasing.moment(due, audience.language)
+    due = same_clock(there, trip.zone, audience.home)
+    when = phrasing.moment_at(due, trip.zone, audience.language)
     return audience.say("rezone_trip_job", text=job.gist, time=when, id=job.id)
 
 

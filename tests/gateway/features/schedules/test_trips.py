@@ -9,6 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gateway.config.timing import DAY, Timing, Trip
+from gateway.core.personal_data import Subject
+from gateway.features.privacy.export import export_of
 from gateway.features.profile.trips import MOST_TRIPS
 from tests.gateway.features.memory.remembering import forget, in_redis
 from tests.gateway.features.schedules.scheduling import MONDAY, jobs, pass_to, prompt_of, use
@@ -280,6 +282,17 @@ async def test_the_model_is_told_of_a_trip_and_of_its_end(site, model):
     await site.ask(ADA, "Hello")
 
     assert "No trip is planned" in model.requests[-1]["messages"][-2]["content"]
+
+
+async def test_an_export_has_a_trip_in_the_profile_and_in_what_follows_it(site):
+    await use(site, "profile", **TRIP)
+    await use(site, "schedule", text="Brief", cron="30 7 * * *")
+
+    subject = Subject.of(site.gateway.config.tenants["acme"], "ada")
+    records = (await export_of(site.gateway, subject)).records
+
+    assert [trip["zone"] for trip in records["profile"]["trips"]] == [NEW_YORK]
+    assert [trip.zone for job in records["schedules"] for trip in job.timing.trips] == [NEW_YORK]
 
 
 async def test_a_profile_holds_only_so_many_trips(site):
